@@ -54,12 +54,14 @@ def test_the_store_ignores_itself(planned):
     assert planned.git("status", "--porcelain") == ""
 
 
-def test_a_set_too_large_to_hold_is_read_back_from_the_store(project):
+@pytest.mark.parametrize(("count", "size"), [(100, 100_000), (2000, 5000)])
+def test_a_set_too_large_to_hold_is_read_back_from_the_store(project, count, size):
     rows = [
-        {"id": f"c{n}", "input": f"{n}!" + "x" * 100_000, "expected": str(n)} for n in range(100)
+        {"id": f"c{n}", "input": f"{n}!" + "x" * size, "expected": str(n)} for n in range(count)
     ]
     project.suite(rows, "def answer(text):\n    return text.partition('!')[0]\n")
-    assert project.json("run")["counts"]["passed"] == 100
+    counts = project.json("run", "--trials", 2)["counts"]
+    assert (counts["passed"], counts["agent_calls"]) == (count, 2 * count)
 
 
 def test_secrets_reach_the_agent_and_no_file(project):

@@ -21,6 +21,8 @@ from goldgate.redaction import may_hold_secret
 
 # Cases are also kept in memory up to this much JSON, which covers most golden sets.
 _HELD_BYTES = 8 << 20
+# The others are read back this much at a time. Trials go in order, and a query for each is slow.
+_READ_BYTES = 32 << 10
 decode_case = msgspec.json.Decoder(GoldenExample).decode
 
 
@@ -42,6 +44,7 @@ class Roster:
         """For a conversation, by position, the calls that a trial takes beyond one."""
         self._store = store
         self._held: dict[int, GoldenExample] = {}
+        self._read: dict[int, bytes] = {}
         self._digest = blake2b(digest_size=16)
 
     def enrol(self, cases: Iterable[GoldenExample]) -> Iterator[tuple[int, bytes]]:
@@ -65,8 +68,10 @@ class Roster:
     def case(self, position: int) -> GoldenExample:
         if case := self._held.get(position):
             return case
-        assert self._store
-        return decode_case(self._store.case(position))
+        if position not in self._read:
+            assert self._store
+            self._read = self._store.case_bodies(position, _READ_BYTES)
+        return decode_case(self._read[position])
 
     def calls(self, position: int) -> int:
         """The agent calls that one trial of the case takes."""

@@ -7,7 +7,7 @@ run, and deleting a run is deleting its file.
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -154,9 +154,17 @@ class RunStore:
     def has_trials(self) -> bool:
         return self._db.execute("SELECT 1 FROM trials LIMIT 1").fetchone() is not None
 
-    def case(self, position: int) -> bytes:
-        query = "SELECT body FROM cases WHERE position = ?"
-        return self._db.execute(query, (position,)).fetchone()[0]  # type: ignore[no-any-return]
+    def case_bodies(self, first: int, size: int) -> dict[int, bytes]:
+        """By position, the case at `first` and those after it, until they reach `size` bytes."""
+        query = "SELECT position, body FROM cases WHERE position >= ? ORDER BY position"
+        bodies = {}
+        with closing(self._db.execute(query, (first,))) as rows:
+            for position, body in rows:
+                bodies[position] = body
+                size -= len(body)
+                if size <= 0:
+                    break
+        return bodies
 
     def cases(self, first: int = 0, last: int = 1 << 40) -> Iterator[StoredCase]:
         """In the golden set's order."""
