@@ -6,6 +6,7 @@ from typing import Any
 from goldgate.checks.grader import Grader
 from goldgate.checks.values import as_texts, shorten
 from goldgate.checks.words import find_answer, fold, mentions
+from goldgate.plurals import first_few
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.spec import Suite
 
@@ -63,5 +64,4 @@ def _strings(value: Any) -> Iterator[str]:
 
 
 def _listed(phrases: list[str]) -> str:
-    more = f" and {len(phrases) - 20} more" if len(phrases) > 20 else ""
-    return ", ".join(map(shorten, phrases[:20])) + more
+    return first_few(phrases, 20, shorten)

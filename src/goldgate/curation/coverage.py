@@ -20,7 +20,7 @@ from goldgate.datasets.cases import GoldenSet
 from goldgate.datasets.folders import agent_folders, agent_of
 from goldgate.datasets.headers import loose
 from goldgate.datasets.metadata import read_metadata
-from goldgate.plurals import count
+from goldgate.plurals import count, first_few
 from goldgate.reports.page import Block, Code, Fields, Heading, Outcome, Page, Table, Text
 from goldgate.suite.load import SUITE_NAMES
 from goldgate.suite.spec import CoverageSpec, Suite
@@ -182,8 +182,7 @@ def _summary_row(name: str, agent: AgentCoverage) -> list[str | Text]:
 
 def _details(agent: AgentCoverage) -> Fields:
     def listed(counts: Mapping[str, int]) -> str:
-        shown = ", ".join(f"{name} {number:,}" for name, number in list(counts.items())[:_SHOWN])
-        return shown + f" and {len(counts) - _SHOWN:,} more" * (len(counts) > _SHOWN)
+        return first_few(list(counts), _SHOWN, lambda name: f"{name} {counts[name]:,}")
 
     rows = {
         "skills": agent.skills,

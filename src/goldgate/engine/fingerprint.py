@@ -9,6 +9,7 @@ from goldgate.engine.options import RunOptions
 from goldgate.engine.worktree import WorkTree
 from goldgate.errors import InputError
 from goldgate.files.json import digest
+from goldgate.plurals import first_few
 from goldgate.redaction import is_secret_name, redact_value
 from goldgate.suite.load import variables_in
 from goldgate.suite.spec import Suite
@@ -47,7 +48,7 @@ def has_same_filters(stored: Mapping[str, str], options: RunOptions) -> bool:
 def refuse_if_changed(run: str, stored: Mapping[str, str], current: Mapping[str, str]) -> None:
     changed = [name for name in {**stored, **current} if stored.get(name) != current.get(name)]
     if changed:
-        names = ", ".join(changed[:5]) + (f" and {len(changed) - 5} more" * (len(changed) > 5))
+        names = first_few(changed, 5)
         fix = "undo the change, or run without --resume"
         if "the number of trials" in changed:
             fix = f"give --trials {stored['the number of trials']}, or run without --resume"

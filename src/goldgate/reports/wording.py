@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from goldgate.files.json import encode
-from goldgate.plurals import count
+from goldgate.plurals import count, first_few
 from goldgate.records import Usage
 from goldgate.redaction import redact
 
@@ -43,8 +43,7 @@ def one_line(text: str, limit: int) -> str:
 
 
 def some_of(names: Sequence[str], limit: int = 8) -> str:
-    shown = ", ".join(one_line(name, 60) for name in names[:limit])
-    return shown + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
+    return first_few(names, limit, lambda name: one_line(name, 60))
 
 
 def score(value: float | None) -> str:

@@ -13,6 +13,7 @@ from goldgate.datasets.headers import loose
 from goldgate.datasets.rows import Row, format_of, read_rows
 from goldgate.errors import InputError, suggest
 from goldgate.files.yaml import KeyPath
+from goldgate.providers.templates import is_message_list
 from goldgate.suite.check_keys import CHECK_KEYS
 
 INPUT_NAMES = ("input", "question", "prompt", "query", "problem")
@@ -114,7 +115,7 @@ def _rows(
         row = {key: value for key, value in (row | renamed).items() if is_given(value)}
         for key in ("input", "target", "ideal") if is_table else ():
             cell = structure_in(row.get(key, ""))
-            if isinstance(cell, list) and (key != "input" or _is_chat(cell)):
+            if isinstance(cell, list) and (key != "input" or is_message_list(cell)):
                 row[key] = cell
         yield place, row
 
@@ -216,13 +217,9 @@ def _with_choices(input: Any, choices: list[str], several: bool) -> Any:
     options = "\n".join(f"{ascii_uppercase[at]}) {choice}" for at, choice in enumerate(choices))
     ask = "the letters alone, in order, like A, B" if several else "the letter alone"
     text = f"{options}\n\nReply with {ask}."
-    if _is_chat(input):
+    if is_message_list(input):
         return [*input, {"role": "user", "content": text}]
     return f"{as_text(input)}\n\n{text}"
-
-
-def _is_chat(value: Any) -> bool:
-    return isinstance(value, list) and all(type(each) is dict and "role" in each for each in value)
 
 
 def _listed(value: Any) -> list[Any]:

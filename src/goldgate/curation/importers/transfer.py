@@ -16,6 +16,7 @@ from goldgate.datasets.rows import Row
 from goldgate.datasets.writing import text_with_cases, writable_format
 from goldgate.errors import InputError, suggest
 from goldgate.files.json import digest
+from goldgate.plurals import first_few
 from goldgate.reports.page import Block, Bullets, Heading, Page, Table, Text
 from goldgate.suite.spec import Suite
 
@@ -90,18 +91,16 @@ def describe_import(result: Imported) -> Page:
         place = f"{Path(each.file).name}:{each.line}" if each.line else Path(each.file).name
         places.setdefault((each.what, each.why), {})[place] = None
     if places:
-        rows = [[what, why, _some(list(where))] for (what, why), where in places.items()]
+        rows = [
+            [what, why, first_few(list(where), _SHOWN_PLACES)]
+            for (what, why), where in places.items()
+        ]
         blocks += [Heading("Not carried over"), Table(["what", "why", "where"], rows)]
     if result.notes:
         blocks += [Heading("Notes"), Bullets(result.notes)]
     return Page(
         title=f"Import from {result.tool}", subtitle=result.source, data=result, blocks=blocks
     )
-
-
-def _some(places: list[str]) -> str:
-    more = len(places) - _SHOWN_PLACES
-    return ", ".join(places[:_SHOWN_PLACES]) + (f" and {more} more" if more > 0 else "")
 
 
 def _usual_destination(suite: Suite | None) -> Path:
