@@ -46,7 +46,7 @@ def test_the_cost_cap_covers_both_arms_and_resume_goes_on(project):
         configure(project, server, trials=2, concurrency=1, prices=prices)
         stopped = evaluate(project, max_cost=150)  # A trial costs 30, and 130 with the skill.
         assert stopped.verdict == "inconclusive" and len(server.requests) == 9
-        assert stopped.reasons[-1] == "stopped at --max-cost 150; add --resume to go on"
+        assert stopped.reasons[-1] == "stopped at --max-cost 150, after $190; add --resume to go on"
         done = evaluate(project, max_cost=150, resume=True)
         assert done.verdict == "pass" and done.evals[0].extra.cost_usd == 100
         evaluate(project, resume=True)

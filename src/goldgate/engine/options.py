@@ -41,5 +41,7 @@ class RunOptions:
     """Whatever else, by name, must be unchanged for the run to be resumed."""
     keep: Callable[[GoldenExample], bool] | None = None
     """Which of the cases to run."""
+    spent_usd: float = 0.0
+    """What the command's earlier runs have used of `max_cost`."""
     purpose: str = "run"
     """`--resume` goes on only with a run of the same purpose."""

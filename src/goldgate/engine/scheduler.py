@@ -37,7 +37,7 @@ class Scheduler:
         self.halt: str | None = None
         """Why no more trials are started."""
         self.calls = 0
-        self._cost = 0.0
+        self._cost = options.spent_usd
         self._executor = executor
         self._roster = roster
         self._store = store

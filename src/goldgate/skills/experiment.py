@@ -1,6 +1,6 @@
 """A skill evaluation: two runs of the engine, without and with the skill, and their comparison."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -25,7 +25,6 @@ from goldgate.suite.spec import Suite
 from goldgate.threads import run_blocking
 
 _MOCKED = "the mock provider ran: no model was called, so these scores measure nothing"
-_RESUME = "add --resume to go on"
 _MOST_REASONS = 10
 
 
@@ -84,7 +83,7 @@ def evaluate_skill(
     options = RunOptions(gated=False, resume=resume, max_cost=max_cost, progress=progress)
     runs = run_blocking(_run_arms(config, pairings, rig, options))
     report = _report(config, pairings, rig, runs, notes)
-    report.reasons += _stops(runs.values(), max_cost)
+    report.reasons += [run.reasons[0] for run in runs.values() if run.counts.skipped_trials]
     history.record(config.folder, report, past)
     return report
 
@@ -129,9 +128,8 @@ async def _run_arms(
         if baseline.score is None or baseline.counts.agent_calls < each_arm:
             return {"baseline": baseline}  # It was halted or all was down: spend no more.
         spent = arms["baseline"].spent_usd + check.spent_usd
-        left = options.max_cost and max(0.0, options.max_cost - spent)
         # The purpose lets `resume` find only the context run that belongs to this baseline run.
-        paired = replace(options, max_cost=left, purpose=f"after {baseline.run}")
+        paired = replace(options, spent_usd=spent, purpose=f"after {baseline.run}")
         return {"baseline": baseline, "context": await run("context", paired)}
     finally:
         await rig.close()
@@ -186,14 +184,6 @@ def _report(
         worse=[each.name for each in sorted(lowered, key=lambda e: (e.delta or 0) / e.max_total)],
         evals=evals,
     )
-
-
-def _stops(runs: Iterable[Report], max_cost: float | None) -> list[str]:
-    """Why the engine halted. The second arm's cap is only what was left, so the user's is named."""
-    halts = [line for run in runs for line in run.reasons if line.endswith(_RESUME)]
-    if max_cost is not None and any(line.startswith("stopped at --max-cost") for line in halts):
-        return [f"stopped at --max-cost {max_cost:g}; {_RESUME}"]
-    return halts[:1]
 
 
 def _conclude(evals: Sequence[EvalResult]) -> tuple[Verdict, list[str]]:
