@@ -39,6 +39,21 @@ def test_a_wrong_suite_is_refused_before_any_call(planned, text, said):
 
 
 @pytest.mark.parametrize(
+    "setting",
+    ["trials=0", "gaet.confirm=false", "gate.max_brokn=1", "agent.python=x.py:f", "match=eqals"],
+)
+def test_a_wrong_override_is_blamed_on_its_flag(planned, setting):
+    refusal = planned.setup(1).run("run", "--set", setting)
+    assert refusal.code == 2 and "goldgate.yaml" not in refusal.err
+    assert refusal.err.startswith(f"error: --set {setting.partition('=')[0]}: ")
+
+
+def test_a_mistake_beside_an_override_is_blamed_on_its_line(planned):
+    planned.setup(1).write("goldgate.yaml", START + "gate:\n  max_brokn: 1\n")
+    assert "goldgate.yaml:5" in planned.run("run", "--set", "gate.confirm=false").err
+
+
+@pytest.mark.parametrize(
     "expected", [{}, {"must_mention": []}, {"must_mention": [""]}, {"must_metnion": ["a"]}]
 )
 def test_a_last_case_that_checks_nothing_is_refused_before_any_call(planned, expected):

@@ -30,6 +30,8 @@ class Document:
     file: Path | None
     data: Any = None
     lines: dict[KeyPath, int] = field(default_factory=dict)
+    flags: dict[KeyPath, str] = field(default_factory=dict)
+    """The flag that gave a value, for those that are not the file's."""
 
     def line(self, path: KeyPath) -> int | None:
         """The line of this value, or of the nearest one that holds it."""
@@ -37,7 +39,15 @@ class Document:
             path = path[:-1]
         return self.lines.get(path)
 
+    def flag(self, path: KeyPath) -> str | None:
+        """The flag that gave this value, or the nearest one that holds it."""
+        while path and path not in self.flags:
+            path = path[:-1]
+        return self.flags.get(path)
+
     def error(self, path: KeyPath, cause: str, fix: str = "") -> InputError:
+        if flag := self.flag(path):
+            return InputError(cause, fix, flag)
         return InputError(cause, fix, self.file, self.line(path))
 
 

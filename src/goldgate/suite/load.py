@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,7 @@ def build_suite(written: Document, file: Path, variables: Mapping[str, str]) -> 
     """The suite that these values give. Other variables come from this process's environment."""
     protect_environment()
     filled = _fill(written, written.data, (), {**os.environ, **variables})
-    settings = convert(Document(written.file, filled, written.lines), SuiteFile)
+    settings = convert(replace(written, data=filled), SuiteFile)
     suite = Suite(**msgspec.structs.asdict(settings), path=file, written=written)
     _check_paths(suite)
     return suite
@@ -118,15 +119,17 @@ def _is_text(path: KeyPath) -> bool:
 
 def apply_override(written: Document, key: str, value: Any) -> None:
     """Set a dotted key, like `gate.confirm`, in what the suite file gives."""
-    *parents, last = key.split(".")
+    path = tuple(key.split("."))
     section = written.data
-    for name in parents:
+    for depth, name in enumerate(path[:-1], 1):
         if section.get(name) is None:
             section[name] = {}
+            written.flags[path[:depth]] = f"--set {key}"
         section = section[name]
         if not isinstance(section, dict):
             raise InputError(f"cannot set `{key}`: `{name}` is no mapping", "set it as a whole")
-    section[last] = value
+    section[path[-1]] = value
+    written.flags[path] = f"--set {key}"
 
 
 def _fill(written: Document, value: Any, path: KeyPath, known: Mapping[str, str]) -> Any:

@@ -111,7 +111,9 @@ class Suite(SuiteFile, kw_only=True):
         return [self.folder / name for name in names]
 
     def place(self, error: InputError, *keys: str) -> InputError:
-        """The error, at the line of these keys in the suite file."""
+        """The error, at the line of these keys in the suite file, or at the flag that set them."""
+        if flag := self.written.flag(keys):
+            return error.at(flag)
         return error.at(self.path, self.written.line(keys))
 
     def __repr__(self) -> str:
