@@ -106,6 +106,16 @@ def test_regrade_is_gated_on_the_trials_at_hand(planned):
     assert report["verdict"] == "fail" and "trials at hand" in " ".join(report["notes"])
 
 
+def test_a_regrade_does_not_pass_a_run_that_stopped_before_its_retries(planned):
+    planned.setup(100).baseline()
+    assert planned.gate("--max-calls", 100, env=plan(c0="F"))["verdict"] == "inconclusive"
+    for _ in range(2):  # The second is a regrade of the first.
+        report = planned.json("regrade")
+        assert report["verdict"] == "inconclusive" and "stopped with" in report["reasons"][0]
+    resumed = planned.gate("--resume", env=plan(c0="FP"))
+    assert planned.json("regrade", "--run", resumed["run"])["verdict"] == "pass"
+
+
 def test_a_urls_password_and_signature_are_masked_in_every_form(project):
     url = "http://bob:p%40ssword1@127.0.0.1:1/?sig=signed-1&code=billing"
     said = "p@ssword1 Ym9iOnBAc3N3b3JkMQ== signed-1 billing ollama"

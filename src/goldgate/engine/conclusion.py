@@ -64,7 +64,7 @@ def conclude(
             0 if options.purpose == "regrade" else totals.calls,
             totals.ungraded.total(),
             totals.truncated,
-            scheduler.skipped,
+            scheduler.skipped + session.skipped_earlier,
         ),
         slices=slices,
         baseline=ruling.findings,
@@ -93,6 +93,11 @@ def _add_doubts(ruling: Ruling, session: Session, scheduler: Scheduler, graded_a
     doubts = []
     if scheduler.skipped:
         doubts.append(f"{scheduler.halt}; add --resume to go on")
+    if due := session.skipped_earlier:
+        doubts.append(
+            f"the outputs' own run stopped with {count(due, 'trial')} due; "
+            "resume it, then give its id to `regrade --run`"
+        )
     if trials := ungraded.total():
         error = ungraded.most_common(1)[0][0]
         said = error and not (scheduler.skipped and error in (scheduler.halt or ""))

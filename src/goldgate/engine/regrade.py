@@ -27,6 +27,7 @@ async def regrade(suite: Suite, earlier: Report, options: RunOptions) -> Report:
         session.notes.append(f"These are the outputs of run {earlier.run}, graded again.")
         # The outputs are those of the earlier commit, whatever is checked out now.
         session.tree = WorkTree(earlier.commit, earlier.dirty)
+        session.skipped_earlier = earlier.counts.skipped_trials
         stock = Stock("A regrade calls no agent", replay.count)
         return await drive(session, replay, options.concurrency or suite.concurrency, stock)
 

@@ -50,6 +50,8 @@ class Session:
     notes: list[str]
     store: RunStore | None = None
     resumed: bool = False
+    skipped_earlier: int = 0
+    """For a regrade, the trials that were still due when the outputs' own run stopped."""
 
     @property
     def trials(self) -> int:
