@@ -117,6 +117,14 @@ def test_reading_without_a_suite_takes_any_check_and_repeated_ids(project):
     assert [(case.id, case.expected) for case in read_examples(path)] == [("a", {"own": 1})] * 2
 
 
+@pytest.mark.parametrize("name", ["g.json", "g.yaml"])
+def test_a_second_list_of_cases_is_said_to_be_unread(project, name):
+    project.write(name, json.dumps({"tests": ROWS[1:], "cases": ROWS[:1], "data": [1], "rows": []}))
+    golden = golden_set(project.folder / name)
+    assert [case.id for case in golden] == ["a"]
+    assert golden.notes == [f"{project.folder / name}: `cases` is read, and `tests` is not"]
+
+
 def test_other_fields_are_metadata_and_a_stray_check_is_said(project):
     golden = golden_set(project.jsonl("g.jsonl", [ROWS[0] | {"team": "x", "must_mention": ["y"]}]))
     assert next(iter(golden)).metadata == {"team": "x", "must_mention": ["y"]}

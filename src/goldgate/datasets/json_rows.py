@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from goldgate.datasets.problems import OnProblem
+from goldgate.datasets.problems import Note, OnProblem, ignore
 from goldgate.errors import InputError
 from goldgate.files.json import MAX_DEPTH, check_depth, plain, too_deep
 from goldgate.files.text import MIB, read_lines, read_text
@@ -72,11 +72,11 @@ def holds_json_lines(first: str, in_doubt: bool) -> bool:
         return in_doubt
 
 
-def read_json_document(path: Path) -> Iterator[tuple[int, Any]]:
+def read_json_document(path: Path, note: Note = ignore) -> Iterator[tuple[int, Any]]:
     text = read_text(path, MAX_JSON_BYTES)
     line, counted = 1, 0
     try:
-        for value, start, _ in row_spans(text):
+        for value, start, _ in row_spans(text, note):
             line += text.count("\n", counted, start)
             counted = start
             yield line, value
@@ -84,29 +84,34 @@ def read_json_document(path: Path) -> Iterator[tuple[int, Any]]:
         raise error.at(path) from error
 
 
-def row_spans(text: str) -> Iterator[Span]:
+def row_spans(text: str, note: Note = ignore) -> Iterator[Span]:
     """The rows of a list, of an object that holds a list, or of objects one after another."""
     position = _skip(_SPACE, text, 0)
     while position < len(text):
         whole = _value_at(text, position)
         if isinstance(whole.value, list):
             yield from _items(text, position, whole.value)
-        elif key := list_key(whole.value):
+        elif key := list_key(whole.value, note):
             yield from _items(text, members(text, position)[key].start, whole.value[key])
         else:
             yield whole
         position = _skip(_SPACE, text, whole.end)
 
 
-def list_key(value: Any) -> str | None:
+def list_key(value: Any, note: Note = ignore) -> str | None:
     """The key under which a document keeps its rows, unless the document is itself a row."""
     if not isinstance(value, dict) or value.keys() & {"input", "turns", "expected", "output"}:
         return None
-    for key in LIST_KEYS:
-        rows = value.get(key)
-        if isinstance(rows, list) and (key == "cases" or all(type(row) is dict for row in rows)):
-            return key
-    return None
+    keys = [
+        key
+        for key in LIST_KEYS
+        if isinstance(rows := value.get(key), list)
+        and (key == "cases" or all(type(row) is dict for row in rows))
+    ]
+    for other in keys[1:]:
+        if value[other]:
+            note(f"`{keys[0]}` is read, and `{other}` is not")
+    return keys[0] if keys else None
 
 
 def members(text: str, position: int) -> dict[str, Span]:

@@ -70,10 +70,16 @@ def read_rows(
     if kind == "table":
         yield from _table_rows(path, [*_USUAL_NAMES, *names], on_problem, note)
         return
+
+    def note_here(remark: str) -> None:
+        note(f"{path}: {remark}")
+
     if kind == "jsonl":
         values = read_json_lines(path, on_problem)
+    elif kind == "json":
+        values = read_json_document(path, note_here)
     else:
-        values = read_json_document(path) if kind == "json" else _yaml_rows(path, is_text)
+        values = _yaml_rows(path, is_text, note_here)
     for line, value in values:
         if type(value) is dict:
             yield line, value
@@ -112,7 +118,9 @@ def _table_rows(
         yield line, row
 
 
-def _yaml_rows(path: Path, is_text: Callable[[KeyPath], bool]) -> Iterator[tuple[int, Any]]:
+def _yaml_rows(
+    path: Path, is_text: Callable[[KeyPath], bool], note: Note
+) -> Iterator[tuple[int, Any]]:
     def in_row(keys: KeyPath) -> bool:
         if keys and isinstance(keys[0], int):
             return is_text(keys[1:])
@@ -120,7 +128,7 @@ def _yaml_rows(path: Path, is_text: Callable[[KeyPath], bool]) -> Iterator[tuple
         return is_text(keys[2:] if wrapped else keys)
 
     document = read_yaml(path, in_row, several=True)
-    key = list_key(document.data)
+    key = list_key(document.data, note)
     rows = document.data[key] if key else document.data
     if not isinstance(rows, list):
         if rows is not None:
