@@ -17,7 +17,6 @@ from goldgate.bench.review import SAMPLE_SIZE, Review, export_review, find_condi
 from goldgate.bench.stored import open_benchmark
 from goldgate.bench.tasks import ESTIMATION, TRIAGE, Task
 from goldgate.cli.output import Output, with_output
-from goldgate.cli.pairs import as_pairs
 from goldgate.cli.progress import show_progress
 from goldgate.cli.streams import warn
 from goldgate.plurals import count
@@ -30,6 +29,13 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         warn(f"warning: {record.getMessage()}")
+
+
+def _pairs(context: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    for pair in given:
+        if "=" not in pair:
+            raise click.BadParameter(f"`{pair}` is not of the form {option.metavar}")
+    return dict(pair.split("=", 1) for pair in given)
 
 
 def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -86,7 +92,7 @@ def _run_options(task: Task, sample: str) -> Callable[[Command], Command]:
             "columns",
             metavar="FIELD=HEADER",
             multiple=True,
-            callback=as_pairs,
+            callback=_pairs,
             help="The column of a field, as in title=Subject. Repeatable.",
         ),
         click.option(
@@ -134,7 +140,7 @@ def bench() -> None:
     "priority_map",
     metavar="NAME=CLASS",
     multiple=True,
-    callback=as_pairs,
+    callback=_pairs,
     help="Count a tracker's priority as Critical, High, Medium or Low. Repeatable.",
 )
 def triage(**options: Any) -> int:

@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from goldgate.cli.output import Output
-from goldgate.cli.pairs import as_pairs
 from goldgate.errors import InputError
 from goldgate.suite.load import SUITE_NAMES, read_suite
 
@@ -33,7 +32,6 @@ from goldgate.suite.load import SUITE_NAMES, read_suite
     "columns",
     multiple=True,
     metavar="FIELD=NAME",
-    callback=as_pairs,
     help="The file's own name for a field, such as input=question. Repeatable.",
 )
 @click.option("--match", metavar="KEY", help="The check that a known-good answer stands for.")
@@ -47,7 +45,7 @@ def import_(
     words: tuple[str, ...],
     tool: str | None,
     to: Path | None,
-    columns: dict[str, str],
+    columns: tuple[str, ...],
     match: str | None,
     format: str,
 ) -> int:
@@ -66,7 +64,7 @@ def import_(
     source = _config_in(files[0]) if files[0].is_dir() else files[0]
     to = files[1] if len(files) == 2 else None
     suite = read_suite(suites[0], {}, need_secrets=False) if suites else None
-    importing = Importing(columns, match, bool(suite and suite.judge))
+    importing = Importing(dict(map(_column, columns)), match, bool(suite and suite.judge))
     destination = to / "golden.jsonl" if to and to.is_dir() else to
     result = import_cases(source, tool, destination, suite, importing)
     return Output(format).show(describe_import(result))
@@ -81,3 +79,10 @@ def _config_in(folder: Path) -> Path:
         if (config := folder / f"promptfooconfig.{suffix}").is_file():
             return config
     raise InputError("this is a folder", "name the file to import", folder)
+
+
+def _column(text: str) -> tuple[str, str]:
+    field, _, name = text.partition("=")
+    if not (field and name):
+        raise InputError(f"--column {text} names no field", "write it like input=question")
+    return field, name

@@ -64,6 +64,13 @@ def test_other_fields_are_mapped_by_the_user(project, imported):
     assert cases == [{"input": "2 + 2", "expected": {"answers": ["0"]}}]
 
 
+@pytest.mark.parametrize("column", ["input", "input=", "=question"])
+def test_a_column_needs_both_its_names(project, column):
+    source = project.jsonl("data.jsonl", [{"question": "2 + 2", "answer": "4"}])
+    refusal = project.run("golden", "import", "inspect", source, "--column", column)
+    assert refusal.code == 2 and f"--column {column} names no field" in refusal.err
+
+
 def test_a_numbered_target_is_not_guessed_at(project):
     source = project.jsonl("data.jsonl", [{"input": "q", "choices": ["1", "2"], "target": 1}])
     result = project.run("golden", "import", source)
