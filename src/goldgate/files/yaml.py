@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -17,6 +17,7 @@ from goldgate.files.json import MAX_DEPTH
 from goldgate.files.text import MIB, read_text
 
 KeyPath = tuple[str | int, ...]
+T = TypeVar("T")
 
 MAX_YAML_BYTES = 8 * MIB
 _MAX_ALIASED_VALUES = 1_000_000
@@ -35,20 +36,22 @@ class Document:
 
     def line(self, path: KeyPath) -> int | None:
         """The line of this value, or of the nearest one that holds it."""
-        while path and path not in self.lines:
-            path = path[:-1]
-        return self.lines.get(path)
+        return _nearest(self.lines, path)
 
     def flag(self, path: KeyPath) -> str | None:
         """The flag that gave this value, or the nearest one that holds it."""
-        while path and path not in self.flags:
-            path = path[:-1]
-        return self.flags.get(path)
+        return _nearest(self.flags, path)
 
     def error(self, path: KeyPath, cause: str, fix: str = "") -> InputError:
         if flag := self.flag(path):
             return InputError(cause, fix, flag)
         return InputError(cause, fix, self.file, self.line(path))
+
+
+def _nearest(known: dict[KeyPath, T], path: KeyPath) -> T | None:
+    while path and path not in known:
+        path = path[:-1]
+    return known.get(path)
 
 
 def read_yaml(
