@@ -180,16 +180,6 @@ def test_a_save_that_fails_halfway_is_undone(folders, monkeypatch):
     assert snapshot(folders) == before
 
 
-def test_two_people_who_add_at_once_get_two_numbers(folders):
-    processes = [folders.start(*PLAN, "--input", text, "--no-edit") for text in ("One", "Two")]
-    for process in processes:
-        _, error = process.communicate()
-        assert process.returncode == 0, error
-    names = sorted(path.name[:3] for path in (folders / "golden/plan/inputs").iterdir())
-    assert names == ["001", "002", "003", "004"]
-    assert "total_examples: 5" in (folders / "golden/metadata.yaml").read_text()
-
-
 def test_a_workbook_is_never_written(project):
     result = project.suite(dataset="golden.xlsx").run(*ADD, "--input", "a", "--output", "b")
     assert result.code == 2

@@ -24,6 +24,7 @@ from goldgate.datasets.folders import default_id, output_value
 from goldgate.datasets.rows import Row
 from goldgate.datasets.writing import pair_texts, text_with_cases
 from goldgate.errors import InputError
+from goldgate.files.locks import folders_locked
 from goldgate.files.text import MAX_LINE, MIB
 from goldgate.records import GoldenExample
 from goldgate.reports.wording import value_text
@@ -55,7 +56,8 @@ class Draft:
         self._graders = graders
         self._to = to
         self._golden = GoldenSet(suite, graders)
-        self._place = find_place(suite, self._entries(), row.get("agent"), to)
+        with folders_locked(suite.dataset_paths, shared=True):
+            self._place = find_place(suite, self._entries(), row.get("agent"), to)
         self._usual_match = (
             self._golden.pair_columns if self._place.root else self._golden.columns
         ).match
@@ -121,7 +123,7 @@ class Draft:
                     edit.start(place.path)
                 edit.update()
                 texts |= edit.texts
-            save(texts)
+            save(texts, self._suite.dataset_paths)
         return Saved(case, list(texts))
 
     def _texts(

@@ -1,13 +1,13 @@
 """Change several of a user's files together: all of them, or none."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from goldgate.engine.store import state_folder
 from goldgate.errors import StorageError
-from goldgate.files.locks import locked
+from goldgate.files.locks import folders_locked, locked
 from goldgate.files.text import encode_like, replacing
 from goldgate.suite.spec import Suite
 
@@ -22,23 +22,28 @@ def curating(suite: Suite) -> Iterator[None]:
         yield
 
 
-def save(texts: Texts) -> None:
-    """Write every file in full beside its place, and only then move them in, in order."""
+def save(texts: Texts, dataset: Iterable[Path] = ()) -> None:
+    """Write every file in full beside its place, and only then move them in, in order.
+
+    Whoever reads the folders of `dataset` sees them before the first move or after the last.
+    """
     contents = {path: encode_like(path, text) for path, text in texts.items()}
     before = {path: path.read_bytes() if path.exists() else None for path in contents}
     new_folders = {folder for path in contents for folder in path.parents if not folder.exists()}
-    try:
-        with ExitStack() as drafts:
-            for path in reversed(contents):
-                draft = drafts.enter_context(replacing(path))
-                draft.write(contents[path])
-                draft.flush()
-                os.fsync(draft.fileno())  # Now, so that nothing slow comes between the moves.
-    except BaseException as error:
-        _restore(before, new_folders)
-        if isinstance(error, OSError):
-            raise StorageError(f"could not save, so nothing was changed: {error}") from error
-        raise
+    with ExitStack() as moving:
+        try:
+            with ExitStack() as drafts:
+                for path in reversed(contents):
+                    draft = drafts.enter_context(replacing(path))
+                    draft.write(contents[path])
+                    draft.flush()
+                    os.fsync(draft.fileno())  # Now, so that nothing slow comes between the moves.
+                moving.enter_context(folders_locked(dataset, shared=False))
+        except BaseException as error:
+            _restore(before, new_folders)
+            if isinstance(error, OSError):
+                raise StorageError(f"could not save, so nothing was changed: {error}") from error
+            raise
 
 
 def _restore(before: Mapping[Path, bytes | None], new_folders: set[Path]) -> None:

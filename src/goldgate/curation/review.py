@@ -78,7 +78,7 @@ def record_reviews(
         for edit in edits.values():
             edit.update()
             texts |= edit.texts
-        save(texts)
+        save(texts, suite.dataset_paths)
     return reviews
 
 

@@ -14,6 +14,7 @@ from goldgate.datasets.cases import Entry, GoldenSet
 from goldgate.datasets.workbooks import split_sheet
 from goldgate.errors import InputError, suggest
 from goldgate.files.json import digest
+from goldgate.files.locks import folders_locked
 from goldgate.plurals import count
 from goldgate.records import GoldenExample
 from goldgate.reports.page import Block, Bullets, Heading, Outcome, Page, Text
@@ -125,7 +126,9 @@ class _Validator:
             try:
                 if fix:
                     self._correct(root)
-                for each in MetadataEdit(self._suite, root).miscounts(strict=True):
+                with folders_locked([root], shared=True):
+                    miscounts = list(MetadataEdit(self._suite, root).miscounts(strict=True))
+                for each in miscounts:
                     cause = f"{_name(each)} is {_written(each)}, but the cases give {each.actual}"
                     self._report(each.metadata.error(each.keys, cause, _fix_for(each)))
             except InputError as error:

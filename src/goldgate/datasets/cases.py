@@ -19,7 +19,7 @@ from goldgate.datasets.fields import (
     derive_id,
     label,
 )
-from goldgate.datasets.folders import Pair, agent_folders, read_pairs, stray_folders
+from goldgate.datasets.folders import Pair, agent_folders, find_pairs, read_pairs, stray_folders
 from goldgate.datasets.ids import Ids
 from goldgate.datasets.metadata import gate_defaults, read_metadata
 from goldgate.datasets.problems import OnProblem, stop
@@ -28,6 +28,7 @@ from goldgate.datasets.sources import case_files, own_files
 from goldgate.datasets.workbooks import split_sheet
 from goldgate.errors import InputError, suggest
 from goldgate.files.json import digest
+from goldgate.files.locks import folders_locked
 from goldgate.records import GoldenExample
 from goldgate.suite.spec import Suite
 
@@ -170,24 +171,32 @@ class GoldenSet:
         return self._suite.written.data.get("gate") or {}
 
     def _rows(self, path: Path, on_problem: OnProblem) -> Iterator[_Found]:
-        if path.is_dir() and (folders := agent_folders(path)):
-            read = own_files(self._suite) | {folder.resolve() for folder in folders}
-            for file in () if path in folders else case_files(path, read):
-                self._note(f"{file} is not read; list it under `dataset` if it holds cases")
-            for folder in stray_folders(path, folders):
-                if folder.resolve() not in read:
-                    self._note(f"{folder} is not read, since it has no `inputs` folder")
-            for pair, row in read_pairs(path, self.pair_columns, on_problem):
-                if row.get("input") == "":
-                    self._note(f"{pair.file}: the input is empty, so the agent is given empty text")
-                yield pair.details or pair.file, 1, row, pair
-            return
-        for file in case_files(path, own_files(self._suite)) if path.is_dir() else [path]:
+        with folders_locked([path], shared=True):  # A case that is being added has several files.
+            pairs, files = self._contents(path, on_problem)
+        for pair, row in read_pairs(pairs, self.pair_columns, on_problem):
+            if row.get("input") == "":
+                self._note(f"{pair.file}: the input is empty, so the agent is given empty text")
+            yield pair.details or pair.file, 1, row, pair
+        for file in files:
             try:
                 for line, row in self.columns.read(file, on_problem):
                     yield file, line, row, None
             except InputError as error:
                 on_problem(error)
+
+    def _contents(self, path: Path, on_problem: OnProblem) -> tuple[list[Pair], list[Path]]:
+        """The pairs that a `dataset` entry stands for, or else its files of cases."""
+        if not path.is_dir():
+            return [], [path]
+        if not (folders := agent_folders(path)):
+            return [], list(case_files(path, own_files(self._suite)))
+        read = own_files(self._suite) | {folder.resolve() for folder in folders}
+        for file in () if path in folders else case_files(path, read):
+            self._note(f"{file} is not read; list it under `dataset` if it holds cases")
+        for folder in stray_folders(path, folders):
+            if folder.resolve() not in read:
+                self._note(f"{folder} is not read, since it has no `inputs` folder")
+        return find_pairs(path, on_problem), []
 
     def _note(self, text: str, *, always: bool = False) -> None:
         if text not in self.notes and (always or len(self.notes) < _MAX_NOTES):

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,7 @@ class Pair:
     """The files that share a number. `details` holds the case's other fields and further checks."""
 
     folder: Path
+    agent: str | None
     input: Path | None
     output: Path | None
     details: Path | None
@@ -91,29 +92,33 @@ def number_of(path: Path) -> int | None:
     return int(found[0]) if found else None
 
 
-def find_pairs(folder: Path, on_problem: OnProblem) -> list[Pair]:
-    inputs, outputs, details = (_by_number(part_of(folder, part), on_problem) for part in PARTS)
-    return [
-        Pair(folder, inputs.get(number), outputs.get(number), details.get(number))
-        for number in sorted({*inputs, *outputs, *details})
-    ]
-
-
-def read_pairs(root: Path, columns: Columns, on_problem: OnProblem) -> Iterator[tuple[Pair, Row]]:
-    """Each case's fields. The known-good output is the value of the check `columns.match`."""
+def find_pairs(root: Path, on_problem: OnProblem) -> list[Pair]:
+    pairs = []
     for folder in agent_folders(root):
         try:
             agent = agent_of(folder, root)
         except InputError as error:
             on_problem(error)
             agent = folder.name
-        for pair in find_pairs(folder, on_problem):
-            try:
-                row = _read_pair(pair, columns)
-            except InputError as error:
-                on_problem(error.at(pair.details or pair.file, 1))
-                continue
-            yield pair, {"id": default_id(agent, pair.file), "agent": agent} | row
+        inputs, outputs, details = (_by_number(part_of(folder, part), on_problem) for part in PARTS)
+        pairs += [
+            Pair(folder, agent, inputs.get(number), outputs.get(number), details.get(number))
+            for number in sorted({*inputs, *outputs, *details})
+        ]
+    return pairs
+
+
+def read_pairs(
+    pairs: Iterable[Pair], columns: Columns, on_problem: OnProblem
+) -> Iterator[tuple[Pair, Row]]:
+    """Each case's fields. The known-good output is the value of the check `columns.match`."""
+    for pair in pairs:
+        try:
+            row = _read_pair(pair, columns)
+        except InputError as error:
+            on_problem(error.at(pair.details or pair.file, 1))
+            continue
+        yield pair, {"id": default_id(pair.agent, pair.file), "agent": pair.agent} | row
 
 
 def default_id(agent: str | None, file: Path) -> str:
