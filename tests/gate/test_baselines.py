@@ -3,6 +3,7 @@ import json
 import pytest
 
 import goldgate
+from support.pausing import paused
 from support.planned import cases, plan
 
 
@@ -181,3 +182,13 @@ def test_detect_regression_reads_a_reports_file(planned):
     planned.gate("-o", "now.json", env=plan(c0="F"))
     found = goldgate.detect_regression(planned / "now.json", planned / "baselines/current.json")
     assert [each.delta for each in found.regressions] == [-0.5]
+
+
+def test_a_run_never_mixes_two_baselines(planned):
+    planned.setup(3).baseline()
+    with paused(planned, "open", "golden.jsonl", "run") as running:
+        planned.baseline(env=plan("F"))
+    _, error = running.communicate()
+    assert running.returncode == 2
+    assert "baseline 1.0.0 was replaced while it was being read" in error
+    assert planned.gate()["baseline"]["version"] == "1.1.0"

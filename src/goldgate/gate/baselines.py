@@ -78,7 +78,11 @@ class Baseline(Provenance, kw_only=True):
     def cases(self) -> Iterator[BaselineCase]:
         decode = msgspec.json.Decoder(BaselineCase).decode
         with self.source.open() as stream:
-            for number, line in enumerate(read_with_cases(stream)[1] or (), 1):
+            head, lines = read_with_cases(stream)
+            if head != self.source.head:
+                cause = f"baseline {self.version} was replaced while it was being read"
+                raise InputError(cause, "run the command again", self.source.name)
+            for number, line in enumerate(lines or (), 1):
                 try:
                     yield decode(line)
                 except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -103,6 +107,7 @@ class _Source(Struct):
     name: str
     file: str
     open_sibling: Callable[[str], BinaryIO | None]
+    head: dict[str, Any] | None = None
     has_cases: bool = False
 
     def open(self) -> BinaryIO:
@@ -132,7 +137,7 @@ def _read(source: _Source) -> Baseline:
         baseline = msgspec.convert(head, Baseline)
     except msgspec.ValidationError as error:
         raise InputError(f"this is not a baseline: {error}", _RESTORE, source.name) from error
-    source.has_cases = cases is not None
+    source.head, source.has_cases = head, cases is not None
     baseline.source = source
     return baseline
 
