@@ -196,7 +196,7 @@ class GoldenSet:
         for folder in stray_folders(path, folders):
             if folder.resolve() not in read:
                 self._note(f"{folder} is not read, since it has no `inputs` folder")
-        return find_pairs(path, on_problem), []
+        return find_pairs(path, folders, on_problem), []
 
     def _note(self, text: str, *, always: bool = False) -> None:
         if text not in self.notes and (always or len(self.notes) < _MAX_NOTES):

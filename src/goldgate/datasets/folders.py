@@ -92,9 +92,9 @@ def number_of(path: Path) -> int | None:
     return int(found[0]) if found else None
 
 
-def find_pairs(root: Path, on_problem: OnProblem) -> list[Pair]:
+def find_pairs(root: Path, folders: list[Path], on_problem: OnProblem) -> list[Pair]:
     pairs = []
-    for folder in agent_folders(root):
+    for folder in folders:
         try:
             agent = agent_of(folder, root)
         except InputError as error:
