@@ -4,7 +4,6 @@ import json
 import shlex
 import signal
 import sys
-import time
 from datetime import date
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import pytest
 from goldgate.curation.changes import save
 from goldgate.errors import StorageError
 from support.cases import cases_in, snapshot
+from support.planned import wait_until
 
 ADD = ("golden", "add", "--by", "author")
 PLAN = (*ADD, "--agent", "plan")
@@ -157,9 +157,8 @@ def test_being_stopped_while_the_agent_works_changes_nothing(folders, how):
     (folders / ".goldgate").mkdir()
     before = snapshot(folders)
     with folders.start(*PLAN, "--input", "Hi", "--no-edit") as process:
-        while not (folders / ".goldgate/busy").exists():
-            assert process.poll() is None, process.communicate()
-            time.sleep(0.05)
+        wait_until(lambda: (folders / ".goldgate/busy").exists() or process.poll() is not None)
+        assert process.poll() is None, process.communicate()
         process.send_signal(how)
         assert process.wait(120) in (130, -signal.SIGKILL)
     assert snapshot(folders) == before

@@ -2,8 +2,9 @@
 
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
+
+from support.planned import wait_until
 
 PAUSING = """
 import pathlib, runpy, sys, time
@@ -30,9 +31,8 @@ def paused(project, method, name, *arguments):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
     process = subprocess.Popen(command, cwd=project.folder, **pipes)
     try:
-        while not (project / "paused").exists():
-            assert process.poll() is None, process.communicate()
-            time.sleep(0.01)
+        wait_until(lambda: (project / "paused").exists() or process.poll() is not None)
+        assert process.poll() is None, process.communicate()
         yield process
     finally:
         (project / "go").touch()
