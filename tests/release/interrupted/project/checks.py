@@ -1,0 +1,2 @@
+def short(case, reply, value):
+    return len(reply.text) <= value
