@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from goldgate.errors import InputError, suggest
-from goldgate.files.text import read_text
+from goldgate.system.files.text import read_text
 
 if TYPE_CHECKING:
-    from goldgate.files.yaml import Document, KeyPath
+    from goldgate.system.files.yaml import Document, KeyPath
 
 
 class Prompt(NamedTuple):
@@ -33,7 +33,7 @@ class PromptCatalog:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "PromptCatalog":
         """Read a catalog and its files at once, so that the audit describes the texts in use."""
-        from goldgate.files.yaml import read_yaml
+        from goldgate.system.files.yaml import read_yaml
 
         file = Path(path)
         document = read_yaml(file, is_text=lambda path: True)
@@ -65,7 +65,7 @@ class PromptCatalog:
 
     def hashes(self) -> dict[str, str]:
         """A hash of each prompt's text, whatever its file's encoding and line ends."""
-        from goldgate.files.json import digest
+        from goldgate.system.files.json import digest
 
         return {name: digest(text) for name, text in self._texts.items()}
 

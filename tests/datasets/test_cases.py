@@ -5,7 +5,7 @@ import json
 import pytest
 
 from goldgate.datasets.cases import read_examples
-from goldgate.files.text import MAX_LINE
+from goldgate.system.files.text import MAX_LINE
 from support.cases import cases_in, golden_set, refusal
 
 ROWS = [

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from goldgate.gate.intervals import wilson_interval
 from goldgate.gate.permutation import permutation_p_value
 from goldgate.gate.scores import Pair
+from goldgate.stats.intervals import wilson_interval
 from support.project import REPOSITORY
 
 

@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from goldgate.errors import AgentFailure, Refused, Unavailable
-from goldgate.files.json import encode
 from goldgate.providers.client import ModelClient
 from goldgate.providers.responses import Response
 from goldgate.suite.model_spec import ModelSpec
+from goldgate.system.files.json import encode
 from support.chatting import chat
 from support.model_server import PROTOCOLS, Cut, Fault, ModelServer
 

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from goldgate import redaction
 from goldgate.reports import wording
 from goldgate.reports.diffs import diff_lines
 from goldgate.reports.formats import FORMATS
 from goldgate.reports.page import Page, Table, Trend
+from goldgate.system import redaction
 from support.pages import AWKWARD, page_of, rendered
 
 CONTROLS = "nul\x00 escape\x1b[2J return\r bidi\u202e lone\ud800 \uffff"

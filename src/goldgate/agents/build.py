@@ -6,8 +6,8 @@ from typing import Any
 from goldgate.agents.agent import Agent
 from goldgate.agents.function import FunctionAgent
 from goldgate.errors import InputError, suggest
-from goldgate.importing import import_callable, split_target
 from goldgate.suite.spec import AgentSpec, Suite
+from goldgate.system.user_code import import_callable, split_target
 
 
 def build_agent(spec: AgentSpec, suite: Suite) -> Agent:

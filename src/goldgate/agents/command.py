@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from goldgate.agents.agent import Agent
-from goldgate.agents.children import describe_exit, kill_group
 from goldgate.errors import AgentFailure, InputError, Unavailable
-from goldgate.files.json import encode
 from goldgate.records import Context
+from goldgate.system.files.json import encode
+from goldgate.system.processes import describe_exit, kill_group
 
 _EXIT_UNAVAILABLE = 75
 _ERROR_TAIL = 2000

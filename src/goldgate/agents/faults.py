@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from goldgate.errors import AgentFailure, Unavailable
-from goldgate.threads import Raised
+from goldgate.system.threads import Raised
 
 _OUTAGE_STATUSES = {401, 429, 502, 503, 504}
 _NO_ROUTE = {errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH}

@@ -8,7 +8,7 @@ from typing import Any
 from goldgate.agents.agent import Agent
 from goldgate.errors import InputError
 from goldgate.records import Context
-from goldgate.threads import ThreadPool
+from goldgate.system.threads import ThreadPool
 
 
 def takes_context(function: Callable[..., Any]) -> bool:

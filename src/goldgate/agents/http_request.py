@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
 from goldgate.errors import AgentFailure, InputError, Unavailable
-from goldgate.files.json import encode
 from goldgate.providers.templates import as_text, fill, fill_text, placeholders
 from goldgate.providers.transport import Response, Transport, raise_outages
 from goldgate.records import Context
-from goldgate.redaction import redact
 from goldgate.suite.service_spec import RequestSpec
+from goldgate.system.files.json import encode
+from goldgate.system.redaction import redact
 from goldgate.traces.values import decoded
 
 _CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")

@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 
 from goldgate.agents.agent import Agent
-from goldgate.agents.children import describe_exit, kill_group
 from goldgate.agents.worker import Answer
 from goldgate.errors import AgentFailure, InputError, Unavailable
-from goldgate.files.json import encode
 from goldgate.records import Context, Reply
+from goldgate.system.files.json import encode
+from goldgate.system.processes import describe_exit, kill_group
 
 
 class IsolatedAgent(Agent):

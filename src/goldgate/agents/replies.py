@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from goldgate.errors import AgentFailure, InputError
-from goldgate.files.json import check_depth, encode, plain
 from goldgate.records import Reply
 from goldgate.suite.service_spec import AuditSpec
+from goldgate.system.files.json import check_depth, encode, plain
 
 _THOUGHT = re.compile(r"\A\s*<(think|thinking)>(.*?)(?:</\1>|\Z)", re.DOTALL)
 # A reply that speaks of the closing tag in mid-sentence has no reasoning before it.

@@ -12,14 +12,14 @@ from typing import Any
 
 import msgspec
 
-from goldgate.agents.children import kill_group
 from goldgate.agents.faults import describe, is_outage
 from goldgate.agents.function import takes_context
 from goldgate.agents.replies import as_reply, check_size
 from goldgate.errors import InputError
-from goldgate.files.json import encode
-from goldgate.importing import enter_users_directory, import_callable
 from goldgate.records import Context, Reply
+from goldgate.system.files.json import encode
+from goldgate.system.processes import kill_group
+from goldgate.system.user_code import enter_users_directory, import_callable
 
 
 class Answer(msgspec.Struct):

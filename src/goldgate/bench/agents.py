@@ -18,7 +18,7 @@ from goldgate.bench.prompting import DESCRIPTION_CHARS, Prompter
 from goldgate.bench.results import Prediction
 from goldgate.bench.tasks import ESTIMATION, TRIAGE, Task, priority_table
 from goldgate.errors import InputError
-from goldgate.files.json import digest
+from goldgate.system.files.json import digest
 
 
 class _IssueAgent:

@@ -25,7 +25,7 @@ from goldgate.bench.stored import open_benchmark, save_benchmark
 from goldgate.bench.tasks import TRIAGE, find_task
 from goldgate.engine.options import Progress
 from goldgate.errors import InputError, missing_extra
-from goldgate.files.json import digest
+from goldgate.system.files.json import digest
 from goldgate.version import __version__
 
 _LIBRARIES = ("codecarbon", "matplotlib", "numpy", "pandas", "scikit-learn", "scipy", "seaborn")

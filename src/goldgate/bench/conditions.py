@@ -19,9 +19,9 @@ from goldgate.engine.results import Report
 from goldgate.engine.run import run_suite_async
 from goldgate.engine.stored import list_reports
 from goldgate.errors import Unavailable
-from goldgate.files.json import digest
 from goldgate.records import GoldenExample
 from goldgate.suite.spec import Suite
+from goldgate.system.files.json import digest
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from msgspec import Struct, to_builtins
 from goldgate.bench.issues import Issue, LeftOut, read_issues
 from goldgate.bench.tasks import PRIORITIES, TASKS, TRIAGE, Task, priority_table
 from goldgate.errors import InputError, import_extra, suggest
-from goldgate.files.text import open_bytes
+from goldgate.system.files.text import open_bytes
 
 if TYPE_CHECKING:
     import pandas

@@ -4,8 +4,8 @@ from goldgate.bench.metrics import H1_MINIMUM_F1, RESAMPLES
 from goldgate.bench.prompting import REASONING_CHARS
 from goldgate.bench.results import Benchmark
 from goldgate.bench.tasks import PRIORITIES, TASKS, TRIAGE
-from goldgate.gate.paired_power import ALPHA
 from goldgate.reports.page import Block, Bullets, Code, Heading, Table, Text
+from goldgate.stats.power import ALPHA
 
 _STRATEGIES = {
     "zero-shot": "the instructions and the issue",

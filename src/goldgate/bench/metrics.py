@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from goldgate.bench.results import Condition, Hypothesis, Interval, Metrics
 from goldgate.bench.tasks import PRIORITIES, TRIAGE, Label, Task
 from goldgate.errors import import_extra
-from goldgate.gate.paired import wilcoxon_p
-from goldgate.gate.paired_power import ALPHA
+from goldgate.stats.paired import wilcoxon_p
+from goldgate.stats.power import ALPHA
 
 H1_MINIMUM_F1 = 0.55
 RESAMPLES = 2000

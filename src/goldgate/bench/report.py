@@ -14,11 +14,11 @@ from goldgate.bench.method import describe_method, describe_provenance
 from goldgate.bench.results import Benchmark, Reproduction
 from goldgate.bench.review import Review, describe_review
 from goldgate.bench.tasks import TASKS, TRIAGE
-from goldgate.files.text import replacing
 from goldgate.plurals import count
 from goldgate.records import Verdict
 from goldgate.reports.formats import format_of, write_page
 from goldgate.reports.page import Block, Bullets, Figure, Heading, Outcome, Page, Text
+from goldgate.system.files.text import replacing
 
 _FULL_FORMATS = ("markdown", "html")
 _NEARLY_ALL = 0.9  # One answer to so many issues can score well without reading any.

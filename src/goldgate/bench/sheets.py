@@ -10,8 +10,8 @@ from typing import BinaryIO
 from goldgate.datasets.headers import loose
 from goldgate.datasets.tables import read_table
 from goldgate.errors import InputError
-from goldgate.files.text import replacing
 from goldgate.reports.wording import printable
+from goldgate.system.files.text import replacing
 
 _FORMULA = re.compile(r"'*[=+\-@]")
 

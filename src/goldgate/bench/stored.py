@@ -7,8 +7,8 @@ import msgspec
 from goldgate.bench.results import Benchmark
 from goldgate.engine.store import state_folder
 from goldgate.errors import InputError
-from goldgate.files.json import encode_redacted
-from goldgate.files.text import read_text, replacing
+from goldgate.system.files.json import encode_redacted
+from goldgate.system.files.text import read_text, replacing
 
 
 def save_benchmark(benchmark: Benchmark, folder: Path) -> Benchmark:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from goldgate.gate.intervals import wilson_interval
+from goldgate.stats.intervals import wilson_interval
 
 Interval = tuple[float, float]
 

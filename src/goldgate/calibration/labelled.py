@@ -10,9 +10,9 @@ from goldgate.datasets.cells import check_cell, structure_in
 from goldgate.datasets.fields import label
 from goldgate.datasets.rows import Row, format_of, read_rows
 from goldgate.errors import InputError, suggest
-from goldgate.files.yaml import KeyPath
 from goldgate.records import GoldenExample
 from goldgate.suite.check_keys import holds_text
+from goldgate.system.files.yaml import KeyPath
 
 _FIELDS = ("id", "input", "expected", "output", "trace", "metadata")
 _YES = re.compile(r"true|yes|y|1(\.0)?|pass(ed)?|correct|accept(ed)?")

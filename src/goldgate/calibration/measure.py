@@ -16,10 +16,10 @@ from goldgate.engine.options import Progress, RunOptions
 from goldgate.engine.results import Report
 from goldgate.engine.run import run_suite_async
 from goldgate.errors import InputError
-from goldgate.files.json import digest
 from goldgate.records import CheckResult, Context, GoldenExample, Reply, Usage
 from goldgate.suite.spec import Suite
-from goldgate.threads import run_blocking
+from goldgate.system.files.json import digest
+from goldgate.system.threads import run_blocking
 
 _ONE_AT_A_TIME = ("must_mention", "equals", "decision", "number")
 

@@ -8,9 +8,9 @@ from goldgate.checks.grader import Grader
 from goldgate.checks.trace_values import NO_TRACE, listing
 from goldgate.checks.values import as_text, from_cell, quote, require_keys
 from goldgate.errors import InputError
-from goldgate.files.json import plain
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.spec import Suite
+from goldgate.system.files.json import plain
 from goldgate.traces.reading import find_object
 from goldgate.traces.values import as_dict, as_list
 

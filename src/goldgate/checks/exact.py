@@ -8,9 +8,9 @@ from goldgate.checks.grader import Grader
 from goldgate.checks.structured import differences, find_json, json_of
 from goldgate.checks.values import as_text, quote
 from goldgate.checks.words import fold
-from goldgate.files.json import plain
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.spec import Suite
+from goldgate.system.files.json import plain
 
 
 def decision(suite: Suite) -> Grader:

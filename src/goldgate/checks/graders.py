@@ -12,11 +12,11 @@ import msgspec
 
 from goldgate.checks.grader import Grader
 from goldgate.errors import InputError, Refused, Unavailable, suggest
-from goldgate.importing import import_callable
 from goldgate.records import CheckResult, GoldenExample, Reply, total_usage
 from goldgate.suite.check_keys import ALIASES, CHECK_KEYS
 from goldgate.suite.spec import Suite
-from goldgate.threads import ThreadPool
+from goldgate.system.threads import ThreadPool
+from goldgate.system.user_code import import_callable
 
 
 class Graders:

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from goldgate.errors import InputError, Refused, import_extra
-from goldgate.threads import ThreadPool
+from goldgate.system.threads import ThreadPool
 
 Item = TypeVar("Item", bound=Hashable)
 Answer = TypeVar("Answer")

@@ -3,17 +3,17 @@
 import asyncio
 from typing import Any
 
-from goldgate.checks.coverage import compare_document, is_document
 from goldgate.checks.entailment import compare_statement
 from goldgate.checks.grader import Grader
 from goldgate.checks.local_models import LocalModels
+from goldgate.checks.long_references import compare_document, is_document
 from goldgate.checks.values import as_number, as_texts, require_keys
 from goldgate.checks.words import words_of
 from goldgate.errors import InputError
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.semantic_spec import SemanticSpec
 from goldgate.suite.spec import Suite
-from goldgate.threads import run_blocking
+from goldgate.system.threads import run_blocking
 
 _RULES = 1
 """Raise this with any change that moves scores, so that older baselines are noticed."""

@@ -15,7 +15,7 @@ from referencing.jsonschema import specification_with
 from goldgate.checks.patterns import TimedSearch
 from goldgate.checks.values import from_cell, quote, shorten
 from goldgate.errors import InputError, suggest
-from goldgate.files.json import plain
+from goldgate.system.files.json import plain
 
 _NOTES = frozenset({"$schema", "$id", "$comment", "$defs", "definitions", "title", "description"})
 

@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 from goldgate.checks.grader import Grader
 from goldgate.checks.values import from_cell, listing, quote
 from goldgate.errors import InputError
-from goldgate.files.json import plain
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.spec import Suite
+from goldgate.system.files.json import plain
 
 _FENCE = re.compile(r"^[ \t]*```([^\n`]*)\n(.*?)(?:```[ \t\r]*$|\Z)", re.MULTILINE | re.DOTALL)
 _OPENING = re.compile(r"""\{\s*(?:["'}]|\w+\s*:)|\[\s*(?:[-\d"'\[\]{]|true|false|null)""")

@@ -8,9 +8,9 @@ from goldgate.checks.structured import differences
 from goldgate.checks.trace_values import listing, without_evidence
 from goldgate.checks.values import as_text, from_cell, quote, require_keys, shorten
 from goldgate.errors import InputError, suggest
-from goldgate.files.json import plain
 from goldgate.records import CheckResult, GoldenExample, Reply, ToolCall
 from goldgate.suite.spec import Suite
+from goldgate.system.files.json import plain
 from goldgate.traces.values import decoded
 
 Wanted = dict[str, Any]

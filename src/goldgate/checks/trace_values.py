@@ -7,10 +7,10 @@ from goldgate.checks.grader import Grader
 from goldgate.checks.structured import differences
 from goldgate.checks.values import from_cell, quote
 from goldgate.errors import InputError, Unavailable
-from goldgate.files.json import plain
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.paths import require_path
 from goldgate.suite.spec import Suite
+from goldgate.system.files.json import plain
 from goldgate.traces.reading import search_trace
 
 NO_TRACE = "the reply has no trace: the agent gave none, or none appeared in time"

@@ -16,7 +16,7 @@ from goldgate.engine.provenance import other_suite
 from goldgate.engine.recording import Update, update_baseline
 from goldgate.gate.baselines import BaselineFolder
 from goldgate.reports.baseline_page import describe_baseline, describe_baselines
-from goldgate.threads import run_blocking
+from goldgate.system.threads import run_blocking
 
 
 @click.group()

@@ -17,7 +17,7 @@ from goldgate.datasets.cases import Entry
 from goldgate.reports.text import plain_text
 from goldgate.suite.load import load_suite
 from goldgate.suite.spec import Suite
-from goldgate.threads import run_blocking
+from goldgate.system.threads import run_blocking
 
 
 @click.group()

@@ -7,9 +7,9 @@ import click
 
 from goldgate.cli.output import Output, with_output
 from goldgate.cli.progress import show_progress
-from goldgate.files.yaml import Document
 from goldgate.suite.load import SUITE_NAMES, apply_override, build_suite, load_suite, parse_override
 from goldgate.suite.spec import Suite
+from goldgate.system.files.yaml import Document
 
 
 @click.group()

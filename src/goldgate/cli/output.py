@@ -12,10 +12,10 @@ import click
 
 from goldgate.cli.streams import results_stream
 from goldgate.errors import InputError
-from goldgate.files.text import replacing
 from goldgate.records import Verdict
 from goldgate.reports.formats import FORMATS, format_of, write_page
 from goldgate.reports.page import Page
+from goldgate.system.files.text import replacing
 
 EXIT_CODES: dict[Verdict | None, int] = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
 

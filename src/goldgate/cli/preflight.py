@@ -23,7 +23,7 @@ def preflight(
     from goldgate.preflight.page import describe_preflight
     from goldgate.preflight.round_trip import run_preflight
     from goldgate.suite.load import load_suite
-    from goldgate.threads import run_blocking
+    from goldgate.system.threads import run_blocking
 
     suite = load_suite(suite_path)
     result = run_blocking(run_preflight(suite, base_url=base_url, session_id=session_id))

@@ -10,11 +10,11 @@ from goldgate.engine.results import Report
 from goldgate.engine.store import run_files, state_folder
 from goldgate.engine.stored import list_reports, open_report, unfinished_since
 from goldgate.errors import InputError
-from goldgate.files.text import replacing
 from goldgate.reports.formats import write_page
 from goldgate.reports.page import Page
 from goldgate.reports.run_page import describe_run
 from goldgate.suite.load import SUITE_NAMES, find_suite
+from goldgate.system.files.text import replacing
 
 _run_option = click.option(
     "--run",

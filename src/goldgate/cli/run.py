@@ -17,7 +17,7 @@ from goldgate.plurals import count
 from goldgate.reports.page import Page, Table
 from goldgate.reports.run_page import describe_run
 from goldgate.suite.spec import Suite
-from goldgate.threads import run_blocking
+from goldgate.system.threads import run_blocking
 
 _RUNS_IN_TREND = 20
 

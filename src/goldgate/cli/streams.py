@@ -6,7 +6,7 @@ import sys
 from functools import cache
 from typing import BinaryIO
 
-from goldgate.redaction import redact
+from goldgate.system.redaction import redact
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 

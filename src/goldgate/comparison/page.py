@@ -6,12 +6,12 @@ import msgspec
 
 from goldgate.comparison.sides import Side
 from goldgate.errors import InputError
-from goldgate.gate.intervals import wilson_interval
-from goldgate.gate.paired import Paired, compare_scores
 from goldgate.plurals import count
 from goldgate.reports.page import Abridged, Block, Fields, Heading, Page, Stat, Stats, Table, Text
 from goldgate.reports.run_tables import rate_interval
 from goldgate.reports.wording import change, one_line, p_value, percent, score, some_of
+from goldgate.stats.intervals import wilson_interval
+from goldgate.stats.paired import Paired, compare_scores
 
 _TESTS = {"mcnemar": "exact McNemar test", "wilcoxon": "Wilcoxon signed-rank test"}
 _LEFT_OUT = {

@@ -12,11 +12,11 @@ from goldgate.datasets.rows import read_rows
 from goldgate.engine.results import ClassReport, Repeats, Report
 from goldgate.engine.stored import open_report
 from goldgate.errors import InputError, suggest
-from goldgate.files.json import read_with_cases
-from goldgate.files.text import open_bytes
 from goldgate.gate.baselines import Baseline, BaselineFolder, read_baseline
 from goldgate.gate.scores import hashes_of
 from goldgate.suite.load import load_suite
+from goldgate.system.files.json import read_with_cases
+from goldgate.system.files.text import open_bytes
 
 # Baselines keep this many, and a run must not differ from its own baseline by the rest.
 _DECIMALS = 6

@@ -24,11 +24,11 @@ from goldgate.datasets.folders import default_id, output_value
 from goldgate.datasets.rows import Row
 from goldgate.datasets.writing import pair_texts, text_with_cases
 from goldgate.errors import InputError
-from goldgate.files.locks import folders_locked
-from goldgate.files.text import MAX_LINE, MIB
 from goldgate.records import GoldenExample
 from goldgate.reports.wording import value_text
 from goldgate.suite.spec import Suite
+from goldgate.system.files.locks import folders_locked
+from goldgate.system.files.text import MAX_LINE, MIB
 
 _ORDER = (*LABELS, "input", "turns", "expected", "metadata", REVIEW_FIELD)
 _NEAR = 0.85

@@ -9,10 +9,10 @@ from goldgate.engine.results import CaseReport
 from goldgate.engine.stored import open_report
 from goldgate.engine.trials import TrialRunner
 from goldgate.errors import InputError, suggest
-from goldgate.importing import users_directory
 from goldgate.records import GoldenExample, Trial
-from goldgate.redaction import redact
 from goldgate.suite.spec import Suite
+from goldgate.system.redaction import redact
+from goldgate.system.user_code import users_directory
 
 
 async def ask_agent(suite: Suite, graders: Graders, case: GoldenExample) -> Trial:

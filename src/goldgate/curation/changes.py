@@ -7,9 +7,9 @@ from pathlib import Path
 
 from goldgate.engine.store import state_folder
 from goldgate.errors import StorageError
-from goldgate.files.locks import folders_locked, locked
-from goldgate.files.text import encode_like, replacing
 from goldgate.suite.spec import Suite
+from goldgate.system.files.locks import folders_locked, locked
+from goldgate.system.files.text import encode_like, replacing
 
 Texts = Mapping[Path, str]
 """The new text of each file."""

@@ -17,12 +17,12 @@ from goldgate.curation.census import (
 from goldgate.curation.changes import curating, save
 from goldgate.datasets.folders import agent_folders, agent_of
 from goldgate.datasets.metadata import metadata_path, read_metadata
-from goldgate.files.text import read_text
-from goldgate.files.yaml import Document, KeyPath
-from goldgate.files.yaml_edits import set_value
 from goldgate.gate.baselines import Baseline
 from goldgate.records import GoldenExample
 from goldgate.suite.spec import Suite
+from goldgate.system.files.text import read_text
+from goldgate.system.files.yaml import Document, KeyPath
+from goldgate.system.files.yaml_edits import set_value
 
 
 @dataclass(frozen=True)

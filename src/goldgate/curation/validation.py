@@ -13,12 +13,12 @@ from goldgate.curation.references import conflicts
 from goldgate.datasets.cases import Entry, GoldenSet
 from goldgate.datasets.workbooks import split_sheet
 from goldgate.errors import InputError, suggest
-from goldgate.files.json import digest
-from goldgate.files.locks import folders_locked
 from goldgate.plurals import count
 from goldgate.records import GoldenExample
 from goldgate.reports.page import Block, Bullets, Heading, Outcome, Page, Text
 from goldgate.suite.spec import Suite
+from goldgate.system.files.json import digest
+from goldgate.system.files.locks import folders_locked
 
 _SHOWN = 100
 

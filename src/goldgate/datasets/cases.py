@@ -27,10 +27,10 @@ from goldgate.datasets.rows import Row
 from goldgate.datasets.sources import case_files, own_files
 from goldgate.datasets.workbooks import split_sheet
 from goldgate.errors import InputError, suggest
-from goldgate.files.json import digest
-from goldgate.files.locks import folders_locked
 from goldgate.records import GoldenExample
 from goldgate.suite.spec import Suite
+from goldgate.system.files.json import digest
+from goldgate.system.files.locks import folders_locked
 
 _MAX_NOTES = 20
 _Found = tuple[Path, int, Row, Pair | None]

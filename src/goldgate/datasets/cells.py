@@ -7,8 +7,8 @@ from typing import Any
 
 from goldgate.datasets.json_rows import parse_json
 from goldgate.errors import InputError
-from goldgate.files.json import plain
 from goldgate.suite.check_keys import CHECK_KEYS
+from goldgate.system.files.json import plain
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _OPTIONS_KEY = {"similar": "text", "rubric": "dimensions"}

@@ -13,8 +13,8 @@ from goldgate.datasets.json_rows import parse_json
 from goldgate.datasets.problems import Note, OnProblem, ignore
 from goldgate.datasets.rows import Row, format_of, read_rows
 from goldgate.errors import InputError, suggest
-from goldgate.files.yaml import KeyPath
 from goldgate.suite.check_keys import ALIASES, CHECK_KEYS, holds_text
+from goldgate.system.files.yaml import KeyPath
 
 LABELS = ("id", "agent", "skill", "scenario", "category", "difficulty", "description")
 FIELDS = frozenset([*LABELS, "input", "expected", "metadata", "turns", "must_fail", REVIEW_FIELD])

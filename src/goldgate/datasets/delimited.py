@@ -9,7 +9,7 @@ from typing import Any
 
 from goldgate.datasets.headers import HEADER_WITHIN, MAX_COLUMNS, filled, find_header
 from goldgate.errors import InputError
-from goldgate.files.text import MAX_LINE, MIB, read_lines
+from goldgate.system.files.text import MAX_LINE, MIB, read_lines
 
 Dialect = dict[str, Any]
 """Keyword arguments for `csv.reader` and `csv.writer`."""

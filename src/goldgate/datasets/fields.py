@@ -5,9 +5,9 @@ from typing import Any
 
 from goldgate.datasets.rows import Row
 from goldgate.errors import InputError, suggest
-from goldgate.files.json import digest
 from goldgate.records import GoldenExample, Turn
 from goldgate.suite.check_keys import ALIASES, CHECK_KEYS
+from goldgate.system.files.json import digest
 
 Prepare = Callable[[Any, bool], dict[str, Any]]
 """Turns a written `expected` into checks. The flag adds those that the suite gives every case."""

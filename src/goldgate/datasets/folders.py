@@ -15,9 +15,9 @@ from goldgate.datasets.metadata import metadata_path, read_metadata
 from goldgate.datasets.problems import OnProblem
 from goldgate.datasets.rows import Row
 from goldgate.errors import InputError
-from goldgate.files.text import MAX_LINE, read_text
-from goldgate.files.yaml import read_yaml
 from goldgate.suite.check_keys import CHECK_KEYS
+from goldgate.system.files.text import MAX_LINE, read_text
+from goldgate.system.files.yaml import read_yaml
 
 PARTS = ("inputs", "outputs", "cases")
 _NUMBER = re.compile(r"[0-9]{1,18}(?![0-9])")

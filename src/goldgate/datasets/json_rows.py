@@ -10,8 +10,8 @@ import msgspec
 
 from goldgate.datasets.problems import Note, OnProblem, ignore
 from goldgate.errors import InputError
-from goldgate.files.json import MAX_DEPTH, check_depth, plain, too_deep
-from goldgate.files.text import MIB, read_lines, read_text
+from goldgate.system.files.json import MAX_DEPTH, check_depth, plain, too_deep
+from goldgate.system.files.text import MIB, read_lines, read_text
 
 MAX_JSON_BYTES = 128 * MIB
 LIST_KEYS = ("cases", "examples", "tests", "goldens", "samples", "rows", "items", "data")

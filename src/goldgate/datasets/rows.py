@@ -15,8 +15,8 @@ from goldgate.datasets.problems import Note, OnProblem, ignore, stop
 from goldgate.datasets.tables import read_table
 from goldgate.datasets.workbooks import split_sheet
 from goldgate.errors import InputError
-from goldgate.files.text import first_line
-from goldgate.files.yaml import KeyPath, read_yaml
+from goldgate.system.files.text import first_line
+from goldgate.system.files.yaml import KeyPath, read_yaml
 
 Row = dict[str, Any]
 Format = Literal["jsonl", "json", "yaml", "table"]

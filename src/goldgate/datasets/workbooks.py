@@ -11,7 +11,7 @@ from typing import Any
 
 from goldgate.datasets.headers import HEADER_WITHIN, find_header
 from goldgate.errors import InputError, suggest
-from goldgate.files.text import MIB, open_bytes
+from goldgate.system.files.text import MIB, open_bytes
 
 MAX_UNPACKED_BYTES = 256 * MIB
 _MAX_ROWS = 1_048_576

@@ -15,10 +15,10 @@ from goldgate.engine.cluster_worker import Assignment, Batch, agent_files
 from goldgate.engine.session import Session
 from goldgate.engine.trials import ungraded
 from goldgate.errors import InputError, Unavailable, import_extra
-from goldgate.files.json import encode
 from goldgate.records import GoldenExample, Trial
-from goldgate.redaction import is_secret_name, redact
 from goldgate.suite.load import variables_in
+from goldgate.system.files.json import encode
+from goldgate.system.redaction import is_secret_name, redact
 
 # Dask handles a few hundred tasks a second, so quick trials share one. Slow ones travel alone, so
 # that none waits for another.

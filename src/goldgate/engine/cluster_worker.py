@@ -13,13 +13,13 @@ from goldgate.checks.graders import Graders
 from goldgate.engine.fingerprint import file_digest
 from goldgate.engine.trials import TrialRunner
 from goldgate.errors import InputError
-from goldgate.files.json import encode_redacted
-from goldgate.files.yaml import Document
-from goldgate.importing import enter_users_directory
 from goldgate.records import GoldenExample, Trial
-from goldgate.redaction import redact
 from goldgate.suite.load import build_suite
 from goldgate.suite.spec import Suite
+from goldgate.system.files.json import encode_redacted
+from goldgate.system.files.yaml import Document
+from goldgate.system.redaction import redact
+from goldgate.system.user_code import enter_users_directory
 
 
 class Assignment(msgspec.Struct):

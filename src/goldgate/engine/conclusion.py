@@ -15,7 +15,7 @@ from goldgate.gate.rule import Gate
 from goldgate.gate.ruling import Ruling, rule_on
 from goldgate.gate.scores import OVERALL, label
 from goldgate.plurals import count
-from goldgate.redaction import MASK, is_secret_name, redact
+from goldgate.system.redaction import MASK, is_secret_name, redact
 
 _MOST_EARLIER_OUTPUTS = 2000
 

@@ -6,13 +6,13 @@ from hashlib import blake2b
 from pathlib import Path
 
 from goldgate.engine.options import RunOptions
-from goldgate.engine.worktree import WorkTree
 from goldgate.errors import InputError
-from goldgate.files.json import digest
 from goldgate.plurals import first_few
-from goldgate.redaction import is_secret_name, redact_value
 from goldgate.suite.load import variables_in
 from goldgate.suite.spec import Suite
+from goldgate.system.files.json import digest
+from goldgate.system.git import WorkTree
+from goldgate.system.redaction import is_secret_name, redact_value
 
 # Other untracked files are more likely an agent's logs or caches than something that it reads.
 _SOURCE_SUFFIXES = {".py", ".js", ".ts", ".sh", ".rb", ".go", ".md", ".j2", ".prompt"}

@@ -14,9 +14,7 @@ from goldgate.engine.run import run_suite_async
 from goldgate.engine.session import timestamp
 from goldgate.engine.store import state_folder
 from goldgate.engine.summary import statuses
-from goldgate.engine.worktree import inspect_work_tree
 from goldgate.errors import InputError, Unavailable
-from goldgate.files.locks import locked
 from goldgate.gate.baselines import AgentScores, Baseline, BaselineCase, BaselineFolder
 from goldgate.gate.findings import Provenance
 from goldgate.gate.scores import (
@@ -36,6 +34,8 @@ from goldgate.gate.scores import (
 )
 from goldgate.records import GoldenExample
 from goldgate.suite.spec import Suite
+from goldgate.system.files.locks import locked
+from goldgate.system.git import inspect_work_tree
 
 BASELINE_TRIALS = 5
 

@@ -10,11 +10,11 @@ from goldgate.engine.roster import as_stored
 from goldgate.engine.run import Stock, drive
 from goldgate.engine.session import open_session
 from goldgate.engine.trials import TrialRunner, ungraded
-from goldgate.engine.worktree import WorkTree
 from goldgate.gate.scores import CaseScores, hashes_of
 from goldgate.records import GoldenExample, Reply, Trial
-from goldgate.redaction import MASK
 from goldgate.suite.spec import Suite
+from goldgate.system.git import WorkTree
+from goldgate.system.redaction import MASK
 
 _KEPT = "Replies that were stored with a secret masked keep their earlier grades."
 

@@ -7,7 +7,6 @@ import msgspec
 
 from goldgate.engine.store import RunStore
 from goldgate.errors import InputError, suggest
-from goldgate.files.json import encode, encode_redacted
 from goldgate.gate.scores import (
     DEFAULT_AGENT,
     CaseScores,
@@ -17,7 +16,8 @@ from goldgate.gate.scores import (
     labels_of,
 )
 from goldgate.records import GoldenExample
-from goldgate.redaction import may_hold_secret
+from goldgate.system.files.json import encode, encode_redacted
+from goldgate.system.redaction import may_hold_secret
 
 # Cases are also kept in memory up to this much JSON, which covers most golden sets.
 _HELD_BYTES = 8 << 20

@@ -18,10 +18,10 @@ from goldgate.engine.trials import Executor, TrialRunner
 from goldgate.errors import suggest
 from goldgate.gate.rule import Gate
 from goldgate.gate.scores import CaseScores
-from goldgate.importing import users_directory
 from goldgate.suite.load import load_suite
 from goldgate.suite.spec import Suite
-from goldgate.threads import run_blocking
+from goldgate.system.threads import run_blocking
+from goldgate.system.user_code import users_directory
 
 PUBLIC_OPTIONS = {"trials", "concurrency", "only", "resume", "baseline", "agent"}
 PUBLIC_OPTIONS |= {"max_calls", "max_cost", "cluster"}

@@ -13,9 +13,9 @@ from goldgate.engine.roster import Roster
 from goldgate.engine.store import TRIAL_BITS, RunStore
 from goldgate.engine.totals import Totals
 from goldgate.engine.trials import Executor
-from goldgate.files.json import encode_redacted
 from goldgate.gate.scores import CaseScores, Mark, shared
 from goldgate.records import GoldenExample, Trial
+from goldgate.system.files.json import encode_redacted
 
 # A service that stays down would otherwise be retried for every case of the set.
 _OUTAGE_TRIALS = 20

@@ -16,14 +16,14 @@ from goldgate.engine.options import RunOptions
 from goldgate.engine.provenance import Declared, declared_prompts, other_suite
 from goldgate.engine.roster import Roster, select
 from goldgate.engine.store import TRIAL_BITS, RunStore, run_files, storage_errors
-from goldgate.engine.worktree import WorkTree, inspect_work_tree
 from goldgate.errors import InputError
 from goldgate.gate.baselines import Baseline, BaselineFolder
 from goldgate.gate.reference import Reference, attach
 from goldgate.gate.scores import STANDARD_FIELDS, slice_fields
 from goldgate.records import GoldenExample
-from goldgate.redaction import protect_environment
 from goldgate.suite.spec import GateSpec, Suite
+from goldgate.system.git import WorkTree, inspect_work_tree
+from goldgate.system.redaction import protect_environment
 
 
 class Start(msgspec.Struct):

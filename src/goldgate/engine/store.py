@@ -15,8 +15,8 @@ from typing import Any
 import msgspec
 
 from goldgate.errors import InputError, StorageError
-from goldgate.files.json import encode_redacted
-from goldgate.files.locks import locked
+from goldgate.system.files.json import encode_redacted
+from goldgate.system.files.locks import locked
 
 STORE_FORMAT = 1
 TRIAL_BITS = 20

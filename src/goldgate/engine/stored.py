@@ -13,8 +13,8 @@ import msgspec
 from goldgate.engine.results import REPORT_SCHEMA, CaseReport, Report, concern
 from goldgate.engine.store import RunStore, StoredCase, run_files
 from goldgate.errors import InputError, suggest
-from goldgate.files.json import encode_redacted, read_with_cases, write_with_cases
-from goldgate.files.text import open_bytes, replacing
+from goldgate.system.files.json import encode_redacted, read_with_cases, write_with_cases
+from goldgate.system.files.text import open_bytes, replacing
 
 _RUN_ID = re.compile(r"[\w-]+")
 _decode = msgspec.json.Decoder(CaseReport).decode

@@ -7,9 +7,7 @@ from math import comb
 from typing import Any
 
 from goldgate.engine.results import Before, Finding, Repeats, SliceReport, concern
-from goldgate.files.json import encode_redacted
 from goldgate.gate.findings import BaselineFindings
-from goldgate.gate.intervals import wilson_interval
 from goldgate.gate.retries import is_solid
 from goldgate.gate.scores import (
     OVERALL,
@@ -25,6 +23,8 @@ from goldgate.gate.scores import (
     status_of,
 )
 from goldgate.records import Status
+from goldgate.stats.intervals import wilson_interval
+from goldgate.system.files.json import encode_redacted
 
 
 def statuses(tally: Tally) -> Counter[Status]:

@@ -12,10 +12,10 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from goldgate.errors import InputError, suggest
-from goldgate.files.json import encode_redacted, read_with_cases, write_with_cases
-from goldgate.files.text import open_bytes, replacing
 from goldgate.gate.findings import Provenance
 from goldgate.gate.scores import Mark, shared
+from goldgate.system.files.json import encode_redacted, read_with_cases, write_with_cases
+from goldgate.system.files.text import open_bytes, replacing
 
 BASELINE_SCHEMA = 1
 _VERSION = re.compile(r"v?((\d+)\.(\d+)\.(\d+)(?:-[0-9A-Za-z][0-9A-Za-z.-]*)?)")

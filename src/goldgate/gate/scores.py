@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from goldgate.files.json import digest, encode
 from goldgate.records import GoldenExample, Status
+from goldgate.system.files.json import digest, encode
 
 Metric = Literal["score", "pass_rate"]
 Mark = tuple[float, bool]

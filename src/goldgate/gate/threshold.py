@@ -9,11 +9,11 @@ from typing import Any, Literal
 from msgspec import Struct, ValidationError, convert
 
 from goldgate.errors import InputError
-from goldgate.files.json import read_with_cases
-from goldgate.files.text import open_bytes
 from goldgate.gate.baselines import read_baseline
 from goldgate.gate.scores import DEFAULT_AGENT, TOLERANCE
 from goldgate.plurals import count
+from goldgate.system.files.json import read_with_cases
+from goldgate.system.files.text import open_bytes
 
 
 def exceeds(amount: float, limit: float) -> bool:

@@ -9,12 +9,12 @@ import msgspec
 from goldgate.agents.http_request import Request
 from goldgate.engine.store import state_folder
 from goldgate.errors import InputError
-from goldgate.files.json import digest, encode_redacted
-from goldgate.files.text import replacing
 from goldgate.preflight.results import PreflightResult
 from goldgate.providers.transport import Response
-from goldgate.redaction import MASK
 from goldgate.suite.spec import Suite
+from goldgate.system.files.json import digest, encode_redacted
+from goldgate.system.files.text import replacing
+from goldgate.system.redaction import MASK
 from goldgate.traces.values import decoded
 
 _FILES = {

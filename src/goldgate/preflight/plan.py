@@ -11,7 +11,6 @@ from goldgate.checks.graders import Graders
 from goldgate.datasets.cases import GoldenSet
 from goldgate.errors import InputError, suggest
 from goldgate.records import GoldenExample
-from goldgate.redaction import protect_url
 from goldgate.suite.service_spec import (
     HttpSpec,
     PreflightSpec,
@@ -21,6 +20,7 @@ from goldgate.suite.service_spec import (
     is_url,
 )
 from goldgate.suite.spec import Suite
+from goldgate.system.redaction import protect_url
 
 R = TypeVar("R", bound=RequestSpec)
 

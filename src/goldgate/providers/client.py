@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 
 from goldgate.errors import AgentFailure, Refused, Unavailable
-from goldgate.files.json import encode, plain
 from goldgate.providers import anthropic, ollama, openai
 from goldgate.providers.chat import Completion, Message, Question, split_reasoning, text_of
 from goldgate.providers.endpoints import NEWER_TOKEN_LIMIT, resolve
@@ -16,6 +15,7 @@ from goldgate.providers.faults import Rejected, Unsupported, Withheld, explain
 from goldgate.providers.responses import Response, Transient
 from goldgate.providers.transport import Transport
 from goldgate.suite.model_spec import ModelSpec, Price, price_of
+from goldgate.system.files.json import encode, plain
 
 _PROTOCOLS: dict[str, Any] = {"openai": openai, "anthropic": anthropic, "ollama": ollama}
 # How a schema is sent, best first: in the protocol's field, as "any JSON" and words, or in words.

@@ -7,8 +7,8 @@ from typing import Literal
 from urllib.parse import SplitResult, urlsplit
 
 from goldgate.errors import InputError, suggest
-from goldgate.redaction import is_secret_name, protect, protect_url
 from goldgate.suite.model_spec import ModelSpec
+from goldgate.system.redaction import is_secret_name, protect, protect_url
 
 
 @dataclass(frozen=True)

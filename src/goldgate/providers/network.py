@@ -5,7 +5,7 @@ import ssl
 from urllib.parse import urlsplit
 
 from goldgate.errors import Refused
-from goldgate.redaction import protect_url
+from goldgate.system.redaction import protect_url
 
 _BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 

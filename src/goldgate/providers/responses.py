@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from goldgate.errors import AgentFailure, Refused, Unavailable
-from goldgate.redaction import redact
+from goldgate.system.redaction import redact
 
 
 class TimedOut(AgentFailure):

@@ -9,7 +9,6 @@ from goldgate.engine.results import CaseReport, Report
 from goldgate.engine.run import run_suite
 from goldgate.engine.store import state_folder
 from goldgate.engine.stored import open_report
-from goldgate.files.locks import locked
 from goldgate.gate.baselines import BaselineFolder
 from goldgate.gate.retries import is_solid
 from goldgate.gate.scores import hashes_of
@@ -18,6 +17,7 @@ from goldgate.reports.page import Outcome
 from goldgate.reports.run_page import describe_run
 from goldgate.reports.text import plain_text
 from goldgate.suite.spec import Suite
+from goldgate.system.files.locks import locked
 
 
 class SuiteOutcomes(NamedTuple):

@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
 
 from goldgate.plurals import count
-from goldgate.redaction import redact
 from goldgate.reports.wording import printable
+from goldgate.system.redaction import redact
 
 # difflib takes quadratic time, so it sees no more than this many lines or words of a side.
 _MOST_ITEMS = 600

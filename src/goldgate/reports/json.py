@@ -6,8 +6,8 @@ import msgspec
 
 from goldgate.engine.results import Report
 from goldgate.engine.stored import write_report
-from goldgate.files.json import encode_redacted
 from goldgate.reports.page import Page
+from goldgate.system.files.json import encode_redacted
 
 
 def write(page: Page, stream: BinaryIO) -> None:

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from goldgate.files.json import encode
 from goldgate.plurals import count, first_few
 from goldgate.records import Usage
-from goldgate.redaction import redact
+from goldgate.system.files.json import encode
+from goldgate.system.redaction import redact
 
 # Control codes, what XML forbids, and the marks that reorder or break a line unseen.
 _UNPRINTABLE = re.compile(

@@ -9,13 +9,13 @@ import msgspec
 from msgspec import Meta, Struct
 
 from goldgate.errors import InputError
-from goldgate.files.typed import convert
-from goldgate.files.yaml import KeyPath
-from goldgate.redaction import protect
 from goldgate.skills.documents import read_document, refuse_misspelt_keys
 from goldgate.skills.model_choice import ModelChoice, ProviderSettings, check_provider
 from goldgate.suite.model_spec import Price
 from goldgate.suite.section import Positive, Seconds, Section
+from goldgate.system.files.typed import convert
+from goldgate.system.files.yaml import KeyPath
+from goldgate.system.redaction import protect
 
 CONFIG_FILE = "skill-bench.json"
 HISTORY_FILE = ".skill-bench-history.json"

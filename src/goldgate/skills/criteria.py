@@ -9,9 +9,9 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from goldgate.checks.judged.forms import Dimension
-from goldgate.files.typed import convert
-from goldgate.files.yaml import Document
 from goldgate.skills.documents import read_document, refuse_misspelt_keys
+from goldgate.system.files.typed import convert
+from goldgate.system.files.yaml import Document
 
 ADHERENCE = "skill_adherence"
 

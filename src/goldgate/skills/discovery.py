@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from goldgate.errors import InputError, suggest
-from goldgate.files.text import read_text
-from goldgate.files.yaml import parse_yaml
 from goldgate.skills.config import Config
+from goldgate.system.files.text import read_text
+from goldgate.system.files.yaml import parse_yaml
 
 SKILL_FILE = "SKILL.md"
 BY_PRODUCTS = frozenset(

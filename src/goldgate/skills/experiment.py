@@ -9,9 +9,7 @@ from goldgate.engine.options import Progress, RunOptions
 from goldgate.engine.results import Report
 from goldgate.engine.run import run_suite_async
 from goldgate.engine.session import timestamp
-from goldgate.files.json import digest
 from goldgate.records import GoldenExample, Verdict, total_usage
-from goldgate.redaction import protect_environment
 from goldgate.skills import history
 from goldgate.skills.attempt import Arm
 from goldgate.skills.config import CONFIG_FILE, Config, load_config
@@ -22,7 +20,9 @@ from goldgate.skills.scoring import paired_test, score_eval
 from goldgate.skills.selection import Pairing, select
 from goldgate.skills.workspace import require_tools
 from goldgate.suite.spec import Suite
-from goldgate.threads import run_blocking
+from goldgate.system.files.json import digest
+from goldgate.system.redaction import protect_environment
+from goldgate.system.threads import run_blocking
 
 _MOCKED = "the mock provider ran: no model was called, so these scores measure nothing"
 _MOST_REASONS = 10

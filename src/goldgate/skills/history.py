@@ -9,11 +9,11 @@ import msgspec
 
 from goldgate.datasets.json_rows import parse_json
 from goldgate.errors import InputError
-from goldgate.files.json import digest, encode_redacted
-from goldgate.files.locks import locked
-from goldgate.files.text import read_text, replacing
 from goldgate.skills.config import HISTORY_FILE, TRENDS_FILE
 from goldgate.skills.results import Direction, EvalResult, PastRun, SkillReport, Trend
+from goldgate.system.files.json import digest, encode_redacted
+from goldgate.system.files.locks import locked
+from goldgate.system.files.text import read_text, replacing
 
 _SHOWN_RUNS = 9
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from xml.sax.saxutils import escape, quoteattr
 
 from goldgate.errors import InputError
-from goldgate.files.text import read_text
 from goldgate.skills.config import CONFIG_FILE, HISTORY_FILE, TRENDS_FILE
 from goldgate.skills.discovery import BY_PRODUCTS, SKILL_FILE, Skill
+from goldgate.system.files.text import read_text
 
 TEXT_TYPES = (".md", ".rb", ".json", ".yml", ".yaml", ".txt")
 MAX_FILE_BYTES = 50 * 1024

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from goldgate.gate.paired import Paired
 from goldgate.plurals import count
 from goldgate.records import Usage
 from goldgate.reports import page, wording
@@ -22,6 +21,7 @@ from goldgate.skills.criteria import ADHERENCE
 from goldgate.skills.results import EvalResult, SkillReport, Spending, Trend
 from goldgate.skills.scoring import points, signed
 from goldgate.skills.trial_blocks import trial_blocks
+from goldgate.stats.paired import Paired
 
 
 def describe(report: SkillReport) -> Page:

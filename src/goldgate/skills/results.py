@@ -4,9 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from goldgate.gate.paired import Paired
 from goldgate.records import Usage, Verdict
 from goldgate.skills.attempt import Evidence
+from goldgate.stats.paired import Paired
 
 Direction = Literal["improved", "regressed", "unchanged"]
 

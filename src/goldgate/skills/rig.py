@@ -10,7 +10,6 @@ import msgspec
 from goldgate.checks.judged.judge import Judge
 from goldgate.errors import InputError
 from goldgate.providers.client import ModelClient
-from goldgate.redaction import redact
 from goldgate.skills.attempt import Worker
 from goldgate.skills.config import CONFIG_FILE, Config, OwnAgent
 from goldgate.skills.confinement import Confinement, find_bubblewrap
@@ -19,6 +18,7 @@ from goldgate.skills.selection import Pairing
 from goldgate.skills.shell import Shell
 from goldgate.skills.workers import CommandWorker, MockWorker, ReactWorker
 from goldgate.suite.model_spec import ModelSpec, price_of
+from goldgate.system.redaction import redact
 
 MOCK = "mock"
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from goldgate.errors import InputError
-from goldgate.files.text import replacing
 from goldgate.skills.config import CONFIG_FILE
 from goldgate.skills.model_choice import DEFAULT_MODELS
 from goldgate.skills.templates import render_template
+from goldgate.system.files.text import replacing
 
 _NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*")
 _BLANKS = {"azure": ("endpoint",), "opencode": ("base_url",), "ollama": ("base_url",)}

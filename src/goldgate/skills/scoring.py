@@ -7,12 +7,12 @@ from statistics import fmean, variance
 import msgspec
 
 from goldgate.checks.judged.forms import Marks
-from goldgate.gate.paired import Paired, compare_scores
 from goldgate.records import Trial, Verdict
 from goldgate.skills.attempt import Evidence
 from goldgate.skills.criteria import ADHERENCE, Criteria
 from goldgate.skills.results import ArmResult, Difference, EvalResult, Spending, TrialResult
 from goldgate.skills.selection import Pairing
+from goldgate.stats.paired import Paired, compare_scores
 
 # So that 70.1 - 60.1 meets a minimum of 10, whatever floating point says.
 _DECIMALS = 9

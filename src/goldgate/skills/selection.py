@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from goldgate.errors import InputError, suggest
-from goldgate.files.text import read_text
 from goldgate.skills.config import Config
 from goldgate.skills.discovery import (
     SKILL_FILE,
@@ -19,6 +18,7 @@ from goldgate.skills.discovery import (
 )
 from goldgate.skills.evals import EVALS_FILE, TASK_FILE, Eval, read_eval_folder, read_evals_file
 from goldgate.skills.hydration import skill_context
+from goldgate.system.files.text import read_text
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from typing import cast
 
 from msgspec import Struct
 
-from goldgate.agents.children import kill_group
 from goldgate.skills.confinement import HOME, SYSTEM_PATH, Confinement
 from goldgate.skills.scratch import scratch_folder
 from goldgate.skills.workspace import ToolError
+from goldgate.system.processes import kill_group
 
 _KEPT_BYTES = 16 * 1024
 _FLOOD_BYTES = 16 * 1024 * 1024

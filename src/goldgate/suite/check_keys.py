@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from goldgate.files.yaml import KeyPath
+from goldgate.system.files.yaml import KeyPath
 
 
 class CheckKey(NamedTuple):

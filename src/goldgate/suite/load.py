@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 
 from goldgate.errors import InputError
-from goldgate.files.typed import convert
-from goldgate.files.yaml import Document, KeyPath, parse_yaml, read_yaml
-from goldgate.redaction import is_secret_name, protect, protect_environment, protect_url
 from goldgate.suite.check_keys import holds_text
 from goldgate.suite.spec import Suite, SuiteFile
+from goldgate.system.files.typed import convert
+from goldgate.system.files.yaml import Document, KeyPath, parse_yaml, read_yaml
+from goldgate.system.redaction import is_secret_name, protect, protect_environment, protect_url
 
 SUITE_NAMES = ("goldgate.yaml", "goldgate.yml")
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")

@@ -6,11 +6,11 @@ from typing import Any, Literal
 from msgspec import field
 
 from goldgate.errors import InputError
-from goldgate.files.yaml import Document
 from goldgate.suite.model_spec import JudgeSpec, ModelSpec, Price
 from goldgate.suite.section import Count, Positive, Seconds, Section, Share
 from goldgate.suite.semantic_spec import SemanticSpec
 from goldgate.suite.service_spec import AuditSpec, HttpSpec, PreflightSpec
+from goldgate.system.files.yaml import Document
 
 Isolation = Literal["thread", "process"]
 _KINDS = ("python", "command", "http", "model", "recorded")

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from goldgate.files.json import plain
 from goldgate.records import Reply, Usage, total_usage
+from goldgate.system.files.json import plain
 from goldgate.traces.dialects import Message, is_cut_off, read_item, read_message
 from goldgate.traces.summary import Summary, only_model
 from goldgate.traces.values import as_dict, as_list, as_text, read_usage

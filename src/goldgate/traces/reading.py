@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from goldgate.errors import InputError
-from goldgate.files.json import plain
-from goldgate.files.text import read_text
 from goldgate.records import Reply, ToolCall, Usage
 from goldgate.suite.paths import leading_names, search
 from goldgate.suite.service_spec import AuditSpec
+from goldgate.system.files.json import plain
+from goldgate.system.files.text import read_text
 from goldgate.traces.dialects import read_call
 from goldgate.traces.messages import summarize_messages
 from goldgate.traces.spans import Span, is_error_reply, read_spans

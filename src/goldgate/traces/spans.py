@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from goldgate.files.json import digest
+from goldgate.system.files.json import digest
 from goldgate.traces.values import as_dict, as_list, as_text, first
 
 _CONTAINERS = (

@@ -8,8 +8,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from goldgate.files.json import digest
 from goldgate.records import ToolCall, Usage, total_usage
+from goldgate.system.files.json import digest
 from goldgate.traces.conventions import Step, read_step
 from goldgate.traces.dialects import Call, is_cut_off, wants_tools
 from goldgate.traces.spans import Span

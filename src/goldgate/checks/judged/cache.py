@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import msgspec
 
-from goldgate.files.json import encode, encode_redacted
+from goldgate.system.files.json import encode, encode_redacted
 
 
 class Entry(msgspec.Struct):

@@ -9,10 +9,10 @@ from goldgate.checks.judged.forms import Decision, Dimension, Marks, PassOrFail,
 from goldgate.checks.judged.judge import Judge, Ruling
 from goldgate.checks.judged.rubrics import prepare_reference, prepare_rubric
 from goldgate.errors import InputError
-from goldgate.files.json import digest
 from goldgate.providers.templates import as_text
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.spec import Suite
+from goldgate.system.files.json import digest
 
 _BY_RUBRIC = (
     "You grade the reply that an AI agent gave to an input. "

@@ -12,13 +12,13 @@ from goldgate.checks.judged.answers import Unreadable
 from goldgate.checks.judged.cache import Entry, VerdictCache
 from goldgate.checks.judged.forms import Form
 from goldgate.errors import AgentFailure, InputError, Refused, Unavailable
-from goldgate.files.json import digest
 from goldgate.providers.chat import Completion, Message
 from goldgate.providers.client import ModelClient
 from goldgate.providers.templates import fill_text, placeholders
 from goldgate.records import Context, Usage, total_usage
-from goldgate.redaction import is_secret_name, redact
 from goldgate.suite.model_spec import ModelSpec, Price
+from goldgate.system.files.json import digest
+from goldgate.system.redaction import is_secret_name, redact
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ from goldgate.curation.importers.drafts import Draft, Importing, Place, is_given
 from goldgate.curation.importers.promptfoo_files import SourceFiles, Test
 from goldgate.datasets.rows import format_of
 from goldgate.errors import InputError
-from goldgate.files.yaml import Document, read_yaml
 from goldgate.records import Reply
+from goldgate.system.files.yaml import Document, read_yaml
 
 CONFIG_KEYS = frozenset({"tests", "scenarios", "defaultTest", "prompts", "providers"})
 

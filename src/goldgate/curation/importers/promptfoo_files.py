@@ -11,8 +11,8 @@ from goldgate.curation.importers.drafts import Importing, Place, is_given
 from goldgate.datasets.json_rows import parse_json
 from goldgate.datasets.rows import FORMATS, Row, format_of, read_rows
 from goldgate.errors import InputError
-from goldgate.files.text import MAX_LINE, read_text
-from goldgate.files.yaml import Document, read_yaml
+from goldgate.system.files.text import MAX_LINE, read_text
+from goldgate.system.files.yaml import Document, read_yaml
 
 Test = tuple[Place, dict[str, Any]]
 

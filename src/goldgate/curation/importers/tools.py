@@ -9,7 +9,7 @@ from goldgate.curation.importers.drafts import Draft, Importing
 from goldgate.datasets.headers import loose
 from goldgate.datasets.rows import format_of
 from goldgate.errors import InputError, suggest
-from goldgate.files.yaml import read_yaml
+from goldgate.system.files.yaml import read_yaml
 
 READERS: dict[str, Callable[[Path, Importing], Iterator[Draft]]] = {
     "promptfoo": promptfoo.read,

@@ -15,10 +15,10 @@ from goldgate.datasets.cases import GoldenSet
 from goldgate.datasets.rows import Row
 from goldgate.datasets.writing import text_with_cases, writable_format
 from goldgate.errors import InputError, suggest
-from goldgate.files.json import digest
 from goldgate.plurals import first_few
 from goldgate.reports.page import Block, Bullets, Heading, Page, Table, Text
 from goldgate.suite.spec import Suite
+from goldgate.system.files.json import digest
 
 _ANY_REPLY = {"regex": r"\S"}
 _SHOWN_PLACES = 5

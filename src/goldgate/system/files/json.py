@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from goldgate.errors import InputError
-from goldgate.redaction import may_hold_secret, redact_value
+from goldgate.system.redaction import may_hold_secret, redact_value
 
 MAX_DEPTH = 100
 _SURROGATE = re.compile("[\ud800-\udfff]")

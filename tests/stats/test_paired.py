@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from goldgate.errors import InputError
-from goldgate.gate.intervals import wilson_interval
-from goldgate.gate.paired import compare_scores, mcnemar_p
+from goldgate.stats.intervals import wilson_interval
+from goldgate.stats.paired import compare_scores, mcnemar_p
 
 
 def compare(pairs):

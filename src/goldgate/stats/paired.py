@@ -7,8 +7,8 @@ from typing import Literal
 from msgspec import Struct
 
 from goldgate.errors import InputError
-from goldgate.gate.intervals import Z_95
-from goldgate.gate.paired_power import ALPHA, detectable_mean_change, detectable_rate_change
+from goldgate.stats.intervals import Z_95
+from goldgate.stats.power import ALPHA, detectable_mean_change, detectable_rate_change
 
 # Differences are rounded, so that 0.3 - 0.1 ties with 0.2 and 0.1 + 0.2 - 0.3 is no change.
 _DECIMALS = 12

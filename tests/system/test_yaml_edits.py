@@ -3,7 +3,7 @@
 import pytest
 
 from goldgate.errors import InputError
-from goldgate.files.yaml_edits import add_items, set_value
+from goldgate.system.files.yaml_edits import add_items, set_value
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ruamel.yaml.scanner import Scanner
 
 from goldgate.errors import InputError
-from goldgate.files.json import MAX_DEPTH
-from goldgate.files.text import MIB, read_text
+from goldgate.system.files.json import MAX_DEPTH
+from goldgate.system.files.text import MIB, read_text
 
 KeyPath = tuple[str | int, ...]
 T = TypeVar("T")

@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 from goldgate.errors import InputError
-from goldgate.files.text import MAX_LINE, encode_like, read_lines, read_text, replacing
+from goldgate.system.files.text import MAX_LINE, encode_like, read_lines, read_text, replacing
 
 TEXT = "Où est le café?\nIt’s 5 € away.\n"
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]

@@ -1,0 +1,1 @@
+"""Every statistic: intervals, paired tests and agreement, as functions of plain numbers."""
