@@ -32,3 +32,6 @@ class Grader:
     ready: Callable[[], None] | None = None
     """Slow set-up, such as loading a model. It runs before any agent call; may raise InputError."""
     close: Callable[[], Awaitable[None]] | None = None
+    passed_before: Callable[[GoldenExample, Reply, Any], bool] | None = None
+    """For a check that was corrected since release 0.1.0: whether a reply that it fails might have
+    passed then. Against a baseline of that release, such a failure is the check's change."""
