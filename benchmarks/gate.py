@@ -13,10 +13,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import comb
 
-from goldgate.gate.reference import Reference
-from goldgate.gate.rule import Gate
-from goldgate.gate.ruling import rule_on
-from goldgate.gate.scores import STANDARD_FIELDS, CaseScores
+from goldgate.gate.policy import Gate
+from goldgate.gate.scores import STANDARD_FIELDS, CaseScores, Reference
+from goldgate.gate.verdict import rule_on
 from goldgate.suite.spec import GateSpec
 
 AGENTS = (20, 10, 10, 5)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from goldgate.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from goldgate.baselines.aggregates import detect_regression
     from goldgate.checks.grader import Check
-    from goldgate.engine.results import Report
     from goldgate.engine.run import run_suite
     from goldgate.errors import InputError, Unavailable
     from goldgate.evaluation import (
@@ -23,9 +23,9 @@ if TYPE_CHECKING:
         load_golden_set,
         semantic_match,
     )
-    from goldgate.gate.threshold import detect_regression
     from goldgate.prompts import PromptCatalog
     from goldgate.records import CheckResult, Context, GoldenExample, Reply, ToolCall, Usage
+    from goldgate.store.results import Report
     from goldgate.suite.load import load_suite
     from goldgate.suite.spec import Suite
 
@@ -56,7 +56,7 @@ __all__ = [
 
 _HOMES = {
     "checks.grader": ("Check",),
-    "engine.results": ("Report",),
+    "store.results": ("Report",),
     "engine.run": ("run_suite",),
     "errors": ("InputError", "Unavailable"),
     "evaluation": (
@@ -68,7 +68,7 @@ _HOMES = {
         "load_golden_set",
         "semantic_match",
     ),
-    "gate.threshold": ("detect_regression",),
+    "baselines.aggregates": ("detect_regression",),
     "prompts": ("PromptCatalog",),
     "records": ("CheckResult", "Context", "GoldenExample", "Reply", "ToolCall", "Usage"),
     "suite.load": ("load_suite",),

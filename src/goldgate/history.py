@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from goldgate.engine.results import CaseReport, Report
 from goldgate.gate.scores import hashes_of
 from goldgate.plurals import count
 from goldgate.reports.page import VERDICT_TONES, Abridged, Block, Heading, Page, Table, Text
 from goldgate.reports.run_tables import rate_interval, score_trend, shows_trend
 from goldgate.reports.wording import one_line, percent, score
+from goldgate.store.results import CaseReport, Report
 
 _MOST_FLAKY = 100
 

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from goldgate.engine.store import TRIAL_BITS, RunStore, run_files
+from goldgate.store.database import TRIAL_BITS, RunStore, run_files
 from support.project import GOLDGATE
 
 CASES = int(os.environ.get("GOLDGATE_TEST_CASES", "100000"))

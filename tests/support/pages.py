@@ -3,10 +3,10 @@
 import base64
 import io
 
-from goldgate.engine.results import Before, CaseReport
 from goldgate.records import CheckResult, ToolCall, Trial
 from goldgate.reports import page as blocks
 from goldgate.reports.formats import write_page
+from goldgate.store.results import Before, CaseReport
 
 AWKWARD = [
     "</script><script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\">",

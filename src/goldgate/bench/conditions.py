@@ -15,11 +15,11 @@ from goldgate.bench.prompting import Prompter
 from goldgate.bench.results import Condition, Prediction, Settings
 from goldgate.bench.tasks import Label
 from goldgate.engine.options import Progress, RunOptions
-from goldgate.engine.results import Report
 from goldgate.engine.run import run_suite_async
-from goldgate.engine.stored import list_reports
 from goldgate.errors import Unavailable
 from goldgate.records import GoldenExample
+from goldgate.store.queries import list_reports
+from goldgate.store.results import Report
 from goldgate.suite.spec import Suite
 from goldgate.system.files.json import digest
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import msgspec
 
 from goldgate.bench.results import Benchmark
-from goldgate.engine.store import state_folder
 from goldgate.errors import InputError
+from goldgate.store.database import state_folder
 from goldgate.system.files.json import encode_redacted
 from goldgate.system.files.text import read_text, replacing
 

@@ -13,10 +13,10 @@ from goldgate.calibration.labelled import Labelled, read_labelled
 from goldgate.checks.graders import Graders
 from goldgate.checks.values import as_texts
 from goldgate.engine.options import Progress, RunOptions
-from goldgate.engine.results import Report
 from goldgate.engine.run import run_suite_async
 from goldgate.errors import InputError
 from goldgate.records import CheckResult, Context, GoldenExample, Reply, Usage
+from goldgate.store.results import Report
 from goldgate.suite.spec import Suite
 from goldgate.system.files.json import digest
 from goldgate.system.threads import run_blocking

@@ -6,15 +6,15 @@ from typing import Any
 
 import click
 
+from goldgate.baselines.files import BaselineFolder
 from goldgate.cli import run_options as flags
 from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.progress import show_progress
 from goldgate.cli.report import open_run
 from goldgate.cli.streams import warn
+from goldgate.engine.baseline_update import Update, update_baseline
 from goldgate.engine.options import RunOptions
 from goldgate.engine.provenance import other_suite
-from goldgate.engine.recording import Update, update_baseline
-from goldgate.gate.baselines import BaselineFolder
 from goldgate.reports.baseline_page import describe_baseline, describe_baselines
 from goldgate.system.threads import run_blocking
 

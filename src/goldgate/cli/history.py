@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 
 from goldgate.cli.output import Output, suite_argument, with_output
-from goldgate.engine.stored import list_reports
 from goldgate.errors import InputError, suggest
 from goldgate.history import describe_history
 from goldgate.reports.run_tables import USUAL_FIELDS
+from goldgate.store.queries import list_reports
 from goldgate.suite.load import find_suite
 
 

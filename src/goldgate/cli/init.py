@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from goldgate.cli.output import Output, with_output
-from goldgate.engine.store import state_folder
 from goldgate.errors import InputError
 from goldgate.reports.page import Block, Bullets, Code, Page, Text
+from goldgate.store.database import state_folder
 from goldgate.suite.schema import suite_schema
 
 _STARTER = ("goldgate.yaml", "golden.jsonl", "agent.py")

@@ -6,13 +6,13 @@ import click
 
 from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.streams import results_stream, warn
-from goldgate.engine.results import Report
-from goldgate.engine.store import run_files, state_folder
-from goldgate.engine.stored import list_reports, open_report, unfinished_since
 from goldgate.errors import InputError
 from goldgate.reports.formats import write_page
 from goldgate.reports.page import Page
 from goldgate.reports.run_page import describe_run
+from goldgate.store.database import run_files, state_folder
+from goldgate.store.queries import list_reports, open_report, unfinished_since
+from goldgate.store.results import Report
 from goldgate.suite.load import SUITE_NAMES, find_suite
 from goldgate.system.files.text import replacing
 

@@ -10,12 +10,12 @@ from goldgate.cli import run_options as flags
 from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.progress import show_progress
 from goldgate.engine.options import RunOptions
-from goldgate.engine.results import Report
 from goldgate.engine.run import run_suite_async
-from goldgate.engine.stored import list_reports
 from goldgate.plurals import count
 from goldgate.reports.page import Page, Table
 from goldgate.reports.run_page import describe_run
+from goldgate.store.queries import list_reports
+from goldgate.store.results import Report
 from goldgate.suite.spec import Suite
 from goldgate.system.threads import run_blocking
 

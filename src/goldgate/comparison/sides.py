@@ -7,13 +7,13 @@ from math import fsum, isclose, isfinite, nan
 from pathlib import Path
 from typing import Any
 
+from goldgate.baselines.files import Baseline, BaselineFolder, read_baseline
 from goldgate.datasets.cells import has_decimal_comma
 from goldgate.datasets.rows import read_rows
-from goldgate.engine.results import ClassReport, Repeats, Report
-from goldgate.engine.stored import open_report
 from goldgate.errors import InputError, suggest
-from goldgate.gate.baselines import Baseline, BaselineFolder, read_baseline
 from goldgate.gate.scores import hashes_of
+from goldgate.store.queries import open_report
+from goldgate.store.results import ClassReport, Repeats, Report
 from goldgate.suite.load import load_suite
 from goldgate.system.files.json import read_with_cases
 from goldgate.system.files.text import open_bytes

@@ -5,11 +5,11 @@ from goldgate.checks.exact import decision_of
 from goldgate.checks.graders import Graders
 from goldgate.datasets.approval import REVIEW_FIELD
 from goldgate.datasets.rows import Row
-from goldgate.engine.results import CaseReport
-from goldgate.engine.stored import open_report
 from goldgate.engine.trials import TrialRunner
 from goldgate.errors import InputError, suggest
 from goldgate.records import GoldenExample, Trial
+from goldgate.store.queries import open_report
+from goldgate.store.results import CaseReport
 from goldgate.suite.spec import Suite
 from goldgate.system.redaction import redact
 from goldgate.system.user_code import users_directory

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from goldgate.engine.store import state_folder
 from goldgate.errors import StorageError
+from goldgate.store.database import state_folder
 from goldgate.suite.spec import Suite
 from goldgate.system.files.locks import folders_locked, locked
 from goldgate.system.files.text import encode_like, replacing

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from goldgate.agents.build import Agents
+from goldgate.baselines.files import Baseline, BaselineFolder
 from goldgate.checks.graders import Graders
 from goldgate.curation.adding import Saved
 from goldgate.curation.census import DEFAULT_AGENT
@@ -15,7 +16,6 @@ from goldgate.curation.coverage import suite_arguments
 from goldgate.datasets.cases import GoldenSet
 from goldgate.engine.trials import TrialRunner
 from goldgate.errors import InputError, Unavailable
-from goldgate.gate.baselines import Baseline, BaselineFolder
 from goldgate.records import GoldenExample, Trial
 from goldgate.reports.page import Block, Bullets, Code, Heading, Page, Text
 from goldgate.reports.wording import score

@@ -6,6 +6,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from goldgate.baselines.files import Baseline
 from goldgate.curation.census import (
     Census,
     Tally,
@@ -17,7 +18,6 @@ from goldgate.curation.census import (
 from goldgate.curation.changes import curating, save
 from goldgate.datasets.folders import agent_folders, agent_of
 from goldgate.datasets.metadata import metadata_path, read_metadata
-from goldgate.gate.baselines import Baseline
 from goldgate.records import GoldenExample
 from goldgate.suite.spec import Suite
 from goldgate.system.files.text import read_text

@@ -3,18 +3,18 @@
 import time
 from itertools import chain, islice
 
-from goldgate.engine.earlier import earlier_outputs
+from goldgate.baselines.outputs import earlier_outputs
 from goldgate.engine.provenance import changed_prompts, differences, provenance_of
-from goldgate.engine.results import Counts, Report
 from goldgate.engine.scheduler import Scheduler
 from goldgate.engine.session import Session, Start
-from goldgate.engine.stored import StoredCases, head_of, keep_dated_report
 from goldgate.engine.summary import outcome_rows, repeats, slice_reports, statuses
 from goldgate.gate.floors import has_floor
-from goldgate.gate.rule import Gate
-from goldgate.gate.ruling import Ruling, rule_on
+from goldgate.gate.policy import Gate
 from goldgate.gate.scores import OVERALL, label
+from goldgate.gate.verdict import Ruling, rule_on
 from goldgate.plurals import count
+from goldgate.store.queries import StoredCases, head_of, keep_dated_report
+from goldgate.store.results import Counts, Report
 from goldgate.system.redaction import MASK, is_secret_name, redact
 
 _MOST_EARLIER_OUTPUTS = 2000

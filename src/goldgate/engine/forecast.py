@@ -7,12 +7,12 @@ from msgspec import Struct
 from goldgate.engine.options import RunOptions
 from goldgate.engine.run import ready_agents
 from goldgate.engine.session import open_session
-from goldgate.engine.stored import list_reports
 from goldgate.gate.floors import has_floor
+from goldgate.gate.policy import MORE_ROUNDS
 from goldgate.gate.retries import FAILURES_TO_BREAK, failures_to_break, is_solid
-from goldgate.gate.rule import MORE_ROUNDS
 from goldgate.gate.scores import OVERALL, tally_slices
 from goldgate.records import GoldenExample
+from goldgate.store.queries import list_reports
 from goldgate.suite.check_keys import CHECK_KEYS
 from goldgate.suite.spec import Suite
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from goldgate.baselines.files import Baseline
 from goldgate.engine.totals import Totals
 from goldgate.errors import InputError
-from goldgate.gate.baselines import Baseline
 from goldgate.gate.findings import PromptVersion, Provenance
 from goldgate.suite.spec import Suite
 

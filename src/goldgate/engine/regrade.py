@@ -5,13 +5,13 @@ from dataclasses import replace
 import msgspec
 
 from goldgate.engine.options import RunOptions
-from goldgate.engine.results import CaseReport, Report
 from goldgate.engine.roster import as_stored
 from goldgate.engine.run import Stock, drive
 from goldgate.engine.session import open_session
 from goldgate.engine.trials import TrialRunner, ungraded
 from goldgate.gate.scores import CaseScores, hashes_of
 from goldgate.records import GoldenExample, Reply, Trial
+from goldgate.store.results import CaseReport, Report
 from goldgate.suite.spec import Suite
 from goldgate.system.git import WorkTree
 from goldgate.system.redaction import MASK

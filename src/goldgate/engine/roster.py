@@ -5,7 +5,6 @@ from hashlib import blake2b
 
 import msgspec
 
-from goldgate.engine.store import RunStore
 from goldgate.errors import InputError, suggest
 from goldgate.gate.scores import (
     DEFAULT_AGENT,
@@ -16,6 +15,7 @@ from goldgate.gate.scores import (
     labels_of,
 )
 from goldgate.records import GoldenExample
+from goldgate.store.database import RunStore
 from goldgate.system.files.json import encode, encode_redacted
 from goldgate.system.redaction import may_hold_secret
 

@@ -11,13 +11,13 @@ from typing import Any
 from goldgate.agents.build import spec_for
 from goldgate.engine.conclusion import conclude
 from goldgate.engine.options import RunOptions
-from goldgate.engine.results import Report
 from goldgate.engine.scheduler import Scheduler
 from goldgate.engine.session import Session, begin, open_session
 from goldgate.engine.trials import Executor, TrialRunner
 from goldgate.errors import suggest
-from goldgate.gate.rule import Gate
+from goldgate.gate.policy import Gate
 from goldgate.gate.scores import CaseScores
+from goldgate.store.results import Report
 from goldgate.suite.load import load_suite
 from goldgate.suite.spec import Suite
 from goldgate.system.threads import run_blocking

@@ -6,21 +6,18 @@ from array import array
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import msgspec
-
 from goldgate.engine.options import RunOptions
 from goldgate.engine.roster import Roster
-from goldgate.engine.store import TRIAL_BITS, RunStore
 from goldgate.engine.totals import Totals
 from goldgate.engine.trials import Executor
 from goldgate.gate.scores import CaseScores, Mark, shared
 from goldgate.records import GoldenExample, Trial
+from goldgate.store.database import TRIAL_BITS, RunStore, decode_trial
 from goldgate.system.files.json import encode_redacted
 
 # A service that stays down would otherwise be retried for every case of the set.
 _OUTAGE_TRIALS = 20
 _OUTAGE_S = 60
-decode_trial = msgspec.json.Decoder(Trial).decode
 
 
 class Scheduler:

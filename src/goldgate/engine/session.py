@@ -9,18 +9,18 @@ from dataclasses import dataclass
 import msgspec
 
 from goldgate.agents.build import Agents
+from goldgate.baselines.files import Baseline, BaselineFolder
+from goldgate.baselines.reference import attach
 from goldgate.checks.graders import Graders
 from goldgate.datasets.cases import GoldenSet
 from goldgate.engine.fingerprint import fingerprint, has_same_filters, refuse_if_changed
 from goldgate.engine.options import RunOptions
 from goldgate.engine.provenance import Declared, declared_prompts, other_suite
 from goldgate.engine.roster import Roster, select
-from goldgate.engine.store import TRIAL_BITS, RunStore, run_files, storage_errors
 from goldgate.errors import InputError
-from goldgate.gate.baselines import Baseline, BaselineFolder
-from goldgate.gate.reference import Reference, attach
-from goldgate.gate.scores import STANDARD_FIELDS, slice_fields
+from goldgate.gate.scores import STANDARD_FIELDS, Reference, slice_fields
 from goldgate.records import GoldenExample
+from goldgate.store.database import TRIAL_BITS, RunStore, run_files, storage_errors
 from goldgate.suite.spec import GateSpec, Suite
 from goldgate.system.git import WorkTree, inspect_work_tree
 from goldgate.system.redaction import protect_environment

@@ -6,7 +6,6 @@ from functools import lru_cache
 from math import comb
 from typing import Any
 
-from goldgate.engine.results import Before, Finding, Repeats, SliceReport, concern
 from goldgate.gate.findings import BaselineFindings
 from goldgate.gate.retries import is_solid
 from goldgate.gate.scores import (
@@ -24,6 +23,7 @@ from goldgate.gate.scores import (
 )
 from goldgate.records import Status
 from goldgate.stats.intervals import wilson_interval
+from goldgate.store.results import Before, Finding, Repeats, SliceReport, concern
 from goldgate.system.files.json import encode_redacted
 
 

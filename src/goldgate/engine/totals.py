@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from goldgate.engine.results import ClassReport
 from goldgate.records import GoldenExample, Trial, Usage, total_usage
+from goldgate.store.results import ClassReport
 
 
 class Totals:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -42,6 +43,17 @@ class CaseScores(Struct, gc=False):
     edit: Literal["added", "changed"] | None = None
     exhausted: bool = False
     """No further trial of it can be had, as its outputs are recorded."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What the rule needs of a baseline, beyond the `before` and `edit` of each case."""
+
+    version: str
+    size: int = 0
+    removed: Sequence[str] = ()
+    aggregate: dict[str, float] | None = None
+    """Each agent's score, for a baseline that lists no cases."""
 
 
 @lru_cache(maxsize=1 << 16)

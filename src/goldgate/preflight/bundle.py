@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from goldgate.agents.http_request import Request
-from goldgate.engine.store import state_folder
 from goldgate.errors import InputError
 from goldgate.preflight.results import PreflightResult
 from goldgate.providers.transport import Response
+from goldgate.store.database import state_folder
 from goldgate.suite.spec import Suite
 from goldgate.system.files.json import digest, encode_redacted
 from goldgate.system.files.text import replacing

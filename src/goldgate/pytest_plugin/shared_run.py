@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import pytest
 
-from goldgate.engine.results import CaseReport, Report
+from goldgate.baselines.files import BaselineFolder
 from goldgate.engine.run import run_suite
-from goldgate.engine.store import state_folder
-from goldgate.engine.stored import open_report
-from goldgate.gate.baselines import BaselineFolder
 from goldgate.gate.retries import is_solid
 from goldgate.gate.scores import hashes_of
 from goldgate.reports.outcomes import case_outcome, gate_outcome
 from goldgate.reports.page import Outcome
 from goldgate.reports.run_page import describe_run
 from goldgate.reports.text import plain_text
+from goldgate.store.database import state_folder
+from goldgate.store.queries import open_report
+from goldgate.store.results import CaseReport, Report
 from goldgate.suite.spec import Suite
 from goldgate.system.files.locks import locked
 

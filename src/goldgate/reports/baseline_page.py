@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from goldgate.gate.baselines import AgentScores, Baseline
+from goldgate.baselines.files import AgentScores, Baseline
 from goldgate.plurals import count
 from goldgate.reports import wording
 from goldgate.reports.page import Block, Page, Table, Text

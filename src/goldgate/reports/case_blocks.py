@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from goldgate.engine.results import CaseReport
 from goldgate.plurals import count
 from goldgate.records import CheckResult, Reply, Trial
 from goldgate.reports.page import Block, Diff, Fields, Text, Tone
 from goldgate.reports.wording import clip, one_line, value_text
+from goldgate.store.results import CaseReport
 
 STANDING_TONES: dict[str, Tone] = {
     "broken": "bad",

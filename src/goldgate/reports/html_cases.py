@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from goldgate.engine.results import CaseReport, Report
 from goldgate.records import Reply, Trial
 from goldgate.reports import wording
 from goldgate.reports.case_blocks import (
@@ -20,6 +19,7 @@ from goldgate.reports.diffs import diff_lines
 from goldgate.reports.outcomes import command
 from goldgate.reports.page import Page
 from goldgate.reports.wording import clip, printable, value_text
+from goldgate.store.results import CaseReport, Report
 from goldgate.system.files.json import encode
 
 MOST_CASES = 20_000

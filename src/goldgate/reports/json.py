@@ -4,9 +4,9 @@ from typing import BinaryIO
 
 import msgspec
 
-from goldgate.engine.results import Report
-from goldgate.engine.stored import write_report
 from goldgate.reports.page import Page
+from goldgate.store.queries import write_report
+from goldgate.store.results import Report
 from goldgate.system.files.json import encode_redacted
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from goldgate.engine.results import CaseReport, Report
 from goldgate.reports.case_blocks import case_blocks, failure_reasons, remark, telling_trial
 from goldgate.reports.page import Code, Outcome, Text
 from goldgate.reports.text import plain_text
 from goldgate.reports.wording import one_line
+from goldgate.store.results import CaseReport, Report
 
 _STATES: dict[str, Literal["failed", "error"]] = {
     "fail": "failed",

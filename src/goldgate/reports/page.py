@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from goldgate.engine.results import CaseReport
 from goldgate.records import Verdict
+from goldgate.store.results import CaseReport
 
 Tone = Literal["good", "bad", "warn", "dim"]
 VERDICT_TONES: dict[Verdict, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "warn"}

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate
 
-from goldgate.engine.results import CaseReport, Report
-from goldgate.engine.stored import notable_cases
 from goldgate.plurals import count
 from goldgate.reports import run_tables
 from goldgate.reports.case_blocks import case_blocks, remark
@@ -24,6 +22,8 @@ from goldgate.reports.page import (
 )
 from goldgate.reports.text import plain_text
 from goldgate.reports.wording import one_line
+from goldgate.store.queries import notable_cases
+from goldgate.store.results import CaseReport, Report
 
 _MOST_CASES = 5
 _MOST_CASE_LINES = 56

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from goldgate.engine.results import Report, SliceReport
 from goldgate.gate.findings import BaselineFindings, SliceChange
 from goldgate.gate.scores import SliceKey, slice_name
 from goldgate.plurals import count
@@ -24,6 +23,7 @@ from goldgate.reports.page import (
     Trend,
 )
 from goldgate.reports.wording import change, one_line, percent, percent_range, score, some_of
+from goldgate.store.results import Report, SliceReport
 
 USUAL_FIELDS = ("overall", "agent", "category", "difficulty")
 _DIFFICULTIES = {"easy": 0, "medium": 1, "hard": 2}

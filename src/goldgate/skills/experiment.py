@@ -6,7 +6,6 @@ from os import PathLike
 from pathlib import Path
 
 from goldgate.engine.options import Progress, RunOptions
-from goldgate.engine.results import Report
 from goldgate.engine.run import run_suite_async
 from goldgate.engine.session import timestamp
 from goldgate.records import GoldenExample, Verdict, total_usage
@@ -19,6 +18,7 @@ from goldgate.skills.rig import MOCK, Rig, build_rig
 from goldgate.skills.scoring import paired_test, score_eval
 from goldgate.skills.selection import Pairing, select
 from goldgate.skills.workspace import require_tools
+from goldgate.store.results import Report
 from goldgate.suite.spec import Suite
 from goldgate.system.files.json import digest
 from goldgate.system.redaction import protect_environment

@@ -6,10 +6,9 @@ from typing import Any
 
 import msgspec
 
-from goldgate.engine.scheduler import decode_trial
-from goldgate.engine.store import RunStore, run_files
-from goldgate.gate.baselines import Baseline
+from goldgate.baselines.files import Baseline
 from goldgate.records import Trial
+from goldgate.store.database import RunStore, decode_trial, run_files
 
 
 class _Id(msgspec.Struct):

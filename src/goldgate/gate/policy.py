@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from goldgate.gate import retries
 from goldgate.gate.floors import Miss, missed_floors
-from goldgate.gate.reference import Reference
-from goldgate.gate.scores import OVERALL, CaseScores, SliceKey, slices_of, tally_slices
+from goldgate.gate.scores import OVERALL, CaseScores, Reference, SliceKey, slices_of, tally_slices
 from goldgate.gate.slices import Look, Move, is_doubtful, look_at, look_at_aggregates
 from goldgate.suite.spec import GateSpec
 

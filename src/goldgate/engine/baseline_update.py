@@ -6,16 +6,14 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
-from goldgate.engine.earlier import typical_output
+from goldgate.baselines.files import AgentScores, Baseline, BaselineCase, BaselineFolder
+from goldgate.baselines.outputs import typical_output
 from goldgate.engine.options import RunOptions
-from goldgate.engine.results import Report
 from goldgate.engine.roster import NothingToRun, as_stored
 from goldgate.engine.run import run_suite_async
 from goldgate.engine.session import timestamp
-from goldgate.engine.store import state_folder
 from goldgate.engine.summary import statuses
 from goldgate.errors import InputError, Unavailable
-from goldgate.gate.baselines import AgentScores, Baseline, BaselineCase, BaselineFolder
 from goldgate.gate.findings import Provenance
 from goldgate.gate.scores import (
     DEFAULT_AGENT,
@@ -33,6 +31,8 @@ from goldgate.gate.scores import (
     tally_slices,
 )
 from goldgate.records import GoldenExample
+from goldgate.store.database import state_folder
+from goldgate.store.results import Report
 from goldgate.suite.spec import Suite
 from goldgate.system.files.locks import locked
 from goldgate.system.git import inspect_work_tree

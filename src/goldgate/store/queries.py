@@ -10,9 +10,9 @@ from typing import Any, BinaryIO, overload
 
 import msgspec
 
-from goldgate.engine.results import REPORT_SCHEMA, CaseReport, Report, concern
-from goldgate.engine.store import RunStore, StoredCase, run_files
 from goldgate.errors import InputError, suggest
+from goldgate.store.database import RunStore, StoredCase, run_files
+from goldgate.store.results import REPORT_SCHEMA, CaseReport, Report, concern
 from goldgate.system.files.json import encode_redacted, read_with_cases, write_with_cases
 from goldgate.system.files.text import open_bytes, replacing
 

@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 
 from goldgate.errors import InputError, StorageError
+from goldgate.records import Trial
 from goldgate.system.files.json import encode_redacted
 from goldgate.system.files.locks import locked
 
@@ -29,6 +30,8 @@ CREATE TABLE trials (key INTEGER PRIMARY KEY, body BLOB NOT NULL);
 CREATE TABLE outcomes (position INTEGER PRIMARY KEY, concern REAL NOT NULL, body BLOB NOT NULL);
 PRAGMA user_version = {STORE_FORMAT};
 """
+
+decode_trial = msgspec.json.Decoder(Trial).decode
 
 StoredCase = tuple[bytes, bytes | None, list[bytes]]
 """The JSON of a case, of its outcome once the run has finished, and of each of its trials."""

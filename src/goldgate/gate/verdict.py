@@ -6,10 +6,17 @@ from functools import lru_cache
 
 from goldgate.gate.findings import BaselineFindings, SliceChange
 from goldgate.gate.floors import has_floor
-from goldgate.gate.reference import Reference
+from goldgate.gate.policy import Gate
 from goldgate.gate.retries import only_failed
-from goldgate.gate.rule import Gate
-from goldgate.gate.scores import OVERALL, CaseScores, Marks, graded, slice_name, status_of
+from goldgate.gate.scores import (
+    OVERALL,
+    CaseScores,
+    Marks,
+    Reference,
+    graded,
+    slice_name,
+    status_of,
+)
 from goldgate.gate.slices import Move, is_doubtful
 from goldgate.gate.threshold import format_change, summarize
 from goldgate.plurals import count
@@ -136,7 +143,7 @@ def _findings(gate: Gate, reference: Reference) -> BaselineFindings:
     improvements = [gain.improvement() for gain in gate.look.gains]
     findings = BaselineFindings(reference.version, regressions, improvements)
     findings.broken, findings.failing = _ids(gate.broken), _ids(gate.failing)
-    findings.removed = reference.removed
+    findings.removed = list(reference.removed)
     retried = {case.position for case in gate.flaky}
     for case in gate.cases:
         passed, mixed = _pattern(case.marks[: case.rounds])

@@ -1,22 +1,10 @@
 """Line a run's cases up with the baseline's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
-from goldgate.gate.baselines import Baseline
-from goldgate.gate.scores import CaseScores
-from goldgate.gate.threshold import agent_scores
-
-
-@dataclass(frozen=True)
-class Reference:
-    """What the rule needs of a baseline, beyond the `before` and `edit` of each case."""
-
-    version: str
-    size: int = 0
-    removed: list[str] = field(default_factory=list)
-    aggregate: dict[str, float] | None = None
-    """Each agent's score, for a baseline that lists no cases."""
+from goldgate.baselines.aggregates import agent_scores
+from goldgate.baselines.files import Baseline
+from goldgate.gate.scores import CaseScores, Reference
 
 
 def attach(cases: Sequence[CaseScores], baseline: Baseline) -> Reference:

@@ -1,0 +1,1 @@
+"""Baselines: their files, and how a run lines up with one."""

@@ -1,0 +1,117 @@
+"""Each agent's overall score, from a baseline or a report, and its change by the plain rule."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct, ValidationError, convert
+
+from goldgate.baselines.files import read_baseline
+from goldgate.errors import InputError
+from goldgate.gate.scores import DEFAULT_AGENT
+from goldgate.gate.threshold import exceeds, format_change, severity_of, summarize
+from goldgate.system.files.json import read_with_cases
+from goldgate.system.files.text import open_bytes
+
+
+class _Record(Struct):
+    """Its fields can be read as keys too, like the JSON that they stand for."""
+
+    def __getitem__(self, key: str) -> Any:
+        try:
+            return getattr(self, key)
+        except AttributeError:
+            raise KeyError(key) from None
+
+
+class AgentChange(_Record, omit_defaults=True):
+    agent: str
+    baseline: float
+    current: float
+    delta: float
+    severity: Literal["warning", "critical"] | None = None
+
+
+class RegressionResult(_Record):
+    has_regression: bool
+    regressions: list[AgentChange]
+    improvements: list[AgentChange]
+    summary: str
+
+    @property
+    def hasRegression(self) -> bool:
+        return self.has_regression
+
+
+class _Slice(Struct):
+    field: str
+    value: Any
+    score: float | None
+
+
+class _Scored(Struct):
+    score: float | None
+    slices: list[_Slice]
+
+
+def detect_regression(current: Any, baseline: Any, threshold: float = 0.05) -> RegressionResult:
+    """Compare each agent's overall score with the baseline's.
+
+    Either side is a Report, a report's or a baseline's path, or a mapping like a baseline:
+    `{"scores": {agent: {"overall": 0.9}}}`. A drop of more than 0.10 is critical.
+    """
+    now = agent_scores(current)
+    regressions, improvements = [], []
+    for agent, before in agent_scores(baseline).items():
+        if agent not in now:
+            if agent == "overall":
+                continue
+            fix = "score the same agents on both sides"
+            raise InputError(f"the baseline's agent `{agent}` has no current score", fix)
+        delta = round(now[agent] - before, 9)
+        if exceeds(-delta, threshold):
+            severity = severity_of(delta, 0.10)
+            regressions.append(AgentChange(agent, before, now[agent], delta, severity))
+        elif exceeds(delta, threshold):
+            improvements.append(AgentChange(agent, before, now[agent], delta))
+    summary = summarize([*map(_in_words, regressions)], [*map(_in_words, improvements)])
+    return RegressionResult(bool(regressions), regressions, improvements, summary)
+
+
+def _in_words(change: AgentChange) -> str:
+    text = f"{change.agent} {format_change(change.baseline, change.current)}"
+    return f"{text} ({change.severity})" if change.severity else text
+
+
+def agent_scores(source: Any) -> dict[str, float]:
+    """Each agent's overall score, from any of the forms that `detect_regression` takes."""
+    if isinstance(source, str | PathLike):
+        source = _read_scores(Path(source))
+    if hasattr(source, "slices"):
+        graded = [each for each in source.slices if each.score is not None]
+        named = {each.value: each.score for each in graded if each.field == "agent"}
+        return named or ({DEFAULT_AGENT: source.score} if graded else {})
+    scores = source.get("scores", source) if isinstance(source, Mapping) else source.scores
+    try:
+        return {agent: _overall(entry) for agent, entry in scores.items()}
+    except (KeyError, TypeError, ValueError) as error:
+        fix = 'give {"scores": {agent: {"overall": 0.9}}}'
+        raise InputError(f"these are no scores by agent: {error}", fix) from error
+
+
+def _read_scores(path: Path) -> Any:
+    """A baseline, or a JSON report's scores."""
+    with open_bytes(path) as stream, suppress(InputError, ValidationError):
+        return convert(read_with_cases(stream)[0], _Scored)
+    return read_baseline(path)
+
+
+def _overall(entry: Any) -> float:
+    if isinstance(entry, Mapping):
+        entry = entry["overall"]
+    score = float(getattr(entry, "overall", entry))
+    if score != score:
+        raise ValueError("a score is NaN")
+    return score
