@@ -15,7 +15,7 @@ from math import comb
 
 from goldgate.gate.policy import Gate
 from goldgate.gate.scores import STANDARD_FIELDS, CaseScores, Reference
-from goldgate.gate.verdict import rule_on
+from goldgate.gate.verdict import Gaps
 from goldgate.suite.spec import GateSpec
 
 AGENTS = (20, 10, 10, 5)
@@ -120,18 +120,16 @@ def goldgate(world):
             str(index),
             (agent, None, "general", "medium"),
             position=index,
-            marks=world.trials(index, 1),
-            rounds=1,
             before=world.before[index] if with_baseline else (),
         )
         for index, agent in enumerate(world.agents)
     ]
     reference = Reference("1.0.0", len(cases)) if with_baseline else None
-    gate = Gate(cases, STANDARD_FIELDS, GateSpec(minimum_pass_rate=world.floor), reference)
+    gate = Gate(cases, 1, STANDARD_FIELDS, GateSpec(minimum_pass_rate=world.floor), reference)
     for needed, trials in gate.needs():
         for case in needed:
             case.marks = world.trials(case.position, max(trials, len(case.marks)))
-    return rule_on(gate).verdict != "pass", mean(len(case.marks) for case in cases)
+    return gate.decide(Gaps()).verdict != "pass", mean(len(case.marks) for case in cases)
 
 
 def threshold(world, trials):

@@ -218,3 +218,9 @@ def test_the_plain_rule_still_fails_a_new_case_that_fails(planned):
 def test_one_misspelt_filter_among_several_is_refused(planned):
     refusal = planned.setup(2).run("run", "--only", "id=c0", "--only", "id=c11")
     assert (refusal.code, planned.log()) == (2, []) and "`c1`" in refusal.err
+
+
+def test_max_ungraded_counts_cases_however_many_trials_each_has(planned):
+    planned.setup(4, gate={"max_ungraded": 1})
+    assert planned.gate("--trials", 3, env=plan(c0="U"))["verdict"] == "pass"
+    assert planned.gate("--trials", 3, env=plan(c0="U", c1="PUP"))["verdict"] == "inconclusive"

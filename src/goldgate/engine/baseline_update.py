@@ -12,7 +12,6 @@ from goldgate.engine.options import RunOptions
 from goldgate.engine.roster import NothingToRun, as_stored
 from goldgate.engine.run import run_suite_async
 from goldgate.engine.session import timestamp
-from goldgate.engine.summary import statuses
 from goldgate.errors import InputError, Unavailable
 from goldgate.gate.findings import Provenance
 from goldgate.gate.scores import (
@@ -28,6 +27,7 @@ from goldgate.gate.scores import (
     labels_of,
     shared,
     slice_fields,
+    statuses,
     tally_slices,
 )
 from goldgate.records import GoldenExample

@@ -7,11 +7,11 @@ from goldgate.baselines.outputs import earlier_outputs
 from goldgate.engine.provenance import changed_prompts, differences, provenance_of
 from goldgate.engine.scheduler import Scheduler
 from goldgate.engine.session import Session, Start
-from goldgate.engine.summary import outcome_rows, repeats, slice_reports, statuses
+from goldgate.engine.summary import outcome_rows, repeats, slice_reports
 from goldgate.gate.floors import has_floor
-from goldgate.gate.policy import Gate
-from goldgate.gate.scores import OVERALL, label
-from goldgate.gate.verdict import Ruling, rule_on
+from goldgate.gate.policy import Policy
+from goldgate.gate.scores import OVERALL, label, statuses
+from goldgate.gate.verdict import Decision, Gaps
 from goldgate.plurals import count
 from goldgate.store.queries import StoredCases, head_of, keep_dated_report
 from goldgate.store.results import Counts, Report
@@ -21,15 +21,19 @@ _MOST_EARLIER_OUTPUTS = 2000
 
 
 def conclude(
-    session: Session, gate: Gate, scheduler: Scheduler, start: Start, started: float, why_plain: str
+    session: Session, gate: Policy, scheduler: Scheduler, start: Start, started: float
 ) -> Report:
     store, options, totals = session.store, session.options, scheduler.totals
     assert store
-    ruling = rule_on(gate, without_retries=why_plain) if options.gated else Ruling()
+    gaps = Gaps(
+        scheduler.skipped,
+        scheduler.halt,
+        session.skipped_earlier,
+        totals.ungraded,
+        len(totals.ungraded_cases),
+    )
+    ruling = gate.decide(gaps)
     counts = statuses(gate.slices[OVERALL])
-    if not options.gated:
-        ruling.successes.append(f"{counts['pass']:,} of {count(counts.total(), 'case')} passed")
-    _add_doubts(ruling, session, scheduler, graded_any=counts["ungraded"] < counts.total())
     _add_notes(ruling, session, scheduler)
     provenance = provenance_of(
         totals, session.declared, session.graders.identities(), session.dataset_version
@@ -88,28 +92,7 @@ def conclude(
     return report
 
 
-def _add_doubts(ruling: Ruling, session: Session, scheduler: Scheduler, graded_any: bool) -> None:
-    ungraded, limit = scheduler.totals.ungraded, session.settings.max_ungraded
-    doubts = []
-    if scheduler.skipped:
-        doubts.append(f"{scheduler.halt}; add --resume to go on")
-    if due := session.skipped_earlier:
-        doubts.append(
-            f"the outputs' own run stopped with {count(due, 'trial')} due; "
-            "resume it, then give its id to `regrade --run`"
-        )
-    if trials := ungraded.total():
-        error = ungraded.most_common(1)[0][0]
-        said = error and not (scheduler.skipped and error in (scheduler.halt or ""))
-        text = f"{count(trials, 'trial')} could not be graded" + (f": {error:.400}" if said else "")
-        if not graded_any or not session.options.gated or (limit is not None and trials > limit):
-            doubts.append(text)
-        else:
-            ruling.notes.append(f"{text} (within gate.max_ungraded).")
-    ruling.doubts[:0] = doubts
-
-
-def _add_notes(ruling: Ruling, session: Session, scheduler: Scheduler) -> None:
+def _add_notes(ruling: Decision, session: Session, scheduler: Scheduler) -> None:
     options = session.options
     if ruling.failures and not session.baseline and not has_floor(session.settings):
         ruling.notes.append(

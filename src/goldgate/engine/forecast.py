@@ -5,12 +5,8 @@ from dataclasses import replace
 from msgspec import Struct
 
 from goldgate.engine.options import RunOptions
-from goldgate.engine.run import ready_agents
+from goldgate.engine.run import policy_of, ready_agents
 from goldgate.engine.session import open_session
-from goldgate.gate.floors import has_floor
-from goldgate.gate.policy import MORE_ROUNDS
-from goldgate.gate.retries import FAILURES_TO_BREAK, failures_to_break, is_solid
-from goldgate.gate.scores import OVERALL, tally_slices
 from goldgate.records import GoldenExample
 from goldgate.store.queries import list_reports
 from goldgate.suite.check_keys import CHECK_KEYS
@@ -47,18 +43,10 @@ async def forecast(suite: Suite, options: RunOptions) -> Forecast:
 
     options = replace(options, keep=note_verdicts)
     async with open_session(suite, options, stored=False) as session:
-        stock = await ready_agents(session)
-        roster, settings, reference = session.roster, session.settings, session.reference
-        by_case = reference is not None and reference.aggregate is None
-        adaptive = settings.confirm and (by_case or has_floor(settings))
-        limit = failures_to_break(tally_slices(roster.scores, roster.fields)[OVERALL])
+        policy = policy_of(session, await ready_agents(session))
+        roster, reference = session.roster, session.reference
         usual = worst = usual_judged = worst_judged = 0
-        for case in roster.scores:
-            at_hand = stock.count(case) if stock else None
-            least = most = at_hand[1] if at_hand else session.trials
-            if adaptive and not at_hand:
-                retries = FAILURES_TO_BREAK if case.edit else limit * is_solid(case.before)
-                most = max(least, MORE_ROUNDS[-1], retries)
+        for case, (least, most) in zip(roster.scores, policy.forecast(), strict=True):
             usual += least * roster.calls(case.position)
             worst += most * roster.calls(case.position)
             usual_judged += least * verdicts[case.position]

@@ -1,7 +1,6 @@
 """Run a suite: the first rounds, the trials that the gate asks for, and the report."""
 
 import time
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -15,8 +14,8 @@ from goldgate.engine.scheduler import Scheduler
 from goldgate.engine.session import Session, begin, open_session
 from goldgate.engine.trials import Executor, TrialRunner
 from goldgate.errors import suggest
-from goldgate.gate.policy import Gate
-from goldgate.gate.scores import CaseScores
+from goldgate.gate.policy import Gate, Policy
+from goldgate.gate.scores import CaseScores, Recorded
 from goldgate.store.results import Report
 from goldgate.suite.load import load_suite
 from goldgate.suite.spec import Suite
@@ -74,21 +73,21 @@ async def drive(session: Session, executor: Executor, slots: int, stock: Stock |
     scheduler = Scheduler(executor, roster, session.store, options, slots, session.declared.audit)
     if session.resumed:
         scheduler.restore()
-    wanted: defaultdict[int, list[CaseScores]] = defaultdict(list)
-    asked = session.trials, session.trials
-    for case in roster.scores:
-        at_hand = stock.count(case) if stock else None
-        case.exhausted = at_hand is not None
-        case.rounds, trials = at_hand or asked
-        wanted[trials].append(case)
+    policy = policy_of(session, stock)
     with users_directory(session.suite.folder):
-        while wanted:
-            trials, cases = wanted.popitem()
-            await scheduler.fill(cases, trials)
-        gate = Gate(roster.scores, roster.fields, session.settings, session.reference)
-        for need in gate.needs():
+        for need in policy.needs():
             await scheduler.fill(*need)
-    return conclude(session, gate, scheduler, start, started, stock.reason if stock else "")
+    return conclude(session, policy, scheduler, start, started)
+
+
+def policy_of(session: Session, stock: Stock | None) -> Policy:
+    roster = session.roster
+    for case in roster.scores if stock else ():
+        at_hand = stock.count(case) if stock else None
+        case.recorded = at_hand and Recorded(at_hand[1], at_hand[0])
+    if not session.options.gated:
+        return Policy(roster.scores, session.trials, roster.fields)
+    return Gate(roster.scores, session.trials, roster.fields, session.settings, session.reference)
 
 
 async def ready_agents(session: Session) -> Stock | None:

@@ -20,18 +20,11 @@ from goldgate.gate.scores import (
     mean,
     paired_means,
     status_of,
+    statuses,
 )
-from goldgate.records import Status
 from goldgate.stats.intervals import wilson_interval
 from goldgate.store.results import Before, Finding, Repeats, SliceReport, concern
 from goldgate.system.files.json import encode_redacted
-
-
-def statuses(tally: Tally) -> Counter[Status]:
-    counts: Counter[Status] = Counter()
-    for pair, count in tally.items():
-        counts[status_of(pair.now)] += count
-    return counts
 
 
 def slice_reports(slices: Mapping[SliceKey, Tally], fields: Sequence[str]) -> list[SliceReport]:

@@ -13,6 +13,7 @@ class Totals:
         self.truncated = 0
         self.ungraded: Counter[str] = Counter()
         """How many trials were ungraded, by the error."""
+        self.ungraded_cases: set[str] = set()
         self.usage: Usage | None = None
         self.grading_usage: Usage | None = None
         self.models: set[str] = set()
@@ -24,6 +25,7 @@ class Totals:
     def add(self, case: GoldenExample, trial: Trial) -> None:
         self.calls += len(trial.turns) + (not trial.replied) if case.turns else 1
         if trial.score is None:
+            self.ungraded_cases.add(case.id)
             error = trial.error or ""
             self.ungraded[error if len(self.ungraded) < 100 or error in self.ungraded else ""] += 1
         elif trial.number == 1 and "decision" in case.expected:

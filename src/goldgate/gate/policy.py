@@ -1,17 +1,28 @@
-"""The adaptive rule: which trials to run next, until more of them cannot change the verdict.
+"""Which trials a run makes. The policy asks for every one, and the engine only fills its needs.
 
-`Gate.needs` is a function of the marks alone, and reads no mark that it has not asked for. So a
+A policy is a function of the marks alone, and reads no mark that it has not asked for. So a
 resumed run asks for the same trials as an undisturbed one, and a simulation can stand in for the
-runner.
+engine.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from goldgate.gate import retries
-from goldgate.gate.floors import Miss, missed_floors
-from goldgate.gate.scores import OVERALL, CaseScores, Reference, SliceKey, slices_of, tally_slices
-from goldgate.gate.slices import Look, Move, is_doubtful, look_at, look_at_aggregates
+from goldgate.gate.floors import Miss, has_floor, missed_floors
+from goldgate.gate.scores import (
+    OVERALL,
+    STANDARD_FIELDS,
+    CaseScores,
+    Reference,
+    SliceKey,
+    Tally,
+    slices_of,
+    tally_slices,
+)
+from goldgate.gate.slices import Look, is_doubtful, look_at, look_at_aggregates
+from goldgate.gate.verdict import Decision, Gaps, decide, measured, sure_to_fail
 from goldgate.suite.spec import GateSpec
 
 MORE_ROUNDS = (3, 5)
@@ -25,87 +36,114 @@ class Need(NamedTuple):
     trials: int
 
 
-class Gate:
-    """Holds a run's cases against a baseline and the floors, as their marks come in.
+class Policy:
+    """Asks for the same number of trials of each case, and only measures: no failure fails it."""
 
-    Each case's first `rounds` trials are run before `needs` is. For an `exhausted` case, those
-    and any retries at hand are all there will be.
-    """
+    def __init__(
+        self, cases: Sequence[CaseScores], trials: int, fields: tuple[str, ...] = STANDARD_FIELDS
+    ) -> None:
+        self.cases = cases
+        self.trials = trials
+        self.fields = fields
+        self.slices: dict[SliceKey, Tally] = {}
+        """The marks that count so far."""
+
+    def needs(self) -> Iterator[Need]:
+        """Fulfil each need before asking for the next. A trial that cannot be had stays None."""
+        alike: defaultdict[int, list[CaseScores]] = defaultdict(list)
+        for case in self.cases:
+            case.rounds = case.recorded.rounds if case.recorded else self.trials
+            alike[self._first_trials(case)].append(case)
+        while alike:
+            trials, cases = alike.popitem()
+            yield Need(cases, trials)
+        self.slices = tally_slices(self.cases, self.fields)
+
+    def forecast(self) -> Iterator[tuple[int, int]]:
+        """For each case, its trials when nothing has changed, and the most that it can take."""
+        for trials in map(self._first_trials, self.cases):
+            yield trials, trials
+
+    def decide(self, gaps: Gaps) -> Decision:
+        """The verdict, once `needs` has ended."""
+        return measured(self.slices[OVERALL], gaps)
+
+    def _first_trials(self, case: CaseScores) -> int:
+        return case.recorded.trials if case.recorded else self.trials
+
+
+class Gate(Policy):
+    """Holds the cases against a baseline and the floors, and asks for more trials until they
+    cannot change the verdict."""
 
     def __init__(
         self,
         cases: Sequence[CaseScores],
+        trials: int,
         fields: tuple[str, ...],
         settings: GateSpec,
         reference: Reference | None,
     ) -> None:
-        self.cases = cases
-        self.fields = fields
+        super().__init__(cases, trials, fields)
         self.settings = settings
         self.reference = reference
-        live = {case.labels for case in cases if not case.exhausted} if settings.confirm else ()
+        live = {case.labels for case in cases if not case.recorded} if settings.confirm else ()
         self._tested = {key for labels in live for key in slices_of(labels, fields)}
         self.adaptive = bool(live)
         self.broken: list[CaseScores] = []
         self.flaky: list[CaseScores] = []
         self.failing: list[CaseScores] = []
         self.missing_agents: Sequence[str] = ()
-        counted = (case for case in cases if not (self.adaptive and case.exhausted))
-        self.rounds = max((case.rounds for case in counted), default=0)
-        self._look_again()
-        self.failure_limit = retries.failures_to_break(self.slices[OVERALL])
+        self.rounds = trials
 
     def needs(self) -> Iterator[Need]:
-        """Fulfil each need before asking for the next. A trial that cannot be had stays None."""
+        yield from super().needs()
+        if not self.adaptive:
+            self.rounds = max((case.rounds for case in self.cases), default=0)
+        self._look()
+        self.failure_limit = retries.failures_to_break(self.slices[OVERALL])
         suspects = retries.suspects(self.cases)
         for case in suspects:
-            if case.exhausted or not self.adaptive:
+            if case.recorded or not self.adaptive:
                 self._file(case, self._standing_at_hand(case))
         if not self.adaptive:
             return
-        yield from self._retry([case for case in suspects if not case.exhausted])
+        yield from self._retry([case for case in suspects if not case.recorded])
         for rounds in MORE_ROUNDS:
             if rounds <= self.rounds:
                 continue
             doubtful = self._doubtful_slices()
-            if self.sure_to_fail() or not doubtful:
+            if sure_to_fail(self) or not doubtful:
                 break
             cases = [
                 case
                 for case in self.cases
-                if not (case.exhausted or doubtful.isdisjoint(self.slices_of(case)))
+                if not (case.recorded or doubtful.isdisjoint(self.slices_of(case)))
             ]
             yield Need(cases, rounds)
             self.rounds = rounds
             for case in cases:
                 case.rounds = rounds
-            self._look_again()
+            self.slices = tally_slices(self.cases, self.fields)
+            self._look()
+
+    def forecast(self) -> Iterator[tuple[int, int]]:
+        by_case = self.reference is not None and self.reference.aggregate is None
+        asks_again = self.adaptive and (by_case or has_floor(self.settings))
+        limit = retries.failures_to_break(tally_slices(self.cases, self.fields)[OVERALL])
+        for case, (usual, most) in zip(self.cases, super().forecast(), strict=True):
+            if asks_again and not case.recorded:
+                solid = limit * retries.is_solid(case.before)
+                most = max(most, MORE_ROUNDS[-1], retries.FAILURES_TO_BREAK if case.edit else solid)
+            yield usual, most
+
+    def decide(self, gaps: Gaps) -> Decision:
+        return decide(self, gaps)
 
     def slices_of(self, case: CaseScores) -> tuple[SliceKey, ...]:
         return slices_of(case.labels, self.fields)
 
-    def broken_in(self, key: SliceKey) -> int:
-        """The slice's broken cases, of those that its comparison with the baseline covers."""
-        return sum(not case.edit and key in self.slices_of(case) for case in self.broken)
-
-    def confirms(self, drop: Move) -> bool:
-        if drop.p_value is None:  # No test is possible, or wanted: the plain rule.
-            return drop.metric == "score" or bool(self.broken_in(drop.key))
-        return self.look.proves(drop) or bool(self.broken_in(drop.key))
-
-    def too_many_broken(self) -> bool:
-        limit = self.settings.max_broken
-        return limit is not None and len(self.broken) > limit
-
-    def sure_to_fail(self) -> bool:
-        return (
-            self.too_many_broken()
-            or any(self.confirms(drop) for drop in self.look.drops)
-            or any(not (miss.within_noise or miss.for_want_of_grades) for miss in self.misses)
-        )
-
-    def _look_again(self) -> None:
-        self.slices = tally_slices(self.cases, self.fields)
+    def _look(self) -> None:
         self.misses: list[Miss] = missed_floors(
             self.slices[OVERALL], self.settings, MORE_ROUNDS[-1]
         )
@@ -127,7 +165,7 @@ class Gate:
     def _retry(self, suspects: list[CaseScores]) -> Iterator[Need]:
         """In batches that double, so that spending stops soon after the build is sure to fail."""
         start, size = 0, RETRIED_AS_EVIDENCE
-        while start < len(suspects) and not (start and self.sure_to_fail()):
+        while start < len(suspects) and not (start and sure_to_fail(self)):
             batch, trials = suspects[start : start + size], self.rounds
             while batch := [case for case in batch if self._is_open(case, trials)]:
                 trials += 1

@@ -26,8 +26,19 @@ STANDARD_FIELDS = ("agent", "skill", "category", "difficulty")
 TOLERANCE = 1e-6
 
 
+class Recorded(NamedTuple):
+    """How many outputs of a case are at hand, and how many of those are rounds."""
+
+    trials: int
+    rounds: int
+
+
 class CaseScores(Struct, gc=False):
-    """Small enough to hold a million: cases with equal marks or labels share the tuples."""
+    """Small enough to hold a million: cases with equal marks or labels share the tuples.
+
+    The scheduler adds to `marks`, and the policy sets `rounds`. The rest is fixed before the
+    first trial.
+    """
 
     id: str
     labels: Labels
@@ -41,8 +52,8 @@ class CaseScores(Struct, gc=False):
     before: tuple[Mark, ...] = ()
     """The baseline's trials, where it has this very case."""
     edit: Literal["added", "changed"] | None = None
-    exhausted: bool = False
-    """No further trial of it can be had, as its outputs are recorded."""
+    recorded: Recorded | None = None
+    """Where its outputs exist already, so that no further trial can be had."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +151,13 @@ def tally_slices(cases: Iterable[CaseScores], fields: tuple[str, ...]) -> dict[S
 def slices_of(labels: Labels, fields: tuple[str, ...]) -> tuple[SliceKey, ...]:
     values = (labels[0] or DEFAULT_AGENT, *labels[1:])
     return (OVERALL, *((f, v) for f, v in zip(fields, values, strict=True) if v is not None))
+
+
+def statuses(tally: Tally) -> Counter[Status]:
+    counts: Counter[Status] = Counter()
+    for pair, count in tally.items():
+        counts[status_of(pair.now)] += count
+    return counts
 
 
 def current_mean(tally: Tally, metric: Metric) -> float | None:

@@ -1,32 +1,59 @@
-"""The gate's last word on a run, in plain words."""
+"""The verdict on a run, with its reasons in plain words. It is made here and nowhere else."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from goldgate.gate.findings import BaselineFindings, SliceChange
 from goldgate.gate.floors import has_floor
-from goldgate.gate.policy import Gate
 from goldgate.gate.retries import only_failed
 from goldgate.gate.scores import (
     OVERALL,
     CaseScores,
     Marks,
     Reference,
+    SliceKey,
+    Tally,
     graded,
     slice_name,
     status_of,
+    statuses,
 )
 from goldgate.gate.slices import Move, is_doubtful
 from goldgate.gate.threshold import format_change, summarize
-from goldgate.plurals import count
+from goldgate.plurals import count, first_few
 from goldgate.records import Verdict
+
+if TYPE_CHECKING:
+    from goldgate.gate.policy import Gate
 
 _MOST_REASONS = 5
 
 
+@dataclass(frozen=True)
+class Gaps:
+    """What a run could not measure. None of it may end in a pass unremarked."""
+
+    skipped: int = 0
+    """Trials that were asked for and not started."""
+    halt: str | None = None
+    """Why they were not."""
+    skipped_earlier: int = 0
+    """For a regrade, the trials that were still due when the outputs' own run stopped."""
+    errors: Counter[str] = field(default_factory=Counter)
+    """How many trials were ungraded, by the error."""
+    ungraded_cases: int = 0
+    """The cases that have such a trial."""
+    corrected: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By check, the cases that fail it and might have passed it as it was in the baseline."""
+
+
 @dataclass
-class Ruling:
+class Decision:
     failures: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     """Why the run could not be graded."""
@@ -43,13 +70,33 @@ class Ruling:
         return self.failures + self.doubts or self.successes
 
 
-def rule_on(gate: Gate, *, without_retries: str = "") -> Ruling:
-    """The ruling once `gate.needs` has ended. `without_retries` says why there could be none."""
-    ruling = Ruling()
+def measured(overall: Tally, gaps: Gaps) -> Decision:
+    """For a run that only measures: it passes once every trial is graded."""
+    passed = f"{statuses(overall)['pass']:,} of {count(overall.total(), 'case')} passed"
+    decision = Decision(successes=[passed])
+    _add_gaps(decision, gaps, tolerated=False)
+    return decision
+
+
+def sure_to_fail(gate: Gate) -> bool:
+    """Whether the build fails whatever further trials would show."""
+    return (
+        _too_many_broken(gate)
+        or any(_confirms(gate, drop) for drop in gate.look.drops)
+        or any(not (miss.within_noise or miss.for_want_of_grades) for miss in gate.misses)
+    )
+
+
+def decide(gate: Gate, gaps: Gaps) -> Decision:
+    """For a gated run."""
+    decision = Decision()
+    limit = gate.settings.max_ungraded
+    graded_any = any(pair.now for pair in gate.slices[OVERALL])
+    _add_gaps(decision, gaps, graded_any and (limit is None or gaps.ungraded_cases <= limit))
     if gate.reference:
-        _against_baseline(gate, gate.reference, ruling, without_retries)
+        _against_baseline(gate, gate.reference, decision)
     elif not has_floor(gate.settings):
-        _every_case(gate, ruling)
+        _every_case(gate, decision)
     overall = gate.slices[OVERALL]
     ungraded = sum(count for pair, count in overall.items() if not pair.now)
     tolerated = gate.settings.max_ungraded is None or ungraded <= gate.settings.max_ungraded
@@ -58,66 +105,109 @@ def rule_on(gate: Gate, *, without_retries: str = "") -> Ruling:
             miss.within_noise and gate.adaptive and _rounds_are_missing(gate)
         )
         mean = f", on the mean of {gate.rounds} rounds" if gate.rounds > 1 else ""
-        (ruling.doubts if unproven else ruling.failures).append(f"{miss}{mean}")
+        (decision.doubts if unproven else decision.failures).append(f"{miss}{mean}")
     if has_floor(gate.settings):
-        ruling.successes.append("the floors are met")
-    return ruling
+        decision.successes.append("the floors are met")
+    return decision
+
+
+def _add_gaps(decision: Decision, gaps: Gaps, tolerated: bool) -> None:
+    if gaps.skipped:
+        decision.doubts.append(f"{gaps.halt}; add --resume to go on")
+    if gaps.skipped_earlier:
+        decision.doubts.append(
+            f"the outputs' own run stopped with {count(gaps.skipped_earlier, 'trial')} due; "
+            "resume it, then give its id to `regrade --run`"
+        )
+    if trials := gaps.errors.total():
+        error = gaps.errors.most_common(1)[0][0]
+        is_news = error and not (gaps.skipped and error == gaps.halt)
+        text = f"{count(trials, 'trial')} could not be graded"
+        text += f": {error:.400}" if is_news else ""
+        if tolerated:
+            decision.notes.append(f"{text} (within gate.max_ungraded).")
+        else:
+            decision.doubts.append(text)
+    for check, ids in gaps.corrected.items():
+        decision.doubts.append(
+            f"the check `{check}` changed since the baseline was recorded, and fails "
+            f"{count(len(ids), 'case')} that it might have passed then ({first_few(ids, 5)}); "
+            "look at them, then record the baseline again with `goldgate baseline update`"
+        )
+
+
+def _too_many_broken(gate: Gate) -> bool:
+    limit = gate.settings.max_broken
+    return limit is not None and len(gate.broken) > limit
+
+
+def _broken_in(gate: Gate, key: SliceKey) -> int:
+    """The slice's broken cases, of those that its comparison with the baseline covers."""
+    return sum(not case.edit and key in gate.slices_of(case) for case in gate.broken)
+
+
+def _confirms(gate: Gate, drop: Move) -> bool:
+    if drop.p_value is None:  # No test is possible, or wanted: the plain rule.
+        return drop.metric == "score" or bool(_broken_in(gate, drop.key))
+    return gate.look.proves(drop) or bool(_broken_in(gate, drop.key))
 
 
 def _rounds_are_missing(gate: Gate) -> bool:
     return any(len(case.marks) < case.rounds for case in gate.cases)
 
 
-def _every_case(gate: Gate, ruling: Ruling) -> None:
+def _every_case(gate: Gate, decision: Decision) -> None:
     overall = gate.slices[OVERALL]
     if failed := sum(count for pair, count in overall.items() if status_of(pair.now) == "fail"):
-        ruling.failures.append(f"{failed:,} of {count(overall.total(), 'case')} failed")
-    ruling.successes.append("every graded case passed" if _has_gaps(gate) else "every case passed")
+        decision.failures.append(f"{failed:,} of {count(overall.total(), 'case')} failed")
+    decision.successes.append(
+        "every graded case passed" if _has_gaps(gate) else "every case passed"
+    )
 
 
 def _has_gaps(gate: Gate) -> bool:
     return any(not pair.now for pair in gate.slices[OVERALL])
 
 
-def _against_baseline(gate: Gate, reference: Reference, ruling: Ruling, why_plain: str) -> None:
-    findings = ruling.findings = _findings(gate, reference)
-    if gate.too_many_broken():
-        ruling.failures += _breakage(gate)
+def _against_baseline(gate: Gate, reference: Reference, decision: Decision) -> None:
+    findings = decision.findings = _findings(gate, reference)
+    if _too_many_broken(gate):
+        decision.failures += _breakage(gate)
     confirmed = [each for each in findings.regressions if each.confirmed]
-    ruling.failures += [_in_words(each, "dropped ") for each in confirmed[:_MOST_REASONS]]
+    decision.failures += [_in_words(each, "dropped ") for each in confirmed[:_MOST_REASONS]]
     if len(confirmed) > _MOST_REASONS:
-        ruling.failures.append(f"{count(len(confirmed) - _MOST_REASONS, 'more slice')} dropped")
-    unsettled = sum(not case.exhausted for case in gate.failing)
-    if gate.adaptive and unsettled and not ruling.failures and not gate.misses:
-        ruling.doubts.append(f"{count(unsettled, 'new failure')} could not be retried")
+        decision.failures.append(f"{count(len(confirmed) - _MOST_REASONS, 'more slice')} dropped")
+    unsettled = sum(not case.recorded for case in gate.failing)
+    if gate.adaptive and unsettled and not decision.failures and not gate.misses:
+        decision.doubts.append(f"{count(unsettled, 'new failure')} could not be retried")
     noun = "confirmed regression" if findings.regressions else "regression"
-    ruling.successes.append(f"no {noun} against baseline {reference.version}")
+    decision.successes.append(f"no {noun} against baseline {reference.version}")
 
     if reference.aggregate is not None:
         size, left = len(reference.aggregate), len(reference.aggregate) - len(gate.missing_agents)
-        ruling.notes.append(
+        decision.notes.append(
             f"Baseline {reference.version} has only aggregate scores, so noise cannot be told from "
             "breakage, and every drop past the alert fails. `goldgate baseline update` records "
             "each case."
         )
         if gate.missing_agents:
-            ruling.notes.append(f"No case names the agents {', '.join(gate.missing_agents)}.")
+            decision.notes.append(f"No case names the agents {', '.join(gate.missing_agents)}.")
     else:
         size = reference.size
         left = sum(count for pair, count in gate.slices[OVERALL].items() if pair.before)
         if not gate.adaptive:
-            ruling.notes.append(
-                f"{why_plain or 'gate.confirm is false'}, so the trials at hand count, and every "
-                "drop of score past the alert fails."
+            why = "The outputs are recorded" if gate.settings.confirm else "gate.confirm is false"
+            decision.notes.append(
+                f"{why}, so the trials at hand count, and every drop of score past the alert fails."
             )
-        elif recorded := sum(case.exhausted for case in gate.cases):
-            ruling.notes.append(
+        elif recorded := sum(bool(case.recorded) for case in gate.cases):
+            decision.notes.append(
                 f"The outputs of {count(recorded, 'case')} are recorded, so their trials at hand "
                 "count, and a slice of only such cases fails on any drop past the alert."
             )
     if 2 * left < size or not left:
         noun = "case" if reference.aggregate is None else "agent"
-        ruling.doubts.append(
+        decision.doubts.append(
             f"only {left:,} of the baseline's {count(size, noun)} can be compared; "
             "if that was meant, run `goldgate baseline update`"
         )
@@ -137,7 +227,7 @@ def _breakage(gate: Gate) -> list[str]:
 
 def _findings(gate: Gate, reference: Reference) -> BaselineFindings:
     regressions = [
-        drop.regression(gate.settings, gate.confirms(drop), _explanation(gate, drop))
+        drop.regression(gate.settings, _confirms(gate, drop), _explanation(gate, drop))
         for drop in gate.look.drops
     ]
     improvements = [gain.improvement() for gain in gate.look.gains]
@@ -181,7 +271,7 @@ def _in_words(change: SliceChange, verb: str = "") -> str:
 
 
 def _explanation(gate: Gate, drop: Move) -> str:
-    if broken := gate.broken_in(drop.key):
+    if broken := _broken_in(gate, drop.key):
         return f"{broken} of its cases passed every baseline trial and now failed every retry"
     if drop.p_value is None:
         if drop.metric == "score":
@@ -193,6 +283,6 @@ def _explanation(gate: Gate, drop: Move) -> str:
     if not is_doubtful(drop):
         return f"an unchanged agent often drops this much by chance ({p})"
     needed = f"{p}, and it takes p < {gate.look.significance:.2g}"
-    if gate.sure_to_fail():
+    if sure_to_fail(gate):
         return f"left open, since the build fails anyway ({needed})"
     return f"still within chance after {count(gate.rounds, 'round')} ({needed})"
