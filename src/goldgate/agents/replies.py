@@ -1,6 +1,5 @@
 """Whatever an agent returned, as a Reply of plain JSON values."""
 
-import re
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
@@ -10,11 +9,7 @@ from goldgate.errors import AgentFailure, InputError
 from goldgate.records import Reply
 from goldgate.suite.service_spec import AuditSpec
 from goldgate.system.files.json import check_depth, encode, plain
-
-_THOUGHT = re.compile(r"\A\s*<(think|thinking)>(.*?)(?:</\1>|\Z)", re.DOTALL)
-# A reply that speaks of the closing tag in mid-sentence has no reasoning before it.
-# The group is atomic because Python 3.11.2 misreads a possessive repeat with a lookahead.
-_ONLY_NAMED = re.compile(r"(?>.*?(?=</?think>))(?<=[ `\"'])</think>[ `\"'.,]", re.DOTALL)
+from goldgate.traces.reasoning import split_reasoning
 
 
 def as_reply(value: Any, places: AuditSpec | None = None, asked: Any = None) -> Reply:
@@ -26,19 +21,28 @@ def as_reply(value: Any, places: AuditSpec | None = None, asked: Any = None) -> 
         reply = complete_reply(reply, places or AuditSpec(), asked)
     if type(value) is not str:
         _refuse_deep(reply)
-    if isinstance(reply.output, str) and "think" in reply.output:
-        _set_reasoning_apart(reply)
+    if isinstance(reply.output, str):
+        reply.output, thought = split_reasoning(reply.output)
+        if thought:
+            reply.reasoning = f"{reply.reasoning}\n\n{thought}" if reply.reasoning else thought
     return reply
 
 
 def check_size(reply: Reply, limit: int) -> None:
-    """Fail a reply that is too large to keep."""
+    """Fail a reply of which any part is too large to keep."""
     output = reply.output
-    if type(output) is str and 4 * len(output) <= limit:
-        return
-    size = len(output.encode()) if isinstance(output, str) else len(encode(output))
+    if type(output) is not str or 4 * len(output) > limit:
+        _check_part("output", output, limit)
+    if reply.reasoning or reply.tool_calls or reply.trace or reply.prompt_audit or reply.model:
+        for name in ("reasoning", "tool_calls", "trace", "prompt_audit", "model"):
+            if part := getattr(reply, name):
+                _check_part(name, part, limit)
+
+
+def _check_part(name: str, part: Any, limit: int) -> None:
+    size = len(part.encode()) if isinstance(part, str) else len(encode(part))
     if size > limit:
-        raise AgentFailure(f"its output has {size:,} bytes; max_output_bytes is {limit:,}")
+        raise AgentFailure(f"its {name} has {size:,} bytes; max_output_bytes is {limit:,}")
 
 
 def _refuse_deep(reply: Reply) -> None:
@@ -73,24 +77,3 @@ def _convert(value: Any, asked: Any) -> Reply:
         return msgspec.json.decode(encode(fields), type=Reply)
     except (msgspec.MsgspecError, RecursionError, OverflowError, TypeError) as error:
         raise AgentFailure(f"its reply cannot be read: {error}") from error
-
-
-def _set_reasoning_apart(reply: Reply) -> None:
-    text, thoughts = reply.output, []
-    while thought := _THOUGHT.match(text):
-        thoughts.append(thought[2].strip())
-        text = text[thought.end() :]
-    # Some templates open the tag in the prompt, and some models think in mid-answer.
-    first, *rest = [text] if _ONLY_NAMED.match(text) else text.split("</think>")
-    if rest:
-        answer = []
-        for index, piece in enumerate([first, *rest[:-1]]):
-            said, opened, thought_text = piece.partition("<think>")
-            if not opened and not index and not thoughts:
-                said, thought_text = "", piece
-            answer.append(said)
-            thoughts.append(thought_text.strip())
-        text = "".join(answer) + rest[-1]
-    if thoughts:
-        reply.output = text.strip()
-        reply.reasoning = "\n\n".join(filter(None, [reply.reasoning, *thoughts]))

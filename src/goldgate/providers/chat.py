@@ -12,8 +12,6 @@ from goldgate.records import Usage
 Message = dict[str, Any]
 """OpenAI's shape: `role` and `content`, with `tool_calls` or `tool_call_id` where they apply."""
 
-_THINKING = re.compile(r"\s*<(think|thinking)>(.*?)(?:</\1>|\Z)", re.DOTALL)
-
 
 class Question(Struct, kw_only=True):
     """What a protocol puts in a request. A setting that is None is not sent."""
@@ -116,13 +114,6 @@ def inline_image(part: Mapping[str, Any]) -> tuple[str, str] | None:
 def image_url(part: Mapping[str, Any]) -> str:
     image = part["image_url"]
     return str(image["url"] if isinstance(image, dict) else image)
-
-
-def split_reasoning(text: str) -> tuple[str, str | None]:
-    """The answer, and the `<think>` block before it. A block that never ends leaves no answer."""
-    if found := _THINKING.match(text):
-        return text[found.end() :].lstrip(), found[2].strip()
-    return text, None
 
 
 def _new_id() -> str:
