@@ -56,12 +56,17 @@ class ToolCall(Struct):
     arguments: Any = msgspec.field(default_factory=dict)
 
 
-class Usage(Struct):
+class Usage(Struct, omit_defaults=True):
     """Tokens and their cost. A `cost_usd` of None is unknown, which is not 0."""
 
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost_usd: float | None = None
+    # A default that comes from a factory is never omitted, so the JSON always has these three.
+    input_tokens: int = msgspec.field(default_factory=int)
+    output_tokens: int = msgspec.field(default_factory=int)
+    cost_usd: float | None = msgspec.field(default_factory=lambda: None)
+    cached_input_tokens: int = 0
+    """How many of the input tokens were read from the provider's prompt cache."""
+    cache_write_tokens: int = 0
+    """How many of the input tokens were written to it."""
 
 
 def total_usage(parts: Iterable[Usage | None]) -> Usage | None:
@@ -74,6 +79,8 @@ def total_usage(parts: Iterable[Usage | None]) -> Usage | None:
         sum(part.input_tokens for part in known),
         sum(part.output_tokens for part in known),
         sum(costs) if len(costs) == len(known) else None,
+        sum(part.cached_input_tokens for part in known),
+        sum(part.cache_write_tokens for part in known),
     )
 
 

@@ -2,8 +2,10 @@
 
 import json
 
+import msgspec
 import pytest
 
+from goldgate.records import Usage, total_usage
 from support.chatting import chat
 from support.model_server import Fault, ModelServer, Say
 
@@ -98,3 +100,11 @@ def test_counts_of_zero_are_unknown_and_other_names_are_read(counts, tokens):
     with ModelServer(Fault(200, reply)) as server:
         usage = chat(server.settings()).usage
     assert (usage and (usage.input_tokens, usage.output_tokens)) == tokens
+
+
+def test_a_usage_names_its_cache_counts_only_where_it_has_some():
+    plain = b'{"input_tokens":0,"output_tokens":0,"cost_usd":null}'
+    assert msgspec.json.encode(Usage()) == plain
+    assert msgspec.json.decode(plain, type=Usage) == Usage()
+    total = total_usage([Usage(10, 1, None, 4, 2), Usage(5, 1, None, 1)])
+    assert msgspec.json.decode(msgspec.json.encode(total), type=Usage) == Usage(15, 2, None, 5, 2)

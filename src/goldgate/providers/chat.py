@@ -25,6 +25,15 @@ class Question(Struct, kw_only=True):
     seed: int | None = None
     max_tokens: int | None = None
     num_ctx: int | None = None
+    top_logprobs: int | None = None
+
+
+class TokenChoice(Struct):
+    """A generated token, and the likeliest ones for its place, with natural-log probabilities."""
+
+    token: str
+    logprob: float
+    top_logprobs: Sequence["TokenChoice"] = ()
 
 
 class RequestedCall(Struct):
@@ -64,6 +73,8 @@ class Completion(Struct, kw_only=True):
     withheld: str | None = None
     """The provider's word for why it stopped the reply, where that was not the model's choice."""
     latency_s: float = 0.0
+    logprobs: Sequence[TokenChoice] = ()
+    """One for each generated token, in order. Empty unless they were asked for and given."""
 
 
 def assistant_message(text: str, calls: Sequence[RequestedCall]) -> Message:

@@ -62,12 +62,14 @@ class ModelClient:
         tools: Sequence[Mapping[str, Any]] = (),
         schema: Mapping[str, Any] | None = None,
         max_tokens: int | None = None,
+        top_logprobs: int | None = None,
     ) -> Completion:
         """The model's next turn. The spec's `system`, `prompt` and `schema` are the caller's job.
 
         A tool is `{name, description, parameters}`, bare or in OpenAI's wrapper. A server may
         ignore `schema`, so validate the text. Raises Unavailable after retries; Refused for a wrong
         key, quota, model or setting; and the AgentFailures TimedOut and Rejected for this one call.
+        `top_logprobs` asks Ollama for that many alternatives, at most 20, to each token.
         """
         if self.endpoint.missing:
             raise Refused(f"cannot call {self.spec.model}: {self.endpoint.missing}")
@@ -80,6 +82,7 @@ class ModelClient:
             seed=self.spec.seed,
             max_tokens=max_tokens or self.spec.max_tokens,
             num_ctx=self.spec.num_ctx,
+            top_logprobs=top_logprobs,
         )
         while True:
             form = self._schema_forms[0] if schema is not None else None

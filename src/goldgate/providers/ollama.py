@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
 from goldgate.errors import Unavailable
 from goldgate.providers.chat import (
     Completion,
     Message,
     Question,
+    TokenChoice,
     assistant_message,
     calls_in,
     inline_image,
@@ -39,6 +42,8 @@ def write(question: Question) -> dict[str, Any]:
         body["tools"] = [{"type": "function", "function": tool} for tool in question.tools]
     if question.schema is not None:
         body["format"] = question.schema
+    if question.top_logprobs is not None:
+        body |= {"logprobs": True, "top_logprobs": question.top_logprobs}
     return body
 
 
@@ -55,6 +60,7 @@ def read(reply: dict[str, Any]) -> Completion:
         reasoning=text_of(given.get("thinking")) or None,
         tool_calls=calls,
         usage=usage,
+        logprobs=msgspec.convert(reply.get("logprobs") or [], list[TokenChoice]),
         # Ollama leaves `done` false where it stops a model that only repeats itself.
         truncated=reply.get("done_reason") == "length" or reply.get("done") is False,
     )
