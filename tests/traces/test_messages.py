@@ -3,7 +3,7 @@
 import pytest
 
 from goldgate import ToolCall, Usage
-from goldgate.traces.messages import reply_from_messages
+from goldgate.traces.frameworks import read_result
 
 USER = {"role": "user", "content": "Cats?"}
 ANSWER = {"role": "assistant", "content": "They purr."}
@@ -16,7 +16,7 @@ DIALECTS = {
     "OpenAI Responses": [
         USER,
         {"type": "reasoning", "summary": [{"text": "Hmm."}]},
-        {"type": "a_type_of_the_future"},
+        {"type": "compaction"},
         {"type": "function_call", "call_id": "1", **FUNCTION},
         {"type": "function_call_output", "call_id": "1", "output": "purring"},
         {
@@ -39,7 +39,7 @@ DIALECTS = {
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_messages_give_the_answer_and_the_calls(dialect):
-    reply = reply_from_messages(DIALECTS[dialect])
+    reply = read_result(DIALECTS[dialect])
     assert (reply.output, reply.tool_calls) == ("They purr.", [ToolCall("search", {"q": "cats"})])
     assert (reply.trace, reply.usage) == (DIALECTS[dialect], None)
 
@@ -58,7 +58,7 @@ def test_langchain_messages_give_their_usage_too(form):
         lc.ToolMessage("purring", tool_call_id="1"),
         lc.AIMessage("They purr.", usage_metadata=usage, response_metadata={"model_name": "m"}),
     ]
-    reply = reply_from_messages(
+    reply = read_result(
         {
             "objects": messages,
             "state": {"messages": messages},
@@ -81,14 +81,14 @@ def test_a_completion_object_is_a_reply():
         choices=[{"index": 0, "finish_reason": "length", "message": ANSWER}],
         usage={"prompt_tokens": 3, "completion_tokens": 2, "total_tokens": 5},
     )
-    reply = reply_from_messages(completion)
+    reply = read_result(completion)
     assert (reply.output, reply.usage, reply.truncated) == ("They purr.", Usage(3, 2), True)
 
 
 def test_a_response_gives_its_model_and_says_if_it_was_cut_off():
     responses = pytest.importorskip("openai.types.responses")
     output = DIALECTS["OpenAI Responses"][-1:]
-    reply = reply_from_messages(
+    reply = read_result(
         responses.Response.construct(
             object="response", output=output, model="m", status="incomplete"
         )
@@ -99,17 +99,17 @@ def test_a_response_gives_its_model_and_says_if_it_was_cut_off():
 @pytest.mark.parametrize("usage", [{"input_tokens": 10}, {"prompt_tokens": 100}])
 def test_cached_input_counts_once(usage):
     usage = usage | {"cache_read_input_tokens": 90}
-    assert reply_from_messages([ANSWER | {"usage": usage}]).usage == Usage(100, 0)
+    assert read_result([ANSWER | {"usage": usage}]).usage == Usage(100, 0, cached_input_tokens=90)
 
 
 def test_the_calls_of_earlier_turns_are_left_out():
-    reply = reply_from_messages([USER, ASK, RESULT, ANSWER, USER, ANSWER | {"content": "Yes."}])
+    reply = read_result([USER, ASK, RESULT, ANSWER, USER, ANSWER | {"content": "Yes."}])
     assert (reply.output, reply.tool_calls, reply.reports_tools) == ("Yes.", [], True)
 
 
 def test_arguments_that_are_no_json_are_kept_as_text():
     broken = ASK | {"tool_calls": [{"function": {"name": "search", "arguments": "{q: "}}]}
-    assert reply_from_messages([broken]).tool_calls == [ToolCall("search", "{q: ")]
+    assert read_result([broken]).tool_calls == [ToolCall("search", "{q: ")]
 
 
 @pytest.mark.parametrize(
@@ -126,13 +126,13 @@ def test_arguments_that_are_no_json_are_kept_as_text():
     ],
 )
 def test_other_json_stays_the_output(value):
-    assert reply_from_messages(value) is None
+    assert read_result(value) is None
 
 
 def test_a_graphs_structured_response_is_its_answer():
     lc = pytest.importorskip("langchain_core.messages")
     state = {"messages": [lc.AIMessage("Done.")], "structured_response": {"decision": "deny"}}
-    assert reply_from_messages(state).output == {"decision": "deny"}
+    assert read_result(state).output == {"decision": "deny"}
 
 
 def test_an_agents_own_prompt_does_not_hide_its_earlier_calls(project):

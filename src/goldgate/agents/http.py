@@ -17,7 +17,7 @@ from goldgate.records import Context, Reply
 from goldgate.suite.paths import search
 from goldgate.suite.service_spec import HttpSpec, TraceSpec
 from goldgate.suite.spec import Suite
-from goldgate.traces.messages import reply_from_messages
+from goldgate.traces.frameworks import read_result
 from goldgate.traces.reading import summarize
 from goldgate.traces.values import decoded
 
@@ -105,7 +105,7 @@ class HttpAgent(Agent):
         if reply.output is None:
             where = f"nothing at `output: {spec.output}`" if spec.output else "no content"
             raise AgentFailure(f"the reply has {where}: {response.describe()}")
-        if said := reply_from_messages(reply.output, input):
+        if said := read_result(reply.output, input):
             for name in ("output", "tool_calls", "usage", "model", "reasoning", "truncated"):
                 setattr(reply, name, getattr(said, name))
             reply.trace = said.trace if reply.trace is None else reply.trace

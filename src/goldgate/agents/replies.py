@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from goldgate.errors import AgentFailure, InputError
 from goldgate.records import Reply
@@ -61,11 +62,9 @@ def _convert(value: Any, asked: Any) -> Reply:
         raise AgentFailure("it returned a stream; join the pieces and return the whole answer")
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
-    if not isinstance(value, str | Reply):
-        from goldgate.traces.messages import reply_from_messages
-
-        value = reply_from_messages(value, asked) or value
     try:
+        if not isinstance(value, str):
+            value = _read_frameworks(value, asked)
         if not isinstance(value, Reply):
             return Reply(plain(value))
         fields = {name: getattr(value, name) for name in Reply.__struct_fields__}
@@ -77,3 +76,32 @@ def _convert(value: Any, asked: Any) -> Reply:
         return msgspec.json.decode(encode(fields), type=Reply)
     except (msgspec.MsgspecError, RecursionError, OverflowError, TypeError) as error:
         raise AgentFailure(f"its reply cannot be read: {error}") from error
+
+
+def _read_frameworks(value: Any, asked: Any) -> Any:
+    """A framework's result may be returned alone, or as the output or the trace of a Reply."""
+    if isinstance(value, Reply) and _is_json(value.output) and _is_json(value.trace):
+        return value
+    from goldgate.traces.frameworks import read_result
+
+    if not isinstance(value, Reply):
+        return read_result(value, asked) or value
+    for name in ("output", "trace"):
+        if _is_json(given := getattr(value, name)):
+            continue
+        try:
+            read = read_result(given, asked)
+        except AgentFailure:
+            if name == "output":
+                raise
+            continue  # A trace is never graded as the answer.
+        if read:
+            value = replace(value, **{name: None})
+            absent = [key for key in Reply.__struct_fields__ if getattr(value, key) in (None, ())]
+            value = replace(value, **{key: getattr(read, key) for key in absent})
+            value.truncated = value.truncated or read.truncated
+    return value
+
+
+def _is_json(value: Any) -> bool:
+    return value is None or type(value) in (str, dict, list)

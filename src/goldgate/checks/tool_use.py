@@ -5,12 +5,13 @@ from typing import Any
 
 from goldgate.checks.grader import Grader
 from goldgate.checks.structured import differences
-from goldgate.checks.trace_values import listing, without_evidence
+from goldgate.checks.trace_values import listing, unknown_calls, without_evidence
 from goldgate.checks.values import as_text, from_cell, quote, require_keys, shorten
 from goldgate.errors import InputError, suggest
 from goldgate.records import CheckResult, GoldenExample, Reply, ToolCall
 from goldgate.suite.spec import Suite
 from goldgate.system.files.json import plain
+from goldgate.traces.calls import unknown_part
 from goldgate.traces.values import decoded
 
 Wanted = dict[str, Any]
@@ -33,8 +34,15 @@ def tools(suite: Suite) -> Grader:
             if reply.trace is not None:
                 reason = "the trace does not say which tools were called"
             return without_evidence(case, "tools", reason)
-        made = [ToolCall(call.name, decoded(plain(call.arguments))) for call in reply.tool_calls]
+        seen = [call for call in reply.tool_calls if not unknown_part(call)]
+        made = [ToolCall(call.name, decoded(plain(call.arguments))) for call in seen]
         result = listing(_problems(rule, made))
+        doubt = unknown_calls(reply.tool_calls)
+        if doubt and not any(_fits(banned, call) for banned in rule["forbid"] for call in made):
+            if not result.passed:
+                return without_evidence(case, "tools", f"{result.reason}; {doubt}")
+            if rule["forbid"] or rule["order"] == "exact":
+                return without_evidence(case, "tools", doubt)
         if not result.passed:
             names = shorten(", ".join(call.name for call in made), 200)
             result.reason = f"{result.reason} (called: {names or 'nothing'})"

@@ -7,10 +7,11 @@ from goldgate.checks.grader import Grader
 from goldgate.checks.structured import differences
 from goldgate.checks.values import from_cell, quote
 from goldgate.errors import InputError, Unavailable
-from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.suite.paths import require_path
+from goldgate.records import CheckResult, GoldenExample, Reply, ToolCall
+from goldgate.suite.paths import leading_names, require_path
 from goldgate.suite.spec import Suite
 from goldgate.system.files.json import plain
+from goldgate.traces.calls import unknown_part
 from goldgate.traces.reading import search_trace
 
 NO_TRACE = "the reply has no trace: the agent gave none, or none appeared in time"
@@ -20,6 +21,9 @@ def trace(suite: Suite) -> Grader:
     def check(case: GoldenExample, reply: Reply, wanted: dict[str, Any]) -> CheckResult:
         if not reply.trace:
             return without_evidence(case, "trace", NO_TRACE)
+        doubt = unknown_calls(reply.tool_calls)
+        if doubt and any("tool_calls" in leading_names(path) for path in wanted):
+            return without_evidence(case, "trace", doubt)
         return listing(differences_at_paths(wanted, plain(reply.trace)))
 
     return Grader(check, _prepare)
@@ -42,6 +46,16 @@ def differences_at_paths(wanted: Mapping[str, Any], trace: Any) -> Iterator[str]
 def listing(problems: Iterable[str]) -> CheckResult:
     shown = list(problems)
     return CheckResult(float(not shown), not shown, "; ".join(shown))
+
+
+def unknown_calls(calls: Iterable[ToolCall]) -> str | None:
+    """Why these may not be all of the agent's calls, if so."""
+    if not (parts := sorted({f"`{part}`" for part in map(unknown_part, calls) if part})):
+        return None
+    return (
+        f"the tool calls are unknown, since {', '.join(parts[:5])} may hide one; "
+        "state them in a Reply's `tool_calls`"
+    )
 
 
 def without_evidence(case: GoldenExample, key: str, reason: str) -> CheckResult:

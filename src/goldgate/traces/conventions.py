@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from goldgate.records import Usage
-from goldgate.traces.dialects import Call, Message, read_message
+from goldgate.traces.calls import Call, unknown_call
+from goldgate.traces.dialects import Message, read_message
 from goldgate.traces.spans import Span
-from goldgate.traces.values import as_dict, as_list, as_text, decoded, first, usage_of
+from goldgate.traces.usage import count, usage_of
+from goldgate.traces.values import as_dict, as_list, as_text, decoded, first
 
 Kind = Literal["model", "tool", "agent", "aside", "other"]
 """An `aside`, such as a guardrail or a retriever, may ask a model but gives no answer."""
@@ -19,8 +21,16 @@ _KINDS: dict[Kind, tuple[str, ...]] = {
     "aside": ("retrieval", "retriever", "reranker", "guardrail", "evaluator", "decision"),
     "other": ("embeddings", "embedding", "create_agent"),
 }
-_KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names}
+# The Vercel AI SDK's, by the last word of `ai.operationId`.
+_VERCEL_KINDS: dict[str, Kind] = {
+    "toolcall": "tool",
+    **dict.fromkeys(("dogenerate", "dostream"), "model"),
+    **dict.fromkeys(("generatetext", "streamtext", "generateobject", "streamobject"), "agent"),
+    **dict.fromkeys(("embed", "embedmany", "doembed"), "other"),
+}
+_KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names} | _VERCEL_KINDS
 _KIND_KEYS = (
+    "ai.operationId",
     "gen_ai.operation.name",
     "openinference.span.kind",
     "traceloop.span.kind",
@@ -31,39 +41,77 @@ _INPUT_TOKENS = (
     "gen_ai.usage.prompt_tokens",
     "llm.token_count.prompt",
     "gen_ai.aggregated_usage.input_tokens",
+    "ai.usage.inputTokens",
+    "ai.usage.promptTokens",
 )
 _OUTPUT_TOKENS = (
     "gen_ai.usage.output_tokens",
     "gen_ai.usage.completion_tokens",
     "llm.token_count.completion",
     "gen_ai.aggregated_usage.output_tokens",
+    "ai.usage.outputTokens",
+    "ai.usage.completionTokens",
 )
-_TOTAL_TOKENS = ("gen_ai.usage.total_tokens", "llm.token_count.total", "llm.usage.total_tokens")
+_CACHE_READS = (
+    "gen_ai.usage.cache_read.input_tokens",
+    "gen_ai.usage.cache_read_input_tokens",
+    "gen_ai.usage.input_tokens.cached",
+    "gen_ai.usage.details.cache_read_tokens",
+    "llm.token_count.prompt_details.cache_read",
+    "ai.usage.cachedInputTokens",
+)
+_CACHE_WRITES = (
+    "gen_ai.usage.cache_creation.input_tokens",
+    "gen_ai.usage.cache_creation_input_tokens",
+    "gen_ai.usage.input_tokens.cache_write",
+    "gen_ai.usage.details.cache_write_tokens",
+    "llm.token_count.prompt_details.cache_write",
+)
+_THOUGHT_TOKENS = (
+    "gen_ai.usage.reasoning.output_tokens",
+    "llm.token_count.completion_details.reasoning",
+    "ai.usage.reasoningTokens",
+)
+_TOTAL_TOKENS = (
+    "gen_ai.usage.total_tokens",
+    "llm.token_count.total",
+    "llm.usage.total_tokens",
+    "ai.usage.totalTokens",
+)
 _COST = ("llm.cost.total", "gen_ai.usage.cost", "operation.cost")
 _MODEL = (
     "gen_ai.response.model",
     "llm.response.model_name",
     "llm.model_name",
     "gen_ai.request.model",
+    "ai.model.id",
 )
-_FINISH = ("gen_ai.response.finish_reasons", "gen_ai.response.finish_reason", "llm.finish_reason")
-_TOOL_NAME = ("gen_ai.tool.name", "tool.name", "traceloop.entity.name")
-_TOOL_ID = ("gen_ai.tool.call.id", "tool.id", "tool_call.id")
+_FINISH = (
+    "gen_ai.response.finish_reasons",
+    "gen_ai.response.finish_reason",
+    "llm.finish_reason",
+    "ai.response.finishReason",
+)
+_NAMES_A_TOOL = ("gen_ai.tool.name", "tool.name", "tool_name", "mcp.tool.name", "ai.toolCall.name")
+_TOOL_NAME = (*_NAMES_A_TOOL, "traceloop.entity.name")
+_TOOL_ID = ("gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id")
 _TOOL_ARGUMENTS = (
     "gen_ai.tool.call.arguments",
     "gcp.vertex.agent.tool_call_args",
     "tool_arguments",
+    "ai.toolCall.args",
+    "ai.toolCall.input",
     "input.value",
     "traceloop.entity.input",
 )
 # Tool spans that stand for no call of their own: Google ADK's for a batch of parallel calls, and
 # OpenInference's for a handoff, which the model's output already lists under its real name.
 _NO_CALL = re.compile(r"\(merged( tools)?\)$|handoff to ")
-_NAMESPACES = ("gen_ai", "llm", "openinference", "tool", "input", "output")
+_NAMESPACES = ("gen_ai", "ai", "llm", "openinference", "tool", "input", "output")
 
 
 @dataclass(slots=True, eq=False)
-class Step:
+class Operation:
     """A span, with what it says of the agent's work."""
 
     span: Span
@@ -75,37 +123,55 @@ class Step:
     result: Any = None
     """An agent's or a chain's return value."""
     usage: Usage | None = None
+    thought_tokens: int = 0
+    """Those that `usage` leaves out of its output, as spans of Gemini's calls often do."""
     model: str = ""
     finish: str = ""
     response_id: str = ""
-    parent: "Step | None" = None
+    parent: "Operation | None" = None
 
 
-def read_step(span: Span) -> Step:
+def read_operation(span: Span) -> Operation:
     fields = _flat_attributes(span)
-    names = [as_text(fields.get(key)).lower() for key in _KIND_KEYS]
+    names = [as_text(fields.get(key)).lower().rpartition(".")[2] for key in _KIND_KEYS]
     kind = next((_KIND_OF[name] for name in names if name in _KIND_OF), None)
     if kind == "tool" or (kind is None and _runs_tool(span, fields)):
-        return Step(span, "tool", call=_tool_call(span, fields))
+        return Operation(span, "tool", call=_tool_call(span, fields))
     if kind == "other":
-        return Step(span, kind)
+        return Operation(span, kind)
     message = _output_message(span, fields)
     counts = first(fields, *_INPUT_TOKENS), first(fields, *_OUTPUT_TOKENS)
     if counts == (None, None):  # A bare total still counts against a budget.
         counts = first(fields, *_TOTAL_TOKENS), None
     usage = usage_of(*counts, first(fields, *_COST)) or (message.usage if message else None)
+    stated = message.usage if message else None
+    if usage and usage is not stated:
+        told = stated or Usage()
+        usage.cached_input_tokens = count(fields, *_CACHE_READS) or told.cached_input_tokens
+        usage.cache_write_tokens = count(fields, *_CACHE_WRITES) or told.cache_write_tokens
+        if (cached := usage.cached_input_tokens + usage.cache_write_tokens) > usage.input_tokens:
+            usage.input_tokens += cached  # Copied from Anthropic, whose input leaves them out.
     reasons = decoded(first(fields, *_FINISH))
     reason = as_text(reasons[0] if as_list(reasons) else reasons)
-    return Step(
+    return Operation(
         span,
         kind or ("model" if message or usage else "other"),
         message=message,
         result=decoded(first(fields, "final_result", "output.value")),
         usage=usage,
+        thought_tokens=_uncounted_thoughts(fields, usage, stated) if usage else 0,
         model=as_text(first(fields, *_MODEL)),
         finish=reason or (message.finish if message else ""),
         response_id=as_text(fields.get("gen_ai.response.id")),
     )
+
+
+def _uncounted_thoughts(fields: dict[str, Any], usage: Usage, stated: Usage | None) -> int:
+    if stated and stated.output_tokens > usage.output_tokens:
+        return stated.output_tokens - usage.output_tokens
+    thoughts = count(fields, *_THOUGHT_TOKENS)
+    rest = count(fields, *_TOTAL_TOKENS) - usage.input_tokens - usage.output_tokens
+    return thoughts if thoughts == rest or thoughts > usage.output_tokens else 0
 
 
 def _flat_attributes(span: Span) -> dict[str, Any]:
@@ -126,12 +192,15 @@ def _flat_attributes(span: Span) -> dict[str, Any]:
 
 
 def _runs_tool(span: Span, fields: dict[str, Any]) -> bool:
-    return "gen_ai.tool.name" in fields or span.name.startswith("execute_tool ")
+    named = bool(first(fields, *_NAMES_A_TOOL))
+    return named or span.name.startswith("execute_tool ") or span.name == "ai.toolCall"
 
 
 def _tool_call(span: Span, fields: dict[str, Any]) -> Call | None:
     name = as_text(first(fields, *_TOOL_NAME)) or span.name.removeprefix("execute_tool ")
-    if not name or _NO_CALL.match(name):
+    if name in ("", "execute_tool", "ai.toolCall"):
+        return unknown_call("a tool's span with no name")
+    if _NO_CALL.match(name):
         return None
     events = dict(span.events)
     given = first(fields, *_TOOL_ARGUMENTS)
@@ -154,6 +223,17 @@ def _output_message(span: Span, fields: dict[str, Any]) -> Message | None:
         [_choice(event) for event in choices[:1]],
         decoded(fields.get("gen_ai.completion")),
         {"content": fields.get("llm.choices.0.completion.text")},
+        {
+            "content": first(fields, "ai.response.text", "ai.response.object", "ai.result.text"),
+            "tool_calls": decoded(
+                first(
+                    fields,
+                    "ai.response.toolCalls",
+                    "ai.result.toolCalls",
+                    "gen_ai.response.tool_calls",
+                )
+            ),
+        },
     ):
         items = value if isinstance(value, list) else [value]
         read = [read_message(item, default_role="assistant") for item in items]
@@ -190,12 +270,9 @@ def _openinference_messages(fields: dict[str, Any]) -> list[dict[str, Any]]:
         message = _under(entry, "message")
         parts = [_under(part, "message_content") for part in _numbered(message, "contents")]
         calls = [_under(call, "tool_call") for call in _numbered(message, "tool_calls")]
-        listed = [call | _under(call, "function") for call in calls] or [
-            {
-                "name": message.get("function_call_name"),
-                "arguments": message.get("function_call_arguments_json"),
-            }
-        ]
+        listed = [call | _under(call, "function") for call in calls]
+        if not listed and (name := message.get("function_call_name")):
+            listed = [{"name": name, "arguments": message.get("function_call_arguments_json")}]
         content = message.get("content") or parts
         messages.append({"role": message.get("role"), "content": content, "tool_calls": listed})
     return messages

@@ -12,12 +12,13 @@ from goldgate.suite.paths import leading_names, search
 from goldgate.suite.service_spec import AuditSpec
 from goldgate.system.files.json import plain
 from goldgate.system.files.text import read_text
-from goldgate.traces.dialects import read_call
+from goldgate.traces.calls import read_call
 from goldgate.traces.messages import summarize_messages
+from goldgate.traces.operations import summarize_spans
 from goldgate.traces.spans import Span, is_error_reply, read_spans
-from goldgate.traces.steps import summarize_spans
 from goldgate.traces.summary import Summary
-from goldgate.traces.values import as_dict, decoded, first, read_usage
+from goldgate.traces.usage import read_usage
+from goldgate.traces.values import as_dict, decoded, first
 
 _CONTENT = re.compile(r"\S")
 _DEFAULT_PLACES = AuditSpec()

@@ -5,17 +5,7 @@ from typing import Any
 
 import msgspec
 
-from goldgate.records import Usage
-
 _MOST_TOKENS = 10**12
-_INPUT_TOKENS = ("input_tokens", "prompt_tokens", "prompt_token_count", "promptTokenCount")
-_OUTPUT_TOKENS = (
-    "output_tokens",
-    "completion_tokens",
-    "candidates_token_count",
-    "candidatesTokenCount",
-)
-_CACHED_TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 def first(fields: Mapping[str, Any], *names: str) -> Any:
@@ -55,22 +45,3 @@ def decoded(value: Any) -> Any:
         except (ValueError, RecursionError):
             pass
     return value
-
-
-def usage_of(input_tokens: Any, output_tokens: Any, cost: Any = None) -> Usage | None:
-    """None where neither count is given: unknown is not 0."""
-    read, written = as_amount(input_tokens), as_amount(output_tokens)
-    if read is None and written is None:
-        return None
-    return Usage(int(read or 0), int(written or 0), as_amount(cost))
-
-
-def read_usage(value: Any) -> Usage | None:
-    """A usage object as OpenAI, Anthropic, Gemini, LangChain or goldgate writes it."""
-    fields = as_dict(value)
-    cost = first(fields, "cost_usd", "cost")
-    usage = usage_of(first(fields, *_INPUT_TOKENS), first(fields, *_OUTPUT_TOKENS), cost)
-    if usage and "prompt_tokens" not in fields:
-        # Anthropic alone leaves cached tokens out of its input.
-        usage.input_tokens += sum(int(as_amount(fields.get(name)) or 0) for name in _CACHED_TOKENS)
-    return usage

@@ -1,0 +1,51 @@
+"""A tool call in any dialect, and the stand-in for a part that may be one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from goldgate.records import ToolCall
+from goldgate.traces.values import as_dict, as_text, decoded, first
+
+# No provider allows these characters in a tool's name.
+_UNKNOWN = "<unknown: "
+
+
+@dataclass(slots=True)
+class Call:
+    """A tool call, with the id by which a trace may mention it again."""
+
+    name: str
+    arguments: Any = None
+    id: str = ""
+    approval_id: str = ""
+    """The id under which leave for this same call was asked."""
+
+    def as_tool_call(self) -> ToolCall:
+        return ToolCall(self.name, {} if self.arguments is None else self.arguments)
+
+
+def unknown_call(what: str) -> Call:
+    """Stands among the calls for what cannot be read, and so goes wherever they are kept."""
+    return Call(f"{_UNKNOWN}{what:.80}>")
+
+
+def unknown_part(call: Call | ToolCall) -> str | None:
+    """What this stands in for, unless it is a real call."""
+    return call.name[len(_UNKNOWN) : -1] if call.name.startswith(_UNKNOWN) else None
+
+
+def read_call(value: Any) -> Call | None:
+    """A tool call: a bare name, or an object in any dialect."""
+    if isinstance(value, str):
+        return Call(value) if value else None
+    outer = as_dict(value)
+    fields = outer | as_dict(first(outer, "function", "custom"))
+    name = as_text(first(fields, "name", "tool_name", "toolName", "tool"))
+    arguments = decoded(first(fields, "arguments", "args", "input", "parameters"))
+    # LangChain and pydantic-ai name a call to an MCP server after the server, not after the tool.
+    if name == "remote_mcp":
+        name = as_text(as_dict(fields.get("extras")).get("tool_name"))
+    elif name.startswith("mcp_server") and "tool_name" in as_dict(arguments):
+        name, arguments = as_text(arguments["tool_name"]), arguments.get("tool_args")
+    id = as_text(first(fields, "call_id", "tool_call_id", "id", "toolUseId", "toolCallId"))
+    return Call(name, arguments, id, as_text(fields.get("approval_request_id"))) if name else None

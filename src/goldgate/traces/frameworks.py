@@ -1,0 +1,164 @@
+"""What an agent returned, where that is its framework's or its provider's result, as a Reply.
+
+Objects are known by their module's name and their shape, so that no framework is imported.
+"""
+
+import sys
+from collections.abc import Iterable
+from inspect import ismethod
+from typing import Any
+
+from goldgate.errors import AgentFailure
+from goldgate.records import Reply
+from goldgate.system.files.json import plain
+from goldgate.traces.messages import summarize_messages
+from goldgate.traces.summary import only_model
+from goldgate.traces.usage import read_usage
+from goldgate.traces.values import as_dict, as_list, as_text, first
+
+_PACKAGES = tuple(
+    f"{name}."
+    for name in (
+        *("openai", "anthropic", "groq", "botocore", "litellm", "ollama", "mistralai", "cohere"),
+        *("google.genai", "google.generativeai", "google.adk", "vertexai", "together", "azure.ai"),
+        *("langchain", "langchain_core", "langgraph", "pydantic_ai", "llama_index", "crewai"),
+        *("autogen_agentchat", "autogen_core", "smolagents", "dspy", "haystack", "strands", "agno"),
+        *("semantic_kernel", "claude_agent_sdk", "huggingface_hub", "httpx", "requests", "aiohttp"),
+    )
+)
+_ONLY_IN_MESSAGES = {"tool_calls", "function_call", "reasoning_content", "refusal", "stop_reason"}
+
+
+def read_result(value: Any, asked: Any = None) -> Reply | None:
+    """The reply in a framework's result. None for a user's own value, which is the output as it is.
+
+    Raises AgentFailure for a framework's object that cannot be read: its dump may hold the
+    question, or the right answer among wrong ones, and would pass checks by that.
+    """
+    if isinstance(value, str):
+        return None
+    if hasattr(value, "to_input_list") and hasattr(value, "final_output"):
+        return _from_agents_sdk(value, asked)
+    if _is_framework_object(value):
+        if hasattr(value, "new_messages"):
+            return _from_pydantic_ai(value)
+        if hasattr(value, "interrupts") and hasattr(value, "value"):
+            return _from_graph(value, asked)
+    # Plain JSON with a `messages` key may well be the answer itself.
+    held = as_dict(value).get("messages", value)
+    items = list(held) if isinstance(held, list | tuple) else [value]
+    if any(map(_is_framework_object, items)) or _looks_like_messages(value):
+        if len(items) > 1 and all(type(item).__name__.endswith("Chunk") for item in items):
+            raise AgentFailure("it returned a stream's pieces; join them and return the answer")
+        if reply := _from_messages(plain(value), asked):
+            return reply
+        _refuse_any(items)
+    if isinstance(value, dict) and ("ResponseMetadata" in value or _is_response(value)):
+        raise _unreadable("a provider's response")
+    return None
+
+
+def _from_messages(trace: Any, asked: Any) -> Reply | None:
+    summary = summarize_messages(trace, asked)
+    # A LangGraph agent that was asked for structured output answers beside its messages.
+    output = as_dict(trace).get("structured_response")
+    return summary.fill(Reply(output, trace=trace)) if summary else None
+
+
+def _from_graph(output: Any, asked: Any) -> Reply:
+    """LangGraph's `version="v2"` wraps the state, which may be a dataclass or a pydantic model."""
+    state = plain(output.value)
+    if "messages" in as_dict(state):
+        if reply := _from_messages(state, asked):
+            return reply
+    elif not output.interrupts:
+        return read_result(output.value, asked) or Reply(state)
+    raise _unreadable("the state of a graph" + (" that is paused" if output.interrupts else ""))
+
+
+def _from_pydantic_ai(result: Any) -> Reply:
+    if not getattr(result, "is_complete", True):
+        raise AgentFailure("it returned a stream that has not ended; return its `get_output()`")
+    output = getattr(result, "output", None)
+    reply = Reply(
+        # A run that waits for approval has no answer but what it said last.
+        None if type(output).__name__ == "DeferredToolRequests" else plain(output),
+        usage=read_usage(plain(result.usage() if ismethod(result.usage) else result.usage)),
+        trace=plain(result.new_messages()),
+    )
+    if not (summary := summarize_messages(reply.trace, whole=True)):
+        raise _unreadable(f"a {_name(result)}")
+    summary.usage = None  # The run's own total has its sub-agents' tokens, and knows of gaps.
+    return summary.fill(reply)
+
+
+def _from_agents_sdk(result: Any, asked: Any) -> Reply:
+    """An OpenAI Agents SDK `RunResult`, whose items carry no usage of their own."""
+    if not getattr(result, "is_complete", True):
+        raise AgentFailure("it returned a stream that has not ended; read its events to the end")
+    usage = read_usage(plain(result.context_wrapper.usage))
+    # A model that is left to the default may be any.
+    models = [item.agent.model for item in result.new_items]
+    names = {as_text(getattr(model, "model", model)) for model in models}
+    reply = Reply(
+        plain(result.final_output),
+        usage=usage if usage and (usage.input_tokens or usage.output_tokens) else None,
+        trace=plain(result.to_input_list()),
+        model=None if "" in names else only_model(names),
+    )
+    summary = summarize_messages(reply.trace, asked)
+    return summary.fill(reply) if summary else reply
+
+
+def _looks_like_messages(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        last = as_dict(value[-1]) if value else {}
+        return not last.keys().isdisjoint(("role", "type", "choices", "parts"))
+    fields = as_dict(value)
+    said = first(fields, "role", "type") in ("assistant", "ai")
+    return _is_response(fields) or (said and not fields.keys().isdisjoint(_ONLY_IN_MESSAGES))
+
+
+def _is_response(fields: dict[str, Any]) -> bool:
+    """Whether a dict is a provider's response, by marks that a user's own answer would not have."""
+    choice = as_dict(next(iter(as_list(first(fields, "choices", "candidates"))), None))
+    return (
+        fields.get("object") in ("chat.completion", "chat.completion.chunk", "text_completion")
+        or (fields.get("object") == "response" and "output" in fields)
+        or (fields.get("type"), fields.get("role")) == ("message", "assistant")
+        or "content" in as_dict(choice.get("message"))
+        or "tool_calls" in as_dict(choice.get("message"))
+        or "parts" in as_dict(choice.get("content"))
+        or "promptTokenCount" in as_dict(fields.get("usageMetadata"))
+        or ("stopReason" in fields and "message" in as_dict(fields.get("output")))
+        or ("done" in fields and "role" in as_dict(fields.get("message")))
+    )
+
+
+def _is_framework_object(value: Any) -> bool:
+    return any(map(_is_framework_type, type(value).__mro__))
+
+
+def _is_framework_type(kind: type) -> bool:
+    module = f"{kind.__module__}."
+    if module.startswith("agents."):  # Many users have a package of this name too.
+        return hasattr(sys.modules.get("agents"), "RunResultStreaming")
+    return module.startswith(_PACKAGES)
+
+
+def _refuse_any(items: Iterable[Any]) -> None:
+    """A user's own model stays theirs, even where it derives from a framework's base class."""
+    for item in items:
+        if _is_framework_type(type(item)):
+            raise _unreadable(f"a {_name(item)}")
+
+
+def _name(value: Any) -> str:
+    return f"`{type(value).__module__.partition('.')[0]}` {type(value).__name__}"
+
+
+def _unreadable(what: str) -> AgentFailure:
+    return AgentFailure(
+        f"it returned {what}, in which goldgate finds no answer; "
+        "return the answer itself, or a Reply with the answer and the tool calls"
+    )
