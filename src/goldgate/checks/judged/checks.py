@@ -6,6 +6,7 @@ import msgspec
 
 from goldgate.checks.grader import Grader
 from goldgate.checks.judged.forms import Decision, Dimension, Marks, PassOrFail, Scorecard
+from goldgate.checks.judged.images import set_images_apart
 from goldgate.checks.judged.judge import Judge, Ruling
 from goldgate.checks.judged.rubrics import prepare_reference, prepare_rubric
 from goldgate.errors import InputError
@@ -31,12 +32,13 @@ def rubric(suite: Suite) -> Grader:
     judge = _judge_of(suite, "rubric")
 
     async def check(case: GoldenExample, reply: Reply, value: str | dict[str, Any]) -> CheckResult:
-        material = _material(case, reply)
+        material, images = _material(case, reply)
         if isinstance(value, str):
-            return _decided(await judge.ask(f"{_BY_RUBRIC}\n\n{value}", material, PassOrFail()))
+            task = f"{_BY_RUBRIC}\n\n{value}"
+            return _decided(await judge.ask(task, material, PassOrFail(), images))
         form = Scorecard([Dimension(**each) for each in value["dimensions"]])
         task = f"{_BY_DIMENSIONS}\n\n{value.get('text', '')}".strip()
-        return _scored(await judge.ask(task, material, form), value["threshold"])
+        return _scored(await judge.ask(task, material, form, images), value["threshold"])
 
     identity = _identity(judge, _BY_RUBRIC, _BY_DIMENSIONS)
     return Grader(check, prepare_rubric, identity=identity, close=judge.close)
@@ -51,8 +53,8 @@ def reference(suite: Suite) -> Grader:
         texts = [value] if isinstance(value, str) else value
         names = [f"reference_{number}" for number in range(1, len(texts) + 1)]
         references = dict(zip(names if len(texts) > 1 else ["reference"], texts, strict=True))
-        material = _material(case, reply, references)
-        return _decided(await judge.ask(_BY_REFERENCE, material, PassOrFail()))
+        material, images = _material(case, reply, references)
+        return _decided(await judge.ask(_BY_REFERENCE, material, PassOrFail(), images))
 
     identity = _identity(judge, _BY_REFERENCE)
     return Grader(check, prepare_reference, identity=identity, close=judge.close)
@@ -76,11 +78,11 @@ def _identity(judge: Judge, *wording: str) -> str:
 
 def _material(
     case: GoldenExample, reply: Reply, references: dict[str, str] | None = None
-) -> dict[str, str]:
+) -> tuple[dict[str, str], list[str]]:
     material = {"input": as_text(case.input), **(references or {})}
     if reply.tool_calls:
         material["tool_calls"] = as_text(reply.tool_calls)
-    return material | {"reply": reply.text}
+    return set_images_apart(material | {"reply": reply.text}, case.input)
 
 
 def _decided(ruling: Ruling[Decision]) -> CheckResult:

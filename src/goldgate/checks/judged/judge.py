@@ -72,13 +72,19 @@ class Judge:
         headers = {name: each for name, each in spec.headers.items() if not is_secret_name(name)}
         self._settings = (spec.model, settings, self._client.endpoint.url(""), headers)
 
-    async def ask(self, task: str, material: Mapping[str, str], form: Form[T]) -> Ruling[T]:
+    async def ask(
+        self, task: str, material: Mapping[str, str], form: Form[T], images: Sequence[str] = ()
+    ) -> Ruling[T]:
         """The judge's answer to `task`, which is trusted, about `material`, which is quoted.
 
-        `material` maps the names of tags to texts. Whatever goes wrong raises Unavailable.
+        `material` maps the names of tags to texts, and `images` are the URLs of its images.
+        Whatever goes wrong raises Unavailable.
         """
         material = {name: redact(text) for name, text in material.items()}
         messages = self._messages(task, material, form)
+        for number, url in enumerate(images, 1):
+            messages = _with_text(messages, f"[image {number}]", as_part=True)
+            messages[1]["content"].append({"type": "image_url", "image_url": {"url": url}})
         quoted = list(material.values())
         if not self._cache:
             return (await self._ask_twice(messages, form, quoted))[0]
@@ -132,10 +138,7 @@ class Judge:
                 problem = str(error)
             # The bad answer is not shown again: a model tends to repeat what it sees.
             note = f"Your last answer could not be used: {problem}. Be brief. {form.request}"
-            messages = [
-                messages[0],
-                {"role": "user", "content": f"{messages[1]['content']}\n\n{note}"},
-            ]
+            messages = _with_text(messages, note)
         said = f"it said {redact(completion.text)[:200]!r}"
         last = "raise the judge's `max_tokens`" if completion.truncated else said
         cause = f"the judge's answer could not be read, twice: {problem}; {last}"
@@ -153,6 +156,16 @@ class Judge:
             raise NoVerdict(f"the judge gave no verdict: {error}", usage) from error
         self._live_model = completion.model
         return completion
+
+
+def _with_text(messages: list[Message], text: str, as_part: bool = False) -> list[Message]:
+    """The same question, with this text after it."""
+    content = messages[1]["content"]
+    if isinstance(content, str) and not as_part:
+        return [messages[0], {"role": "user", "content": f"{content}\n\n{text}"}]
+    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    added = {"type": "text", "text": f"\n\n{text}"}
+    return [messages[0], {"role": "user", "content": [*parts, added]}]
 
 
 def quote(material: Mapping[str, str]) -> str:

@@ -1,0 +1,82 @@
+"""The images in what a judge is shown. It gets them as images, since base64 tells it nothing."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from goldgate.errors import Unavailable
+from goldgate.traces.values import as_dict, as_text, first
+
+_TYPE_BY_START = {"iVBORw0KGgo": "png", "/9j/": "jpeg", "R0lGOD": "gif", "UklGR": "webp"}
+_DIGITS = r"[A-Za-z0-9+/]"
+# Encoders may break their lines, which JSON then escapes.
+_DATA = rf"(?:{_DIGITS}{{60,76}}+(?:\\r)?(?:\\n|\r?\n))*+{_DIGITS}*+=*+"
+_INLINE = re.compile(
+    rf"data:([\w.+-]++/[\w.+-]++)(?:;[\w-]++=[\w.-]++)*+;base64,({_DATA})"
+    rf"|(?<!{_DIGITS})(?={_DIGITS}{{60}})((?={'|'.join(_TYPE_BY_START)}|JVBERi0){_DATA})"
+)
+_IMAGES = ("image", "image_url", "input_image")
+_OTHER_MEDIA = ("input_audio", "audio", "video", "video_url", "input_file", "file", "document")
+_HOLDERS = ("source", "inline_data", "inlineData", "file_data", "fileData")
+
+
+def set_images_apart(material: dict[str, str], input: Any) -> tuple[dict[str, str], list[str]]:
+    """The material with `[image 1]` and so on in the images' places, and their URLs.
+
+    Raises Unavailable for what the agent was given and a judge cannot be.
+    """
+    numbers: dict[str, int] = {}
+
+    def label(url: str) -> str:
+        return f"[image {numbers.setdefault(url, len(numbers) + 1)}]"
+
+    def inline(found: re.Match[str]) -> str:
+        data = re.sub(r"\\[rn]|\s", "", found[2] or found[3] or "")
+        kinds = [
+            f"image/{kind}" for start, kind in _TYPE_BY_START.items() if data.startswith(start)
+        ]
+        kind = found[1] or next(iter(kinds), "application/pdf")
+        if not data:
+            return found[0]
+        if not kind.startswith("image/") or data[11:15] == "BVkU":  # Sound is in RIFF too.
+            raise _unseen(kind if found[1] or not kinds else "sound")
+        return label(f"data:{kind};base64,{data}")
+
+    shown = dict(material)
+    for written, url in _in_parts(input):
+        shown["input"] = shown["input"].replace(f'"{written}"', f'"{label(url)}"')
+    return {name: _INLINE.sub(inline, text) for name, text in shown.items()}, list(numbers)
+
+
+def _in_parts(value: Any) -> Iterator[tuple[str, str]]:
+    """Each image that is a part of a message: as it is written there, and as a URL."""
+    if not isinstance(value, dict | list):
+        return
+    part = as_dict(value)
+    kind = as_text(part.get("type"))
+    fields = part | as_dict(first(part, kind, *_HOLDERS))
+    media_type = as_text(first(fields, "media_type", "mime_type", "mimeType"))
+    data = as_text(first(fields, "data", "base64"))
+    url = as_text(first(fields, "url", "image_url", "file_uri", "fileUri", "image"))
+    if (kind in _IMAGES or media_type.startswith("image/")) and (
+        data or url or "file_id" in fields
+    ):
+        if data and media_type:
+            yield data, f"data:{media_type};base64,{data}"
+        elif url.startswith(("data:", "http://", "https://")):
+            yield url, url
+        elif not _INLINE.match(data or url):
+            raise _unseen("an image that is neither inline nor at an HTTP URL")
+    elif not media_type.startswith("text/") and (
+        (kind in _OTHER_MEDIA and (data or first(fields, "file_id", "file_data", "file_url")))
+        or (kind in _OTHER_MEDIA and url and fields != part)
+        or (media_type and (data or url))
+    ):
+        raise _unseen(media_type or f"a part of the type `{kind}`")
+    else:
+        for item in part.values() if part else value:
+            yield from _in_parts(item)
+
+
+def _unseen(what: str) -> Unavailable:
+    return Unavailable(f"the judge cannot be shown {what}; grade this case with other checks")
