@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from goldgate.agents.agent import Agent
 from goldgate.agents.http_request import Observer, RequestTemplate, json_body, require_success, send
+from goldgate.agents.http_stream import join_text, read_events, search_events
 from goldgate.agents.http_trace import TraceFetcher
-from goldgate.errors import AgentFailure, Unavailable
+from goldgate.errors import AgentFailure, InputError, Unavailable
 from goldgate.providers.templates import as_text, placeholders
 from goldgate.providers.transport import RETRIES, Response, Transport
 from goldgate.records import Context, Reply
@@ -92,13 +93,23 @@ class HttpAgent(Agent):
         reply.latency_s = response.elapsed_s
         spec = self._spec
         try:
-            body = self._read_body(response)
-            if spec.session and (named := search(spec.session, body)) is not None:
+            events = read_events(response, expected=bool(spec.stream))
+            body = self._read_body(response) if events is None else None
+
+            def find(path: str) -> Any:
+                return search(path, body) if events is None else search_events(path, events)
+
+            if spec.session and (named := find(spec.session)) is not None:
                 _session(context).id = as_text(named)
             if isinstance(spec.trace, str):
-                reply.trace = decoded(search(spec.trace, body))
+                reply.trace = decoded(find(spec.trace))
             require_success(response)
-            reply.output = search(spec.output, body) if spec.output else body
+            if events is not None:
+                reply.output = join_text(events, spec.stream, response)
+            else:
+                reply.output = find(spec.output) if spec.output else body
+        except InputError:
+            raise
         except ValueError as error:
             require_success(response)
             raise AgentFailure(f"cannot read the reply: {error}") from error

@@ -71,10 +71,6 @@ def _prepare(value: Any) -> dict[str, Any]:
         fix = "map JMESPaths to the values that they must find, as in {steps[0].name: plan}"
         raise InputError(f"{quote(value)} names no path, so it checks nothing", fix)
     for path in value:
-        try:
-            require_path(str(path))
-        except ValueError as error:
-            cause, _, fix = str(error).rpartition("; ")
-            raise InputError(cause, fix) from error
+        require_path(str(path))
     prepared: dict[str, Any] = plain(value)
     return prepared

@@ -1,13 +1,10 @@
 """JMESPath, as suites and cases use it to point into JSON."""
 
-import re
 from functools import lru_cache
 from typing import Any
 
-from goldgate.errors import suggest
+from goldgate.errors import InputError, suggest
 
-# Most paths are of this form, and following one needs neither jmespath's import nor its time.
-_DOTTED = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
 # Nodes that hand their first child's result, not their own input, to their other children.
 _PIPING = {
     "subexpression",
@@ -20,17 +17,12 @@ _PIPING = {
 
 
 def require_path(path: str) -> None:
-    """Raise ValueError("cause; fix") unless this is a JMESPath whose functions all exist."""
-    if not _DOTTED.fullmatch(path):
-        _compile(path)
+    """Raise InputError unless this is a JMESPath whose functions all exist."""
+    _compile(path)
 
 
 def search(path: str, value: Any) -> Any:
     """What the path finds, or None. Raises ValueError where a function does not fit its value."""
-    if _DOTTED.fullmatch(path):
-        for name in path.split("."):
-            value = value.get(name) if isinstance(value, dict) else None
-        return value
     try:
         return _compile(path).search(value)
     except (ValueError, TypeError, ArithmeticError) as error:
@@ -40,8 +32,6 @@ def search(path: str, value: Any) -> Any:
 @lru_cache(maxsize=1024)
 def leading_names(path: str) -> frozenset[str]:
     """The fields that the path looks up at the top of a value."""
-    if _DOTTED.fullmatch(path):
-        return frozenset(path.split(".")[:1])
     names, waiting = set(), [_compile(path).parsed]
     while waiting:
         node = waiting.pop()
@@ -60,7 +50,7 @@ def _compile(path: str) -> Any:
         compiled = jmespath.compile(path)
     except (ValueError, RecursionError) as error:
         fix = 'write it like `a.b[0].c`, with double quotes around a name like "gen_ai.system"'
-        raise ValueError(f"`{path:.100}` is not a JMESPath; {fix}") from error
+        raise InputError(f"`{path:.100}` is not a JMESPath", fix) from error
     _require_functions(compiled.parsed)
     return compiled
 
@@ -76,4 +66,4 @@ def _require_functions(root: Any) -> None:
         waiting += [child for child in node["children"] if isinstance(child, dict)]
         if node["type"] == "function_expression" and node["value"] not in known:
             name = node["value"]
-            raise ValueError(f"JMESPath has no function `{name}`; {suggest(name, known)}")
+            raise InputError(f"JMESPath has no function `{name}`", suggest(name, known))

@@ -4,10 +4,13 @@ from typing import Annotated, Any
 
 from msgspec import Meta, field
 
+from goldgate.errors import InputError
 from goldgate.suite.paths import require_path
 from goldgate.suite.section import Seconds, Section
 
 _EVALUATION = "diagnosis_session.self_evaluation.verifier_evaluation"
+_PROMPT_AUDIT = f"{_EVALUATION}.prompt_audit"
+_GATEKEEPER = f"{_EVALUATION}.gatekeeper_result"
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")
 
 
@@ -17,9 +20,12 @@ def is_url(text: str) -> bool:
 
 
 def _require_paths(*paths: str | None) -> None:
-    for path in paths:
-        if path is not None:
-            require_path(path)
+    try:
+        for path in paths:
+            if path is not None:
+                require_path(path)
+    except InputError as error:  # msgspec passes on only the text of a section's error.
+        raise ValueError(f"{error.cause}; {error.fix}") from error
 
 
 class RequestSpec(Section, kw_only=True):
@@ -53,6 +59,8 @@ class HttpSpec(RequestSpec, kw_only=True):
     """A request for each trial. `output`, `session` and `trace` are JMESPaths into the reply."""
 
     output: str | None = None
+    stream: str | None = None
+    """A JMESPath to the text in each server-sent event, or in each line of JSON."""
     session: str | None = None
     """Where the reply names its session, for a service that chooses the id itself."""
     trace: str | TraceSpec | None = None
@@ -62,17 +70,21 @@ class HttpSpec(RequestSpec, kw_only=True):
         if isinstance(self.trace, str) and is_url(self.trace):
             self.trace = TraceSpec(url=self.trace)
         inline = self.trace if isinstance(self.trace, str) else None
-        _require_paths(self.output, self.session, inline)
+        if self.output and self.stream:
+            raise ValueError("it has both `output` and `stream`; keep one of them")
+        _require_paths(self.output, self.stream, self.session, inline)
 
 
 class AuditSpec(Section, kw_only=True):
     """Where a trace holds its audit metadata, as JMESPaths."""
 
-    prompt_audit: str = f"{_EVALUATION}.prompt_audit"
-    gatekeeper_result: str = f"{_EVALUATION}.gatekeeper_result"
+    prompt_audit: str = _PROMPT_AUDIT
+    gatekeeper_result: str = _GATEKEEPER
 
     def __post_init__(self) -> None:
-        _require_paths(self.prompt_audit, self.gatekeeper_result)
+        # Every suite has this section, and checking its defaults would import jmespath.
+        paths = self.prompt_audit, self.gatekeeper_result
+        _require_paths(*(path for path in paths if path not in (_PROMPT_AUDIT, _GATEKEEPER)))
 
 
 class StepSpec(RequestSpec, kw_only=True):
@@ -124,4 +136,4 @@ class PreflightSpec(Section, kw_only=True):
         if self.case is not None and self.input is not None:
             raise ValueError("it has both `case` and `input`; keep one of them")
         if isinstance(self.trace, str) and not is_url(self.trace):
-            require_path(self.trace)
+            _require_paths(self.trace)

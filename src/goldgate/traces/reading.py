@@ -22,6 +22,7 @@ from goldgate.traces.values import as_dict, decoded, first
 
 _CONTENT = re.compile(r"\S")
 _DEFAULT_PLACES = AuditSpec()
+_DEFAULT_ROOT = _DEFAULT_PLACES.prompt_audit.partition(".")[0]
 
 
 def complete_reply(reply: Reply, places: AuditSpec = _DEFAULT_PLACES, asked: Any = None) -> Reply:
@@ -33,7 +34,9 @@ def complete_reply(reply: Reply, places: AuditSpec = _DEFAULT_PLACES, asked: Any
         reply.trace = None  # A tracing backend's "not found", saved in the trace's place.
     if summary := summarize(reply.trace, asked=asked):
         summary.fill(reply)
-    if reply.prompt_audit is None:
+    # Most traces have no audit at the default path, and need no JMESPath to tell.
+    may_audit = places != _DEFAULT_PLACES or _DEFAULT_ROOT in as_dict(reply.trace)
+    if reply.prompt_audit is None and may_audit:
         reply.prompt_audit = find_object(reply.trace, places.prompt_audit)
     return reply
 

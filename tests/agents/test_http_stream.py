@@ -1,0 +1,68 @@
+"""A streamed reply is pieced together, and never graded raw or as an empty answer."""
+
+import json
+
+import pytest
+
+from support.http_service import HttpService
+from support.model_server import Fault
+
+PIECES = [{"delta": {"text": text}} for text in ("A ref", "und, é.")]
+
+
+def events(*items, kind="text/event-stream"):
+    data = [item if isinstance(item, str) else json.dumps(item) for item in items]
+    return Fault(200, "".join(f"data: {each}\r\n\r\n" for each in data), {"Content-Type": kind})
+
+
+def lines(kind):
+    return Fault(200, "".join(json.dumps(each) + "\n" for each in PIECES), {"Content-Type": kind})
+
+
+STREAMS = {
+    "events": events({"type": "start"}, *PIECES, "[DONE]"),
+    "events as plain text": events(*PIECES, kind="text/plain"),
+    "lines": lines("application/x-ndjson"),
+    "lines as JSON": lines("application/json"),
+}
+
+
+def run(project, answer, *arguments, **settings):
+    case = {"input": "q", "expected": {"must_not_mention": ["refund"]}}
+    with HttpService({"/chat": answer}) as service:
+        project.suite([case], agent={"http": {"url": f"{service.url}/chat", **settings}})
+        return project.run("run", *arguments)
+
+
+@pytest.mark.parametrize("kind", STREAMS)
+def test_the_text_of_each_event_is_joined(project, kind):
+    result = run(project, STREAMS[kind], "--format", "json", stream="delta.text")
+    assert (result.code, result.json["cases"][0]["trials"][0]["output"]) == (1, "A refund, é.")
+
+
+@pytest.mark.parametrize("pieces", [("A ref", "und ", "42"), ('"A ref"', '"und "', '"42"')])
+def test_events_may_be_plain_text(project, pieces):
+    result = run(project, events(*pieces), "--format", "json", stream="@")
+    assert result.json["cases"][0]["trials"][0]["output"] == "A refund 42"
+
+
+@pytest.mark.parametrize("kind", STREAMS)
+def test_a_stream_is_refused_with_the_line_that_mends_it(project, kind):
+    result = run(project, STREAMS[kind])
+    assert result.code == 2 and "its first event is {" in result.err
+    assert "`stream: delta.text`" in result.err
+
+
+@pytest.mark.parametrize(
+    ("items", "code", "words"),
+    [
+        ([{"text": "Hi"}], 1, "no event has text"),
+        ([], 1, "it is empty"),
+        ([PIECES[0], {"error": "boom"}], 1, "boom"),
+        ([PIECES[0], '{"delta": {"te'], 1, "not valid JSON"),
+        ([PIECES[0], {"type": "error", "error": {"type": "overloaded_error"}}], 3, "overloaded"),
+    ],
+)
+def test_a_stream_that_broke_or_has_no_text_never_passes(project, items, code, words):
+    result = run(project, events(*items), stream="delta.text")
+    assert result.code == code and words in " ".join(result.out.split())
