@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from goldgate.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from goldgate.api import run_suite, update_baseline
     from goldgate.baselines.aggregates import detect_regression
     from goldgate.checks.grader import Check
-    from goldgate.engine.run import run_suite
     from goldgate.errors import InputError, Unavailable
     from goldgate.evaluation import (
         ItemResult,
@@ -52,12 +52,13 @@ __all__ = [
     "load_suite",
     "run_suite",
     "semantic_match",
+    "update_baseline",
 ]
 
 _HOMES = {
     "checks.grader": ("Check",),
     "store.results": ("Report",),
-    "engine.run": ("run_suite",),
+    "api": ("run_suite", "update_baseline"),
     "errors": ("InputError", "Unavailable"),
     "evaluation": (
         "ItemResult",

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from goldgate.gate.scores import hashes_of
 from goldgate.plurals import count
 from goldgate.reports.page import VERDICT_TONES, Abridged, Block, Heading, Page, Table, Text
 from goldgate.reports.run_tables import rate_interval, score_trend, shows_trend
@@ -16,6 +15,7 @@ _MOST_FLAKY = 100
 
 class RunLine(Struct):
     run: str
+    plan: str
     timestamp: str
     commit: str | None
     dirty: bool
@@ -58,12 +58,14 @@ class History(Struct, kw_only=True):
 
 def describe_history(reports: Sequence[Report], fields: Sequence[str]) -> Page:
     """The runs come oldest first. `fields` are those whose slices get a trend."""
-    whole = [report for report in reports if shows_trend(report)]
+    # The runs of different plans are listed, but make no trend together.
+    alike = reports if len({report.plan for report in reports}) == 1 else []
+    whole = [report for report in alike if shows_trend(report)]
     history = History(
         runs=[_run_line(report) for report in reports],
         trend_runs=[report.run for report in whole],
         slices=_slice_trends(whole),
-        flakiest=flakiest_cases([report for report in reports if report.purpose != "regrade"]),
+        flakiest=flakiest_cases([report for report in alike if report.purpose != "regrade"]),
     )
     blocks: list[Block] = [_runs_table(reports)] if reports else []
     if len(whole) > 1:
@@ -89,7 +91,7 @@ def flakiest_cases(reports: Sequence[Report]) -> list[Flakiness]:
     records: dict[str, Flakiness] = {}
     last: dict[str, tuple[str, str]] = {}
     for case in _evidence(reports, failed):
-        hashes = hashes_of(case.example())
+        hashes = case.true_hashes()
         earlier_hashes, status = last.get(case.id, ("", ""))
         if hashes != earlier_hashes:
             records[case.id], status = Flakiness(case.id), case.status
@@ -130,13 +132,18 @@ def _slice_trends(reports: Sequence[Report]) -> list[SliceTrend]:
 
 
 def _runs_table(reports: Sequence[Report]) -> Table:
+    is_mixed = len({report.plan for report in reports}) > 1
+
     def row(report: Report) -> list[str | Text]:
         verdict = Text(report.verdict, VERDICT_TONES[report.verdict])
         remark = f"only {' '.join(report.only)}" if report.only else ""
+        commit = report.commit[:9] + "+" * report.dirty if report.commit else "-"
+        if report.purpose == "baseline" or (report.verdict == "pass" and not report.gated):
+            verdict = Text("baseline" if report.purpose == "baseline" else "measured", "dim")
         return [
             report.run,
-            report.commit[:9] + "+" * report.dirty if report.commit else "-",
-            Text("baseline", "dim") if report.purpose == "baseline" else verdict,
+            report.plan if is_mixed else commit,
+            verdict,
             f"{report.counts.cases:,}",
             score(report.score),
             percent(report.pass_rate),
@@ -144,7 +151,8 @@ def _runs_table(reports: Sequence[Report]) -> Table:
             Text(one_line("regrade" if report.purpose == "regrade" else remark, 40), "dim"),
         ]
 
-    columns = ["run", "commit", "verdict", "cases", "score", "pass rate", "95% interval", ""]
+    columns = ["run", "plan" if is_mixed else "commit", "verdict", "cases", "score", "pass rate"]
+    columns += ["95% interval", ""]
     return Table(columns, [row(report) for report in reports])
 
 

@@ -80,7 +80,7 @@ def test_json_keeps_control_codes():
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_secret_is_masked(format, monkeypatch):
-    monkeypatch.setattr(redaction, "_secrets", [])
+    monkeypatch.setattr(redaction, "_known", redaction._Known())
     redaction.protect("hush_<1>*key*")
     shown = rendered(page_of("the key is hush_<1>*key*"), format)
     assert "hush" not in shown

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from goldgate.store.database import TRIAL_BITS, RunStore, run_files
+from goldgate.store.database import TRIAL_BITS, RunStore
 from support.project import GOLDGATE
 
 CASES = int(os.environ.get("GOLDGATE_TEST_CASES", "100000"))
@@ -26,7 +26,7 @@ def peak_megabytes(project, *arguments):
 
 def copy_the_case(project, count):
     """Much quicker than running as many."""
-    with RunStore.open(run_files(project / "goldgate.yaml")[-1]) as store:
+    with RunStore.open(max(project.folder.rglob("*.sqlite"))) as store:
         [(case, outcome, [trial])] = store.cases()
         store.add_cases((n, case) for n in range(1, count))
         store.add_outcomes((n, 0, outcome) for n in range(1, count))

@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 import msgspec
 
+from goldgate.api import OPTIONS
 from goldgate.cli.main import goldgate
-from goldgate.engine.run import PUBLIC_OPTIONS
 from goldgate.suite.schema import suite_schema
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -78,7 +78,7 @@ def generated_files():
 
 def public_names():
     """A line for each thing that a user's program may rely on."""
-    lines = {f"goldgate.run_suite({name}=)" for name in PUBLIC_OPTIONS}
+    lines = {f"goldgate.{function}({name}=)" for function in OPTIONS for name in OPTIONS[function]}
     for context in commands():
         lines.add(context.command_path)
         options = [each for each in context.command.params if isinstance(each, click.Option)]

@@ -1,7 +1,7 @@
 """What the engine asks of an agent, of whatever kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from typing import Any
 
 from goldgate.records import Context
@@ -16,14 +16,11 @@ class Agent(ABC):
     keeps_time = False
     """True for an agent that applies `timeout_s` to each attempt itself, so that waiting out a
     rate limit never reads as the agent timing out."""
-    replays = False
-    """True for recorded outputs, of which there are no more, and whose time is not the agent's."""
+    recorded: Mapping[str, int] | None = None
+    """For outputs that exist already, how many each case has. Their time is not the agent's."""
 
     @abstractmethod
     def __call__(self, input: Any, context: Context) -> Awaitable[Any]: ...
-
-    async def ready(self) -> None:  # noqa: B027
-        """Set-up that may raise InputError. It is awaited before any agent is called."""
 
     async def close(self) -> None:  # noqa: B027
         """Release connections, threads and processes."""

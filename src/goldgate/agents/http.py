@@ -17,7 +17,7 @@ from goldgate.providers.transport import RETRIES, Response, Transport
 from goldgate.records import Context, Reply
 from goldgate.suite.paths import search
 from goldgate.suite.service_spec import HttpSpec, TraceSpec
-from goldgate.suite.spec import Suite
+from goldgate.suite.spec import AgentSpec, Suite
 from goldgate.traces.frameworks import read_result
 from goldgate.traces.reading import summarize
 from goldgate.traces.values import decoded
@@ -43,6 +43,11 @@ class _Session:
 
 # A trial's turns share one task, so this lasts as long as the conversation and never piles up.
 _current: ContextVar[_Session] = ContextVar("http_session")
+
+
+def http_agent(spec: AgentSpec, suite: Suite) -> Agent:
+    assert spec.http
+    return HttpAgent(spec.http, suite)
 
 
 class HttpAgent(Agent):

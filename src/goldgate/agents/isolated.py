@@ -1,42 +1,59 @@
-"""A Python agent in worker processes: one call at a time in each, and killed when it overruns."""
+"""`isolation: process`: a Python agent in processes of its own, with one call at a time in each."""
 
 import asyncio
-import sys
-from asyncio.subprocess import PIPE, Process
-from pathlib import Path
+import inspect
+import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from goldgate.agents.agent import Agent
-from goldgate.agents.worker import Answer
-from goldgate.errors import AgentFailure, InputError, Unavailable
+from goldgate.agents.faults import describe, is_outage
+from goldgate.agents.python import takes_context
+from goldgate.agents.replies import as_reply, check_size
+from goldgate.errors import AgentFailure, Unavailable
 from goldgate.records import Context, Reply
+from goldgate.suite.python import for_another_process, load_function, require_importable
+from goldgate.suite.spec import Suite
 from goldgate.system.files.json import encode
-from goldgate.system.processes import describe_exit, kill_group
+from goldgate.system.importing import enter_users_directory
+from goldgate.system.redaction import known_secrets, protect
+from goldgate.system.workers import Coordinator, Worker
+
+
+class _Answer(msgspec.Struct):
+    reply: Reply | None
+    error: str | None = None
+    outage: bool = False
+    secrets: list[str] = []
 
 
 class IsolatedAgent(Agent):
     keeps_time = True  # Starting a worker and importing the agent are not part of a trial.
 
-    def __init__(self, target: str, folder: Path, timeout_s: float, max_output_bytes: int) -> None:
-        self._arguments = [target, str(folder.absolute()), str(max_output_bytes)]
-        self._timeout_s = timeout_s
-        self._workers: set[Process] = set()
+    def __init__(self, target: str, suite: Suite) -> None:
+        require_importable(suite, target)
+        self._target = target
+        self._suite = for_another_process(suite)
+        self._workers: set[Worker] = set()
         # A stack: the next turn of a conversation gets the worker that answered the last one.
-        self._idle: list[Process] = []
+        self._idle = [self._start()]
 
     async def __call__(self, input: Any, context: Context) -> Reply:
-        worker = self._idle.pop() if self._idle else await self._start()
-        assert worker.stdin
-        worker.stdin.write(encode([input, context]) + b"\n")
+        worker = self._idle.pop() if self._idle else await asyncio.to_thread(self._start)
+        await worker.connect()
+        worker.send(encode([input, context]))
         try:
-            async with asyncio.timeout(self._timeout_s):
-                answer = await self._read(worker)
+            async with asyncio.timeout(self._suite.timeout_s):
+                answer = msgspec.json.decode(await worker.receive(), type=_Answer)
         except TimeoutError:
-            await self._stop(worker)
-            raise AgentFailure(f"timed out after {self._timeout_s:g} s") from None
+            worker.stop(at_once=True)
+            raise AgentFailure(f"timed out after {self._suite.timeout_s:g} s") from None
         self._idle.append(worker)
+        for secret in answer.secrets:
+            protect(secret)
         if answer.error is None:
             assert answer.reply
             return answer.reply
@@ -45,40 +62,50 @@ class IsolatedAgent(Agent):
         error.reply = answer.reply
         raise error
 
-    async def ready(self) -> None:
-        if not self._workers:
-            self._idle.append(await self._start())
-
     async def close(self) -> None:
-        for worker in list(self._workers):
-            await self._stop(worker)
+        while self._workers:
+            worker = self._workers.pop()
+            worker.stop(at_once=worker not in self._idle)
 
-    async def _start(self) -> Process:
-        command = [sys.executable, "-P", "-m", "goldgate.agents.worker", *self._arguments]
-        worker = await asyncio.create_subprocess_exec(
-            *command, stdin=PIPE, stdout=PIPE, start_new_session=True, limit=1 << 30
-        )
-        self._workers.add(worker)
-        try:
-            ready = await self._read(worker)
-        except AgentFailure as error:
-            fix = "mend the agent's file, so that Python can import it"
-            raise InputError(f"cannot import {self._arguments[0]}: {error}", fix) from error
-        if ready.refusal:
-            raise InputError(*ready.refusal)
+    def _start(self) -> Worker:
+        self._workers.add(worker := Worker())
+        worker.call(_load, self._target, self._suite)
         return worker
 
-    async def _read(self, worker: Process) -> Answer:
-        assert worker.stdout
-        line = await worker.stdout.readline()
-        if not line.endswith(b"\n"):
-            await asyncio.wait([asyncio.ensure_future(worker.wait())], timeout=1)
-            raise AgentFailure(f"its process {describe_exit(await self._stop(worker))}")
-        return msgspec.json.decode(line, type=Answer)
 
-    async def _stop(self, worker: Process) -> int:
-        kill_group(worker.pid)
-        self._workers.discard(worker)
-        assert worker.stdin
-        worker.stdin.close()
-        return await worker.wait()
+def _load(coordinator: Coordinator, target: str, suite: Suite) -> None:
+    function = load_function(suite, target)
+    wants_context = takes_context(function)
+    enter_users_directory(suite.folder)
+
+    def answer_calls(message: bytes) -> None:
+        asyncio.set_event_loop(loop := asyncio.new_event_loop())
+        while message:
+            input, context = msgspec.json.decode(message, type=tuple[Any, Context])
+            call = partial(function, context=context) if wants_context else function
+            answer = _answer(call, input, loop, suite.max_output_bytes)
+            answer.secrets = [*known_secrets()]
+            coordinator.send(encode(answer))
+            message = coordinator.receive()
+
+    coordinator.job = answer_calls
+
+
+def _answer(
+    function: Callable[[Any], Any], input: Any, loop: asyncio.AbstractEventLoop, most_bytes: int
+) -> _Answer:
+    try:
+        started = time.perf_counter()
+        value = function(input)
+        if inspect.isawaitable(value):
+            value = loop.run_until_complete(value)
+        latency_s = time.perf_counter() - started
+        reply = as_reply(value, asked=input)
+        check_size(reply, most_bytes)
+    except BaseException as error:
+        so_far = getattr(error, "reply", None)
+        kept = so_far if isinstance(so_far, Reply) else None
+        return _Answer(kept, describe(error), is_outage(error))
+    if reply.latency_s is None:
+        reply.latency_s = latency_s
+    return _Answer(reply)

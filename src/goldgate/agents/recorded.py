@@ -8,11 +8,14 @@ from goldgate.agents.replies import as_reply
 from goldgate.datasets.rows import read_rows
 from goldgate.errors import AgentFailure, InputError, Unavailable
 from goldgate.records import Context, Reply
+from goldgate.suite.spec import AgentSpec, Suite
+
+
+def recorded_agent(spec: AgentSpec, suite: Suite) -> Agent:
+    return RecordedAgent(suite.folder / str(spec.recorded), suite.folder)
 
 
 class RecordedAgent(Agent):
-    replays = True
-
     def __init__(self, path: Path, suite_folder: Path) -> None:
         self._path = path
         self._folders = (path.parent, suite_folder)
@@ -27,9 +30,7 @@ class RecordedAgent(Agent):
             self._trials.setdefault(str(row["id"]), []).append(turns)
         if not self._trials:
             raise InputError("it has no rows", "add rows of {id, output}", path)
-
-    def trials_of(self, case_id: str) -> int:
-        return len(self._trials.get(case_id, ()))
+        self.recorded = {case_id: len(trials) for case_id, trials in self._trials.items()}
 
     async def __call__(self, input: Any, context: Context) -> Reply:
         try:

@@ -2,9 +2,8 @@
 
 import re
 import shutil
-import subprocess
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO
 
@@ -14,8 +13,9 @@ from msgspec import Meta, Struct, field
 from goldgate.errors import InputError, suggest
 from goldgate.gate.findings import Provenance
 from goldgate.gate.scores import Mark, shared
-from goldgate.system.files.json import encode_redacted, read_with_cases, write_with_cases
+from goldgate.system.files.json import encode, encode_redacted, read_with_cases, write_with_cases
 from goldgate.system.files.text import open_bytes, replacing
+from goldgate.system.git import git, git_stream
 
 BASELINE_SCHEMA = 1
 _VERSION = re.compile(r"v?((\d+)\.(\d+)\.(\d+)(?:-[0-9A-Za-z][0-9A-Za-z.-]*)?)")
@@ -28,7 +28,7 @@ class AgentScores(Struct):
     by_skill: dict[str, float] = field(default_factory=dict)
 
 
-class BaselineCase(Struct):
+class BaselineCase(Struct, omit_defaults=True):
     id: str
     input_hash: str
     expected_hash: str
@@ -36,6 +36,8 @@ class BaselineCase(Struct):
     """The values that the case's slices go by."""
     scores: tuple[_Score, ...]
     passed: tuple[bool, ...]
+    metadata_hash: str | None = None
+    """The agent reads the metadata, so `--changed` runs a case again when that is edited."""
 
     def __post_init__(self) -> None:
         if not self.scores or len(self.scores) != len(self.passed):
@@ -43,6 +45,11 @@ class BaselineCase(Struct):
 
     def marks(self) -> tuple[Mark, ...]:
         return shared(tuple(zip(self.scores, self.passed, strict=True)))
+
+
+class _Output(Struct):
+    id: str
+    output: Any
 
 
 class Baseline(Provenance, kw_only=True):
@@ -175,6 +182,9 @@ class BaselineFolder:
 
     def find(self, reference: str) -> Baseline:
         """The baseline that a version, `current`, a path or `git:REF` names."""
+        if not reference.strip():
+            fix = "name a version, a file or git:REF; if it comes from a variable, set that"
+            raise InputError("the baseline's name is empty", fix)
         if reference.startswith("git:"):
             return self._from_git(reference.removeprefix("git:"))
         version = reference.removeprefix("v")
@@ -220,9 +230,9 @@ class BaselineFolder:
         if outputs is not None:
             with replacing(file.with_name(f"{file.stem}.outputs.jsonl")) as stream:
                 for case_id, output in outputs:
-                    stream.write(encode_redacted({"id": case_id, "output": output}) + b"\n")
+                    stream.write(encode_redacted(_Output(case_id, output)) + b"\n")
         with replacing(file) as stream:
-            write_with_cases(stream, baseline.head(), map(encode_redacted, cases))
+            write_with_cases(stream, baseline.head(), map(encode, cases))
         _copy(file, self.path / "current.json")
         return read_baseline(file)
 
@@ -250,30 +260,19 @@ class BaselineFolder:
         # The folder may be gone from the work tree, which is the very change this guards against.
         start = next(each for each in (folder, *folder.parents) if each.is_dir())
 
-        def git(*arguments: str) -> BinaryIO | None:
-            output = tempfile.TemporaryFile()  # noqa: SIM115
-            try:
-                command = ["git", "-C", str(start), *arguments]
-                subprocess.run(command, stdout=output, stderr=subprocess.DEVNULL, check=True)
-            except (OSError, subprocess.CalledProcessError):
-                output.close()
-                return None
-            output.seek(0)
-            return output
-
-        if ref.startswith("-") or not (found := git("rev-parse", "--verify", f"{ref}^{{commit}}")):
+        commit = ref[:1] != "-" and git(start, "rev-parse", "--verify", f"{ref}^{{commit}}")
+        if not commit:
             fix = "fetch it first; with actions/checkout, set fetch-depth: 0"
             raise InputError(f"git knows no commit `{ref}` in {start}", fix)
-        with found:
-            commit = found.read().decode().strip()
         inside = folder.relative_to(start).as_posix()
-        return _read(
-            _Source(
-                f"git:{ref}:{self.path / 'current.json'}",
-                "current.json",
-                lambda name: git("cat-file", "blob", f"{commit}:./{inside}/{name}"),
-            )
-        )
+
+        def open_sibling(name: str) -> BinaryIO | None:
+            with suppress(OSError):
+                return git_stream(start, "cat-file", "blob", f"{commit}:./{inside}/{name}")
+            return None
+
+        name = f"git:{ref}:{self.path / 'current.json'}"
+        return _read(_Source(name, "current.json", open_sibling))
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -23,7 +23,8 @@ from goldgate.bench.reproduction import TOLERANCE, check_amount, check_reproduct
 from goldgate.bench.results import Benchmark, Condition, Evaluated, Settings
 from goldgate.bench.stored import open_benchmark, save_benchmark
 from goldgate.bench.tasks import TRIAGE, find_task
-from goldgate.engine.options import Progress
+from goldgate.engine.experiment import Experiment
+from goldgate.engine.scheduler import Progress
 from goldgate.errors import InputError, missing_extra
 from goldgate.system.files.json import digest
 from goldgate.version import __version__
@@ -79,12 +80,14 @@ def run_benchmark(
     reference = next(each.predictions for each in baselines if each.name == spec.reference)
     conditions: list[Condition] = []
     if models:
-        bench = Bench(dataset, settings, reference, EnergyMeter(country), Path(folder), resume)
-        # Model by model, so that the server loads each one once.
-        for model in _distinct([name.removeprefix("ollama/") for name in _distinct(models)]):
-            for prompter in prompters:
-                with watch(f"{model} {prompter.strategy}") as progress:
-                    conditions += bench.run(model, prompter, progress)
+        with Experiment(resume=resume) as experiment:
+            meter = EnergyMeter(country)
+            bench = Bench(dataset, settings, reference, meter, Path(folder), experiment)
+            # Model by model, so that the server loads each one once.
+            for model in _distinct([name.removeprefix("ollama/") for name in _distinct(models)]):
+                for prompter in prompters:
+                    with watch(f"{model} {prompter.strategy}") as progress:
+                        conditions += bench.run(model, prompter, progress)
     benchmark = Benchmark(
         run=f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(2).hex()}",
         task=spec.name,

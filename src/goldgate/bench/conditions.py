@@ -14,14 +14,16 @@ from goldgate.bench.predictor import Attempt, Predictor, model_digest
 from goldgate.bench.prompting import Prompter
 from goldgate.bench.results import Condition, Prediction, Settings
 from goldgate.bench.tasks import Label
-from goldgate.engine.options import Progress, RunOptions
-from goldgate.engine.run import run_suite_async
+from goldgate.checks.grader import Grader
+from goldgate.engine.experiment import Experiment
+from goldgate.engine.plan import Plan
+from goldgate.engine.scheduler import Progress
+from goldgate.engine.trials import TrialRunner
 from goldgate.errors import Unavailable
 from goldgate.records import GoldenExample
-from goldgate.store.queries import list_reports
 from goldgate.store.results import Report
-from goldgate.suite.spec import Suite
 from goldgate.system.files.json import digest
+from goldgate.system.layout import RunFolder
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Bench:
     reference: Sequence[Label]
     meter: EnergyMeter
     folder: Path
-    resume: bool
+    experiment: Experiment
 
     def run(self, model: str, prompter: Prompter, progress: Progress | None) -> list[Condition]:
         """The model's condition, and after it the fallback's, if that answered any issue."""
@@ -61,11 +63,7 @@ class Bench:
         ]
         # The name covers all that shapes an answer, so that nothing stale is ever resumed.
         identity = digest([model, weights, self.settings, prompter.schema, cases])
-        name = f"bench-{prompter.task.name}-{prompter.strategy}-{identity}.yaml"
-        suite = Suite(path=self.folder / name, concurrency=1)
-        earlier = list_reports(suite.path) if self.resume else []
-        if earlier and _first_gap(earlier[-1], len(cases)) is None:
-            return earlier[-1]
+        name = f"bench-{prompter.task.name}-{prompter.strategy}-{identity}"
         predictor = Predictor(
             prompter,
             self.meter,
@@ -74,15 +72,14 @@ class Bench:
             fallback=self.settings.fallback,
             fallback_after_s=self.settings.fallback_after_s,
         )
-        options = RunOptions(
+        truth = Grader(lambda case, reply, truth: bool(reply.output == truth))
+        plan = Plan(
+            place=RunFolder(self.folder, name),
             cases=cases,
-            agent=predictor,
-            checks={"truth": lambda case, reply, truth: bool(reply.output == truth)},
-            gated=False,
-            resume=self.resume,
-            progress=progress,
+            executor=TrialRunner(predictor, {"truth": truth}),
+            reusable=True,
         )
-        report = predictor.during(run_suite_async(suite, options))
+        report = self.experiment.run(plan, progress)
         if gap := _first_gap(report, len(cases)):
             raise Unavailable(
                 f"{model} {prompter.strategy} is unfinished: {gap}\n"

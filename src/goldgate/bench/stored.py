@@ -6,14 +6,14 @@ import msgspec
 
 from goldgate.bench.results import Benchmark
 from goldgate.errors import InputError
-from goldgate.store.database import state_folder
 from goldgate.system.files.json import encode_redacted
 from goldgate.system.files.text import read_text, replacing
+from goldgate.system.layout import STATE_FOLDER, state_folder
 
 
 def save_benchmark(benchmark: Benchmark, folder: Path) -> Benchmark:
     """Store it, and return it as it will be read back, with any secret masked."""
-    path = state_folder(folder / "bench.yaml") / "bench" / f"{benchmark.run}.json"
+    path = state_folder(folder) / "bench" / f"{benchmark.run}.json"
     with replacing(path) as file:
         file.write(encode_redacted(benchmark))
     return _read(path)
@@ -23,7 +23,7 @@ def open_benchmark(reference: str | None, folder: Path) -> Benchmark:
     """The run with this id or this start of one, a JSON report's path, or else the latest run."""
     if reference and (reference.endswith(".json") or Path(reference).is_file()):
         return _read(Path(reference))
-    stored = sorted(folder.glob(".goldgate/bench/*.json"), key=_age)
+    stored = sorted((folder / STATE_FOLDER / "bench").glob("*.json"), key=_age)
     if not stored:
         fix = "run `goldgate bench triage DATA` here, or name a JSON report"
         raise InputError("no benchmark is stored in this folder", fix)

@@ -1,25 +1,32 @@
-"""Run one check over judged outputs, as a suite whose agent replays them."""
+"""Run one check over judged outputs, as a plan whose executor replays them."""
 
 import random
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from goldgate.agents.replies import as_reply
 from goldgate.calibration.agreement import Interval, Verdicts, kappa, rate
 from goldgate.calibration.labelled import Labelled, read_labelled
 from goldgate.checks.graders import Graders
 from goldgate.checks.values import as_texts
-from goldgate.engine.options import Progress, RunOptions
-from goldgate.engine.run import run_suite_async
-from goldgate.errors import InputError
-from goldgate.records import CheckResult, Context, GoldenExample, Reply, Usage
+from goldgate.engine.experiment import Experiment
+from goldgate.engine.fingerprint import fingerprint
+from goldgate.engine.plan import Executor, Loaded, Plan, Uses
+from goldgate.engine.scheduler import Progress
+from goldgate.engine.suites import RunOptions, executor_of
+from goldgate.engine.trials import unanswered
+from goldgate.errors import AgentFailure, InputError
+from goldgate.records import GoldenExample, Reply, Trial, Usage
 from goldgate.store.results import Report
 from goldgate.suite.spec import Suite
 from goldgate.system.files.json import digest
-from goldgate.system.threads import run_blocking
+from goldgate.system.git import WorkTree
+from goldgate.system.layout import RunFolder
 
 _ONE_AT_A_TIME = ("must_mention", "equals", "decision", "number")
 
@@ -76,8 +83,9 @@ class Calibration(msgspec.Struct, kw_only=True):
 def calibrate(path: Path, suite: Suite, options: CalibrationOptions) -> Calibration:
     """`suite` gives the judge, the local models and own checks. Its agent and cases are unused."""
     key = options.check
-    graders = Graders(suite)
-    grader = graders[key]
+    graders = Graders(suite, import_own=False)
+    if not graders.is_own(key):
+        graders[key]  # Refuses an unknown check before the file is read.
     if options.threshold is not None and key != "similar":
         raise InputError("--threshold is for `similar`", "put it in the check's own value")
     everything = read_labelled(path, options.human, {key, "answers"})
@@ -87,35 +95,22 @@ def calibrate(path: Path, suite: Suite, options: CalibrationOptions) -> Calibrat
         raise InputError("no row has a verdict", f"fill in `{options.human}`", path)
     cases = [_case(row, suite, graders, options, path) for row in rows.values()]
 
-    graders.ready()
-
-    async def replay(input: Any, context: Context) -> Reply:
-        return Reply(rows[context.case_id].output, trace=rows[context.case_id].trace)
-
-    async def check(case: GoldenExample, reply: Reply, values: list[Any]) -> CheckResult:
-        for value in values:
-            [result] = await graders.grade(rows[case.id].case, {key: value}, reply)
-            if result.passed:
-                break
-        return result
-
-    # Under its own name, so that the suite's latest run stays its latest.
-    own = msgspec.structs.replace(suite, path=suite.folder / _name(key), reports=None, prompts=None)
-    replaying = RunOptions(
+    plan = Plan(
+        place=RunFolder(suite.folder, f"calibrate-{re.sub(r'[^A-Za-z0-9_]', '-', key)}"),
         cases=cases,
-        agent=replay,
-        checks={key: replace(grader, check=check, prepare=None, close=graders.close)},
-        gated=False,
-        trials=1,
-        resume=options.resume,
-        identity={"outputs": digest([[row.output, row.trace] for row in rows.values()])},
-        progress=options.progress,
+        executor=_Replay(rows, executor_of(suite, RunOptions(in_worker=True), graders)),
+        concurrency=suite.concurrency,
+        identity={
+            "the outputs": digest([[row.output, row.trace] for row in rows.values()]),
+            **fingerprint(suite, WorkTree()),
+        },
     )
-    report = run_blocking(run_suite_async(own, replaying))
+    with Experiment(resume=options.resume) as experiment:
+        report = experiment.run(plan, options.progress)
     summary = _summarise(report, rows, key)
     return Calibration(
         check=key,
-        grader=grader.identity,
+        grader=report.provenance.graders.get(key, ""),
         file=str(path),
         unlabelled=len(everything) - len(labelled),
         usage=report.grading_usage,
@@ -123,8 +118,37 @@ def calibrate(path: Path, suite: Suite, options: CalibrationOptions) -> Calibrat
     )
 
 
-def _name(key: str) -> str:
-    return f"calibrate-{re.sub(r'[^A-Za-z0-9_]', '-', key)}.yaml"
+class _Replay:
+    """Grades each row's output against its values in turn, until one passes."""
+
+    def __init__(self, rows: Mapping[str, Labelled], grader: Executor) -> None:
+        self._rows = rows
+        self._grader = grader
+
+    @property
+    def refusal(self) -> str | None:
+        return self._grader.refusal
+
+    def load(self, uses: Uses) -> Loaded:
+        return self._grader.load(uses._replace(agents=()))
+
+    async def run(
+        self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
+    ) -> Trial:
+        row, [(key, values)] = self._rows[case.id], case.expected.items()
+        try:
+            reply = as_reply(Reply(row.output, trace=row.trace), asked=case.input)
+        except AgentFailure as error:
+            return unanswered(number, str(error))
+        for value in values:
+            asked = replace(case, expected={key: value})
+            trial = await self._grader.run(asked, number, [reply])
+            if trial.passed or trial.score is None:
+                break
+        return trial
+
+    async def close(self) -> None:
+        await self._grader.close()
 
 
 def _sample(rows: list[Labelled], options: CalibrationOptions) -> list[Labelled]:

@@ -11,12 +11,11 @@ from goldgate.cli import run_options as flags
 from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.progress import show_progress
 from goldgate.cli.report import open_run
-from goldgate.cli.streams import warn
-from goldgate.engine.baseline_update import Update, update_baseline
-from goldgate.engine.options import RunOptions
-from goldgate.engine.provenance import other_suite
+from goldgate.cli.streams import warn_of
+from goldgate.engine.baseline_update import Update, record
+from goldgate.engine.experiment import Experiment
+from goldgate.engine.suites import RunOptions
 from goldgate.reports.baseline_page import describe_baseline, describe_baselines
-from goldgate.system.threads import run_blocking
 
 
 @click.group()
@@ -32,6 +31,7 @@ def baseline() -> None:
 @click.option("--from-run", metavar="ID", help="Take a run or a JSON report; call no agent.")
 @click.option("--changed", is_flag=True, help="Run only new and edited cases; keep the others.")
 @click.option("--outputs", "keep_outputs", is_flag=True, help="Also keep one output of each case.")
+@click.option("--allow-errors", is_flag=True, help="Record it even if errors failed every case.")
 @flags.concurrency
 @flags.settings
 @flags.max_calls
@@ -44,24 +44,27 @@ def update(
     from_run: str | None,
     changed: bool,
     keep_outputs: bool,
+    allow_errors: bool,
     settings: Sequence[str],
     output: Output,
+    resume: bool,
+    max_calls: int | None,
+    max_cost: float | None,
     **given: Any,
 ) -> int:
     """Run each case 5 times, and record the results as the current baseline."""
     from goldgate.curation.metadata import record_baseline
 
-    if from_run and (changed or given["resume"] or given["trials"]):
+    if from_run and (changed or resume or given["trials"]):
         raise click.UsageError("--from-run runs nothing; drop --changed, --resume and --trials.")
     calls_here = not from_run and flags.is_local(given["cluster"])
     suite = flags.suite_with(suite_path, settings, calls_here=calls_here)
-    earlier = open_run(suite.path, from_run) if from_run else None
-    for note in other_suite(BaselineFolder(suite.folder / suite.baselines).current(), suite):
-        warn(f"warning: {note}")
-    with show_progress() as progress:
-        options = RunOptions(**given, progress=progress, outputs=output.files)
-        wanted = Update(version, earlier, changed, keep_outputs)
-        recorded = run_blocking(update_baseline(suite, options, wanted))
+    earlier = None if from_run is None else open_run(suite.runs, from_run)
+    options = RunOptions(**given, in_worker=True, outputs=output.files)
+    wanted = Update(version, earlier, changed, keep_outputs, allow_errors)
+    experiment = Experiment(resume=resume, max_calls=max_calls, max_cost=max_cost)
+    with experiment, show_progress() as progress:
+        recorded = record(suite, options, wanted, experiment, warn_of, progress)
     record_baseline(suite, recorded)
     return output.show(describe_baseline(recorded, just_recorded=True))
 

@@ -4,10 +4,13 @@ from pathlib import Path
 
 import click
 
+from goldgate.baselines.files import BaselineFolder
 from goldgate.cli.output import Output, with_output
-from goldgate.cli.report import suite_if_any
+from goldgate.cli.report import runs_of, suite_if_any
+from goldgate.cli.run_options import read_suite_here
 from goldgate.comparison.page import describe_comparison
 from goldgate.comparison.sides import read_side
+from goldgate.suite.load import is_python_suite
 
 
 @click.command()
@@ -28,4 +31,12 @@ def compare(a: str, b: str, suite_path: Path, output: Output) -> int:
     `git:REF`, or its file), or a result file with rows of {id, score}.
     """
     suite = suite_if_any(suite_path)
-    return output.show(describe_comparison(read_side(a, suite), read_side(b, suite)))
+
+    def baselines() -> BaselineFolder:
+        if not (suite.is_file() or is_python_suite(suite)):
+            return BaselineFolder(suite.parent / "baselines")
+        read = read_suite_here(suite, calls_here=False)
+        return BaselineFolder(read.folder / read.baselines)
+
+    sides = [read_side(each, runs_of(suite), baselines) for each in (a, b)]
+    return output.show(describe_comparison(*sides))

@@ -8,6 +8,7 @@ import click
 from goldgate.cli.golden_add import add
 from goldgate.cli.golden_import import import_
 from goldgate.cli.output import Output, suite_argument, with_output
+from goldgate.cli.run_options import suite_with
 from goldgate.cli.streams import warn
 from goldgate.curation import review as reviews
 from goldgate.curation.coverage import describe_coverage, measure_coverage
@@ -15,7 +16,6 @@ from goldgate.curation.validation import describe_validation, validate_set
 from goldgate.datasets.approval import Review
 from goldgate.datasets.cases import Entry
 from goldgate.reports.text import plain_text
-from goldgate.suite.load import load_suite
 from goldgate.suite.spec import Suite
 from goldgate.system.threads import run_blocking
 
@@ -50,7 +50,7 @@ def review(
 
     With no decision it lists the pending cases, and on a terminal asks about each.
     """
-    suite = load_suite(suite_path)
+    suite = suite_with(suite_path)
     for case_id in set(approve) & set(reject):
         raise click.UsageError(f"{case_id} is both approved and rejected")
     if approve or reject:
@@ -94,7 +94,7 @@ def _ask_about(
 @with_output
 def validate(suite_path: Path, fix: bool, output: Output) -> int:
     """List every problem of the golden set. Calls no agent and no model."""
-    result = run_blocking(validate_set(load_suite(suite_path), fix=fix))
+    result = run_blocking(validate_set(suite_with(suite_path), fix=fix))
     return output.show(describe_validation(result))
 
 
@@ -106,4 +106,4 @@ def validate(suite_path: Path, fix: bool, output: Output) -> int:
 @with_output
 def coverage(suite_path: Path, check: bool, output: Output) -> int:
     """Show what each agent's cases cover, and the gaps."""
-    return output.show(describe_coverage(measure_coverage(load_suite(suite_path)), check=check))
+    return output.show(describe_coverage(measure_coverage(suite_with(suite_path)), check=check))

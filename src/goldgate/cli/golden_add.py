@@ -14,6 +14,7 @@ import click
 
 from goldgate.checks.graders import Graders
 from goldgate.cli.output import Output, suite_argument
+from goldgate.cli.run_options import suite_with
 from goldgate.cli.streams import results_stream, warn
 from goldgate.curation.adding import Draft
 from goldgate.curation.answers import ask_agent, proposed_output, stored_trial, tidy
@@ -25,7 +26,6 @@ from goldgate.datasets.folders import read_body, read_input
 from goldgate.datasets.rows import Row
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import Trial
-from goldgate.suite.load import load_suite
 from goldgate.suite.spec import Suite
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -93,7 +93,7 @@ def add(suite_path: Path, **given: Any) -> int:
     options = _Options(**given)
     _check_options(options)
     results_stream()
-    suite = load_suite(suite_path)
+    suite = suite_with(suite_path)
     row, trial = _starting_point(suite, options)
     row |= {name: value for name, value in labels.items() if value}
     if options.expect:
@@ -117,14 +117,14 @@ def _add(suite: Suite, row: Row, trial: Trial | None, options: _Options) -> int:
                 loop.run(draft.check(output and tidy(output)))
             can_skip = is_given and not (suite.agent or suite.agents)
             if trial is None and not (options.no_run or can_skip):
-                trial = loop.run(ask_agent(suite, graders, draft.case))
+                trial = ask_agent(suite, draft.case)
             if not is_given:
                 output = _from_agent(trial, draft.match, options)
             output = output and tidy(output)
             with _keeping(output if options.opens_editor else None):
                 case = loop.run(draft.check(output))
                 # Grading can be slow, and an abort during it must still change nothing.
-                impact = loop.run(assess(suite, graders, case, trial, output, draft.match))
+                impact = assess(suite, case, trial, output, draft.match)
                 saved = draft.save(output, author)
         finally:
             loop.run(graders.close())

@@ -6,11 +6,14 @@ from pathlib import Path
 import click
 
 from goldgate.cli.output import Output, suite_argument, with_output
+from goldgate.cli.report import runs_of, suite_if_any
+from goldgate.cli.streams import warn_of
 from goldgate.errors import InputError, suggest
 from goldgate.history import describe_history
 from goldgate.reports.run_tables import USUAL_FIELDS
 from goldgate.store.queries import list_reports
-from goldgate.suite.load import find_suite
+from goldgate.suite.load import find_suite, is_python_suite
+from goldgate.system.layout import run_folders
 
 
 @click.command()
@@ -24,10 +27,40 @@ from goldgate.suite.load import find_suite
     metavar="FIELD",
     help="Show the trend of this field's slices. Repeatable. Default: agent, category, difficulty.",
 )
+@click.option(
+    "--plan",
+    metavar="NAME",
+    help="Show the runs that are stored under this name, such as a skill's or a benchmark's.",
+)
+@click.option(
+    "--all", "everything", is_flag=True, help="List the runs of every plan in the folder."
+)
 @with_output
-def history(suite_path: Path, last: int, by: Sequence[str], output: Output) -> int:
-    """Show the stored runs, each slice's trend, and the flakiest cases."""
-    reports = list_reports(find_suite(suite_path), last)
+def history(
+    suite_path: Path,
+    last: int,
+    by: Sequence[str],
+    plan: str | None,
+    everything: bool,
+    output: Output,
+) -> int:
+    """Show the stored runs, each slice's trend, and the flakiest cases.
+
+    In a folder with no suite file, it lists the runs of every plan.
+    """
+    suite = suite_if_any(suite_path)
+    own = runs_of(suite)
+    stored = {place.name: place for place in run_folders(own.project)}
+    if plan is not None and plan not in stored:
+        fix = suggest(plan, stored) if stored else "run something in this folder first"
+        raise InputError(f"no run is stored under the name `{plan}`", fix)
+    if plan is not None:
+        places = [stored[plan]]
+    elif everything or not (is_python_suite(suite) or suite.is_file()):
+        places = [*stored.values()] or [runs_of(find_suite(suite_path))]
+    else:
+        places = [own]
+    reports = list_reports(places, last, warn_of)
     known = {part.field for report in reports for part in report.slices}
     for field in by:
         if reports and field not in known:

@@ -9,8 +9,8 @@ import click
 from goldgate.cli.output import Output, with_output
 from goldgate.errors import InputError
 from goldgate.reports.page import Block, Bullets, Code, Page, Text
-from goldgate.store.database import state_folder
 from goldgate.suite.schema import suite_schema
+from goldgate.system.layout import state_folder
 
 _STARTER = ("goldgate.yaml", "golden.jsonl", "agent.py")
 
@@ -26,7 +26,7 @@ def init(folder: Path, output: Output) -> int:
     for path in paths:
         if path.exists():
             raise InputError("it exists already", "name a new folder: goldgate init evals", path)
-    (state_folder(paths[0]) / "suite.schema.json").write_bytes(suite_schema())
+    (state_folder(folder) / "suite.schema.json").write_bytes(suite_schema())
     for path in paths:
         path.write_bytes((files("goldgate.suite") / "starter" / path.name).read_bytes())
     where = "" if folder == Path() else f" {shlex.quote(str(folder))}"

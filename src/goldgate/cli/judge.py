@@ -1,5 +1,6 @@
 """`goldgate judge calibrate`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,9 @@ import click
 
 from goldgate.cli.output import Output, with_output
 from goldgate.cli.progress import show_progress
-from goldgate.suite.load import SUITE_NAMES, apply_override, build_suite, load_suite, parse_override
+from goldgate.cli.run_options import suite_with
+from goldgate.suite.load import SUITE_NAMES, parse_override, with_overrides
 from goldgate.suite.spec import Suite
-from goldgate.system.files.yaml import Document
 
 
 @click.group()
@@ -65,7 +66,7 @@ def calibrate(
     from goldgate.calibration import measure
     from goldgate.calibration.page import describe_calibration
 
-    suite = _suite(suite_path, dict(map(parse_override, settings)))
+    suite = _suite(suite_path, settings)
     with show_progress("rows") as progress:
         result = measure.calibrate(
             file, suite, measure.CalibrationOptions(progress=progress, **options)
@@ -73,10 +74,7 @@ def calibrate(
     return output.show(describe_calibration(result, show))
 
 
-def _suite(path: Path | None, overrides: dict[str, Any]) -> Suite:
+def _suite(path: Path | None, settings: Sequence[str]) -> Suite:
     if path or any(Path(name).is_file() for name in SUITE_NAMES):
-        return load_suite(path or ".", overrides)
-    written = Document(None, {})
-    for key, value in overrides.items():
-        apply_override(written, key, value)
-    return build_suite(written, Path(SUITE_NAMES[0]), {})
+        return suite_with(path or Path(), settings)
+    return with_overrides(Suite.of(), dict(map(parse_override, settings)))

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+from contextlib import suppress
 from importlib import import_module
 from types import FrameType
 from typing import NoReturn
@@ -75,14 +76,17 @@ def main() -> NoReturn:
     except (KeyboardInterrupt, click.Abort):
         warn("Interrupted. Finished trials are stored; add --resume to go on from them.")
         code = 128 + stopped_by[-1]
-    except Exception as error:
+    except SystemExit as stop:  # From click: after completing a word, or on a closed pipe.
+        code = 4 if stop.code else 0
+    except BaseException as error:  # Python would exit 1, which is a verdict.
         code = _explain(error)
     _exit(code)
 
 
-def _explain(error: Exception) -> int:
+def _explain(error: BaseException) -> int:
     if isinstance(error, click.ClickException):
-        error.show()
+        with suppress(OSError):
+            error.show()
         return 2
     if isinstance(error, InputError):
         warn(f"error: {error}")

@@ -57,7 +57,7 @@ def with_output(command: Callable[..., Any]) -> Callable[..., Any]:
     @click.option(
         "--format",
         "format",
-        type=click.Choice(FORMATS),
+        type=click.Choice([*FORMATS]),
         default="text",
         help="What to print on standard output.",
     )
@@ -71,6 +71,7 @@ def with_output(command: Callable[..., Any]) -> Callable[..., Any]:
     )
     @wraps(command)
     def wrapper(*arguments: Any, format: str, files: Sequence[Path], **options: Any) -> Any:
+        FORMATS.load(format)
         for path in files:
             _check_writable(path)
         results_stream()
@@ -81,7 +82,7 @@ def with_output(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def _check_writable(path: Path) -> None:
     """Refuse now, not after the agent's calls were paid for."""
-    format_of(path)
+    FORMATS.load(format_of(path))
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise InputError(f"cannot write in {parent}", "choose another place", path)

@@ -20,11 +20,11 @@ def preflight(
     Asks whether it is ready, chats, fetches that session's trace and sends feedback, up to the
     first step that fails. Writes the requests, the replies and a summary to a folder.
     """
+    from goldgate.cli.run_options import suite_with
     from goldgate.preflight.page import describe_preflight
     from goldgate.preflight.round_trip import run_preflight
-    from goldgate.suite.load import load_suite
     from goldgate.system.threads import run_blocking
 
-    suite = load_suite(suite_path)
+    suite = suite_with(suite_path)
     result = run_blocking(run_preflight(suite, base_url=base_url, session_id=session_id))
     return output.show(describe_preflight(result))

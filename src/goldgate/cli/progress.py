@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from goldgate.cli.streams import warn
-from goldgate.engine.options import Progress
+from goldgate.engine.scheduler import Progress
 
 _LOG_EVERY_S = 30
 
 
 @contextmanager
 def show_progress(label: str = "trials") -> Iterator[Progress]:
-    """A callback for `RunOptions.progress`."""
+    """A callback for `Experiment.run`."""
     if not sys.stderr.isatty():
         yield _log_lines(label)
         return

@@ -5,16 +5,17 @@ from pathlib import Path
 import click
 
 from goldgate.cli.output import Output, suite_argument, with_output
-from goldgate.cli.streams import results_stream, warn
+from goldgate.cli.run_options import read_suite_here
+from goldgate.cli.streams import results_stream, warn, warn_of
 from goldgate.errors import InputError
 from goldgate.reports.formats import write_page
 from goldgate.reports.page import Page
 from goldgate.reports.run_page import describe_run
-from goldgate.store.database import run_files, state_folder
 from goldgate.store.queries import list_reports, open_report, unfinished_since
 from goldgate.store.results import Report
-from goldgate.suite.load import SUITE_NAMES, find_suite
+from goldgate.suite.load import SUITE_NAMES, find_suite, is_python_suite
 from goldgate.system.files.text import replacing
+from goldgate.system.layout import RunFolder, state_folder
 
 _run_option = click.option(
     "--run",
@@ -45,7 +46,8 @@ def view(suite_path: Path, reference: str | None, no_open: bool) -> int:
     page = _run_page(suite_path, reference, with_trend=True)
     # A report from elsewhere may call its run anything, and that must not become a path.
     name = "".join(filter(lambda char: char.isalnum() or char == "-", page.data.run))[:60]
-    path = (state_folder(suite_if_any(suite_path)) / "pages" / f"{name}.html").resolve()
+    project = runs_of(suite_if_any(suite_path)).project
+    path = (state_folder(project) / "pages" / f"{name}.html").resolve()
     with replacing(path) as file:
         write_page(page, "html", file)
     stream = results_stream()
@@ -61,18 +63,25 @@ def suite_if_any(path: Path) -> Path:
     if _is_report(path):
         path = Path()
     try:
-        return find_suite(path)
+        return path if is_python_suite(path) else find_suite(path)
     except InputError:
         if not path.is_dir():
             raise
         return path / SUITE_NAMES[0]
 
 
-def open_run(suite: Path, reference: str | None) -> Report:
+def runs_of(suite: Path) -> RunFolder:
+    """Where the runs are of a suite, as a command names it. A suite file is not even read."""
+    if is_python_suite(suite):
+        return read_suite_here(suite).runs
+    return RunFolder(suite.parent, suite.stem)
+
+
+def open_run(place: RunFolder, reference: str | None) -> Report:
     """As `open_report`, with a warning where the latest finished run is not the latest."""
-    run = open_report(suite, reference)
-    if reference in (None, "latest") and (later := unfinished_since(suite, run)):
-        warn(f"warning: run {later[-1]} has not finished, so this is the earlier run {run.run}")
+    run = open_report(place, reference)
+    if reference in (None, "latest") and (later := unfinished_since(place, run)):
+        warn_of(f"run {later[-1]} has not finished, so this is the earlier run {run.run}")
     return run
 
 
@@ -83,9 +92,11 @@ def _is_report(path: Path) -> bool:
 def _run_page(path: Path, reference: str | None, *, with_trend: bool) -> Page:
     if reference is None and _is_report(path):
         reference = str(path)
-    suite = suite_if_any(path) if reference else find_suite(path)
-    run = open_run(suite, reference)
-    if all(file.stem != run.run for file in run_files(suite)):
+    suite = suite_if_any(path) if reference or is_python_suite(path) else find_suite(path)
+    place = runs_of(suite)
+    run = open_run(place, reference)
+    if all(file.stem != run.run for file in place.files()):
         return describe_run(run)  # Another machine's run, or another suite's, has no trend here.
-    run.suite = str(suite)  # The commands in the report are to work from this folder.
-    return describe_run(run, list_reports(suite) if with_trend else [])
+    if run.suite:
+        run.suite = str(suite)  # The commands in the report are to work from this folder.
+    return describe_run(run, list_reports([place], None, warn_of) if with_trend else [])

@@ -9,21 +9,21 @@ import click
 from goldgate.cli import run_options as flags
 from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.progress import show_progress
-from goldgate.engine.options import RunOptions
-from goldgate.engine.run import run_suite_async
+from goldgate.cli.streams import warn, warn_of
+from goldgate.engine.experiment import Experiment
+from goldgate.engine.plan import Plan
+from goldgate.engine.suites import RunOptions, plan_of
+from goldgate.errors import InputError
 from goldgate.plurals import count
-from goldgate.reports.page import Page, Table
+from goldgate.reports.page import Block, Bullets, Heading, Page, Table
 from goldgate.reports.run_page import describe_run
 from goldgate.store.queries import list_reports
-from goldgate.store.results import Report
-from goldgate.suite.spec import Suite
-from goldgate.system.threads import run_blocking
 
 _RUNS_IN_TREND = 20
 
 
 @click.command()
-@suite_argument
+@click.argument("suite_paths", metavar="[SUITE]...", nargs=-1, type=click.Path(path_type=Path))
 @flags.trials
 @flags.concurrency
 @click.option(
@@ -41,16 +41,44 @@ _RUNS_IN_TREND = 20
 @flags.cluster
 @with_output
 def run(
-    suite_path: Path, settings: Sequence[str], dry_run: bool, output: Output, **given: Any
+    suite_paths: Sequence[Path],
+    settings: Sequence[str],
+    dry_run: bool,
+    output: Output,
+    resume: bool,
+    max_calls: int | None,
+    max_cost: float | None,
+    **given: Any,
 ) -> int:
-    """Run the agent on the golden set, and give the verdict."""
-    suite = flags.suite_with(suite_path, settings, calls_here=flags.is_local(given["cluster"]))
-    if dry_run:
-        return output.show(_forecast_page(suite, RunOptions(**given)))
-    with show_progress() as progress:
-        options = RunOptions(**given, progress=progress, outputs=output.files)
-        report = run_blocking(run_suite_async(suite, options))
-    return _show(report, suite, output)
+    """Run the agent on the golden set, and give the verdict.
+
+    Several suites run in turn, under one budget. The worst verdict decides the exit code.
+    """
+    options = RunOptions(**given, in_worker=True, outputs=output.files)
+    calls_here = flags.is_local(options.cluster)
+    plans = [
+        plan_of(flags.read_suite_here(path, settings, calls_here=calls_here), options)
+        for path in dict.fromkeys(suite_paths or [Path()])
+    ]
+    with Experiment(resume=resume, max_calls=max_calls, max_cost=max_cost) as experiment:
+
+        def page_of(plan: Plan) -> Page:
+            return _forecast_page(plan) if dry_run else _run_page(plan, experiment, output)
+
+        if len(plans) == 1:
+            return output.show(page_of(plans[0]))
+        from goldgate.reports.several import describe_several
+
+        # A suite that turns out to be wrong must not cost the others their reports.
+        results: dict[str, Page | InputError] = {}
+        for plan in plans:
+            try:
+                results[plan.origin.suite] = page_of(plan)
+            except InputError as error:
+                warn(f"error: {error}")
+                results[plan.origin.suite] = error
+    code = output.show(describe_several(results))
+    return 2 if any(isinstance(each, InputError) for each in results.values()) else code
 
 
 @click.command()
@@ -67,33 +95,36 @@ def regrade(
 ) -> int:
     """Grade a run's stored outputs again. Calls no agent."""
     from goldgate.cli.report import open_run
-    from goldgate.engine.regrade import regrade
+    from goldgate.engine.regrade import regrading
 
     suite = flags.suite_with(suite_path, settings)
-    earlier = open_run(suite.path, run_id)
+    earlier = open_run(suite.runs, run_id)
+    options = RunOptions(**given, only=earlier.only, in_worker=True, outputs=output.files)
+    with Experiment() as experiment:
+        page = _run_page(regrading(plan_of(suite, options), earlier), experiment, output)
+    return output.show(page)
+
+
+def _run_page(plan: Plan, experiment: Experiment, output: Output) -> Page:
     with show_progress() as progress:
-        options = RunOptions(**given, progress=progress, outputs=output.files)
-        report = run_blocking(regrade(suite, earlier, options))
-    return _show(report, suite, output)
+        report = experiment.run(plan, progress)
+    history = list_reports([plan.place], _RUNS_IN_TREND, warn_of) if output.wants("html") else ()
+    return describe_run(report, history)
 
 
-def _show(report: Report, suite: Suite, output: Output) -> int:
-    history = list_reports(suite.path, _RUNS_IN_TREND) if output.wants("html") else ()
-    return output.show(describe_run(report, history))
-
-
-def _forecast_page(suite: Suite, options: RunOptions) -> Page:
+def _forecast_page(plan: Plan) -> Page:
     from goldgate.engine.forecast import forecast
 
-    plan = run_blocking(forecast(suite, options))
+    due = forecast(plan)
     rows = [
         [name, f"{calls:,}", f"{judged:,}", "unknown" if cost is None else f"${cost:,.4f}"]
         for name, calls, judged, cost in (
-            ("usual", plan.usual_calls, plan.usual_judge_calls, plan.usual_cost_usd),
-            ("worst", plan.worst_calls, plan.worst_judge_calls, plan.worst_cost_usd),
+            ("usual", due.usual_calls, due.usual_judge_calls, due.usual_cost_usd),
+            ("worst", due.worst_calls, due.worst_judge_calls, due.worst_cost_usd),
         )
     ]
-    against = f"baseline {plan.baseline}" if plan.baseline else "no baseline"
-    title = f"Dry run: {count(plan.cases, 'case')}, {against}. No agent was called."
+    against = f"baseline {due.baseline}" if due.baseline else "no baseline"
+    title = f"Dry run: {count(due.cases, 'case')}, {against}. No agent was called."
     table = Table(["", "agent calls", "judge calls", "cost, at the last run's price a call"], rows)
-    return Page(title=title, data=plan, blocks=[table])
+    notes: list[Block] = [Heading("Notes"), Bullets(due.notes)] if due.notes else []
+    return Page(title=title, data=due, blocks=[table, *notes])

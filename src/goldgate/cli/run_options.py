@@ -5,8 +5,15 @@ from pathlib import Path
 
 import click
 
-from goldgate.suite.load import parse_override, read_suite
+from goldgate.suite.load import (
+    is_python_suite,
+    parse_override,
+    read_env_file,
+    read_suite,
+    with_overrides,
+)
 from goldgate.suite.spec import Suite
+from goldgate.system.user_code import environment_defaults
 
 trials = click.option(
     "--trials", type=click.IntRange(1), metavar="N", help="Trials of each case, to begin with."
@@ -40,9 +47,22 @@ cluster = click.option(
 )
 
 
-def suite_with(path: Path, overrides: Sequence[str], *, calls_here: bool = True) -> Suite:
+def read_suite_here(path: Path, overrides: Sequence[str] = (), *, calls_here: bool = True) -> Suite:
     """The suite with its `--set` flags. Where no call is made from here, it needs no keys."""
-    return read_suite(path, dict(map(parse_override, overrides)), need_secrets=calls_here)
+    changes = dict(map(parse_override, overrides))
+    if not is_python_suite(path):
+        return read_suite(path, changes, need_secrets=calls_here)
+    from goldgate.engine.worker import import_suite_in_worker
+
+    return with_overrides(import_suite_in_worker(str(path)), changes)
+
+
+def suite_with(path: Path, overrides: Sequence[str] = (), *, calls_here: bool = True) -> Suite:
+    """For a command on one suite: the variables of its `env_file` hold until the command ends."""
+    suite = read_suite_here(path, overrides, calls_here=calls_here)
+    variables = read_env_file(suite.folder, suite.env_file)
+    click.get_current_context().with_resource(environment_defaults(variables))
+    return suite
 
 
 def is_local(cluster: str | None) -> bool:

@@ -3,9 +3,11 @@
 import os
 import re
 import sys
+from contextlib import suppress
 from functools import cache
 from typing import BinaryIO
 
+from goldgate.system.processes import divert_prints
 from goldgate.system.redaction import redact
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -14,15 +16,18 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 @cache
 def results_stream() -> BinaryIO:
     """The real standard output. From the first call on, any other write to it is diverted."""
-    sys.stdout.flush()
     stream = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    sys.stdout = sys.stderr
+    divert_prints()
     return stream
 
 
 def warn(message: str) -> None:
     """Write a line to standard error, without secrets or terminal control codes."""
     shown = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], redact(message))
-    sys.stderr.write(shown + "\n")
-    sys.stderr.flush()
+    with suppress(OSError):  # A full disk must not change the exit code.
+        sys.stderr.write(shown + "\n")
+        sys.stderr.flush()
+
+
+def warn_of(doubt: object) -> None:
+    warn(f"warning: {doubt}")

@@ -1,7 +1,7 @@
 """One side of a comparison: a score for each case, from wherever the user keeps it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from math import fsum, isclose, isfinite, nan
 from pathlib import Path
@@ -11,12 +11,11 @@ from goldgate.baselines.files import Baseline, BaselineFolder, read_baseline
 from goldgate.datasets.cells import has_decimal_comma
 from goldgate.datasets.rows import read_rows
 from goldgate.errors import InputError, suggest
-from goldgate.gate.scores import hashes_of
 from goldgate.store.queries import open_report
 from goldgate.store.results import ClassReport, Repeats, Report
-from goldgate.suite.load import load_suite
 from goldgate.system.files.json import read_with_cases
 from goldgate.system.files.text import open_bytes
+from goldgate.system.layout import RunFolder
 
 # Baselines keep this many, and a run must not differ from its own baseline by the rest.
 _DECIMALS = 6
@@ -44,32 +43,27 @@ class Side:
             self.ungraded.add(case_id)
 
 
-def read_side(reference: str, suite_path: Path) -> Side:
+def read_side(reference: str, place: RunFolder, baselines: Callable[[], BaselineFolder]) -> Side:
     """A file, a baseline (a version, `current` or `git:REF`) or a run (an id or `latest`)."""
     path = Path(reference)
     if reference == "current" or reference.startswith("git:"):
-        return _from_baseline(_find_baseline(reference, suite_path))
+        return _from_baseline(baselines().find(reference))
     if path.exists() and not path.is_dir():
-        return _from_file(path, suite_path)
+        return _from_file(path, place)
     if reference.removeprefix("v")[:1].isdigit() and reference.count(".") >= 2:
-        return _from_baseline(_find_baseline(reference, suite_path))
+        return _from_baseline(baselines().find(reference))
     if path.suffix or path.is_dir() or len(path.parts) > 1:
         fix = "name a result file, a JSON report or a baseline's file"
         raise InputError(
             "this is a folder" if path.is_dir() else "there is no such file", fix, path
         )
-    return _from_run(open_report(suite_path, reference))
+    return _from_run(open_report(place, reference))
 
 
-def _find_baseline(reference: str, suite_path: Path) -> Baseline:
-    folder = load_suite(suite_path).baselines if suite_path.is_file() else "baselines"
-    return BaselineFolder(suite_path.parent / folder).find(reference)
-
-
-def _from_file(path: Path, suite_path: Path) -> Side:
+def _from_file(path: Path, place: RunFolder) -> Side:
     head = _document_head(path)
     if "verdict" in head:
-        return _from_run(open_report(suite_path, str(path)))
+        return _from_run(open_report(place, str(path)))
     if "version" in head and "scores" in head:
         return _from_baseline(read_baseline(path))
     return _from_rows(path)
@@ -91,7 +85,7 @@ def _from_run(report: Report) -> Side:
     for case in report.cases:
         scores = (trial.score for trial in case.trials[: case.rounds])
         side.add(case.id, (score and round(score, _DECIMALS) for score in scores))
-        side.hashes[case.id] = hashes_of(case.example())
+        side.hashes[case.id] = case.true_hashes()
     return side
 
 

@@ -1,35 +1,43 @@
 """The reply that a new case starts from: the current agent's, or one that a run stored."""
 
-from goldgate.agents.build import Agents
+from collections.abc import Sequence
+from contextlib import closing
+
 from goldgate.checks.exact import decision_of
-from goldgate.checks.graders import Graders
 from goldgate.datasets.approval import REVIEW_FIELD
 from goldgate.datasets.rows import Row
-from goldgate.engine.trials import TrialRunner
+from goldgate.engine.plan import Uses
+from goldgate.engine.suites import RunOptions, executor_of
 from goldgate.errors import InputError, suggest
-from goldgate.records import GoldenExample, Trial
+from goldgate.records import GoldenExample, Reply, Trial
 from goldgate.store.queries import open_report
 from goldgate.store.results import CaseReport
 from goldgate.suite.spec import Suite
 from goldgate.system.redaction import redact
-from goldgate.system.user_code import users_directory
+from goldgate.system.threads import EventLoop
 
 
-async def ask_agent(suite: Suite, graders: Graders, case: GoldenExample) -> Trial:
-    """One trial with no checks. It is not stored, so it never passes for the suite's latest run."""
+def one_trial(suite: Suite, case: GoldenExample, replies: Sequence[Reply] | None = None) -> Trial:
+    """Ask the agent, or grade these replies. It is not stored, so it is no run of the suite."""
+    executor = executor_of(suite, RunOptions(in_worker=True))
+    checks = {*case.expected, *(name for turn in case.turns for name in turn.expected)}
+    with closing(EventLoop()) as loop:
+        try:
+            executor.load(Uses([] if replies else [case.agent], checks))
+            return loop.run(executor.run(case, 1, replies))
+        finally:
+            loop.run(executor.close())
+
+
+def ask_agent(suite: Suite, case: GoldenExample) -> Trial:
+    """One trial with no checks."""
     unchecked = GoldenExample(case.id, case.input, {}, agent=case.agent, metadata=case.metadata)
-    agents = Agents(suite)
-    try:
-        agents[case.agent]  # Imported from here, before it may change the directory.
-        with users_directory(suite.folder):
-            return await TrialRunner(suite, agents, graders).run(unchecked, 1)
-    finally:
-        await agents.close()
+    return one_trial(suite, unchecked)
 
 
 def stored_trial(suite: Suite, run: str, case_id: str | None, number: int) -> tuple[Row, Trial]:
     """A trial of a run or JSON report, and its case's fields without the checks."""
-    report = open_report(suite.path, run)
+    report = open_report(suite.runs, run)
     cases = report.cases
     if case_id is None and len(cases) != 1:
         raise InputError(f"the run has {len(cases):,} cases", "choose one with --case ID")

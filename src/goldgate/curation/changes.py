@@ -6,10 +6,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from goldgate.errors import StorageError
-from goldgate.store.database import state_folder
 from goldgate.suite.spec import Suite
 from goldgate.system.files.locks import folders_locked, locked
 from goldgate.system.files.text import encode_like, replacing
+from goldgate.system.layout import state_folder
 
 Texts = Mapping[Path, str]
 """The new text of each file."""
@@ -18,7 +18,7 @@ Texts = Mapping[Path, str]
 @contextmanager
 def curating(suite: Suite) -> Iterator[None]:
     """Keep other goldgate commands from changing the golden set meanwhile."""
-    with locked(state_folder(suite.path) / "golden.lock"):
+    with locked(state_folder(suite.folder) / "golden.lock"):
         yield
 
 

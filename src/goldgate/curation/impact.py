@@ -7,14 +7,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from goldgate.agents.build import Agents
 from goldgate.baselines.files import Baseline, BaselineFolder
-from goldgate.checks.graders import Graders
 from goldgate.curation.adding import Saved
+from goldgate.curation.answers import one_trial
 from goldgate.curation.census import DEFAULT_AGENT
 from goldgate.curation.coverage import suite_arguments
 from goldgate.datasets.cases import GoldenSet
-from goldgate.engine.trials import TrialRunner
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import GoldenExample, Trial
 from goldgate.reports.page import Block, Bullets, Code, Heading, Page, Text
@@ -33,9 +31,8 @@ class Impact(Struct):
     agent_score_with_case: float | None = None
 
 
-async def assess(
+def assess(
     suite: Suite,
-    graders: Graders,
     case: GoldenExample,
     trial: Trial | None,
     output: str | None,
@@ -43,7 +40,7 @@ async def assess(
 ) -> Impact:
     """Grade the reply that the case started from, and set it beside the baseline's scores."""
     kept = trial is not None and output == trial.text.rstrip("\n")
-    impact = await _graded(suite, graders, case, trial, match if kept else None)
+    impact = _graded(suite, case, trial, match if kept else None)
     try:
         if baseline := BaselineFolder(suite.folder / suite.baselines).current():
             _project(impact, baseline, case.agent)
@@ -74,14 +71,12 @@ def describe_added(suite: Suite, saved: Saved, impact: Impact, warnings: list[st
     return Page(title=f"Added {case.id}, pending review", data=data, blocks=blocks)
 
 
-async def _graded(
-    suite: Suite, graders: Graders, case: GoldenExample, trial: Trial | None, met: str | None
-) -> Impact:
+def _graded(suite: Suite, case: GoldenExample, trial: Trial | None, met: str | None) -> Impact:
     if trial is None:
         return Impact("unknown", reason="the agent was not run")
     if trial.replied:
         try:
-            trial = await _regraded(suite, graders, case, trial, met)
+            trial = _regraded(suite, case, trial, met)
         except InputError as error:
             return Impact("unknown", reason=error.cause)
         except Unavailable as error:
@@ -93,17 +88,12 @@ async def _graded(
     return Impact("pass" if trial.passed else "fail", trial.score, reason)
 
 
-async def _regraded(
-    suite: Suite, graders: Graders, case: GoldenExample, trial: Trial, met: str | None
-) -> Trial:
+def _regraded(suite: Suite, case: GoldenExample, trial: Trial, met: str | None) -> Trial:
     # No model is needed to find that an output which was kept as it is matches itself.
     if met in ("similar", "reference"):
         further = {name: value for name, value in case.expected.items() if name != met}
         case = replace(case, expected={"equals": trial.text, **further})
-    for name in case.expected:
-        if ready := graders[name].ready:
-            ready()
-    return await TrialRunner(suite, Agents(suite), graders).grade(case, 1, trial.turns or [trial])
+    return one_trial(suite, case, trial.turns or [trial])
 
 
 def _project(impact: Impact, baseline: Baseline, agent: str | None) -> None:

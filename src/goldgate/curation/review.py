@@ -2,7 +2,6 @@
 
 import getpass
 import shlex
-import subprocess
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import date
@@ -22,6 +21,7 @@ from goldgate.plurals import count
 from goldgate.reports.page import Block, Code, Detail, Fields, Page, Text
 from goldgate.reports.wording import clip, value_text
 from goldgate.suite.spec import Suite
+from goldgate.system.git import git
 
 Decision = Literal["approved", "rejected"]
 _SHOWN = 20
@@ -30,14 +30,9 @@ _SHOWN = 20
 def current_person(folder: Path) -> str:
     """The name in git's configuration, or else the login name."""
     try:
-        command = ["git", "config", "user.name"]
-        found = subprocess.run(command, cwd=folder, capture_output=True, check=False)
-        return found.stdout.decode(errors="replace").strip() or getpass.getuser()
-    except (OSError, KeyError):
-        try:
-            return getpass.getuser()
-        except (OSError, KeyError) as error:
-            raise InputError("cannot tell who you are", "give your name with --by") from error
+        return git(folder, "config", "user.name") or getpass.getuser()
+    except (OSError, KeyError) as error:
+        raise InputError("cannot tell who you are", "give your name with --by") from error
 
 
 def pending_cases(suite: Suite) -> list[Entry]:

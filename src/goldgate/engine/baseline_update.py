@@ -1,17 +1,19 @@
 """Record a run as the suite's next baseline."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
 from goldgate.baselines.files import AgentScores, Baseline, BaselineCase, BaselineFolder
 from goldgate.baselines.outputs import typical_output
-from goldgate.engine.options import RunOptions
-from goldgate.engine.roster import NothingToRun, as_stored
-from goldgate.engine.run import run_suite_async
-from goldgate.engine.session import timestamp
+from goldgate.baselines.provenance import other_suite
+from goldgate.engine.experiment import Experiment
+from goldgate.engine.resume import timestamp
+from goldgate.engine.roster import NothingToRun, masked
+from goldgate.engine.scheduler import Progress
+from goldgate.engine.suites import RunOptions, plan_of
 from goldgate.errors import InputError, Unavailable
 from goldgate.gate.findings import Provenance
 from goldgate.gate.scores import (
@@ -30,14 +32,17 @@ from goldgate.gate.scores import (
     statuses,
     tally_slices,
 )
+from goldgate.plurals import count
 from goldgate.records import GoldenExample
-from goldgate.store.database import state_folder
 from goldgate.store.results import Report
 from goldgate.suite.spec import Suite
+from goldgate.system.files.json import digest
 from goldgate.system.files.locks import locked
 from goldgate.system.git import inspect_work_tree
+from goldgate.system.layout import state_folder
 
 BASELINE_TRIALS = 5
+_MANY_ERRORS = 0.1
 
 
 class Update(NamedTuple):
@@ -47,61 +52,113 @@ class Update(NamedTuple):
     from_run: Report | None = None
     changed: bool = False
     outputs: bool = False
+    allow_errors: bool = False
 
 
-async def update_baseline(suite: Suite, options: RunOptions, update: Update) -> Baseline:
+def record(
+    suite: Suite,
+    options: RunOptions,
+    update: Update,
+    experiment: Experiment,
+    warn: Callable[[str], object],
+    progress: Progress | None = None,
+) -> Baseline:
     """Run the cases, or take an earlier run, and write the next version."""
     folder = BaselineFolder(suite.folder / suite.baselines)
     folder.next_version(update.version)  # Refuse a taken version before paying for any call.
+    for note in other_suite(folder.current(), suite):
+        warn(note)
     fields = slice_fields(suite.gate.by)
     previous = folder.current() if update.changed else None
-    unchanged = _Unchanged(previous, fields)
+    lines = _Lines(previous, fields)
     report = update.from_run
     if report:
         _check_fit(report)
     else:
-        report = await _measure(suite, options, unchanged if previous else None)
-    cases = unchanged.cases + list(_scores_of(report, fields) if report else ())
-    cases.sort(key=lambda case: case.id)
-    baseline = _head(suite, report, previous, cases, fields)
-    outputs = None
-    if update.outputs:
-        outputs = _outputs(report, previous, {case.id for case in unchanged.cases})
-    with locked(state_folder(suite.path) / "baselines.lock"):
+        trials = max(BASELINE_TRIALS, suite.trials) if options.trials is None else options.trials
+        keep = lines.needs_trials if previous else None
+        plan = plan_of(suite, replace(options, trials=trials, gated=False, keep=keep))
+        try:
+            report = _complete(experiment.run(replace(plan, purpose="baseline"), progress))
+        except NothingToRun:
+            if not lines.cases:
+                raise
+        for note in plan.origin.notes():
+            warn(note)
+    kept = {case.id for case in lines.cases}
+    if report and (doubt := lines.add_run(report, update.allow_errors)):
+        warn(doubt)
+    lines.cases.sort(key=lambda case: case.id)
+    baseline = _head(suite, report, previous if kept else None, lines.cases, fields)
+    outputs = _outputs(report, previous, kept) if update.outputs else None
+    with locked(state_folder(suite.folder) / "baselines.lock"):
         baseline.version = folder.next_version(update.version)
-        return folder.write(baseline, (_line(case, fields) for case in cases), outputs)
+        return folder.write(baseline, lines, outputs)
 
 
-class _Unchanged:
-    """For `--changed`: a filter that takes over the cases which the last baseline has."""
+class _Lines:
+    """The cases of the baseline that is being made."""
 
     def __init__(self, previous: Baseline | None, fields: tuple[str, ...]) -> None:
         self.cases: list[CaseScores] = []
         self._fields = fields
+        self._metadata: dict[str, str] = {}
         self._known = {
-            old.id: (old.input_hash + old.expected_hash, old.marks())
+            old.id: (old.input_hash + old.expected_hash, old.metadata_hash, old.marks())
             for old in (previous.cases() if previous else ())
         }
 
-    def __call__(self, case: GoldenExample) -> bool:
-        case = as_stored(case)
-        hashes, marks = self._known.pop(case.id, ("", ()))
-        if hashes != hashes_of(case):
+    def needs_trials(self, case: GoldenExample) -> bool:
+        """For `--changed`. A case that the last baseline has, as it is now, is taken over."""
+        hashes, metadata, marks = self._known.pop(case.id, ("", None, ()))
+        stored = masked(case)
+        if (hashes, metadata) != (hashes_of(case), _metadata_hash(stored)):
             return True
-        labels = labels_of(case, self._fields)
-        self.cases.append(CaseScores(case.id, labels, hashes, marks=marks, rounds=len(marks)))
+        self._add(stored, hashes, marks)
         return False
 
-
-async def _measure(suite: Suite, options: RunOptions, keep: _Unchanged | None) -> Report | None:
-    trials = options.trials or max(BASELINE_TRIALS, suite.trials)
-    options = replace(options, trials=trials, gated=False, keep=keep, purpose="baseline")
-    try:
-        report = await run_suite_async(suite, options)
-    except NothingToRun:
-        if keep and keep.cases:
+    def add_run(self, report: Report, allow_errors: bool) -> str | None:
+        """Take in the run's trials. Returns a warning where many ended in an error."""
+        errors: Counter[str] = Counter()
+        trials = passes = 0
+        for case in report.cases:
+            # Retries stop at the first pass, so only the rounds are a fair sample.
+            rounds = case.trials[: case.rounds]
+            marks: Marks = shared(tuple((round(t.score or 0, 6), t.passed) for t in rounds))
+            self._add(case.example(), case.true_hashes(), marks)
+            errors.update(f"{trial.error:.300}" for trial in rounds if not trial.replied)
+            trials, passes = trials + len(rounds), passes + sum(trial.passed for trial in rounds)
+        if errors.total() < _MANY_ERRORS * trials:
             return None
-        raise
+        found = f"{errors.total():,} of {count(trials, 'trial')} ended in an error"
+        found += f", most often: {errors.most_common(1)[0][0]}"
+        if not passes and 2 * errors.total() > trials and not allow_errors:
+            fix = "any agent would pass such a baseline, so mend this one, or add --allow-errors"
+            raise InputError(f"no baseline was recorded: no trial passed, and {found}", fix)
+        return f"{found}. The gate will take those failures as known."
+
+    def __iter__(self) -> Iterator[BaselineCase]:
+        for case in self.cases:
+            scores, passed = zip(*graded(case.marks), strict=True)
+            values = {f: value for f, value in zip(self._fields, case.labels, strict=True) if value}
+            half = len(case.hashes) // 2
+            hashes = case.hashes[:half], case.hashes[half:]
+            yield BaselineCase(
+                case.id, *hashes, values, scores, passed, self._metadata.get(case.id)
+            )
+
+    def _add(self, case: GoldenExample, hashes: str, marks: Marks) -> None:
+        labels = labels_of(case, self._fields)
+        self.cases.append(CaseScores(case.id, labels, hashes, marks=marks, rounds=len(marks)))
+        if metadata := _metadata_hash(case):
+            self._metadata[case.id] = metadata
+
+
+def _metadata_hash(case: GoldenExample) -> str | None:
+    return digest(case.metadata) if case.metadata else None
+
+
+def _complete(report: Report) -> Report:
     if report.verdict != "pass":
         raise Unavailable(
             f"no baseline was recorded: {'; '.join(report.reasons)}\n"
@@ -121,17 +178,6 @@ def _check_fit(report: Report) -> None:
         raise InputError(f"run {report.run} stopped early, so it is no baseline", fix)
 
 
-def _scores_of(report: Report, fields: tuple[str, ...]) -> Iterator[CaseScores]:
-    for case in report.cases:
-        example = case.example()
-        # Retries stop at the first pass, so only the rounds are a fair sample.
-        marks: Marks = shared(
-            tuple((round(t.score or 0, 6), t.passed) for t in case.trials[: case.rounds])
-        )
-        labels = labels_of(example, fields)
-        yield CaseScores(case.id, labels, hashes_of(example), 0, marks, len(marks))
-
-
 def _head(
     suite: Suite,
     report: Report | None,
@@ -146,6 +192,7 @@ def _head(
         provenance["graders"] = previous.graders | report.provenance.graders
         provenance["models"] = sorted({*previous.models, *report.provenance.models})
         provenance["prompts"] = previous.prompts | report.provenance.prompts
+        provenance["check_revision"] = previous.check_revision
     made_on = report or inspect_work_tree(suite.folder, [suite.folder / suite.baselines])
     return Baseline(
         **provenance,
@@ -168,22 +215,15 @@ def _score(tally: Tally) -> float:
 
 def _by_agent(cases: list[CaseScores]) -> Iterator[tuple[str, AgentScores]]:
     tallies: dict[str, dict[str | None, Tally]] = {}
-    for ((agent, skill), marks), count in Counter((c.labels[:2], c.marks) for c in cases).items():
+    for ((agent, skill), marks), alike in Counter((c.labels[:2], c.marks) for c in cases).items():
         skills = tallies.setdefault(agent or DEFAULT_AGENT, {})
-        skills.setdefault(skill, Counter())[Pair((), graded(marks))] += count
+        skills.setdefault(skill, Counter())[Pair((), graded(marks))] += alike
     for agent, skills in sorted(tallies.items()):
         named = {skill: _score(tally) for skill, tally in skills.items() if skill}
         yield (
             agent,
             AgentScores(_score(sum(skills.values(), Counter())), dict(sorted(named.items()))),
         )
-
-
-def _line(case: CaseScores, fields: tuple[str, ...]) -> BaselineCase:
-    scores, passed = zip(*graded(case.marks), strict=True)
-    values = {field: value for field, value in zip(fields, case.labels, strict=True) if value}
-    half = len(case.hashes) // 2
-    return BaselineCase(case.id, case.hashes[:half], case.hashes[half:], values, scores, passed)
 
 
 def _outputs(

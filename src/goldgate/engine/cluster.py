@@ -4,21 +4,25 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from goldgate.engine import cluster_worker
-from goldgate.engine.cluster_worker import Assignment, Batch, agent_files
-from goldgate.engine.session import Session
-from goldgate.engine.trials import ungraded
+from goldgate.engine import cluster_side
+from goldgate.engine.cluster_side import Assignment, Batch, code_digests
+from goldgate.engine.plan import Loaded, Uses
+from goldgate.engine.trials import unanswered
 from goldgate.errors import InputError, Unavailable, import_extra
-from goldgate.records import GoldenExample, Trial
+from goldgate.records import GoldenExample, Reply, Trial
 from goldgate.suite.load import variables_in
+from goldgate.suite.python import require_importable
+from goldgate.suite.spec import Suite
 from goldgate.system.files.json import encode
 from goldgate.system.redaction import is_secret_name, redact
+from goldgate.system.threads import EventLoop
 
 # Dask handles a few hundred tasks a second, so quick trials share one. Slow ones travel alone, so
 # that none waits for another.
@@ -27,47 +31,42 @@ _WAIT_FOR_WORKERS_S = 30
 _Job = tuple[GoldenExample, int, "asyncio.Future[Trial]"]
 
 
-@asynccontextmanager
-async def open_cluster(session: Session) -> AsyncIterator["ClusterExecutor"]:
-    """Connect, and have every worker load the suite before any trial is sent."""
-    suite, options = session.suite, session.options
-    if options.agent or options.checks:
-        fix = "name the agent and the checks in the suite file"
-        raise InputError("a function that is passed in cannot be sent to a cluster", fix)
-    assert session.store
-    async with AsyncExitStack() as stack:
-        client = await _connect(options.cluster or "", stack)
-        shown = {name: os.environ.get(name) for name in variables_in(suite.written.data)}
-        assignment = Assignment(
-            f"{session.store.id}-{os.urandom(4).hex()}",
-            str(suite.path.resolve()),
-            suite.written.data,
-            {n: v for n, v in shown.items() if v and not is_secret_name(n) and redact(v) == v},
-            list(session.roster.agents),
-            agent_files(suite),
-        )
-        stack.push_async_callback(_release_workers, client, assignment.token)
-        encoded = encode(assignment)
-        workers = await _prepare_workers(client, encoded)
-        asked = options.concurrency or ("concurrency" in suite.written.data and suite.concurrency)
-        slots = asked or suite.concurrency * workers
-        executor = ClusterExecutor(client, encoded, slots, workers)
-        stack.callback(asyncio.ensure_future(executor.watch_workers()).cancel)
-        yield executor
-
-
 class ClusterExecutor:
-    def __init__(self, client: Any, assignment: bytes, slots: int, workers: int) -> None:
-        self.slots = slots
+    def __init__(self, suite: Suite, address: str, concurrency: int | None) -> None:
         self.refusal: str | None = None
-        self._client = client
-        self._assignment = assignment
-        self._largest_batch = max(1, slots // workers)
+        self._suite = suite
+        self._address = address
+        self._concurrency = concurrency or (
+            "concurrency" in suite.written.data and suite.concurrency
+        )
+        self._held = AsyncExitStack()
+        self._largest_batch = 1
         self._trial_s = _TASK_S
         self._waiting: list[_Job] = []
         self._sent: dict[asyncio.Task[None], list[_Job]] = {}
 
-    async def run(self, case: GoldenExample, number: int) -> Trial:
+    def load(self, uses: Uses) -> Loaded:
+        """Connect, and have every worker load the suite before any trial is sent."""
+        assignment = _assign(self._suite, uses)
+        self._assignment = encode(assignment)
+        return EventLoop.current().run(self._open(assignment.token))
+
+    async def close(self) -> None:
+        await self._held.aclose()
+
+    async def _open(self, token: str) -> Loaded:
+        self._client = await _connect(self._address, self._held)
+        self._held.push_async_callback(_release_workers, self._client, token)
+        workers = await _prepare_workers(self._client, self._assignment)
+        slots = self._concurrency or self._suite.concurrency * len(workers)
+        self._largest_batch = max(1, slots // len(workers))
+        self._held.callback(asyncio.ensure_future(self._watch_workers()).cancel)
+        return workers[0]._replace(slots=slots)
+
+    async def run(
+        self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
+    ) -> Trial:
+        assert replies is None, "nothing is regraded on a cluster"
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._dispatch)
@@ -75,7 +74,7 @@ class ClusterExecutor:
         trial: Trial = await outcome
         return trial
 
-    async def watch_workers(self) -> None:
+    async def _watch_workers(self) -> None:
         """Dask waits for ever for a worker, and a CI job must not."""
         last_seen = time.monotonic()
         while time.monotonic() - last_seen < _WAIT_FOR_WORKERS_S:
@@ -85,7 +84,7 @@ class ClusterExecutor:
                     last_seen = time.monotonic()
         self.refusal = f"the cluster has had no worker for {_WAIT_FOR_WORKERS_S} s"
         for task, jobs in list(self._sent.items()):
-            _settle(jobs, [ungraded(number, self.refusal) for _, number, _ in jobs])
+            _settle(jobs, [unanswered(number, self.refusal) for _, number, _ in jobs])
             task.cancel()
 
     def _dispatch(self) -> None:
@@ -101,7 +100,7 @@ class ClusterExecutor:
         work = encode([(case, number) for case, number, _ in jobs])
         try:
             # Without pure=False, Dask would merge repeated trials into one.
-            future = self._client.submit(cluster_worker.run, self._assignment, work, pure=False)
+            future = self._client.submit(cluster_side.run, self._assignment, work, pure=False)
             try:
                 batch = msgspec.json.decode(await future, type=Batch)
             finally:
@@ -110,11 +109,29 @@ class ClusterExecutor:
             cause = f"the cluster could not run it: {type(error).__name__}: {error}"
             if type(error).__name__ != "KilledWorker":
                 self.refusal = self.refusal or cause
-            _settle(jobs, [ungraded(number, cause) for _, number, _ in jobs])
+            _settle(jobs, [unanswered(number, cause) for _, number, _ in jobs])
             return
         self.refusal = self.refusal or batch.refusal
         self._trial_s = 0.8 * self._trial_s + 0.2 * max(batch.seconds, 1e-5)
         _settle(jobs, batch.trials)
+
+
+def _assign(suite: Suite, uses: Uses) -> Assignment:
+    for target in suite.python_targets:
+        require_importable(suite, target)
+    shown = {name: os.environ.get(name) for name in variables_in(suite.written.data)}
+    source = suite.code and suite.code.source
+    return Assignment(
+        os.urandom(8).hex(),
+        str(suite.path.resolve()),
+        suite.written.data,
+        {n: v for n, v in shown.items() if v and not is_secret_name(n) and redact(v) == v},
+        list(uses.agents),
+        list(uses.checks),
+        code_digests(suite),
+        list(suite.code.functions) if suite.code else None,
+        str(Path(source).absolute()) if source else None,
+    )
 
 
 def _settle(jobs: list[_Job], trials: list[Trial]) -> None:
@@ -124,6 +141,8 @@ def _settle(jobs: list[_Job], trials: list[Trial]) -> None:
 
 
 async def _connect(address: str, stack: AsyncExitStack) -> Any:
+    if not address.strip():
+        raise InputError("--cluster is empty", "give a scheduler's address, or `local`")
     distributed = import_extra("distributed", "cluster")
     target: Any = address
     if address == "local":
@@ -154,24 +173,26 @@ async def _connect(address: str, stack: AsyncExitStack) -> Any:
     return client
 
 
-async def _prepare_workers(client: Any, assignment: bytes) -> int:
-    """Returns how many there are."""
+async def _prepare_workers(client: Any, assignment: bytes) -> list[Loaded]:
+    """What each has loaded."""
     try:
-        answers = await client.run(cluster_worker.prepare, assignment, on_error="return")
+        answers = await client.run(cluster_side.prepare, assignment, on_error="return")
     except Exception as error:
         answers = {"the scheduler": error}
     for worker, answer in answers.items():
         if isinstance(answer, OSError):
             continue  # It has just gone; the others carry on.
-        if answer is not None:
+        if not isinstance(answer, Loaded):
             fix = (
                 "install this version of goldgate on the scheduler and the workers, and give each "
                 "worker the agent: at the same path, in its working folder, or as a module"
             )
             raise InputError(f"worker {worker} cannot run the suite: {answer}", fix)
-    return max(1, len(answers))
+    if loaded := [answer for answer in answers.values() if isinstance(answer, Loaded)]:
+        return loaded
+    raise Unavailable("the cluster's workers left before the first trial")
 
 
 async def _release_workers(client: Any, token: str) -> None:
     with suppress(Exception):
-        await asyncio.wait_for(client.run(cluster_worker.release, token, on_error="ignore"), 10)
+        await asyncio.wait_for(client.run(cluster_side.release, token, on_error="ignore"), 10)

@@ -1,65 +1,81 @@
-"""What must be unchanged for a run to be resumed, with a name for each part."""
+"""What a suite's trials depend on, and so must be unchanged for its run to be resumed."""
 
 import os
-from collections.abc import Iterator, Mapping
-from hashlib import blake2b
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
-from goldgate.engine.options import RunOptions
-from goldgate.errors import InputError
-from goldgate.plurals import first_few
-from goldgate.suite.load import variables_in
+from goldgate.engine.resume import file_digest
+from goldgate.suite.load import read_env_file, variables_in
 from goldgate.suite.spec import Suite
-from goldgate.system.files.json import digest
+from goldgate.system.files.json import digest, redact_value
 from goldgate.system.git import WorkTree
-from goldgate.system.redaction import is_secret_name, redact_value
+from goldgate.system.redaction import is_secret_name
 
-# Other untracked files are more likely an agent's logs or caches than something that it reads.
+# An untracked file of another kind may be the agent's log or cache, so it is only an input.
 _SOURCE_SUFFIXES = {".py", ".js", ".ts", ".sh", ".rb", ".go", ".md", ".j2", ".prompt"}
 _SOURCE_SUFFIXES |= {".yaml", ".yml", ".toml"}
-_MOST_UNTRACKED = 2000
+_NOT_READ = {"__pycache__", "node_modules", "site-packages"}
+_MOST_FILES = 2000
+_MOST_INPUT_BYTES = 32 << 20
 
 
-def fingerprint(suite: Suite, options: RunOptions, tree: WorkTree) -> dict[str, str]:
+def fingerprint(suite: Suite, tree: WorkTree) -> dict[str, str]:
     """Secrets are left out: they are never stored, and mending a key must not bar a resume."""
     written = suite.written.data
     parts = {f"the suite's `{key}`": digest(redact_value(value)) for key, value in written.items()}
-    for name in variables_in(written):
+    from_file = read_env_file(suite.folder, suite.env_file)
+    for name in (*variables_in(written), *from_file):
         if not is_secret_name(name):
-            parts[f"the variable {name}"] = digest(redact_value(os.environ.get(name)))
-    parts["the number of trials"] = str(options.trials or suite.trials)
-    parts["--only"] = digest(sorted(options.only))
-    parts |= {name: digest(value) for name, value in options.identity.items()}
-    if options.cases is not None and not written:
-        return parts  # A workflow's suite has no files of its own, and names what matters.
+            value = os.environ.get(name, from_file.get(name))
+            parts[f"the variable {name}"] = digest(redact_value(value))
     parts["the git commit"] = tree.commit or ""
     sources = [path for path in tree.untracked if path.suffix in _SOURCE_SUFFIXES]
     folder = suite.folder.resolve()
-    for path in (*tree.modified, *sources[:_MOST_UNTRACKED], *_named_files(suite)):
-        if (name := os.path.relpath(path.resolve(), folder)) != suite.path.name:
+    for path in (*tree.modified, *sources[:_MOST_FILES], *_named_files(suite)):
+        name = os.path.relpath(path.resolve(), folder)
+        if suite.code or name != suite.path.name:
             parts[f"the file {name}"] = file_digest(path)
     return parts
 
 
-def has_same_filters(stored: Mapping[str, str], options: RunOptions) -> bool:
-    return stored.get("--only") == digest(sorted(options.only))
+def input_files(suite: Suite, tree: WorkTree, outputs: Sequence[Path]) -> list[Path]:
+    """The files that an agent may read, such as a prompt, and that git would not show changed."""
+    folder = suite.folder.resolve()
+    others = [suite.path, *suite.dataset_paths, *outputs, folder / (suite.env_file or ".env")]
+    left_out = [path.resolve() for path in others]
+    nearby = _files_under(folder, deep=tree.commit is None)
+    room, files = _MOST_INPUT_BYTES, []
+    for path in dict.fromkeys([*islice(nearby, _MOST_FILES), *tree.untracked[:_MOST_FILES]]):
+        is_left_out = path.suffix == ".log" or path.name.startswith(".env")
+        if is_left_out or any(map(path.is_relative_to, left_out)):
+            continue
+        with suppress(OSError):
+            # An empty file is most likely where a shell is about to put this command's output.
+            if 0 < (size := path.stat().st_size) <= room:
+                room -= size
+                files.append(path)
+    return files
 
 
-def refuse_if_changed(run: str, stored: Mapping[str, str], current: Mapping[str, str]) -> None:
-    changed = [name for name in {**stored, **current} if stored.get(name) != current.get(name)]
-    if changed:
-        names = first_few(changed, 5)
-        fix = "undo the change, or run without --resume"
-        if "the number of trials" in changed:
-            fix = f"give --trials {stored['the number of trials']}, or run without --resume"
-        raise InputError(f"cannot resume run {run}: {names} changed since", fix)
+def _files_under(folder: Path, *, deep: bool) -> Iterator[Path]:
+    """The nearest first."""
+    folders = [folder]
+    for each in islice(folders, _MOST_FILES // 10):
+        with suppress(OSError), os.scandir(each) as entries:
+            for entry in entries:
+                if entry.is_file():
+                    yield Path(entry.path)
+                elif deep and entry.is_dir(follow_symlinks=False):
+                    is_read = entry.name[0] != "." and entry.name not in _NOT_READ
+                    folders += [Path(entry.path)] * is_read
 
 
 def _named_files(suite: Suite) -> Iterator[Path]:
-    specs = [spec for spec in (suite.agent, *suite.agents.values()) if spec]
-    for target in (*(spec.python for spec in specs if spec.python), *suite.checks.values()):
+    for target in suite.python_targets:
         yield from _python_files(target.rpartition(":")[0], suite.folder)
-    for spec in specs:
+    for spec in suite.agent_specs:
         # Of a command's arguments, only those that look like its code: another may be its log.
         program, *arguments = spec.command or [""]
         scripts = [each for each in arguments if Path(each).suffix in _SOURCE_SUFFIXES]
@@ -80,13 +96,3 @@ def _python_files(source: str, folder: Path) -> list[Path]:
         roots = map(Path, spec.submodule_search_locations)
         return sorted(path for root in roots for path in root.rglob("*.py"))
     return [Path(spec.origin)] if spec and spec.origin else []
-
-
-def file_digest(path: Path) -> str:
-    try:
-        status = path.stat()
-        if status.st_size > 1 << 24 or not path.is_file():
-            return f"{status.st_size}:{status.st_mtime_ns}"
-        return blake2b(path.read_bytes(), digest_size=8).hexdigest()
-    except OSError:
-        return "absent"

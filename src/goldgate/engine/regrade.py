@@ -1,73 +1,77 @@
 """Grade a stored run's outputs again, with today's checks, as a new run."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
 
-from goldgate.engine.options import RunOptions
-from goldgate.engine.roster import as_stored
-from goldgate.engine.run import Stock, drive
-from goldgate.engine.session import open_session
-from goldgate.engine.trials import TrialRunner, ungraded
-from goldgate.gate.scores import CaseScores, hashes_of
+from goldgate.engine.plan import Executor, Loaded, Plan, Uses
+from goldgate.engine.trials import unanswered
+from goldgate.gate.scores import CaseScores, Recorded, hashes_of
 from goldgate.records import GoldenExample, Reply, Trial
 from goldgate.store.results import CaseReport, Report
-from goldgate.suite.spec import Suite
 from goldgate.system.git import WorkTree
 from goldgate.system.redaction import MASK
 
 _KEPT = "Replies that were stored with a secret masked keep their earlier grades."
 
 
-async def regrade(suite: Suite, earlier: Report, options: RunOptions) -> Report:
-    options = replace(options, only=earlier.only, purpose="regrade")
-    async with open_session(suite, options) as session:
-        runner = TrialRunner(suite, session.agents, session.graders)
-        replay = _Replay(earlier, runner, session.notes)
-        session.notes.append(f"These are the outputs of run {earlier.run}, graded again.")
+def regrading(plan: Plan, earlier: Report) -> Plan:
+    """The plan, with the earlier run's outputs in the place of its agents."""
+    replay = _Replay(earlier, plan.executor)
+    origin = replace(
+        plan.origin,
         # The outputs are those of the earlier commit, whatever is checked out now.
-        session.tree = WorkTree(earlier.commit, earlier.dirty)
-        session.skipped_earlier = earlier.counts.skipped_trials
-        stock = Stock("A regrade calls no agent", replay.count)
-        return await drive(session, replay, options.concurrency or suite.concurrency, stock)
+        tree=WorkTree(earlier.commit, earlier.dirty),
+        skipped_earlier=earlier.counts.skipped_trials,
+        notes=lambda: [*plan.origin.notes(), *replay.notes],
+    )
+    return replace(plan, executor=replay, purpose="regrade", origin=origin)
 
 
 class _Replay:
     """An executor whose replies come from an earlier run."""
 
-    def __init__(self, earlier: Report, runner: TrialRunner, notes: list[str]) -> None:
-        self._runner = runner
-        self._notes = notes
+    def __init__(self, earlier: Report, grader: Executor) -> None:
+        self.notes = [f"These are the outputs of run {earlier.run}, graded again."]
+        self._grader = grader
         self._cases = {
-            case.id: (hashes_of(case.example()), case.rounds, _packed(case))
-            for case in earlier.cases
+            case.id: (case.true_hashes(), case.rounds, _packed(case)) for case in earlier.cases
         }
 
     @property
     def refusal(self) -> str | None:
-        return self._runner.refusal
+        return self._grader.refusal
 
-    def count(self, case: CaseScores) -> tuple[int, int]:
+    def load(self, uses: Uses) -> Loaded:
+        return self._grader.load(uses._replace(agents=()))._replace(recorded=self._recorded)
+
+    async def close(self) -> None:
+        await self._grader.close()
+
+    def _recorded(self, case: CaseScores) -> Recorded:
         hashes, rounds, trials = self._cases.get(case.id, ("", 1, {}))
         if _input_hash(hashes) != _input_hash(case.hashes):
             self._cases.pop(case.id, None)
-            return 1, 1
-        return max(rounds, 1), max(trials, default=1)
+            return Recorded(1, 1)
+        return Recorded(max(trials, default=1), max(rounds, 1))
 
-    async def run(self, case: GoldenExample, number: int) -> Trial:
+    async def run(
+        self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
+    ) -> Trial:
         packed = self._cases[case.id][2].get(number) if case.id in self._cases else None
         if packed is None:
-            return ungraded(number, "the earlier run has no output for this input; run the agent")
+            return unanswered(number, "the earlier run has no output for this input; run the agent")
         old = msgspec.json.decode(packed, type=Trial)
         if not old.replied:
             return old
         if _is_masked(old, case):
-            if old.score is None or self._cases[case.id][0] != hashes_of(as_stored(case)):
-                return ungraded(number, "the stored reply has a secret masked; run the agent")
-            if _KEPT not in self._notes:
-                self._notes.append(_KEPT)
+            if old.score is None or self._cases[case.id][0] != hashes_of(case):
+                return unanswered(number, "the stored reply has a secret masked; run the agent")
+            if _KEPT not in self.notes:
+                self.notes.append(_KEPT)
             return old
-        trial = await self._runner.grade(case, number, old.turns or [_reply_of(old)])
+        trial = await self._grader.run(case, number, old.turns or [_reply_of(old)])
         trial.session_id = old.session_id
         trial.prompt_audit = old.prompt_audit
         return trial

@@ -1,6 +1,7 @@
 """The cases of one run. Memory holds their scores; their text waits in the store."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from hashlib import blake2b
 
 import msgspec
@@ -16,8 +17,8 @@ from goldgate.gate.scores import (
 )
 from goldgate.records import GoldenExample
 from goldgate.store.database import RunStore
-from goldgate.system.files.json import encode, encode_redacted
-from goldgate.system.redaction import may_hold_secret
+from goldgate.system.files.json import encode, redact_value
+from goldgate.system.redaction import keep_readable, secrets_in
 
 # Cases are also kept in memory up to this much JSON, which covers most golden sets.
 _HELD_BYTES = 8 << 20
@@ -30,9 +31,15 @@ class NothingToRun(InputError):
     """No case is left once the filters are applied."""
 
 
-def as_stored(case: GoldenExample) -> GoldenExample:
-    """With secrets masked. Only memory has the true case; its hashes are those of this one."""
-    return decode_case(encode_redacted(case)) if may_hold_secret(encode(case)) else case
+def masked(case: GoldenExample) -> GoldenExample:
+    """As the store keeps it. Only memory has the secrets of the true case."""
+    if (secrets := secrets_in(encode(case))) is None:
+        return case
+    keep_readable([case.id, case.agent, case.skill, case.category])
+    hidden: GoldenExample = redact_value(case, secrets)
+    return replace(
+        hidden, expected=dict(zip(case.expected, hidden.expected.values(), strict=False))
+    )
 
 
 class Roster:
@@ -40,30 +47,42 @@ class Roster:
         self.fields = fields
         self.scores: list[CaseScores] = []
         self.agents: set[str | None] = set()
-        self.extra_turns: dict[int, int] = {}
-        """For a conversation, by position, the calls that a trial takes beyond one."""
+        self.checks: set[str] = set()
+        self.masked_hashes: dict[str, str] = {}
+        """By id, the hashes that a case with a secret has once that is masked."""
+        self._extra_turns: dict[int, int] = {}
         self._store = store
         self._held: dict[int, GoldenExample] = {}
         self._read: dict[int, bytes] = {}
         self._digest = blake2b(digest_size=16)
+        self._masked_digest: blake2b | None = None
 
     def enrol(self, cases: Iterable[GoldenExample]) -> Iterator[tuple[int, bytes]]:
         """Take the cases in, and yield the rows for the store."""
         room = _HELD_BYTES
         for position, case in enumerate(cases):
-            body = encode(case)
+            true = body = encode(case)
+            hashes = hashes_of(case)
             room -= len(body)
             if room > 0:
                 self._held[position] = case
-            if may_hold_secret(body) and (masked := as_stored(case)) != case:
-                self._held[position], body, case = case, encode(masked), masked
-            labels = labels_of(case, self.fields)
-            self.scores.append(CaseScores(case.id, labels, hashes_of(case), position))
+            if secrets_in(body) is not None and (hidden := masked(case)) != case:
+                self._held[position], body, case = case, encode(hidden), hidden
+                self.masked_hashes[case.id] = hashes_of(hidden)
+                self._masked_digest = self._masked_digest or self._digest.copy()
+            self.scores.append(CaseScores(case.id, labels_of(case, self.fields), hashes, position))
             self.agents.add(case.agent)
-            if len(case.turns) > 1:
-                self.extra_turns[position] = len(case.turns) - 1
-            self._digest.update(body)
-            yield position, body
+            self.checks.update(case.expected)
+            for turn in case.turns:
+                self.checks.update(turn.expected)
+                self._extra_turns[position] = len(case.turns) - 1
+            self._digest.update(true)
+            if self._masked_digest:
+                self._masked_digest.update(body)
+            yield (
+                position,
+                body if body is true else b'%b,"hashes":"%b"}' % (body[:-1], hashes.encode()),
+            )
 
     def case(self, position: int) -> GoldenExample:
         if case := self._held.get(position):
@@ -75,10 +94,11 @@ class Roster:
 
     def calls(self, position: int) -> int:
         """The agent calls that one trial of the case takes."""
-        return 1 + self.extra_turns.get(position, 0)
+        return 1 + self._extra_turns.get(position, 0)
 
-    def digest(self) -> str:
-        return self._digest.hexdigest()
+    def digests(self) -> list[str]:
+        """A hash of all the cases. After it comes that of the masked ones, which 0.1.0 stored."""
+        return [each.hexdigest() for each in (self._digest, self._masked_digest) if each]
 
 
 def select(

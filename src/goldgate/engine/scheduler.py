@@ -3,45 +3,81 @@
 import asyncio
 import time
 from array import array
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
-from goldgate.engine.options import RunOptions
+from goldgate.baselines.corrections import Corrections
+from goldgate.engine.plan import Plan
 from goldgate.engine.roster import Roster
 from goldgate.engine.totals import Totals
-from goldgate.engine.trials import Executor
+from goldgate.gate.policy import Policy
 from goldgate.gate.scores import CaseScores, Mark, shared
 from goldgate.records import GoldenExample, Trial
 from goldgate.store.database import TRIAL_BITS, RunStore, decode_trial
 from goldgate.system.files.json import encode_redacted
 
+Progress = Callable[[int, int], None]
+"""Called with the trials that are done, and those asked for so far."""
+
 # A service that stays down would otherwise be retried for every case of the set.
 _OUTAGE_TRIALS = 20
 _OUTAGE_S = 60
+# Past this many trials, a case's marks grow in a list, and become a tuple again after the need.
+_SHARED_MARKS = 32
+
+
+@dataclass
+class Budget:
+    """What an experiment may spend, over all of its plans."""
+
+    max_calls: int | None = None
+    max_cost: float | None = None
+    calls: int = 0
+    cost_usd: float | None = 0.0
+    """None once a price was unknown."""
+
+    def spend(self, calls: int) -> str | None:
+        """Count these calls, or say why they may not be made."""
+        if self.max_calls is not None and self.calls + calls > self.max_calls:
+            return f"stopped at --max-calls {self.max_calls}"
+        if self.cost_usd is None:
+            return "--max-cost cannot be kept, as a price is unknown; set it under `prices`"
+        if self.max_cost is not None and self.cost_usd >= self.max_cost:
+            return f"stopped at --max-cost {self.max_cost:g}, after ${self.cost_usd:.4g}"
+        self.calls += calls
+        return None
+
+    def pay(self, trial: Trial) -> None:
+        for usage in (trial.usage, trial.grading_usage, *(each.usage for each in trial.checks)):
+            if usage and self.cost_usd is not None:
+                self.cost_usd = None if usage.cost_usd is None else self.cost_usd + usage.cost_usd
 
 
 class Scheduler:
     def __init__(
         self,
-        executor: Executor,
+        plan: Plan,
         roster: Roster,
         store: RunStore,
-        options: RunOptions,
-        concurrency: int,
-        declared_audit: dict[str, Any] | None,
+        budget: Budget,
+        corrections: Corrections,
+        before_commit: Callable[[], None],
+        progress: Progress | None,
     ) -> None:
         self.totals = Totals()
         self.halt: str | None = None
         """Why no more trials are started."""
         self.calls = 0
-        self._cost = options.spent_usd
-        self._executor = executor
+        self._executor = plan.executor
+        self._declared_audit = plan.origin.declared.audit
         self._roster = roster
         self._store = store
-        self._options = options
-        self._concurrency = concurrency
-        self._declared_audit = declared_audit
+        self._budget = budget
+        self._corrections = corrections
+        self._before_commit = before_commit
+        self._progress = progress
         self._asked = array("I", bytes(4 * len(roster.scores)))
+        self._long_marks: dict[int, list[Mark | None]] = {}
         self._unstored: list[tuple[int, bytes]] = []
         self._done = self._wanted = 0
         self._ungraded_in_a_row = 0
@@ -60,16 +96,21 @@ class Scheduler:
                 if trial.score is None:
                     ungraded.append(scores.position << TRIAL_BITS | trial.number)
                 else:
-                    _mark(scores, trial)
-                    self.totals.add(self._roster.case(scores.position), trial)
+                    self._count(scores, self._roster.case(scores.position), trial)
+        self._settle_marks()
         self._store.drop_trials(ungraded)
 
-    async def fill(self, cases: Sequence[CaseScores], trials: int) -> None:
+    async def serve(self, policy: Policy, slots: int) -> None:
+        """Fill the policy's needs until it has no more."""
+        for need in policy.needs():
+            await self._fill(need.cases, need.trials, slots)
+
+    async def _fill(self, cases: Sequence[CaseScores], trials: int, concurrency: int) -> None:
         """Bring each case up to this many trials, as far as the limits allow."""
         missing = sum(1 for _ in self._missing(cases, trials))
         self._wanted += missing
         jobs = self._missing(cases, trials)
-        count = 0 if self.halt else min(self._concurrency, missing)
+        count = 0 if self.halt else min(concurrency, missing)
         slots = [asyncio.ensure_future(self._work(jobs)) for _ in range(count)]
         try:
             await asyncio.gather(*slots)
@@ -79,6 +120,7 @@ class Scheduler:
             if slots:
                 await asyncio.wait(slots, timeout=2)
             self._flush()
+        self._settle_marks()
         asked = self._asked
         for case in cases:
             if asked[case.position] < trials:
@@ -109,40 +151,40 @@ class Scheduler:
                 self._flush()
 
     def _may_spend(self, calls: int) -> bool:
-        options = self._options
-        if self.halt or self._executor.refusal:
-            self.halt = self.halt or self._executor.refusal
-        elif options.max_calls is not None and self.calls + calls > options.max_calls:
-            self.halt = f"stopped at --max-calls {options.max_calls}"
-        elif options.max_cost is not None and self._cost >= options.max_cost:
-            self.halt = f"stopped at --max-cost {options.max_cost:g}, after ${self._cost:.4g}"
-        else:
-            self.calls += calls
+        self.halt = self.halt or self._executor.refusal or self._budget.spend(calls)
+        self.calls += 0 if self.halt else calls
         return not self.halt
 
     def _record(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
         if trial.prompt_audit is None:
             trial.prompt_audit = self._declared_audit
-        self._unstored.append(
-            (scores.position << TRIAL_BITS | trial.number, encode_redacted(trial))
-        )
-        _mark(scores, trial)
-        self.totals.add(case, trial)
-        if self._options.max_cost is not None:
-            self._add_cost(trial)
+        key = scores.position << TRIAL_BITS | trial.number
+        self._unstored.append((key, encode_redacted(trial)))
+        self._count(scores, case, trial)
+        if self._budget.max_cost is not None:
+            self._budget.pay(trial)
         if trial.score is None:
             self._watch_outage()
         else:
             self._ungraded_in_a_row = 0
 
-    def _add_cost(self, trial: Trial) -> None:
-        for usage in (trial.usage, trial.grading_usage, *(each.usage for each in trial.checks)):
-            if usage and usage.cost_usd is None:
-                self.halt = (
-                    "--max-cost cannot be kept, as a price is unknown; set it under `prices`"
-                )
-            elif usage and usage.cost_usd is not None:
-                self._cost += usage.cost_usd
+    def _count(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
+        mark = None if trial.score is None else (trial.score, trial.passed)
+        marks = self._long_marks.get(scores.position) or list(scores.marks)
+        marks += [None] * (trial.number - len(marks))
+        marks[trial.number - 1] = mark
+        if len(marks) > _SHARED_MARKS:
+            self._long_marks[scores.position] = marks
+        else:
+            scores.marks = shared(tuple(marks))
+        self.totals.add(case, trial)
+        if trial.checks and not trial.passed:
+            self._corrections.add(scores, case, trial)
+
+    def _settle_marks(self) -> None:
+        while self._long_marks:
+            position, marks = self._long_marks.popitem()
+            self._roster.scores[position].marks = tuple(marks)
 
     def _watch_outage(self) -> None:
         if not self._ungraded_in_a_row:
@@ -155,15 +197,8 @@ class Scheduler:
     def _flush(self) -> None:
         rows, self._unstored = self._unstored, []
         if rows:
+            self._before_commit()
             self._store.add_trials(rows)
             self._done += len(rows)
-        if self._options.progress:
-            self._options.progress(self._done, self._wanted)
-
-
-def _mark(scores: CaseScores, trial: Trial) -> None:
-    mark: Mark | None = None if trial.score is None else (trial.score, trial.passed)
-    marks, index = scores.marks, trial.number - 1
-    if index != len(marks):
-        marks += (None,) * (index + 1 - len(marks))
-    scores.marks = shared((*marks[:index], mark, *marks[index + 1 :]))
+        if self._progress:
+            self._progress(self._done, self._wanted)

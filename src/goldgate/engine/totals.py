@@ -11,6 +11,8 @@ class Totals:
     def __init__(self) -> None:
         self.calls = 0
         self.truncated = 0
+        self.partly_graded: Counter[str] = Counter()
+        """Trials that failed one check while another could not grade, by that one's error."""
         self.ungraded: Counter[str] = Counter()
         """How many trials were ungraded, by the error."""
         self.ungraded_cases: set[str] = set()
@@ -30,6 +32,8 @@ class Totals:
             self.ungraded[error if len(self.ungraded) < 100 or error in self.ungraded else ""] += 1
         elif trial.number == 1 and "decision" in case.expected:
             self._add_decision(case, trial)
+        if trial.error and trial.checks:
+            self.partly_graded[trial.error if len(self.partly_graded) < 100 else ""] += 1
         if trial.usage:
             self.usage = total_usage([self.usage, trial.usage])
         if trial.grading_usage:

@@ -2,54 +2,79 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from inspect import isawaitable
+from functools import partial
 from time import perf_counter
-from typing import Any, Protocol
+from typing import Any
 
 from goldgate.agents.agent import Agent
-from goldgate.agents.build import Agents
-from goldgate.agents.function import FunctionAgent
+from goldgate.agents.kinds import Agents, agents_of
+from goldgate.agents.python import FunctionAgent
 from goldgate.agents.replies import as_reply, check_size
-from goldgate.checks.graders import Graders
-from goldgate.engine.watchdog import Watchdog
+from goldgate.checks.grader import Grader
+from goldgate.checks.graders import Graders, run_check
+from goldgate.engine.plan import Loaded, Uses
 from goldgate.errors import AgentFailure, InputError, Refused, Unavailable
+from goldgate.gate.scores import CaseScores, Recorded
 from goldgate.records import CheckResult, Context, GoldenExample, Reply, Trial, Usage, total_usage
 from goldgate.suite.model_spec import price_of
-from goldgate.suite.spec import Suite
-
-
-class Executor(Protocol):
-    """Where trials come from: this process, a cluster, or a stored run."""
-
-    @property
-    def refusal(self) -> str | None:
-        """Set once further calls are pointless, as after a wrong key."""
-
-    async def run(self, case: GoldenExample, number: int) -> Trial: ...
+from goldgate.suite.spec import Suite, SuiteFile
+from goldgate.system.user_code import Overran, call_within, is_cancelled
 
 
 class TrialRunner:
-    """Runs trials in this process."""
+    """The executor that runs trials in this process. A worker and a cluster have one inside."""
 
-    def __init__(self, suite: Suite, agents: Agents, graders: Graders) -> None:
-        self._suite = suite
-        self._agents = agents
+    def __init__(
+        self,
+        agents: Agent | Agents,
+        graders: Graders | Mapping[str, Grader],
+        settings: SuiteFile | None = None,
+    ) -> None:
+        """Of the `settings`, it reads the limits, `prices` and `audit`."""
+        self._agent_for: Agents = (lambda name: agents) if isinstance(agents, Agent) else agents
+        self._agents: dict[str | None, Agent] = {}
         self._graders = graders
-        self._watchdog = Watchdog(suite.timeout_s)
+        self._suite = settings or SuiteFile()
         self._session_prefix = _uuid_prefix()
         self._sessions = 0
         self.refusal: str | None = None
 
-    async def run(self, case: GoldenExample, number: int) -> Trial:
+    @classmethod
+    def of(cls, suite: Suite) -> "TrialRunner":
+        return cls(agents_of(suite), Graders(suite), suite)
+
+    def load(self, uses: Uses) -> Loaded:
+        # The agents first, so that a check which imports one finds it loaded.
+        for name in sorted(uses.agents, key=str):
+            self._agents[name] = self._agent_for(name)
+        graders = {name: self._graders[name] for name in sorted(uses.checks)}
+        for grader in graders.values():
+            if grader.ready and uses.will_grade:
+                grader.ready()
+        outputs = {name: agent.recorded for name, agent in self._agents.items() if agent.recorded}
+        identities = {name: each.identity for name, each in graders.items() if each.identity}
+        return Loaded(identities, partial(_recorded, outputs) if outputs else None)
+
+    async def close(self) -> None:
+        for agent in {id(each): each for each in self._agents.values()}.values():
+            await agent.close()
+        if isinstance(self._graders, Graders):
+            await self._graders.close()
+
+    async def run(
+        self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
+    ) -> Trial:
+        if replies is not None:
+            return await self._grade(case, number, replies)
         agent = self._agents[case.agent]
         self._sessions += 1
         session_id = f"{self._session_prefix}{self._sessions:012x}"
         # Copies, so that an agent which changes its arguments cannot change the next trial's.
         metadata = deepcopy(case.metadata) if case.metadata else {}
-        replies: list[Reply] = []
+        replies = []
         started = perf_counter()
         try:
             if not case.turns:
@@ -59,41 +84,54 @@ class TrialRunner:
                 history = _history(case, replies)
                 context = Context(case.id, number, session_id, metadata, index, history)
                 replies.append(await self._ask(agent, turn.input, context))
-        except (Exception, SystemExit) as error:
-            if isinstance(error, InputError) and not isinstance(agent, FunctionAgent):
+        except BaseException as error:
+            is_suites_fault = isinstance(error, InputError) and not isinstance(agent, FunctionAgent)
+            if is_suites_fault or is_cancelled():
                 raise
             trial = self._without_reply(error, number, perf_counter() - started)
             trial.turns = replies
         else:
-            trial = await self.grade(case, number, replies)
+            trial = await self._grade(case, number, replies)
         trial.session_id = session_id
         return trial
 
-    async def grade(self, case: GoldenExample, number: int, replies: Sequence[Reply]) -> Trial:
+    async def _grade(self, case: GoldenExample, number: int, replies: Sequence[Reply]) -> Trial:
         """Grade the reply to a case, or those to each of its turns."""
         whole = _whole_conversation(replies) if case.turns else replies[0]
         results: list[CheckResult] = []
-        try:
-            asked = case
-            for index, turn in enumerate(case.turns):
-                # A check, and above all a judge, sees the conversation up to this turn.
-                said = [*_history(case, replies[:index]), {"role": "user", "content": turn.input}]
-                asked = replace(case, input=said if index else turn.input)
-                at_turn = replace(asked, expected=turn.expected)
-                for result in await self._graders.grade(at_turn, turn.expected, replies[index]):
-                    result.turn = index + 1
+        faults: list[tuple[str, Unavailable]] = []
+        for asked, reply, turn in _to_grade(case, replies, whole):
+            for name, value in asked.expected.items():
+                try:
+                    result = await run_check(self._graders[name], name, asked, reply, value)
+                except Unavailable as error:
+                    self._note_refusal(error)
+                    faults.append((name, error))
+                else:
+                    result.turn = turn
                     results.append(result)
-            results += await self._graders.grade(asked, case.expected, whole)
-        except Unavailable as error:
-            self._note_refusal(error)
-            trial = _trial(whole, number, None, False, str(error), [])
-            trial.grading_usage = total_usage([error.usage, *(each.usage for each in results)])
+        passed = all([result.passed for result in results])  # noqa: C419
+        unpaid = [error.usage for _, error in faults]
+        if not faults:
+            trial = _trial(whole, number, self._score(results), passed, None, results)
+        elif passed:
+            trial = _trial(whole, number, None, False, str(faults[0][1]), [])
+            trial.grading_usage = total_usage([*unpaid, *(each.usage for each in results)])
         else:
-            passed = all([result.passed for result in results])  # noqa: C419
-            trial = _trial(whole, number, self._graders.score(results), passed, None, results)
+            # It has failed whatever the other checks would say. Its score is the most it could be.
+            score = self._score([*results, *(CheckResult(1.0, name=name) for name, _ in faults)])
+            trial = _trial(whole, number, score, False, str(faults[0][1]), results)
+            trial.grading_usage = total_usage(unpaid)
         if case.turns:
             trial.turns = list(replies)
         return trial
+
+    def _score(self, results: list[CheckResult]) -> float:
+        """The mean score, leaving out budgets that are met."""
+        if len(results) == 1:
+            return results[0].score
+        scores = [r.score for r in results if not (r.passed and self._graders[r.name].budget)]
+        return sum(scores) / len(scores) if scores else 1.0
 
     async def _ask(self, agent: Agent, input: Any, context: Context) -> Reply:
         input = input if type(input) is str else deepcopy(input)
@@ -101,25 +139,14 @@ class TrialRunner:
         if agent.keeps_time:
             value = await agent(input, context)
         else:
-            task = asyncio.current_task()
-            assert task
-            self._watchdog.watch(task)
             try:
-                value = await agent(input, context)
-                if type(value) is not str and isawaitable(value):
-                    value = await value  # A plain function that wraps an async one.
-            except BaseException as error:
-                overran = self._watchdog.release(task)
-                if task.cancelling() or not (overran or isinstance(error, asyncio.CancelledError)):
-                    raise
-                raise (self._timeout() if overran else AgentFailure("it was cancelled")) from None
-            # An async agent that blocks the loop overruns without the watchdog waking.
-            if self._watchdog.release(task) or perf_counter() - started > self._suite.timeout_s:
-                raise self._timeout()
+                value = await call_within(self._suite.timeout_s, None, agent, input, context)
+            except Overran:
+                raise AgentFailure(f"timed out after {self._suite.timeout_s:g} s") from None
         latency_s = perf_counter() - started
         reply = as_reply(value, self._suite.audit, input)
         check_size(reply, self._suite.max_output_bytes)
-        if reply.latency_s is None and not agent.replays:
+        if reply.latency_s is None and not agent.recorded:
             reply.latency_s = round(latency_s, 6)
         usage = reply.usage
         if (
@@ -131,18 +158,20 @@ class TrialRunner:
             reply.usage = Usage(*tokens, price.cost(*tokens))
         return reply
 
-    def _timeout(self) -> AgentFailure:
-        return AgentFailure(f"timed out after {self._suite.timeout_s:g} s")
-
     def _without_reply(self, error: BaseException, number: int, latency_s: float) -> Trial:
         from goldgate.agents.faults import describe, is_outage
 
+        if isinstance(error, asyncio.CancelledError):
+            error = AgentFailure("it was cancelled")
+        elif not isinstance(error, Exception | SystemExit | BaseExceptionGroup):
+            # Such as a test runner's own, which says nothing of how the agent would have done.
+            error = Unavailable(f"the agent was stopped by {describe(error)}")
         self._note_refusal(error)
         # What the agent got as far as, such as its trace, may come with its exception.
-        partial = getattr(error, "reply", None)
+        so_far = getattr(error, "reply", None)
         try:
             reply = (
-                as_reply(partial, self._suite.audit) if isinstance(partial, Reply) else Reply(None)
+                as_reply(so_far, self._suite.audit) if isinstance(so_far, Reply) else Reply(None)
             )
         except AgentFailure:
             reply = Reply(None)
@@ -156,11 +185,32 @@ class TrialRunner:
             self.refusal = self.refusal or str(error)
 
 
-def ungraded(number: int, error: str) -> Trial:
-    """A trial for which the agent could not even be asked."""
-    trial = _trial(Reply(None), number, None, False, error, [])
+def unanswered(number: int, error: str, score: float | None = None) -> Trial:
+    """A trial that has no reply. Without a score, that is not the agent's fault."""
+    trial = _trial(Reply(None), number, score, False, error, [])
     trial.replied = False
     return trial
+
+
+def _recorded(outputs: Mapping[str | None, Mapping[str, int]], case: CaseScores) -> Recorded | None:
+    if (counts := outputs.get(case.labels[0])) is None:
+        return None
+    trials = counts.get(case.id, 1)
+    return Recorded(trials, trials)
+
+
+def _to_grade(
+    case: GoldenExample, replies: Sequence[Reply], whole: Reply
+) -> list[tuple[GoldenExample, Reply, int | None]]:
+    """Each turn and then the whole, as the case that its checks see, its reply and its number."""
+    parts: list[tuple[GoldenExample, Reply, int | None]] = []
+    for index, turn in enumerate(case.turns):
+        # A check, and above all a judge, sees the conversation up to this turn.
+        said = [*_history(case, replies[:index]), {"role": "user", "content": turn.input}]
+        asked = replace(case, input=said if index else turn.input, expected=turn.expected)
+        parts.append((asked, replies[index], index + 1))
+    last = replace(case, input=parts[-1][0].input) if parts else case
+    return [*parts, (last, whole, None)]
 
 
 def _trial(

@@ -56,3 +56,5 @@ class Provenance(Struct):
     """The ids that providers returned, for agents and judges."""
     prompt_audit_version: str | None = None
     prompts: dict[str, PromptVersion] = field(default_factory=dict)
+    check_revision: int = 1
+    """Of the built-in checks."""

@@ -10,10 +10,10 @@ from goldgate.agents.http_request import Request
 from goldgate.errors import InputError
 from goldgate.preflight.results import PreflightResult
 from goldgate.providers.transport import Response
-from goldgate.store.database import state_folder
 from goldgate.suite.spec import Suite
 from goldgate.system.files.json import digest, encode_redacted
 from goldgate.system.files.text import replacing
+from goldgate.system.layout import state_folder
 from goldgate.system.redaction import MASK
 from goldgate.traces.values import decoded
 
@@ -27,7 +27,9 @@ _FILES = {
 
 class Bundle:
     def __init__(self, suite: Suite, folder: str | None, session_id: str) -> None:
-        parent = state_folder(suite.path) / "preflight" if folder is None else suite.folder / folder
+        parent = (
+            state_folder(suite.folder) / "preflight" if folder is None else suite.folder / folder
+        )
         name = re.sub(r"[^\w-]", "_", session_id, flags=re.ASCII)[:80]
         self.folder = parent / (name if name == session_id else f"{name}-{digest(session_id)}")
         self._exchanges: dict[str, dict[str, Any]] = {}

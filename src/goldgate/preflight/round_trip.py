@@ -6,7 +6,6 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
-from goldgate.agents.build import Agents
 from goldgate.agents.http import HttpAgent, in_session
 from goldgate.agents.http_request import (
     Request,
@@ -15,8 +14,10 @@ from goldgate.agents.http_request import (
     require_success,
     send,
 )
+from goldgate.agents.python import FunctionAgent
 from goldgate.checks.graders import Graders
 from goldgate.checks.trace_values import differences_at_paths
+from goldgate.engine.plan import Uses
 from goldgate.engine.trials import TrialRunner
 from goldgate.errors import AgentFailure, InputError, Unavailable
 from goldgate.preflight.advice import advise
@@ -146,11 +147,12 @@ class _RoundTrip:
         async def answered(input: Any) -> Reply:
             return self._reply
 
-        self._graders.ready()
-        runner = TrialRunner(self._suite, Agents(self._suite, answered), self._graders)
-        trial = await runner.run(self._plan.case, 1)
+        case = self._plan.case
+        runner = TrialRunner(FunctionAgent(answered), self._graders, self._suite)
+        runner.load(Uses([case.agent], case.expected))
+        trial = await runner.run(case, 1)
         checks = self._result.checks = trial.checks
-        if trial.error:
+        if trial.error and not checks:
             raise (Unavailable if trial.score is None else AgentFailure)(trial.error)
         if failed := [f"{each.name}: {each.reason}" for each in checks if not each.passed]:
             raise AgentFailure("; ".join(failed))

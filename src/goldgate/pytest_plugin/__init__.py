@@ -35,10 +35,32 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if not any(fnmatch(file_path.name, name) for name in parent.config.getini("goldgate_suites")):
+    if not _matches(file_path, parent.config.getini("goldgate_suites")):
         return None
+    if file_path.suffix == ".py":
+        # pytest itself collects a module that is named as tests are, or on its command line.
+        is_collected = parent.session.isinitpath(file_path) or _matches(
+            file_path, parent.config.getini("python_files")
+        )
+        return None if is_collected else pytest.Module.from_parent(parent, path=file_path)
     from goldgate.pytest_plugin.items import SuiteFile
 
     # -k matches a file's name too, and `-k gate` should not pick all of `goldgate.yaml`.
     name = file_path.stem.removesuffix("goldgate").rstrip(".") or "suite"
     return SuiteFile.from_parent(parent, path=file_path, name=name)
+
+
+def pytest_pycollect_makeitem(
+    collector: pytest.Collector, name: str, obj: object
+) -> pytest.Collector | None:
+    """A `Suite.of(...)` at the top of a module is collected, unless its name starts with `_`."""
+    is_suite = type(obj).__module__ == "goldgate.suite.spec" and getattr(obj, "code", None)
+    if not is_suite or name.startswith("_") or not isinstance(collector, pytest.Module):
+        return None
+    from goldgate.pytest_plugin.items import PythonSuite
+
+    return PythonSuite.from_parent(collector, name=name)
+
+
+def _matches(path: Path, patterns: list[str]) -> bool:
+    return any(fnmatch(path.name, each.partition(":")[0]) for each in patterns)

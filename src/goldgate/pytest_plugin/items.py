@@ -1,5 +1,6 @@
 """A suite as pytest's tests: one a case, and one for the gate."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -13,22 +14,26 @@ from goldgate.errors import InputError, Unavailable
 from goldgate.pytest_plugin.shared_run import SuiteOutcomes, run_once
 from goldgate.reports.page import Outcome
 from goldgate.reports.wording import printable
-from goldgate.suite.load import load_suite, parse_override
+from goldgate.suite.load import load_suite, parse_override, with_overrides
+from goldgate.suite.python import found_at
+from goldgate.suite.spec import Suite
 
 _GATE = "gate"
 
 
-class SuiteFile(pytest.File):
+class SuiteCollector(pytest.Collector):
     """Collecting reads the cases and calls no agent. The first of its tests runs the suite."""
+
+    @abstractmethod
+    def load(self, overrides: dict[str, Any]) -> Suite: ...
 
     def collect(self) -> Iterator[pytest.Item]:
         self.add_marker("golden")
         try:
-            overrides = dict(map(parse_override, self.config.getoption("goldgate_set")))
-            self.suite = load_suite(_from_here(self.path), overrides)
+            self.suite = self.load(dict(map(parse_override, self.config.getoption("goldgate_set"))))
             cases = [
                 (case.id, {case.agent, case.skill, case.scenario, case.category, case.difficulty})
-                for case in GoldenSet(self.suite, Graders(self.suite))
+                for case in GoldenSet(self.suite, Graders(self.suite, import_own=False))
             ]
         except InputError as error:
             raise self.CollectError(printable(str(error))) from None
@@ -43,7 +48,7 @@ class SuiteFile(pytest.File):
     def outcomes(self) -> SuiteOutcomes | Exception:
         """An error is kept too, or each test would run the suite again."""
         tests = [item for item in self.session.items if isinstance(item, SuiteTest)]
-        chosen = [test.case_id for test in tests if test.path == self.path]
+        chosen = [test.case_id for test in tests if test.parent.nodeid == self.nodeid]
         ids = {case_id for case_id in chosen if case_id is not None}
         whole = None in chosen or len(ids) == self.size  # The gate needs every case.
         try:
@@ -52,8 +57,21 @@ class SuiteFile(pytest.File):
             return error
 
 
+class SuiteFile(SuiteCollector, pytest.File):
+    def load(self, overrides: dict[str, Any]) -> Suite:
+        return load_suite(_from_here(self.path), overrides)
+
+
+class PythonSuite(SuiteCollector):
+    parent: pytest.Module
+
+    def load(self, overrides: dict[str, Any]) -> Suite:
+        suite = getattr(self.parent.obj, self.name)
+        return with_overrides(found_at(suite, f"{_from_here(self.path)}:{self.name}"), overrides)
+
+
 class SuiteTest(pytest.Item):
-    parent: SuiteFile
+    parent: SuiteCollector
 
     def __init__(self, *, case_id: str | None, **keywords: Any) -> None:
         super().__init__(**keywords)
@@ -61,6 +79,8 @@ class SuiteTest(pytest.Item):
 
     def setup(self) -> None:
         """What could not be graded is pytest's `error`, which is what a failed set-up gives."""
+        if self.config.getoption("setuponly", False):  # Also for --setup-plan.
+            return
         if self._outcome().state == "error":
             pytest.fail(printable(self._outcome().details), pytrace=False)
 

@@ -5,19 +5,18 @@ from typing import NamedTuple
 
 import pytest
 
+from goldgate.api import run_suite
 from goldgate.baselines.files import BaselineFolder
-from goldgate.engine.run import run_suite
 from goldgate.gate.retries import is_solid
-from goldgate.gate.scores import hashes_of
 from goldgate.reports.outcomes import case_outcome, gate_outcome
 from goldgate.reports.page import Outcome
 from goldgate.reports.run_page import describe_run
 from goldgate.reports.text import plain_text
-from goldgate.store.database import state_folder
 from goldgate.store.queries import open_report
 from goldgate.store.results import CaseReport, Report
 from goldgate.suite.spec import Suite
 from goldgate.system.files.locks import locked
+from goldgate.system.layout import state_folder
 
 
 class SuiteOutcomes(NamedTuple):
@@ -32,7 +31,7 @@ def run_once(suite: Suite, config: pytest.Config, ids: list[str]) -> SuiteOutcom
 
     def outcome(case: CaseReport) -> Outcome:
         # Some of the cases are run without the gate, but a known failure is no news then either.
-        if unreliable and (case.id, hashes_of(case.example())) in unreliable:
+        if unreliable and (case.id, case.true_hashes()) in unreliable:
             case.finding = "known"
         return case_outcome(report, case)
 
@@ -51,12 +50,12 @@ def _shared_report(suite: Suite, config: pytest.Config, ids: list[str]) -> Repor
     session = getattr(config, "workerinput", {}).get("testrunuid")
     if session is None:
         return run()
-    folder = state_folder(suite.path) / "pytest"
+    folder = state_folder(suite.folder) / "pytest"
     folder.mkdir(exist_ok=True)
     note = folder / f"{suite.path.stem}-{session}"
     with locked(folder / f"{suite.path.stem}.lock"):
         if note.exists():
-            return open_report(suite.path, note.read_text())
+            return open_report(suite.runs, note.read_text())
         report = run()
         note.write_text(report.run)
         return report
@@ -65,7 +64,7 @@ def _shared_report(suite: Suite, config: pytest.Config, ids: list[str]) -> Repor
 def _unreliable(suite: Suite, reference: str | None) -> set[tuple[str, str]]:
     """The ids and hashes of the cases that failed a trial in the baseline."""
     folder = BaselineFolder(suite.folder / suite.baselines)
-    baseline = folder.find(reference) if reference else folder.current()
+    baseline = folder.current() if reference is None else folder.find(reference)
     return {
         (case.id, case.input_hash + case.expected_hash)
         for case in (baseline.cases() if baseline else ())

@@ -1,13 +1,20 @@
 """Write a page in the format that was asked for."""
 
-from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO
 
 from goldgate.errors import InputError
+from goldgate.registry import Registry
 from goldgate.reports.page import Page
 
-FORMATS = ("text", "json", "markdown", "junit", "html")
+FORMATS = Registry(
+    "goldgate.reports",
+    "report format",
+    {
+        name: f"goldgate.reports.{name}:write"
+        for name in ("text", "json", "markdown", "junit", "html")
+    },
+)
 _EXTENSIONS = {
     ".txt": "text",
     ".json": "json",
@@ -20,19 +27,17 @@ _EXTENSIONS = {
 
 
 def format_of(path: Path) -> str:
-    """The format that a file's extension stands for."""
-    if path.suffix.lower() not in _EXTENSIONS:
+    """The format that a file's extension stands for. A plugin's is its name."""
+    ending = path.suffix.lower()
+    if (format := _EXTENSIONS.get(ending, ending[1:])) not in FORMATS:
         fix = "end its name with .txt, .json, .md, .xml (JUnit) or .html"
         raise InputError("its extension names no report format", fix, path)
-    return _EXTENSIONS[path.suffix.lower()]
+    return format
 
 
 def write_page(
     page: Page, format: str, stream: BinaryIO, *, color: bool = False, width: int = 100
 ) -> None:
     """Write the page as UTF-8. `color` and `width` are for text alone."""
-    module = import_module(f"goldgate.reports.{format}")
-    if format == "text":
-        module.write(page, stream, color=color, width=width)
-    else:
-        module.write(page, stream)
+    write = FORMATS.load(format)
+    write(page, stream, color=color, width=width) if format == "text" else write(page, stream)

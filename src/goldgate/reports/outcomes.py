@@ -54,6 +54,8 @@ def gate_outcome(report: Report, group: str = "") -> Outcome:
 
 def suite_name(report: Report) -> str:
     """A suite in the current folder has that folder's name, where it is still there to ask."""
+    if report.plan and not report.suite.endswith((".yaml", ".yml", ".json")):
+        return report.plan
     path = Path(report.suite)
     path = path.resolve() if path.is_file() else path
     name = path.parent.name if path.stem == "goldgate" else path.stem.removesuffix(".goldgate")

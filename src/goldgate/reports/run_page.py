@@ -48,7 +48,7 @@ def describe_run(report: Report, history: Sequence[Report] = ()) -> Page:
         _excerpt(report, worst, known),
         Abridged([], [*_tables(report, _PAGE_ROWS)]),
     ]
-    if steps := list(_next_steps(report, worst)):
+    if steps := report.suite and list(_next_steps(report, worst)):
         blocks += [Heading("Next"), *steps]
     return Page(
         title=suite_name(report),

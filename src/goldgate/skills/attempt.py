@@ -8,7 +8,6 @@ import msgspec
 from msgspec import Struct
 
 from goldgate.agents.agent import Agent
-from goldgate.errors import AgentFailure, Unavailable
 from goldgate.records import Context, Reply, Usage
 from goldgate.skills.changes import find_changes
 from goldgate.skills.evals import Eval
@@ -70,14 +69,12 @@ class Arm(Agent):
         self._shell = shell
         self._test_timeout_s = test_timeout_s
         self._with_skill = with_skill
-        self.spent_usd = 0.0
-        """By the agent, in trials that failed too."""
 
     async def __call__(self, input: str, context: Context) -> Reply:
         pairing = self._pairings[context.case_id]
         skills = pairing.context if self._with_skill else ""
         with temporary_workspace(pairing.eval.files) as workspace:
-            reply = await self._work(skills, _task_message(pairing.eval), workspace)
+            reply = await self._worker.work(skills, _task_message(pairing.eval), workspace)
             evidence: Evidence = reply.trace
             # Before the tests, whose by-products are not the agent's work.
             changes = await asyncio.to_thread(find_changes, pairing.eval.files, workspace.folder)
@@ -85,15 +82,6 @@ class Arm(Agent):
             if command := pairing.eval.test_command:
                 evidence.tests = await self._test(command, workspace)
         reply.trace = msgspec.to_builtins(evidence)
-        return reply
-
-    async def _work(self, skills: str, task: str, workspace: Workspace) -> Reply:
-        try:
-            reply = await self._worker.work(skills, task, workspace)
-        except (AgentFailure, Unavailable) as error:
-            self.spent_usd += known_cost(error.reply.usage if error.reply else None)
-            raise
-        self.spent_usd += known_cost(reply.usage)
         return reply
 
     async def _test(self, command: str, workspace: Workspace) -> TestRun:

@@ -1,13 +1,14 @@
 """A skill evaluation: two runs of the engine, without and with the skill, and their comparison."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from goldgate.engine.options import Progress, RunOptions
-from goldgate.engine.run import run_suite_async
-from goldgate.engine.session import timestamp
+from goldgate.engine.experiment import Experiment
+from goldgate.engine.plan import Plan
+from goldgate.engine.resume import timestamp
+from goldgate.engine.scheduler import Progress
+from goldgate.engine.trials import TrialRunner
 from goldgate.records import GoldenExample, Verdict, total_usage
 from goldgate.skills import history
 from goldgate.skills.attempt import Arm
@@ -19,10 +20,8 @@ from goldgate.skills.scoring import paired_test, score_eval
 from goldgate.skills.selection import Pairing, select
 from goldgate.skills.workspace import require_tools
 from goldgate.store.results import Report
-from goldgate.suite.spec import Suite
 from goldgate.system.files.json import digest
-from goldgate.system.redaction import protect_environment
-from goldgate.system.threads import run_blocking
+from goldgate.system.layout import RunFolder
 
 _MOCKED = "the mock provider ran: no model was called, so these scores measure nothing"
 _MOST_REASONS = 10
@@ -49,7 +48,6 @@ def evaluate_skill(
 
     `warn` gets each of the report's notes before the first call to a model.
     """
-    protect_environment()
     require_tools()
     config = load_config(
         Path(folder),
@@ -80,8 +78,11 @@ def evaluate_skill(
     if warn:
         for note in notes:
             warn(note)
-    options = RunOptions(gated=False, resume=resume, max_cost=max_cost, progress=progress)
-    runs = run_blocking(_run_arms(config, pairings, rig, options))
+    with Experiment(resume=resume, max_cost=max_cost) as experiment:
+        try:
+            runs = _run_arms(config, pairings, rig, experiment, progress)
+        finally:
+            experiment.loop.run(rig.close())
     report = _report(config, pairings, rig, runs, notes)
     report.reasons += [run.reasons[0] for run in runs.values() if run.counts.skipped_trials]
     history.record(config.folder, report, past)
@@ -92,47 +93,38 @@ def _several(names: str | Sequence[str]) -> Sequence[str]:
     return [names] if isinstance(names, str) else names
 
 
-async def _run_arms(
-    config: Config, pairings: Sequence[Pairing], rig: Rig, options: RunOptions
+def _run_arms(
+    config: Config,
+    pairings: Sequence[Pairing],
+    rig: Rig,
+    experiment: Experiment,
+    progress: Progress | None,
 ) -> dict[str, Report]:
     settings = config.settings
     by_name = {each.eval.name: each for each in pairings}
-    check = CriteriaCheck(rig.judge, by_name)
-    options = replace(
-        options,
-        cases=[_case(each) for each in pairings],
-        checks={CHECK: check.grader()},
-        identity=rig.identity | _identity(pairings),
-    )
+    checks = {CHECK: CriteriaCheck(rig.judge, by_name).grader()}
+    identity = rig.identity | _identity(pairings)
     each_arm = len(pairings) * settings.trials
-    arms = {
-        name: Arm(by_name, rig.worker, rig.shell, settings.max_trial_time, with_skill=with_skill)
-        for name, with_skill in (("baseline", False), ("context", True))
-    }
 
-    async def run(name: str, options: RunOptions) -> Report:
-        if show := options.progress:
-            end = each_arm if name == "baseline" else 2 * each_arm
-            options = replace(
-                options, progress=lambda done, due: show(end - due + done, 2 * each_arm)
-            )
-        suite = Suite(
-            path=config.folder / f"skill-{name}.yaml",
+    def run(name: str, *, with_skill: bool) -> Report:
+        arm = Arm(by_name, rig.worker, rig.shell, settings.max_trial_time, with_skill=with_skill)
+        plan = Plan(
+            place=RunFolder(config.folder, f"skill-{name}"),
+            cases=[_case(each) for each in pairings],
+            executor=TrialRunner(arm, checks),
             trials=settings.trials,
             concurrency=settings.concurrency,
+            identity={part: digest(value) for part, value in identity.items()},
         )
-        return await run_suite_async(suite, replace(options, agent=arms[name]))
+        end = 2 * each_arm if with_skill else each_arm
+        return experiment.run(
+            plan, progress and (lambda done, due: progress(end - due + done, 2 * each_arm))
+        )
 
-    try:
-        baseline = await run("baseline", options)
-        if baseline.score is None or baseline.counts.agent_calls < each_arm:
-            return {"baseline": baseline}  # It was halted or all was down: spend no more.
-        spent = arms["baseline"].spent_usd + check.spent_usd
-        # The purpose lets `resume` find only the context run that belongs to this baseline run.
-        paired = replace(options, spent_usd=spent, purpose=f"after {baseline.run}")
-        return {"baseline": baseline, "context": await run("context", paired)}
-    finally:
-        await rig.close()
+    baseline = run("baseline", with_skill=False)
+    if baseline.score is None or baseline.counts.agent_calls < each_arm:
+        return {"baseline": baseline}  # It was halted or all was down: spend no more.
+    return {"baseline": baseline, "context": run("context", with_skill=True)}
 
 
 def _case(pairing: Pairing) -> GoldenExample:

@@ -14,6 +14,7 @@ from goldgate.skills.results import Direction, EvalResult, PastRun, SkillReport,
 from goldgate.system.files.json import digest, encode_redacted
 from goldgate.system.files.locks import locked
 from goldgate.system.files.text import read_text, replacing
+from goldgate.system.layout import state_folder
 
 _SHOWN_RUNS = 9
 
@@ -42,8 +43,8 @@ def record(folder: Path, report: SkillReport, past: Sequence[PastRun]) -> None:
                 new.append(run)
     if not new:
         return
-    # The file is replaced whole, so the lock has to be another one. The engine made this folder.
-    with locked(folder / ".goldgate" / "skill-history.lock"):
+    # The file is replaced whole, so the lock has to be another one.
+    with locked(state_folder(folder) / "skill-history.lock"):
         entries = [*_entries(folder / HISTORY_FILE), *new]
         with replacing(folder / HISTORY_FILE) as file:
             file.write(msgspec.json.format(encode_redacted(entries), indent=2) + b"\n")

@@ -7,9 +7,8 @@ import msgspec
 from goldgate.checks.grader import Grader
 from goldgate.checks.judged.forms import Mark, Marks, Scorecard
 from goldgate.checks.judged.judge import Judge
-from goldgate.errors import Unavailable
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.skills.attempt import Evidence, known_cost
+from goldgate.skills.attempt import Evidence
 from goldgate.skills.selection import Pairing
 
 CHECK = "criteria"
@@ -28,8 +27,6 @@ class CriteriaCheck:
     def __init__(self, judge: Judge | None, pairings: Mapping[str, Pairing]) -> None:
         self._judge = judge
         self._pairings = pairings
-        self.spent_usd = 0.0
-        """By the judge, answers that could not be read included."""
 
     def grader(self) -> Grader:
         return Grader(self._check, identity=self._judge.identity if self._judge else "")
@@ -42,12 +39,7 @@ class CriteriaCheck:
             return CheckResult(0, details=msgspec.to_builtins(Marks(zeros, "")))
         instructions = "\n\n".join(filter(None, [_INSTRUCTIONS, criteria.context]))
         material = _material(pairing, reply)
-        try:
-            ruling = await self._judge.ask(instructions, material, Scorecard(criteria.dimensions))
-        except Unavailable as error:
-            self.spent_usd += known_cost(error.usage)
-            raise
-        self.spent_usd += known_cost(ruling.usage)
+        ruling = await self._judge.ask(instructions, material, Scorecard(criteria.dimensions))
         marks = ruling.answer
         return CheckResult(
             min(1.0, marks.total / criteria.max_total),

@@ -1,11 +1,11 @@
 """Temporary folders that are removed however goldgate ends, even when it is killed."""
 
-import os
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from goldgate.system.processes import outliving
 
 # It waits for a line, or for the end of its input, which comes when goldgate dies. The second try
 # is for folders that the agent locked, or was still writing in. Neither program follows links.
@@ -16,15 +16,7 @@ _CLEANER = 'read -r line; rm -rf "$1" || { chmod -R u+rwX "$1"; rm -rf "$1"; }'
 def scratch_folder() -> Iterator[Path]:
     """A new folder that only this user can open."""
     folder = Path(tempfile.mkdtemp(prefix="goldgate-skill-")).absolute()
-    cleaner = subprocess.Popen(
-        ["/bin/sh", "-c", _CLEANER, "sh", folder],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
-        cwd=os.sep,
-        start_new_session=True,  # Ctrl-C and a closed terminal must not reach it.
-    )
+    cleaner = outliving(_CLEANER, folder)
     try:
         yield folder
     finally:

@@ -3,17 +3,16 @@
 import asyncio
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 from msgspec import Struct
 
 from goldgate.skills.confinement import HOME, SYSTEM_PATH, Confinement
 from goldgate.skills.scratch import scratch_folder
 from goldgate.skills.workspace import ToolError
-from goldgate.system.processes import kill_group
+from goldgate.system.processes import Capture, run_program
 
 _KEPT_BYTES = 16 * 1024
 _FLOOD_BYTES = 16 * 1024 * 1024
@@ -69,45 +68,6 @@ class Shell:
             return await _run(command, folder, environment, input, timeout_s, keep)
 
 
-class _Excerpt:
-    """The start and the end of a stream, which is where commands say what matters."""
-
-    def __init__(self, limit: int) -> None:
-        self._half = limit // 2
-        self._kept = bytearray()
-        self.size = 0
-
-    def add(self, data: bytes) -> None:
-        self.size += len(data)
-        self._kept += data
-        del self._kept[self._half : max(self._half, len(self._kept) - self._half)]
-
-    def text(self) -> str:
-        dropped = self.size - len(self._kept)
-        gap = f"\n[{dropped} bytes are not shown]\n".encode() if dropped else b""
-        return (self._kept[: self._half] + gap + self._kept[self._half :]).decode(errors="replace")
-
-
-class _Watcher(asyncio.SubprocessProtocol):
-    def __init__(self, keep: int) -> None:
-        self.streams = {1: _Excerpt(keep), 2: _Excerpt(keep)}
-        self.over = asyncio.Event()
-        self.closed = asyncio.Event()
-        self.stopped: str | None = None
-
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self.streams[fd].add(data)
-        if self.streams[fd].size > _FLOOD_BYTES:
-            self.stopped = f"it printed over {_FLOOD_BYTES // 2**20} MiB"
-            self.over.set()
-
-    def process_exited(self) -> None:
-        self.over.set()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.closed.set()
-
-
 async def _run(
     command: Sequence[str],
     folder: Path,
@@ -116,25 +76,14 @@ async def _run(
     timeout_s: float,
     keep: int,
 ) -> Finished:
+    output, errors = Capture(keep, _FLOOD_BYTES), Capture(keep, _FLOOD_BYTES)
     try:
-        transport, watcher = await asyncio.get_running_loop().subprocess_exec(
-            lambda: _Watcher(keep), *command, cwd=folder, env=environment, start_new_session=True
-        )
+        async with asyncio.timeout(timeout_s):
+            code = await run_program(command, folder, environment, input, output, errors)
+        stopped = f"it printed over {_FLOOD_BYTES // 2**20} MiB" if code is None else None
+    except TimeoutError:
+        code, stopped = None, f"it ran for over {timeout_s:.3g} s"
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         raise ToolError(f"the command could not be started: {cause}") from error
-    try:
-        stdin = cast("asyncio.WriteTransport", transport.get_pipe_transport(0))
-        stdin.write(input)
-        stdin.write_eof()
-        await asyncio.wait_for(watcher.over.wait(), timeout_s)
-    except TimeoutError:
-        watcher.stopped = f"it ran for over {timeout_s:.3g} s"
-    finally:
-        kill_group(transport.get_pid())
-        # On the host, a process that left the group may hold the pipes open for ever.
-        with suppress(TimeoutError):
-            await asyncio.wait_for(watcher.closed.wait(), 5)
-        transport.close()
-    code = None if watcher.stopped else transport.get_returncode()
-    return Finished(code, watcher.streams[1].text(), watcher.streams[2].text(), watcher.stopped)
+    return Finished(code, output.text(), errors.text(), stopped)

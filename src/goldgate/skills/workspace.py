@@ -3,7 +3,6 @@
 import os
 import shutil
 import stat
-import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -11,6 +10,7 @@ from typing import BinaryIO, NamedTuple
 
 from goldgate.errors import InputError, Unavailable
 from goldgate.skills.scratch import scratch_folder
+from goldgate.system.git import git_stream
 
 MOUNT = "/project"
 """Where commands see the folder."""
@@ -104,7 +104,7 @@ def temporary_workspace(files: Mapping[str, StartingFile]) -> Iterator[Workspace
         workspace = Workspace(root / "project")
         try:
             _fill(workspace, files)
-        except (OSError, ToolError, subprocess.CalledProcessError) as error:
+        except (OSError, ToolError) as error:
             raise Unavailable(f"the sandbox could not be set up: {error}") from error
         yield workspace
 
@@ -114,10 +114,8 @@ def _fill(workspace: Workspace, files: Mapping[str, StartingFile]) -> None:
 
     def git(*arguments: str) -> None:
         environment = _GIT_ENVIRONMENT | {"PATH": os.environ.get("PATH", os.defpath)}
-        command = ["git", "-c", "init.defaultBranch=main", "-c", "gc.auto=0", *arguments]
-        subprocess.run(
-            command, cwd=workspace.folder, env=environment, check=True, capture_output=True
-        )
+        settings = ["-c", "init.defaultBranch=main", "-c", "gc.auto=0"]
+        git_stream(workspace.folder, *settings, *arguments, env=environment).close()
 
     workspace.folder.mkdir()
     for name, file in files.items():

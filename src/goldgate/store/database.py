@@ -4,6 +4,7 @@ With a file each, runs in one folder never wait for one another, a full disk can
 run, and deleting a run is deleting its file.
 """
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,13 +17,15 @@ import msgspec
 
 from goldgate.errors import InputError, StorageError
 from goldgate.records import Trial
-from goldgate.system.files.json import encode_redacted
+from goldgate.system.files.json import encode
 from goldgate.system.files.locks import locked
+from goldgate.system.layout import RunFolder, state_folder
 
 STORE_FORMAT = 1
 TRIAL_BITS = 20
 """A trial's key is its case's position, shifted left by this, plus its number."""
 
+_DAMAGE = ("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_ERROR")
 _SCHEMA = f"""
 CREATE TABLE meta (name TEXT PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE cases (position INTEGER PRIMARY KEY, body BLOB NOT NULL);
@@ -37,27 +40,18 @@ StoredCase = tuple[bytes, bytes | None, list[bytes]]
 """The JSON of a case, of its outcome once the run has finished, and of each of its trials."""
 
 
-def state_folder(suite_path: Path) -> Path:
-    """`.goldgate/`, made to ignore itself."""
-    folder = suite_path.parent / ".goldgate"
-    if not (folder / ".gitignore").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / ".gitignore").write_text("*\n")
-    return folder
-
-
-def run_files(suite_path: Path) -> list[Path]:
-    """The suite's runs, oldest first."""
-    return sorted((suite_path.parent / ".goldgate" / suite_path.stem).glob("*.sqlite"))
+class Damaged(InputError):
+    """A run's file cannot be read. Whatever does not need that very run goes on without it."""
 
 
 @contextmanager
 def storage_errors(path: Path) -> Iterator[None]:
     try:
         yield
-    except sqlite3.Error as error:
-        if getattr(error, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
-            raise InputError(f"this run is damaged: {error}", "delete the file", path) from error
+    except (sqlite3.Error, msgspec.DecodeError) as error:
+        name = getattr(error, "sqlite_errorname", "")
+        if isinstance(error, msgspec.DecodeError) or name in _DAMAGE:
+            raise Damaged(f"this run is damaged: {error}", "delete the file", path) from error
         raise StorageError(
             f"cannot use the store {path}: {error}. If the disk is full, free some space and add "
             "--resume. Earlier runs are unharmed."
@@ -70,13 +64,24 @@ class RunStore:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.id = path.stem
-        self._db = sqlite3.connect(path, timeout=60, isolation_level=None)
+        address = path.absolute().as_uri()
+        if not os.access(path.parent, os.W_OK):  # SQLite could not make its files beside this one.
+            address += "?mode=ro" if Path(f"{path}-shm").exists() else "?immutable=1"
+        # In a notebook the event loop has another thread, though never two at a time use this.
+        self._db = sqlite3.connect(
+            address, timeout=60, isolation_level=None, check_same_thread=False, uri=True
+        )
         self._held = ExitStack()
         self._held.callback(self._db.close)
 
     @classmethod
-    def create(cls, suite_path: Path) -> "RunStore":
-        folder = state_folder(suite_path) / suite_path.stem
+    @contextmanager
+    def create(cls, place: RunFolder) -> Iterator["RunStore"]:
+        """A new run. One that is refused before its first trial is deleted."""
+        if files := place.files():
+            with suppress(Damaged), cls.open(files[-1]):
+                pass  # Refuses a store that a newer goldgate has written to.
+        folder = state_folder(place.project) / place.name
         folder.mkdir(exist_ok=True)
         while True:
             # The last part is the fraction of the second, so that ids sort by time.
@@ -86,15 +91,19 @@ class RunStore:
             with suppress(FileExistsError):
                 path.touch(exist_ok=False)
                 break
-        store = cls(path)
-        try:
-            with storage_errors(path):
+        keep = False
+        with storage_errors(path):
+            store = cls(path)
+            try:
                 store.claim()
                 store._db.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
-        except BaseException:
-            store.discard()
-            raise
-        return store
+                keep = True
+                yield store
+            except InputError:
+                keep = keep and store.has_trials()
+                raise
+            finally:
+                store.close() if keep else store.discard()
 
     @classmethod
     @contextmanager
@@ -136,7 +145,7 @@ class RunStore:
         return msgspec.json.decode(row[0], type=kind) if row else None
 
     def put(self, name: str, value: Any) -> None:
-        self._db.execute("REPLACE INTO meta VALUES (?, ?)", (name, encode_redacted(value)))
+        self._db.execute("REPLACE INTO meta VALUES (?, ?)", (name, encode(value)))
 
     def forget(self, name: str) -> None:
         self._db.execute("DELETE FROM meta WHERE name = ?", (name,))

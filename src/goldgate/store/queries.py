@@ -1,8 +1,7 @@
 """Finished runs, read back from the store or from a JSON report."""
 
 import re
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import nlargest
 from itertools import islice
 from pathlib import Path
@@ -11,10 +10,12 @@ from typing import Any, BinaryIO, overload
 import msgspec
 
 from goldgate.errors import InputError, suggest
-from goldgate.store.database import RunStore, StoredCase, run_files
+from goldgate.store.database import Damaged, RunStore, StoredCase
 from goldgate.store.results import REPORT_SCHEMA, CaseReport, Report, concern
 from goldgate.system.files.json import encode_redacted, read_with_cases, write_with_cases
 from goldgate.system.files.text import open_bytes, replacing
+from goldgate.system.layout import RunFolder
+from goldgate.system.redaction import keep_readable
 
 _RUN_ID = re.compile(r"[\w-]+")
 _decode = msgspec.json.Decoder(CaseReport).decode
@@ -53,10 +54,16 @@ class StoredCases(Sequence[CaseReport]):
 
     def _decode(self, line: bytes) -> CaseReport:
         try:
-            return _decode(line)
+            return _read_case(line)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             fix = "use the file as goldgate wrote it"
             raise InputError(f"a case is damaged: {error}", fix, self.path) from error
+
+
+def _read_case(line: bytes) -> CaseReport:
+    case = _decode(line)
+    keep_readable([case.id])
+    return case
 
 
 def _splice(stored: StoredCase) -> bytes:
@@ -65,37 +72,46 @@ def _splice(stored: StoredCase) -> bytes:
     return b'%b,%b,"trials":[%b]}' % (case[:-1], outcome[1:-1], b",".join(trials))
 
 
-def open_report(suite_path: Path, reference: str | None = None) -> Report:
-    """The run with this id, the JSON report at this path, or else the suite's latest run."""
+def open_report(place: RunFolder, reference: str | None = None) -> Report:
+    """The run with this id, the JSON report at this path, or else the latest run in this place."""
     if reference in (None, "latest"):
-        for path in reversed(run_files(suite_path)):
+        for path in reversed(place.files()):
             if report := _from_store(path):
                 return report
-        raise InputError(
-            "this suite has no finished run", "start one with `goldgate run`", suite_path
-        )
+        fix = "start one with `goldgate run`"
+        raise InputError("this suite has no finished run", fix, place.path)
     assert reference is not None
     if Path(reference).is_file():
         return _from_json(Path(reference))
-    store = suite_path.parent / ".goldgate"
+    store = place.path.parent
     for path in store.glob(f"*/{reference}.sqlite") if _RUN_ID.fullmatch(reference) else ():
         if report := _from_store(path):
             return report
         raise InputError(f"run {reference} did not finish", "go on with it by adding --resume")
-    recent = [path.stem for path in run_files(suite_path)[-5:]]
+    recent = [path.stem for path in place.files()[-5:]]
     fix = suggest(reference, recent) if recent else "give a run's id, or a JSON report's path"
     raise InputError(f"there is no run or report `{reference}`", fix)
 
 
-def unfinished_since(suite_path: Path, report: Report) -> list[str]:
+def unfinished_since(place: RunFolder, report: Report) -> list[str]:
     """The ids of the runs that were started after the latest finished one."""
-    return [path.stem for path in run_files(suite_path) if path.stem > report.run]
+    return [path.stem for path in place.files() if path.stem > report.run]
 
 
-def list_reports(suite_path: Path, last: int | None = None) -> list[Report]:
-    """The suite's finished runs, or the last few of them, oldest first."""
-    newest_first = filter(None, map(_from_store, reversed(run_files(suite_path))))
-    return list(islice(newest_first, last and min(last, sys.maxsize)))[::-1]
+def list_reports(
+    places: Iterable[RunFolder],
+    last: int | None = None,
+    on_damage: Callable[[Damaged], object] = id,
+) -> list[Report]:
+    """The finished runs in these places, or the last few of them, oldest first."""
+    files = sorted((file for place in places for file in place.files()), key=lambda f: f.name)
+    reports: list[Report] = []
+    while files and len(reports) != last:
+        try:
+            reports += filter(None, [_from_store(files.pop())])
+        except Damaged as damage:
+            on_damage(damage)
+    return reports[::-1]
 
 
 def notable_cases(report: Report, limit: int) -> list[CaseReport]:
@@ -104,7 +120,7 @@ def notable_cases(report: Report, limit: int) -> list[CaseReport]:
     if isinstance(cases, StoredCases) and cases.path.suffix == ".sqlite":
         with RunStore.open(cases.path) as store:
             positions = store.most_concerning(limit)
-            return [_decode(_splice(next(store.cases(each, each)))) for each in positions]
+            return [_read_case(_splice(next(store.cases(each, each)))) for each in positions]
     failing = (case for case in cases if case.status != "pass")
     return nlargest(limit, failing, key=lambda case: concern(case.status, case.finding, case.score))
 
@@ -131,7 +147,7 @@ def keep_dated_report(report: Report, folder: Path) -> None:
 def _from_store(path: Path) -> Report | None:
     with RunStore.open(path) as store:
         head = store.get("report")
-    return head and _with_cases(head, path)
+    return head and _with_cases({"plan": path.parent.name} | head, path)
 
 
 def _from_json(path: Path) -> Report:
@@ -152,5 +168,9 @@ def _with_cases(head: dict[str, Any], path: Path) -> Report:
     except msgspec.ValidationError as error:
         fix = "name a file that `goldgate run -o FILE.json` wrote"
         raise InputError(f"this is not a run's report: {error}", fix, path) from error
+    keep_readable([report.run, *(each.value for each in report.slices)])
+    if found := report.baseline:
+        for ids in (found.broken, found.failing, found.flaky, found.fixed, found.added):
+            keep_readable(ids)
     report.cases = StoredCases(path, report.counts.cases)
     return report

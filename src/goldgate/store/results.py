@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from goldgate.gate.findings import BaselineFindings, Provenance
+from goldgate.gate.scores import hashes_of
 from goldgate.records import GoldenExample, Status, Trial, Turn, Usage, Verdict
 
 REPORT_SCHEMA = 1
@@ -52,6 +53,11 @@ class CaseReport(Struct, omit_defaults=True):
     finding: Finding | None = None
     edit: Literal["added", "changed"] | None = None
     before: Before | None = None
+    hashes: str | None = None
+    """Those of the true case, where a secret is masked in this copy."""
+
+    def true_hashes(self) -> str:
+        return self.hashes or hashes_of(self.example())
 
     def example(self) -> GoldenExample:
         """The case as it was run."""
@@ -108,9 +114,13 @@ class Report(Struct, kw_only=True):
     schema: int = REPORT_SCHEMA
     run: str
     suite: str = ""
-    """The suite file's path, as it was given."""
+    """The suite as a command names it. Empty for a run that no command can repeat."""
+    plan: str = ""
+    """The name that the store keeps the run under."""
     purpose: str = "run"
     """`run`, `baseline` or `regrade`, or the workflow that made it."""
+    gated: bool = True
+    """False for a run that only measures, which passes once every trial is graded."""
     timestamp: str = ""
     duration_s: float = 0.0
     commit: str | None = None

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from goldgate.registry import Registry
 from goldgate.system.files.yaml import KeyPath
 
 
@@ -35,6 +36,14 @@ CHECK_KEYS = {
     "expected_prompt_versions": CheckKey("audit", "json"),
     "require_gatekeeper_rules": CheckKey("audit", "flag"),
 }
+
+CHECKS = Registry(
+    "goldgate.checks",
+    "check",
+    {name: f"goldgate.checks.{key.home}:{name}" for name, key in CHECK_KEYS.items()},
+)
+CHECK_REVISION = 2
+"""Rises with each release that corrects a built-in check. Runs and baselines record it."""
 
 ALIASES = {
     "requirePromptAudit": "require_prompt_audit",

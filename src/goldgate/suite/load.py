@@ -3,7 +3,10 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
+from io import StringIO
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,21 +15,25 @@ import msgspec
 
 from goldgate.errors import InputError
 from goldgate.suite.check_keys import holds_text
-from goldgate.suite.spec import Suite, SuiteFile
+from goldgate.suite.spec import AGENT_KINDS, AgentSpec, Suite, SuiteFile
+from goldgate.system.files.text import read_text
 from goldgate.system.files.typed import convert
 from goldgate.system.files.yaml import Document, KeyPath, parse_yaml, read_yaml
-from goldgate.system.redaction import is_secret_name, protect, protect_environment, protect_url
+from goldgate.system.redaction import is_secret_name, protect, protect_url, protect_variables
 
 SUITE_NAMES = ("goldgate.yaml", "goldgate.yml")
+_PYTHON_SUITE = re.compile(r".+\.py:[\w.]+", re.DOTALL)
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _TEXT_SECTIONS = {"command", "headers", "columns", "by", "skills", "scenarios"}
-_TEXT_KEYS = {"system", "prompt", "api_key", "baselines", "reports", "dataset"}
+_TEXT_KEYS = {"system", "prompt", "api_key", "baselines", "reports", "dataset", "env_file"}
 _PUBLIC_HEADERS = {"accept", "accept-language", "content-type", "user-agent"}
 
 
 def find_suite(path: str | PathLike[str] = ".") -> Path:
     """The suite file, given it or its folder."""
     given = Path(path)
+    if given.suffix == ".py":
+        raise InputError("this names no suite", f"name the one in it, like {given}:suite", given)
     for candidate in [given / name for name in SUITE_NAMES] if given.is_dir() else [given]:
         if candidate.is_file():
             return candidate
@@ -38,14 +45,25 @@ def find_suite(path: str | PathLike[str] = ".") -> Path:
 def load_suite(
     path: str | PathLike[str] = ".", overrides: Mapping[str, Any] | None = None
 ) -> Suite:
-    """Read and check a suite. `overrides` maps dotted keys, like `gate.confirm`, to values."""
+    """Read and check a suite file, or import a suite that is named as `file.py:name`.
+
+    `overrides` maps dotted keys, like `gate.confirm`, to values.
+    """
     return read_suite(path, overrides or {})
+
+
+def is_python_suite(path: str | PathLike[str]) -> bool:
+    return bool(_PYTHON_SUITE.fullmatch(os.fspath(path)))
 
 
 def read_suite(
     path: str | PathLike[str], overrides: Mapping[str, Any], *, need_secrets: bool = True
 ) -> Suite:
     """Without `need_secrets`, a variable that is named like a secret may be unset."""
+    if is_python_suite(path):
+        from goldgate.suite.python import import_suite
+
+        return with_overrides(import_suite(os.fspath(path)), overrides)
     file = find_suite(path)
     written = read_yaml(file, _is_text)
     if not isinstance(written.data, dict):
@@ -53,21 +71,72 @@ def read_suite(
         raise InputError("this is not a suite", fix, file, 1)
     for key, value in overrides.items():
         apply_override(written, key, value)
-    absent = (name for name in variables_in(written.data) if name not in os.environ)
-    blanks = {} if need_secrets else {name: "" for name in absent if is_secret_name(name)}
-    suite = build_suite(written, file, blanks)
+    blanks = () if need_secrets else filter(is_secret_name, variables_in(written.data))
+    suite = build_suite(written, file, defaults=dict.fromkeys(blanks, ""))
     suite.overrides = dict(overrides)
     return suite
 
 
-def build_suite(written: Document, file: Path, variables: Mapping[str, str]) -> Suite:
-    """The suite that these values give. Other variables come from this process's environment."""
-    protect_environment()
-    filled = _fill(written, written.data, (), {**os.environ, **variables})
-    settings = convert(replace(written, data=filled), SuiteFile)
+def with_overrides(suite: Suite, overrides: Mapping[str, Any]) -> Suite:
+    """A copy of a suite that is written in Python, with these dotted keys set."""
+    if not overrides:
+        return suite
+    written = deepcopy(suite.written)
+    for key, value in overrides.items():
+        apply_override(written, key, value)
+    changed = build_suite(written, suite.path)
+    changed.overrides, changed.code = dict(overrides), suite.code
+    changed.cases = None if "dataset" in overrides else suite.cases
+    return changed
+
+
+def build_suite(
+    written: Document,
+    file: Path,
+    variables: Mapping[str, str] | None = None,
+    defaults: Mapping[str, str] | None = None,
+) -> Suite:
+    """The suite that these values give. `variables` win over the environment; `defaults` do not."""
+    known = {**os.environ, **(variables or {})}
+    env_file = _fill(written, written.data.get("env_file"), ("env_file",), known)
+    from_file = read_env_file(file.parent, env_file if isinstance(env_file, str) else None)
+    _protect_nearest_env_file(file.parent)
+    filled = _fill(written, written.data, (), {**(defaults or {}), **from_file, **known})
+    settings = convert(replace(written, data=_name_plugins(filled)), SuiteFile)
     suite = Suite(**msgspec.structs.asdict(settings), path=file, written=written)
     _check_paths(suite)
     return suite
+
+
+def read_env_file(folder: Path, name: str | None) -> dict[str, str]:
+    """A `.env` file's variables. One that is absent, as in CI, has none."""
+    if not name or not (folder / name).is_file():
+        return {}
+    from dotenv import dotenv_values
+
+    found = dotenv_values(stream=StringIO(read_text(folder / name)))
+    variables = {key: value for key, value in found.items() if value is not None}
+    protect_variables(variables)
+    return variables
+
+
+def _protect_nearest_env_file(folder: Path) -> None:
+    """An agent may read its keys from there without ever putting them in the environment."""
+    for each in (folder.resolve(), *folder.resolve().parents):
+        with suppress(InputError, OSError):
+            if read_env_file(each, ".env"):
+                return
+
+
+def _name_plugins(data: dict[str, Any]) -> dict[str, Any]:
+    """Move each agent's key that is a plugin's kind under `plugin`."""
+    several = data.get("agents")
+    for agent in (data.get("agent"), *(several.values() if isinstance(several, dict) else ())):
+        if isinstance(agent, dict):
+            for key in agent.keys() - {*AgentSpec.__struct_fields__}:
+                if key in AGENT_KINDS:
+                    agent["plugin"] = {**agent.get("plugin", {}), key: agent.pop(key)}
+    return data
 
 
 def _check_paths(suite: Suite) -> None:

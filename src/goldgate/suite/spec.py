@@ -1,35 +1,53 @@
 """Everything that `goldgate.yaml` may say."""
 
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import field
 
 from goldgate.errors import InputError
+from goldgate.records import GoldenExample
+from goldgate.registry import Registry
 from goldgate.suite.model_spec import JudgeSpec, ModelSpec, Price
 from goldgate.suite.section import Count, Positive, Seconds, Section, Share
 from goldgate.suite.semantic_spec import SemanticSpec
 from goldgate.suite.service_spec import AuditSpec, HttpSpec, PreflightSpec
 from goldgate.system.files.yaml import Document
+from goldgate.system.layout import RunFolder
 
 Isolation = Literal["thread", "process"]
-_KINDS = ("python", "command", "http", "model", "recorded")
+AGENT_KINDS = Registry(
+    "goldgate.agents",
+    "agent kind",
+    {
+        "python": "goldgate.agents.python:python_agent",
+        "command": "goldgate.agents.command:command_agent",
+        "http": "goldgate.agents.http:http_agent",
+        "model": "goldgate.agents.model:ModelAgent",
+        "recorded": "goldgate.agents.recorded:recorded_agent",
+    },
+)
 
 
 class AgentSpec(ModelSpec, kw_only=True):
-    """The agent under test: one of `python`, `command`, `http`, `model` and `recorded`."""
+    """The agent under test: one of `python`, `command`, `http`, `model` and `recorded`.
+
+    A kind that a plugin adds is written like those, or as the one key of `plugin`.
+    """
 
     python: str | None = None
     command: list[str] | None = None
     http: HttpSpec | None = None
     recorded: str | None = None
+    plugin: dict[str, Any] = field(default_factory=dict)
     isolation: Isolation | None = None
 
     def __post_init__(self) -> None:
-        given = [kind for kind in _KINDS if getattr(self, kind)]
-        if len(given) != 1:
+        if len(given := self._kinds()) != 1:
             found = " and ".join(given) or "no agent"
-            raise ValueError(f"it names {found}; give exactly one of {', '.join(_KINDS)}")
+            raise ValueError(f"it names {found}; give exactly one of {', '.join(AGENT_KINDS)}")
         if self.isolation and not self.python:
             raise ValueError("`isolation` is for Python agents; remove it")
         unset = ModelSpec()
@@ -39,7 +57,10 @@ class AgentSpec(ModelSpec, kw_only=True):
 
     @property
     def kind(self) -> str:
-        return next(kind for kind in _KINDS if getattr(self, kind))
+        return self._kinds()[0]
+
+    def _kinds(self) -> list[str]:
+        return [*(kind for kind in AGENT_KINDS.built_in if getattr(self, kind)), *self.plugin]
 
 
 class GateSpec(Section, kw_only=True):
@@ -71,6 +92,7 @@ class SuiteFile(Section, kw_only=True):
     dataset: str | list[str] = field(default_factory=list)
     agent: AgentSpec | None = None
     agents: dict[str, AgentSpec] = field(default_factory=dict)
+    env_file: str | None = None
     trials: Positive = 1
     concurrency: Positive = 8
     timeout_s: Seconds = 120
@@ -92,6 +114,15 @@ class SuiteFile(Section, kw_only=True):
     coverage: dict[str, CoverageSpec] = field(default_factory=dict)
 
 
+class SuiteCode(NamedTuple):
+    """What a suite that is written in Python has beyond its settings."""
+
+    functions: Mapping[str, Callable[..., Any] | None]
+    """By the name that the settings give each. None for one that lives in a worker process."""
+    source: str | None = None
+    """Where the suite can be imported from, as `file.py:name`, if that is known."""
+
+
 class Suite(SuiteFile, kw_only=True):
     """A suite and where it lives. One that is built in code needs no file at its `path`."""
 
@@ -99,6 +130,42 @@ class Suite(SuiteFile, kw_only=True):
     written: Document = field(default_factory=lambda: Document(None, {}))
     """The file's values with any `--set`, before `${NAME}` was filled in."""
     overrides: dict[str, Any] = field(default_factory=dict)
+    cases: Sequence[Any] | None = None
+    code: SuiteCode | None = None
+
+    @staticmethod
+    def of(
+        *,
+        name: str = "goldgate",
+        cases: Iterable[GoldenExample | Mapping[str, Any]] | None = None,
+        folder: str | PathLike[str] = ".",
+        **settings: Any,
+    ) -> "Suite":
+        """A suite with no file. It takes a suite file's keys, with functions for `file.py:name`.
+
+        `name` names its runs in the store, and `folder` is what its paths are relative to.
+        """
+        from goldgate.suite.python import suite_of
+
+        return suite_of(name, cases, Path(folder), settings)
+
+    @property
+    def runs(self) -> RunFolder:
+        return RunFolder(self.folder, self.path.stem)
+
+    @property
+    def reference(self) -> str:
+        """How a command names the suite. Empty for one that only a program has."""
+        return (self.code.source or "") if self.code else str(self.path)
+
+    @property
+    def agent_specs(self) -> list[AgentSpec]:
+        return [spec for spec in (self.agent, *self.agents.values()) if spec]
+
+    @property
+    def python_targets(self) -> list[str]:
+        """The `file.py:name` of each Python agent and each of the suite's own checks."""
+        return [*(spec.python for spec in self.agent_specs if spec.python), *self.checks.values()]
 
     @property
     def folder(self) -> Path:
@@ -114,7 +181,7 @@ class Suite(SuiteFile, kw_only=True):
         """The error, at the line of these keys in the suite file, or at the flag that set them."""
         if flag := self.written.flag(keys):
             return error.at(flag)
-        return error.at(self.path, self.written.line(keys))
+        return error.at(self.reference or None, self.written.line(keys))
 
     def __repr__(self) -> str:
         return f"Suite({str(self.path)!r})"  # The fields may hold keys.

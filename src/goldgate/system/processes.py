@@ -1,16 +1,28 @@
-"""Child processes that are ended together with everything they started."""
+"""Child processes, which end with everything that they started, however goldgate ends."""
 
+import asyncio
+import io
 import os
 import signal
+import subprocess
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import IO, Any, cast
+
+# How long output may trail a program's exit, when something that it started holds the pipe.
+_DRAIN_S = 1.0
+# It reads the live process groups, a line at each change, and kills the last of them when its
+# input ends, which is when this process dies.
+_REAPER = 'while read -r line; do live=$line; done; for each in $live; do kill -9 "-$each"; done'
+_live_groups: set[int] = set()
 
 
 def kill_group(pid: int) -> None:
     """Kill a child that was started with `start_new_session`, and its descendants."""
     if sys.platform == "win32":
-        import subprocess
-
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
     else:
         with suppress(ProcessLookupError, PermissionError):
@@ -23,3 +35,132 @@ def describe_exit(code: int) -> str:
     with suppress(ValueError):
         return f"was killed by {signal.Signals(-code).name}"
     return f"was killed by signal {-code}"
+
+
+class Capture:
+    """The start and the end of a stream, which is where programs say what matters."""
+
+    def __init__(self, keep: int, most: float = float("inf")) -> None:
+        """A program that writes over `most` bytes is stopped."""
+        self._start, self._end = keep // 2, keep - keep // 2
+        self._kept = bytearray()
+        self._most = most
+        self._size = 0
+
+    def add(self, data: bytes) -> None:
+        self._size += len(data)
+        self._kept += data
+        del self._kept[self._start : max(self._start, len(self._kept) - self._end)]
+
+    @property
+    def flooded(self) -> bool:
+        return self._size > self._most
+
+    def text(self) -> str:
+        dropped = self._size - len(self._kept)
+        gap = f"\n[{dropped} bytes are not shown]\n".encode() if dropped else b""
+        return (self._kept[: self._start] + gap + self._kept[self._start :]).decode(
+            errors="replace"
+        )
+
+
+async def run_program(
+    command: Sequence[str],
+    folder: Path,
+    environment: Mapping[str, str],
+    input: bytes,
+    output: Capture,
+    errors: Capture,
+) -> int | None:
+    """Run it to its end, or until it is cancelled. Returns its exit code, or None for a flood."""
+    _tell_reaper()  # So that it is there before the program is.
+    transport, watcher = await asyncio.get_running_loop().subprocess_exec(
+        lambda: _Watcher(output, errors),
+        *command,
+        cwd=folder,
+        env=environment,
+        start_new_session=True,
+    )
+    pid = transport.get_pid()
+    try:
+        _live_groups.add(pid)
+        _tell_reaper()
+        stdin = cast("asyncio.WriteTransport", transport.get_pipe_transport(0))
+        stdin.write(input)
+        stdin.close()
+        await watcher.finished.wait()
+    finally:
+        kill_group(pid)
+        _live_groups.discard(pid)
+        _tell_reaper()
+        try:
+            await watcher.exited.wait()
+        finally:
+            transport.close()
+    return None if output.flooded or errors.flooded else transport.get_returncode()
+
+
+class _Watcher(asyncio.SubprocessProtocol):
+    def __init__(self, output: Capture, errors: Capture) -> None:
+        self._streams = {1: output, 2: errors}
+        self.exited = asyncio.Event()
+        self.finished = asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self._streams[fd].add(data)
+        if self._streams[fd].flooded:
+            self.finished.set()
+
+    def process_exited(self) -> None:
+        self.exited.set()
+        asyncio.get_running_loop().call_later(_DRAIN_S, self.finished.set)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.finished.set()
+
+
+def outliving(script: str, *arguments: str | Path) -> "subprocess.Popen[bytes]":
+    """Start a shell script that cleans up after this process. Its input ends when this one dies."""
+    return subprocess.Popen(
+        ["/bin/sh", "-c", script, "sh", *arguments],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
+        cwd=os.sep,
+        start_new_session=True,  # Ctrl-C and a closed terminal must not reach it.
+    )
+
+
+@cache
+def _reaper() -> "subprocess.Popen[bytes]":
+    reaper = outliving(_REAPER)
+    assert reaper.stdin
+    os.register_at_fork(after_in_child=reaper.stdin.close)
+    return reaper
+
+
+def _tell_reaper() -> None:
+    if os.name == "posix":
+        with suppress(OSError, ValueError):
+            pipe = cast("IO[bytes]", _reaper().stdin)
+            pipe.write(" ".join(map(str, _live_groups)).encode() + b"\n")
+
+
+class _Log(io.FileIO):
+    """A full disk, or a reader that has left, must not turn a print into an agent's error."""
+
+    def write(self, data: Any) -> int:
+        with suppress(OSError):
+            return super().write(data)
+        return len(data)
+
+
+def divert_prints() -> None:
+    """Send whatever this process and its children print to standard error."""
+    sys.stdout.flush()
+    os.dup2(2, 1)
+    log = io.BufferedWriter(_Log(2, "w", closefd=False))
+    encoding = sys.stderr.encoding
+    sys.stdout = sys.stderr = io.TextIOWrapper(log, encoding, "backslashreplace", None, True)

@@ -4,12 +4,17 @@ import asyncio
 import threading
 from collections import deque
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from contextvars import ContextVar, copy_context
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 _Job = tuple["asyncio.Future[Any]", Callable[..., Any], tuple[Any, ...]]
+_MOST_THREADS = 256
+_CANCELLING_S = 3
+_current: ContextVar["EventLoop"] = ContextVar("event_loop")
 
 
 class Raised(Exception):
@@ -39,7 +44,7 @@ class ThreadPool:
         if self._unfinished > self._threads:
             self._threads += 1
             threading.Thread(target=self._work, args=(loop,), daemon=True).start()
-        self._jobs.put((future, function, arguments))
+        self._jobs.put((future, copy_context().run, (function, *arguments)))
         if self._sweep is None:
             self._sweep = loop.call_later(0.002, self._sweep_up, loop)
         return future
@@ -50,6 +55,12 @@ class ThreadPool:
         self._threads = 0
 
     def _work(self, loop: asyncio.AbstractEventLoop) -> None:
+        # As on a program's main thread, `asyncio.get_event_loop()` gives a loop to run things on.
+        with closing(asyncio.new_event_loop()) as own_loop:
+            asyncio.set_event_loop(own_loop)
+            self._take_jobs(loop)
+
+    def _take_jobs(self, loop: asyncio.AbstractEventLoop) -> None:
         while job := self._jobs.get():
             future, function, arguments = job
             try:
@@ -80,34 +91,63 @@ class ThreadPool:
                 future.set_exception(Raised(f"{type(error).__name__}: {error}"))
 
 
-def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine to its end, also where a loop is already running, as in a notebook."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        return _run_on_thread(coroutine)
-    return asyncio.run(coroutine)
+class EventLoop:
+    """An event loop for users' code, which that code can neither end nor keep from closing.
 
+    It also works where a loop is already running, as in a notebook.
+    """
 
-def _run_on_thread(coroutine: Coroutine[Any, Any, T]) -> T:
-    from concurrent.futures import ThreadPoolExecutor
+    def __init__(self) -> None:
+        self._nested = asyncio._get_running_loop() is not None
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop if self._nested else None)
+        self._loop = self._runner.get_loop()
+        # A few hung calls of `asyncio.to_thread` would use up the usual handful of threads.
+        self._loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
+        self._token = _current.set(self)
 
-    started: SimpleQueue[asyncio.Task[Any]] = SimpleQueue()
+    @staticmethod
+    def current() -> "EventLoop":
+        """The one that was made last in this context, and is not closed."""
+        return _current.get()
 
-    async def announce_and_run() -> T:
-        task = asyncio.current_task()
-        assert task is not None
-        started.put(task)
-        return await coroutine
-
-    with ThreadPoolExecutor(1) as thread:
-        outcome = thread.submit(asyncio.run, announce_and_run())
-        task = started.get()
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """Run it to its end. Ctrl-C cancels it."""
+        task = self._loop.create_task(coroutine)
         try:
-            return outcome.result()
-        except KeyboardInterrupt:
-            with suppress(RuntimeError):
-                task.get_loop().call_soon_threadsafe(task.cancel)
-            raise
+            self._wait([task])
+        finally:
+            if task.cancel():
+                self._wait([task], _CANCELLING_S)
+        return task.result()
+
+    def close(self) -> None:
+        """Unlike `asyncio.run`, this waits for no thread, and not long for a task."""
+        for task in (tasks := list(asyncio.all_tasks(self._loop))):
+            task.cancel()
+        self._wait([*tasks, self._loop.create_task(self._loop.shutdown_asyncgens())], _CANCELLING_S)
+        self._loop.close()
+        _current.reset(self._token)
+        if not self._nested:
+            asyncio.set_event_loop(None)
+
+    def _wait(self, tasks: list["asyncio.Task[Any]"], timeout_s: float | None = None) -> None:
+        def drive() -> None:
+            while True:
+                # asyncio lets a task's SystemExit out of the loop, after giving it to its awaiter.
+                with suppress(SystemExit):
+                    self._runner.run(asyncio.wait(tasks, timeout=timeout_s))
+                    return
+
+        if not self._nested:
+            return drive()
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                return thread.submit(drive).result()
+            except KeyboardInterrupt:
+                self._loop.call_soon_threadsafe(tasks[0].cancel)
+                raise
+
+
+def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
+    with closing(EventLoop()) as loop:
+        return loop.run(coroutine)

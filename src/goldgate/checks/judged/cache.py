@@ -9,6 +9,7 @@ from uuid import uuid4
 import msgspec
 
 from goldgate.system.files.json import encode, encode_redacted
+from goldgate.system.layout import STATE_FOLDER, state_folder
 
 
 class Entry(msgspec.Struct):
@@ -22,7 +23,7 @@ class VerdictCache:
     """A cache that cannot be read or written only costs calls, so neither is an error."""
 
     def __init__(self, suite_folder: Path) -> None:
-        self._home = suite_folder.absolute() / ".goldgate"
+        self._project = suite_folder.absolute()
 
     @staticmethod
     def key(*parts: Any) -> str:
@@ -40,9 +41,8 @@ class VerdictCache:
         draft = path.with_suffix(f".{uuid4().hex}")
         try:
             if not path.parent.is_dir():
+                state_folder(self._project)
                 path.parent.mkdir(parents=True, exist_ok=True)
-                if not (ignore := self._home / ".gitignore").exists():
-                    ignore.write_bytes(b"*\n")
             draft.write_bytes(encode_redacted(entry))
             draft.replace(path)
         except OSError:
@@ -50,4 +50,4 @@ class VerdictCache:
                 draft.unlink()
 
     def _path(self, key: str) -> Path:
-        return self._home / "verdicts.cache" / key[:2] / f"{key}.json"
+        return self._project / STATE_FOLDER / "verdicts.cache" / key[:2] / f"{key}.json"

@@ -2,6 +2,7 @@
 dataset: golden.jsonl
 agent:
   python: agent.py:answer
+env_file: .env  # Keys for your agent, if this file exists. Keep it out of git.
 
 # The agent can also be a program, a service or a model:
 #   command: [node, agent.js]

@@ -1,18 +1,22 @@
 """JSON that is safe to keep, and documents with a list of cases too long to hold in memory."""
 
+import dataclasses
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from hashlib import blake2b
 from typing import Any, BinaryIO
 
 import msgspec
 
 from goldgate.errors import InputError
-from goldgate.system.redaction import may_hold_secret, redact_value
+from goldgate.system.redaction import redact, secrets_in
 
 MAX_DEPTH = 100
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# Fields of goldgate's own records that say which thing is meant, or how it did.
+_NEVER_MASKED = {"id", "run", "runs", "session_id", "commit", "timestamp", "hashes", "name"}
+_NEVER_MASKED |= {"status", "verdict", "finding", "must_fail", "agent", "skill", "category"}
 _CASES_START = b'  "cases": ['
 
 
@@ -63,9 +67,26 @@ def _mend(value: Any) -> Any:
 def encode_redacted(value: Any) -> bytes:
     """As `encode`, with secrets masked. Whatever is stored or printed goes through this."""
     encoded = encode(value)
-    if may_hold_secret(encoded):
-        return _encode(redact_value(msgspec.json.decode(encoded)))
-    return encoded
+    secrets = secrets_in(encoded)
+    return encoded if secrets is None else encode(redact_value(value, secrets))
+
+
+def redact_value(value: Any, nearby: Collection[str] = ()) -> Any:
+    """A copy with `redact` applied to users' text, and never to a record's structure or ids."""
+    if isinstance(value, str):
+        return redact(value, nearby)
+    if isinstance(value, dict):
+        return {redact_value(k, nearby): redact_value(v, nearby) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact_value(item, nearby) for item in value]
+    if value is None or isinstance(value, int | float) or value is msgspec.UNSET:
+        return value
+    if not type(value).__module__.startswith("goldgate."):
+        return redact_value(plain(value), nearby)
+    is_struct = isinstance(value, msgspec.Struct)
+    names = {*(value.__struct_fields__ if is_struct else value.__dataclass_fields__)}
+    masked = {name: redact_value(getattr(value, name), nearby) for name in names - _NEVER_MASKED}
+    return (msgspec.structs.replace if is_struct else dataclasses.replace)(value, **masked)
 
 
 def check_depth(value: Any) -> None:
@@ -96,7 +117,7 @@ def digest(value: Any) -> str:
 
 def write_with_cases(stream: BinaryIO, head: Any, cases: Iterable[bytes]) -> None:
     """Write `head`, indented, and then its `cases`, one a line, for diffs and for streaming."""
-    text = msgspec.json.format(encode_redacted(head), indent=2)
+    text = msgspec.json.format(encode(head), indent=2)
     stream.write(text.removesuffix(b"\n}") + b",\n" + _CASES_START)
     separator = b"\n    "
     for case in cases:

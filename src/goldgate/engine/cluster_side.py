@@ -1,6 +1,7 @@
-"""What a Dask worker does for a run: the same trial runner, on an event loop of its own."""
+"""What a Dask worker does for a run: it keeps an executor for it, on an event loop of its own."""
 
 import asyncio
+import os
 import threading
 import time
 from pathlib import Path
@@ -8,18 +9,16 @@ from typing import Any
 
 import msgspec
 
-from goldgate.agents.build import Agents
-from goldgate.checks.graders import Graders
-from goldgate.engine.fingerprint import file_digest
-from goldgate.engine.trials import TrialRunner
+from goldgate.engine.plan import Loaded, Uses
+from goldgate.engine.resume import file_digest
+from goldgate.engine.suites import RunOptions, executor_of
 from goldgate.errors import InputError
 from goldgate.records import GoldenExample, Trial
-from goldgate.suite.load import build_suite
-from goldgate.suite.spec import Suite
+from goldgate.suite.load import build_suite, read_env_file
+from goldgate.suite.spec import Suite, SuiteCode
 from goldgate.system.files.json import encode_redacted
 from goldgate.system.files.yaml import Document
 from goldgate.system.redaction import redact
-from goldgate.system.user_code import enter_users_directory
 
 
 class Assignment(msgspec.Struct):
@@ -30,7 +29,11 @@ class Assignment(msgspec.Struct):
     written: dict[str, Any]
     variables: dict[str, str]
     agents: list[str | None]
+    checks: list[str]
     files: dict[str, str]
+    functions: list[str] | None
+    source: str | None
+    """With `functions`, the `code` of a suite that is written in Python."""
 
 
 class Batch(msgspec.Struct):
@@ -39,10 +42,9 @@ class Batch(msgspec.Struct):
     refusal: str | None
 
 
-def agent_files(suite: Suite) -> dict[str, str]:
+def code_digests(suite: Suite) -> dict[str, str]:
     """A hash of each Python file that the suite names, so that a stale copy is not measured."""
-    targets = [spec.python for spec in (suite.agent, *suite.agents.values()) if spec]
-    names = [target.rpartition(":")[0] for target in (*targets, *suite.checks.values()) if target]
+    names = [target.rpartition(":")[0] for target in suite.python_targets]
     return {name: file_digest(suite.folder / name) for name in names if name.endswith(".py")}
 
 
@@ -52,18 +54,17 @@ class _Run:
         if not path.parent.is_dir():
             path = Path.cwd() / path.name
         suite = build_suite(Document(path, assignment.written), path, assignment.variables)
-        self._agents, self._graders = Agents(suite), Graders(suite)
-        for name in assignment.agents:
-            self._agents[name]
-        for name in suite.checks:
-            self._graders[name]
-        for name, found in agent_files(suite).items():
-            if found != assignment.files[name]:
-                raise InputError(f"its {suite.folder / name} differs from the coordinator's")
-        enter_users_directory(suite.folder)
-        self._runner = TrialRunner(suite, self._agents, self._graders)
+        if assignment.functions is not None:
+            suite.code = SuiteCode(dict.fromkeys(assignment.functions), assignment.source)
+        os.environ.update(read_env_file(suite.folder, suite.env_file) | dict(os.environ))
+        self._runner = executor_of(suite, RunOptions(in_worker=True))
+        self.loaded = self._runner.load(Uses(assignment.agents, assignment.checks))
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        for name, found in code_digests(suite).items():
+            if found != assignment.files[name]:
+                self.close()
+                raise InputError(f"its {suite.folder / name} differs from the coordinator's")
 
     def run(self, jobs: list[tuple[GoldenExample, int]]) -> Batch:
         async def together() -> list[Trial]:
@@ -75,8 +76,7 @@ class _Run:
 
     def close(self) -> None:
         async def close_and_stop() -> None:
-            await self._agents.close()
-            await self._graders.close()
+            await self._runner.close()
             self._loop.stop()
 
         asyncio.run_coroutine_threadsafe(close_and_stop(), self._loop)
@@ -95,13 +95,12 @@ def _run_for(encoded: bytes) -> _Run:
         return _runs[assignment.token]
 
 
-async def prepare(assignment: bytes) -> str | None:
-    """Load the suite and its agents. Returns what is wrong, if anything."""
+async def prepare(assignment: bytes) -> Loaded | str:
+    """Load the suite and its agents, or say what is wrong."""
     try:
-        await asyncio.to_thread(_run_for, assignment)
+        return (await asyncio.to_thread(_run_for, assignment)).loaded
     except InputError as error:
         return redact(error.cause)
-    return None
 
 
 def run(assignment: bytes, work: bytes) -> bytes:

@@ -8,7 +8,18 @@ from typing import Any
 from goldgate.agents.agent import Agent
 from goldgate.errors import InputError
 from goldgate.records import Context
+from goldgate.suite.python import load_function
+from goldgate.suite.spec import AgentSpec, Suite
 from goldgate.system.threads import ThreadPool
+
+
+def python_agent(spec: AgentSpec, suite: Suite) -> Agent:
+    assert spec.python
+    if (spec.isolation or suite.isolation) == "process":
+        from goldgate.agents.isolated import IsolatedAgent
+
+        return IsolatedAgent(spec.python, suite)
+    return FunctionAgent(load_function(suite, spec.python))
 
 
 def takes_context(function: Callable[..., Any]) -> bool:

@@ -1,10 +1,9 @@
 """Which prompts, models and graders made a run's scores, and how they differ from a baseline's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from goldgate.baselines.files import Baseline
-from goldgate.engine.totals import Totals
 from goldgate.errors import InputError
 from goldgate.gate.findings import PromptVersion, Provenance
 from goldgate.suite.spec import Suite
@@ -29,21 +28,16 @@ def declared_prompts(suite: Suite) -> Declared:
         raise suite.place(error, "prompts") from error
 
 
-def provenance_of(
-    totals: Totals, declared: Declared, graders: dict[str, str], dataset_version: str | None
-) -> Provenance:
-    """What the agent reported wins over what the catalog declares."""
-    audit = declared.audit or {}
-    listed = {prompt["name"]: prompt["version"] for prompt in audit.get("prompts", ())}
-    prompts = {
+def prompts_used(declared: Declared, reported: Mapping[str, str]) -> dict[str, PromptVersion]:
+    """The versions that the agent reported win over what the catalog declares."""
+    listed = {each["name"]: each["version"] for each in (declared.audit or {}).get("prompts", ())}
+    return {
         # A file's hash says nothing of another version that the agent reports.
         name: PromptVersion(
             version, declared.hashes.get(name) if listed.get(name) == version else None
         )
-        for name, version in sorted((listed | totals.prompt_versions).items())
+        for name, version in sorted({**listed, **reported}.items())
     }
-    audit_version = totals.audit_version or audit.get("version")
-    return Provenance(dataset_version, graders, sorted(totals.models), audit_version, prompts)
 
 
 def changed_prompts(before: Provenance, now: Provenance) -> list[str]:

@@ -1,0 +1,84 @@
+"""Run a suite, or record its baseline, from Python. The suite's code stays in this process."""
+
+import warnings
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+from goldgate.baselines.files import Baseline
+from goldgate.engine.experiment import Experiment
+from goldgate.engine.suites import RunOptions, plan_of
+from goldgate.errors import suggest
+from goldgate.store.queries import open_report
+from goldgate.store.results import Report
+from goldgate.suite.load import load_suite
+from goldgate.suite.spec import Suite
+
+_OF_EXPERIMENT = {"resume", "max_calls", "max_cost"}
+_SHARED_OPTIONS = {*_OF_EXPERIMENT, "trials", "concurrency", "agent", "cluster"}
+OPTIONS = {
+    "run_suite": {*_SHARED_OPTIONS, "only", "baseline"},
+    "update_baseline": _SHARED_OPTIONS,
+}
+
+
+def run_suite(suite: Suite | str | PathLike[str], **options: Any) -> Report:
+    """Run, grade and store a suite, and return its report. A failed gate is no exception.
+
+    The options are those of `goldgate run`: `trials`, `concurrency`, `only` (a mapping, or a list
+    of `FIELD=VALUE`), `resume`, `baseline`, `max_calls`, `max_cost` and `cluster`. `agent` is a
+    function to run in place of the suite's agents.
+    """
+    limits, run = _split("run_suite", options)
+    plan = plan_of(_loaded(suite), run)
+    with Experiment(**limits) as experiment:
+        return experiment.run(plan)
+
+
+def update_baseline(
+    suite: Suite | str | PathLike[str],
+    *,
+    version: str | None = None,
+    from_run: Report | str | PathLike[str] | None = None,
+    changed: bool = False,
+    outputs: bool = False,
+    allow_errors: bool = False,
+    **options: Any,
+) -> Baseline:
+    """Record the suite's next baseline, as `goldgate baseline update` does, and return its head.
+
+    The further options are those of `run_suite`, but for `only` and `baseline`.
+    """
+    from goldgate.curation.metadata import record_baseline
+    from goldgate.engine.baseline_update import Update, record
+
+    limits, run = _split("update_baseline", options)
+    suite = _loaded(suite)
+    if from_run is not None and not isinstance(from_run, Report):
+        from_run = open_report(suite.runs, str(from_run))
+    update = Update(version, from_run, changed, outputs, allow_errors)
+    with Experiment(**limits) as experiment:
+        baseline = record(suite, run, update, experiment, warnings.warn)
+    record_baseline(suite, baseline)
+    return baseline
+
+
+def _loaded(suite: Suite | str | PathLike[str]) -> Suite:
+    return suite if isinstance(suite, Suite) else load_suite(suite)
+
+
+def _split(function: str, options: dict[str, Any]) -> tuple[dict[str, Any], RunOptions]:
+    for name in options.keys() - OPTIONS[function]:
+        raise TypeError(f"{function} has no option `{name}`: {suggest(name, OPTIONS[function])}")
+    limits = {name: options.pop(name) for name in _OF_EXPERIMENT & options.keys()}
+    only = options.get("only") or ()
+    if isinstance(only, Mapping):
+        only = [
+            f"{field}={value}"
+            for field, values in only.items()
+            for value in (values if isinstance(values, list | tuple | set) else [values])
+        ]
+    options["only"] = [only] if isinstance(only, str) else only
+    if options.get("baseline") is not None:
+        options["baseline"] = str(options["baseline"])
+    return limits, RunOptions(**options)

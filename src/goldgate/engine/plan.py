@@ -1,0 +1,111 @@
+"""What the engine runs. A suite, a skill's arm, a benchmark and a calibration each build a plan."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from goldgate.baselines.files import Baseline
+from goldgate.baselines.provenance import Declared
+from goldgate.checks.grader import Grader
+from goldgate.gate.policy import Policy
+from goldgate.gate.scores import STANDARD_FIELDS, CaseScores, Recorded, Reference
+from goldgate.records import GoldenExample, Reply, Trial
+from goldgate.system.git import WorkTree
+from goldgate.system.layout import RunFolder
+
+
+class Uses(NamedTuple):
+    """The agents and the checks that a plan's cases name."""
+
+    agents: Collection[str | None]
+    checks: Collection[str]
+    will_grade: bool = True
+    """False for a dry run, which spares slow set-up such as loading a model."""
+
+
+class Loaded(NamedTuple):
+    """What is known of the agents and the checks once they are loaded."""
+
+    graders: dict[str, str]
+    """What stands behind each check that is more than goldgate's own code."""
+    recorded: Callable[[CaseScores], Recorded | None] | None = None
+    """For outputs that exist already, how many a case has."""
+    slots: int | None = None
+    """How many trials to keep in flight, where the executor knows better than the plan."""
+
+
+class Executor(Protocol):
+    """A plan's agents and checks, wherever they run: here, in a worker process or on a cluster."""
+
+    @property
+    def refusal(self) -> str | None:
+        """Set once further calls are pointless, as after a wrong key."""
+
+    def load(self, uses: Uses) -> Loaded:
+        """Raise InputError for whatever cannot be used.
+
+        The run's event loop is the current one but is not running, so an import may start its own.
+        """
+
+    async def run(
+        self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
+    ) -> Trial:
+        """One trial. Given the `replies` to each turn, it only grades those."""
+
+    async def close(self) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """What a report says of where its run came from. None of it decides which trials are run."""
+
+    suite: str = ""
+    tree: WorkTree = field(default_factory=WorkTree)
+    only: Sequence[str] = ()
+    overrides: Sequence[str] = ()
+    baseline_reference: str | None = None
+    declared: Declared = field(default_factory=Declared)
+    dataset_version: str | None = None
+    notes: Callable[[], Iterable[str]] = tuple
+    """It is asked once the run has ended."""
+    skipped_earlier: int = 0
+    """For a regrade, the trials that were still due when the outputs' own run stopped."""
+
+
+MakePolicy = Callable[[Sequence[CaseScores], int, tuple[str, ...], Reference | None], Policy]
+"""From the cases, a plan's `trials` and `fields`, and its baseline as lined up with the cases."""
+
+
+def measure(
+    cases: Sequence[CaseScores], trials: int, fields: tuple[str, ...], reference: Reference | None
+) -> Policy:
+    return Policy(cases, trials, fields)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    place: RunFolder
+    cases: Iterable[GoldenExample]
+    executor: Executor
+    policy: MakePolicy = measure
+    trials: int = 1
+    fields: tuple[str, ...] = STANDARD_FIELDS
+    concurrency: int = 1
+    baseline: Baseline | None = None
+    checks: Callable[[str], Grader | None] = lambda name: None
+    """The built-in checks, which can tell whether a failure is due to their own correction."""
+    purpose: str = "run"
+    """A run is resumed only by a plan of the same purpose."""
+    identity: Mapping[str, str] = field(default_factory=dict)
+    """By name, a hash of whatever besides the cases must be unchanged for a run to be resumed."""
+    inputs: Sequence[Path] = ()
+    """Files that must be unchanged too, unless the run itself is seen to write them."""
+    reusable: bool = False
+    """The place's name covers all that shapes a trial, so any experiment may resume a run there."""
+    scope: Callable[[], AbstractContextManager[object]] = nullcontext
+    """What the whole run happens in, such as the suite's environment variables."""
+    reports: Path | None = None
+    """A folder that gets a copy of the JSON report."""
+    origin: Origin = field(default_factory=Origin)

@@ -1,0 +1,178 @@
+"""From a suite, and what a command or a call says beside it, to a plan."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from goldgate.agents.kinds import agents_of
+from goldgate.agents.python import FunctionAgent
+from goldgate.baselines.files import Baseline, BaselineFolder
+from goldgate.baselines.provenance import declared_prompts, other_suite
+from goldgate.checks.graders import Graders
+from goldgate.datasets.cases import GoldenSet
+from goldgate.engine.fingerprint import fingerprint, input_files
+from goldgate.engine.plan import Executor, Origin, Plan, measure
+from goldgate.engine.roster import select
+from goldgate.engine.trials import TrialRunner
+from goldgate.errors import InputError
+from goldgate.gate.policy import Gate, Policy
+from goldgate.gate.scores import (
+    STANDARD_FIELDS,
+    CaseScores,
+    Reference,
+    field_value,
+    label,
+    slice_fields,
+)
+from goldgate.records import GoldenExample
+from goldgate.suite.load import read_env_file
+from goldgate.suite.spec import GateSpec, Suite
+from goldgate.system.git import inspect_work_tree
+from goldgate.system.importing import own_modules
+from goldgate.system.redaction import MASK, is_secret_name, redact
+from goldgate.system.user_code import environment_defaults
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """What one run may do differently from its suite."""
+
+    trials: int | None = None
+    concurrency: int | None = None
+    only: Sequence[str] = ()
+    """`FIELD=VALUE` filters. Values of one field add up; different fields must all match."""
+    keep: Callable[[GoldenExample], bool] | None = None
+    """A further filter."""
+    gated: bool = True
+    """False only measures: no baseline, no floors, no retries, and failures are no `fail`."""
+    baseline: str | None = None
+    agent: Callable[..., Any] | None = None
+    """In place of the suite's agents."""
+    in_worker: bool = False
+    """Run the suite's own code in a worker process, and not in the caller's."""
+    cluster: str | None = None
+    outputs: Sequence[Path] = ()
+    """Files that the caller writes, which are therefore no change to the work tree."""
+
+
+def plan_of(suite: Suite, options: RunOptions) -> Plan:
+    _check_outputs(suite, options.outputs)
+    graders = Graders(suite, import_own=False)
+    golden = GoldenSet(suite, graders)
+    baseline = _choose_baseline(suite, options)
+    own = [*options.outputs, *(suite.folder / n for n in (suite.baselines, suite.reports) if n)]
+    own = [path for path in own if path.resolve() != suite.folder.resolve()]
+    tree = inspect_work_tree(suite.folder, own)
+    foreign = other_suite(baseline if options.baseline is None else None, suite)
+    settings = _settings(suite, options, golden) if options.gated else None
+    return Plan(
+        place=suite.runs,
+        cases=_with_fields(suite, options, select(golden, options.only, options.keep)),
+        executor=executor_of(suite, options, graders),
+        policy=partial(_gate, settings) if settings else measure,
+        trials=suite.trials if options.trials is None else options.trials,
+        fields=slice_fields(suite.gate.by),
+        concurrency=suite.concurrency if options.concurrency is None else options.concurrency,
+        baseline=baseline,
+        checks=lambda name: None if graders.is_own(name) else graders[name],
+        identity=fingerprint(suite, tree),
+        inputs=input_files(suite, tree, own),
+        scope=partial(scope_of, suite),
+        reports=suite.folder / suite.reports if suite.reports and options.gated else None,
+        origin=Origin(
+            suite=suite.reference,
+            tree=tree,
+            only=options.only,
+            overrides=[
+                f"{key}={MASK if is_secret_name(key) else redact(label(value) or 'null')}"
+                for key, value in suite.overrides.items()
+            ],
+            baseline_reference=options.baseline,
+            declared=declared_prompts(suite),
+            dataset_version=golden.version,
+            notes=lambda: [*foreign, *golden.notes],
+        ),
+    )
+
+
+def executor_of(suite: Suite, options: RunOptions, graders: Graders | None = None) -> Executor:
+    """Where the suite's agents and checks run."""
+    graders = graders or Graders(suite, import_own=False)
+    if options.cluster is not None:
+        from goldgate.engine.cluster import ClusterExecutor
+
+        if options.agent:
+            fix = "name the agent in the suite file"
+            raise InputError("a function that is passed in cannot be sent to a cluster", fix)
+        return ClusterExecutor(suite, options.cluster, options.concurrency)
+    agents = FunctionAgent(options.agent) if options.agent else agents_of(suite)
+    here = TrialRunner(agents, graders, suite)
+    if not options.in_worker:
+        return here
+    from goldgate.engine.worker import WorkerExecutor
+
+    return WorkerExecutor(suite, graders, here)
+
+
+@contextmanager
+def scope_of(suite: Suite) -> Iterator[None]:
+    """The suite's own variables and modules, which the next suite in this process must not meet."""
+    with (
+        environment_defaults(read_env_file(suite.folder, suite.env_file)),
+        own_modules((suite.folder.resolve(), *suite.python_targets)),
+    ):
+        yield
+
+
+def _gate(
+    settings: GateSpec,
+    cases: Sequence[CaseScores],
+    trials: int,
+    fields: tuple[str, ...],
+    reference: Reference | None,
+) -> Policy:
+    return Gate(cases, trials, fields, settings, reference)
+
+
+def _with_fields(
+    suite: Suite, options: RunOptions, cases: Iterator[GoldenExample]
+) -> Iterator[GoldenExample]:
+    """Refuse a field of `gate.by` that no case has: a misspelt one would silently gate nothing."""
+    unseen = [] if options.only or options.keep else [*set(suite.gate.by) - {*STANDARD_FIELDS}]
+    for case in cases:
+        if unseen:
+            unseen = [field for field in unseen if field_value(case, field) is None]
+        yield case
+    if unseen:
+        fix = "use agent, skill, scenario, category, difficulty, or a key of the cases' metadata"
+        raise suite.place(InputError(f"no case has the field `{min(unseen)}`", fix), "gate", "by")
+
+
+def _check_outputs(suite: Suite, outputs: Sequence[Path]) -> None:
+    for path in outputs:
+        target = path.resolve()
+        is_baseline = target.parent == (suite.folder / suite.baselines).resolve() and (
+            target.name == "current.json" or target.match("v[0-9]*.json")
+        )
+        if is_baseline or target in (each.resolve() for each in suite.dataset_paths):
+            what = "a baseline" if is_baseline else "the golden set"
+            raise InputError(f"-o would write a report over {what}", "name another file", path)
+
+
+def _choose_baseline(suite: Suite, options: RunOptions) -> Baseline | None:
+    folder = BaselineFolder(suite.folder / suite.baselines)
+    named = None if options.baseline is None else folder.find(options.baseline)
+    return None if options.only or not options.gated else named or folder.current()
+
+
+def _settings(suite: Suite, options: RunOptions, golden: GoldenSet) -> GateSpec:
+    written = suite.written.data.get("gate") or {}
+    changes = {key: value for key, value in golden.gate_defaults.items() if key not in written}
+    if options.only:
+        changes |= {"minimum_score": None, "minimum_pass_rate": None}
+    return msgspec.structs.replace(suite.gate, **changes)

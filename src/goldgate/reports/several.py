@@ -1,0 +1,66 @@
+"""The results of several suites as one page."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from msgspec import Struct
+
+from goldgate.errors import InputError
+from goldgate.records import Verdict
+from goldgate.reports.page import (
+    VERDICT_TONES,
+    Block,
+    Bullets,
+    Excerpt,
+    Heading,
+    Outcome,
+    Page,
+    Table,
+    Text,
+)
+
+_WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
+
+
+class Several(Struct):
+    verdict: Verdict | None
+    reasons: list[str]
+    errors: dict[str, str]
+    """By suite, what was wrong with those that could not be run."""
+    suites: list[Any]
+    """The others' own results."""
+
+
+def describe_several(results: Mapping[str, Page | InputError]) -> Page:
+    pages = {name: each for name, each in results.items() if isinstance(each, Page)}
+    errors = {name: str(each) for name, each in results.items() if name not in pages}
+    verdicts = {name: pages[name].verdict if name in pages else "inconclusive" for name in results}
+    verdict = next((each for each in _WORST_FIRST if each in verdicts.values()), None)
+    said = {name: "; ".join(page.reasons) or page.title for name, page in pages.items()} | errors
+    reasons = [f"{name}: {said[name]}" for name in results if verdicts[name] == verdict]
+    rows: list[list[str | Text]] = [
+        [name, Text("error" if name in errors else each, VERDICT_TONES[each])]
+        for name, each in verdicts.items()
+        if each
+    ]
+    blocks: list[Block] = [Table(["suite", "verdict"], rows)] if rows else []
+    for name, page in pages.items():
+        blocks += [Heading(f"Suite {name}"), Text(page.subtitle or page.title, "dim")]
+        blocks += [Bullets(page.reasons)] if page.reasons else []
+        # For one suite, HTML has a table of all its cases in the excerpt's place.
+        for block in page.blocks:
+            blocks += block.blocks if isinstance(block, Excerpt) else [block]
+
+    def outcomes() -> Iterator[Outcome]:
+        for name, page in pages.items():
+            for outcome in page.outcomes():
+                yield replace(outcome, group=name + outcome.group.removeprefix(page.title))
+        for name, error in errors.items():
+            yield Outcome("gate", "error", error, group=name)
+
+    data = Several(verdict, reasons, errors, [page.data for page in pages.values()])
+    title = f"{len(results)} suites"
+    return Page(
+        title=title, data=data, verdict=verdict, reasons=reasons, blocks=blocks, outcomes=outcomes
+    )
