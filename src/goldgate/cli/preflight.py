@@ -21,7 +21,7 @@ def preflight(
     first step that fails. Writes the requests, the replies and a summary to a folder.
     """
     from goldgate.cli.run_options import suite_with
-    from goldgate.preflight.page import describe_preflight
+    from goldgate.preflight.results import describe_preflight
     from goldgate.preflight.round_trip import run_preflight
     from goldgate.system.threads import run_blocking
 

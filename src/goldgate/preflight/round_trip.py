@@ -1,4 +1,4 @@
-"""The steps of a preflight, in order, up to the first that fails."""
+"""The steps of a preflight, in order, up to the first that fails, and what to do about that one."""
 
 import uuid
 from collections.abc import Awaitable, Callable
@@ -19,12 +19,11 @@ from goldgate.checks.graders import Graders
 from goldgate.checks.trace_values import differences_at_paths
 from goldgate.engine.plan import Uses
 from goldgate.engine.trials import TrialRunner
-from goldgate.errors import AgentFailure, InputError, Unavailable
-from goldgate.preflight.advice import advise
+from goldgate.errors import AgentFailure, InputError, Refused, Unavailable
 from goldgate.preflight.bundle import Bundle
 from goldgate.preflight.plan import Plan, make_plan
 from goldgate.preflight.results import PreflightResult, StepResult
-from goldgate.providers.transport import Response, Transport, public_url
+from goldgate.providers.transport import Response, TimedOut, Transport, public_url
 from goldgate.records import Context, Reply
 from goldgate.suite.service_spec import StepSpec, TraceSpec
 from goldgate.suite.spec import Suite
@@ -32,6 +31,15 @@ from goldgate.traces.reading import find_object, search_trace
 from goldgate.traces.values import first
 
 _SESSION_OF_TRACE = "diagnosis_session.session_id || session_id || sessionId"
+_WHEN_ANSWERED = {
+    "ready": "the service is up, but not ready: see what it waits for in its log, and run again",
+    "chat": "compare the reply in the bundle with the chat's `output`",
+    "trace": (
+        "check that the service keeps a trace under the chat's session id, and the suite's "
+        "`trace`; raise `trace.wait_s` if traces are exported late"
+    ),
+    "feedback": "compare the reply in the bundle with `preflight.feedback.expect`",
+}
 
 
 async def run_preflight(
@@ -97,7 +105,7 @@ class _RoundTrip:
             outcome.status, outcome.detail = result.verdict, str(error)
             result.reasons = [f"{outcome.name}: {error}"]
             sent = self._bundle.holds(outcome.name)
-            result.fix = advise(outcome.name, error, sent, self._response, self._plan)
+            result.fix = _advise(outcome.name, error, sent, self._response, self._plan)
         outcome.seconds = round(monotonic() - started, 3)
 
     def _observe(self, request: Request, response: Response | None) -> None:
@@ -175,3 +183,37 @@ class _RoundTrip:
         with suppress(ValueError):
             return search_trace(self._reply.trace, path)
         return None
+
+
+def _advise(step: str, error: Exception, sent: bool, response: Response | None, plan: Plan) -> str:
+    """`response` is the step's last, or None where the service did not answer."""
+    if step == "checks":
+        return "read the answer and the trace in the bundle, then mend the service or the case"
+    if isinstance(error, TimedOut):
+        limit = "timeout_s" if step == "chat" else "preflight.timeout_s"
+        return f"see in the service's log what it hangs on, or raise `{limit}`"
+    if step == "trace" and isinstance(plan.chat.trace, str):
+        return "compare the chat's reply in the bundle with its `trace`"
+    if not sent or (response is None and isinstance(error, Refused)):
+        return f"mend the {step} request in the suite, or the options, as the reason says"
+    if response is None:
+        return _when_unanswered(step, error, plan)
+    if response.status in (401, 403):
+        return "check the credentials in the chat's `headers`"
+    if response.status == 429:
+        return "wait for the service's rate limit to pass, and run again"
+    if response.status >= 500 and step != "ready":
+        return "look this session up in the service's log; the bundle holds the request"
+    if 300 <= response.status < 500 and (step, response.status) != ("trace", 404):
+        return f"check the {step} request's `url`, `method` and `body` in the suite, and --base-url"
+    return _WHEN_ANSWERED[step]
+
+
+def _when_unanswered(step: str, error: Exception, plan: Plan) -> str:
+    if isinstance(error, AgentFailure):  # Only a reply that is too large to read fails so.
+        return "have the route send less, or raise `max_output_bytes`"
+    if step == "trace":
+        return "check that the host of `trace.url` is up"
+    start = f" with `{plan.settings.start}`" if plan.settings.start else ""
+    home = public_url(plan.base_url)
+    return f"start the service{start}, or pass --base-url if it is not at {home}"

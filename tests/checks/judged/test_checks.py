@@ -3,7 +3,7 @@ import json
 import pytest
 
 from goldgate import InputError, load_suite, run_suite
-from goldgate.checks.judged.rubrics import prepare_reference, prepare_rubric
+from goldgate.checks.judged.checks import prepare_reference, prepare_rubric
 from support.model_server import PROTOCOLS, Fault, ModelServer, Say
 
 PASS = {"reason": "It is polite.", "verdict": "pass"}

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goldgate.checks.judged.answers import Unreadable
-from goldgate.checks.judged.forms import Dimension, PassOrFail, Scorecard
+from goldgate.checks.judged.forms import Dimension, PassOrFail, Scorecard, Unreadable
 
 CARD = Scorecard([Dimension("correctness", 30), Dimension("code quality", 10)])
 

@@ -3,21 +3,25 @@
 import asyncio
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from hashlib import blake2b
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+from uuid import uuid4
 from weakref import WeakValueDictionary
 
-from goldgate.checks.judged.answers import Unreadable
-from goldgate.checks.judged.cache import Entry, VerdictCache
-from goldgate.checks.judged.forms import Form
+import msgspec
+
+from goldgate.checks.judged.forms import Form, Unreadable
 from goldgate.errors import AgentFailure, InputError, Refused, Unavailable
 from goldgate.providers.chat import Completion, Message
 from goldgate.providers.client import ModelClient
 from goldgate.providers.templates import fill_text, placeholders
 from goldgate.records import Context, Usage, total_usage
 from goldgate.suite.model_spec import ModelSpec, Price
-from goldgate.system.files.json import digest
+from goldgate.system.files.json import digest, encode, encode_redacted
+from goldgate.system.layout import STATE_FOLDER, state_folder
 from goldgate.system.redaction import is_secret_name, redact
 
 T = TypeVar("T")
@@ -29,6 +33,47 @@ _ON_QUOTES = (
 _SETTINGS = ("system", "prompt", "temperature", "seed", "max_tokens", "num_ctx", "extra_body")
 # A local server reads these as the end of a turn, even in the middle of a message.
 _CONTROL_TOKENS = r"[|｜]|(?:start|end)_of_turn>"
+
+
+class Entry(msgspec.Struct):
+    """What the judge said, and the id that its provider gave it."""
+
+    text: str
+    model: str
+
+
+class VerdictCache:
+    """A cache that cannot be read or written only costs calls, so neither is an error."""
+
+    def __init__(self, suite_folder: Path) -> None:
+        self._project = suite_folder.absolute()
+
+    @staticmethod
+    def key(*parts: Any) -> str:
+        # Far longer than a baseline's hashes: a collision here would be a wrong verdict.
+        return blake2b(encode(parts), digest_size=20).hexdigest()
+
+    def get(self, key: str) -> Entry | None:
+        try:
+            return msgspec.json.decode(self._path(key).read_bytes(), type=Entry)
+        except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+            return None
+
+    def put(self, key: str, entry: Entry) -> None:
+        path = self._path(key)
+        draft = path.with_suffix(f".{uuid4().hex}")
+        try:
+            if not path.parent.is_dir():
+                state_folder(self._project)
+                path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(encode_redacted(entry))
+            draft.replace(path)
+        except OSError:
+            with suppress(OSError):
+                draft.unlink()
+
+    def _path(self, key: str) -> Path:
+        return self._project / STATE_FOLDER / "verdicts.cache" / key[:2] / f"{key}.json"
 
 
 @dataclass(frozen=True, slots=True)
