@@ -24,7 +24,7 @@ _COMMA = re.compile(r"[ \t\n]*,?[ \t\n]*")
 _CONFLICT = re.compile(r"^(<{7}|={7}|>{7})", re.MULTILINE)
 
 
-class Span(NamedTuple):
+class Located(NamedTuple):
     """A JSON value and where it stands in a text."""
 
     value: Any
@@ -84,7 +84,7 @@ def read_json_document(path: Path, note: Note = ignore) -> Iterator[tuple[int, A
         raise error.at(path) from error
 
 
-def row_spans(text: str, note: Note = ignore) -> Iterator[Span]:
+def row_spans(text: str, note: Note = ignore) -> Iterator[Located]:
     """The rows of a list, of an object that holds a list, or of objects one after another."""
     position = _skip(_SPACE, text, 0)
     while position < len(text):
@@ -114,7 +114,7 @@ def list_key(value: Any, note: Note = ignore) -> str | None:
     return keys[0] if keys else None
 
 
-def members(text: str, position: int) -> dict[str, Span]:
+def members(text: str, position: int) -> dict[str, Located]:
     """The values of the valid object that starts at this position."""
     spans = {}
     position = _skip(_SPACE, text, position + 1)
@@ -122,16 +122,16 @@ def members(text: str, position: int) -> dict[str, Span]:
         name, end = _DECODER.raw_decode(text, position)
         start = _skip(_COLON, text, end)
         value, end = _DECODER.raw_decode(text, start)
-        spans[name] = Span(value, start, end)
+        spans[name] = Located(value, start, end)
         position = _skip(_COMMA, text, end)
     return spans
 
 
-def _items(text: str, position: int, values: list[Any]) -> Iterator[Span]:
+def _items(text: str, position: int, values: list[Any]) -> Iterator[Located]:
     position = _skip(_SPACE, text, position + 1)
     for value in values:
         end = _DECODER.raw_decode(text, position)[1]
-        yield Span(value, position, end)
+        yield Located(value, position, end)
         position = _skip(_COMMA, text, end)
 
 
@@ -140,12 +140,12 @@ def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
     return found.end() if found else position
 
 
-def _value_at(text: str, position: int) -> Span:
+def _value_at(text: str, position: int) -> Located:
     """The slow reader: it explains errors, and takes the NaN and lone surrogates of Python's."""
     try:
         value, end = _DECODER.raw_decode(text, position)
         check_depth(value)
-        return Span(plain(value), position, end)
+        return Located(plain(value), position, end)
     except json.JSONDecodeError as error:
         cause = f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
         raise InputError(cause, _fix_for(text, error), None, error.lineno) from error

@@ -13,14 +13,14 @@ from goldgate.system.redaction import redact
 _MOST_ITEMS = 600
 _WORD = re.compile(r"\w+|\s+|.")
 
-Span = tuple[str, bool]
+Stretch = tuple[str, bool]
 """A piece of a line, and whether it is what changed."""
 
 
 class DiffLine(NamedTuple):
     sign: Literal["-", "+", " ", "@"]
     """`@` is a remark on lines that are left out."""
-    spans: list[Span]
+    spans: list[Stretch]
 
     @property
     def text(self) -> str:
@@ -80,7 +80,7 @@ def _replacement(gone: list[str], come: list[str], room: int, width: int) -> lis
     return removed + added
 
 
-def _changed_words(old: str, new: str, width: int) -> tuple[list[Span], list[Span]]:
+def _changed_words(old: str, new: str, width: int) -> tuple[list[Stretch], list[Stretch]]:
     first_change = _shared_start(old, new)
     start = first_change - width // 4 if first_change > width * 3 // 4 else 0
     start = start if max(len(old), len(new)) > width else 0

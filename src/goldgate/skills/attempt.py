@@ -18,7 +18,7 @@ from goldgate.skills.workspace import ToolError, Workspace, temporary_workspace
 _MAX_LISTED_FILES = 200
 
 
-class Step(Struct):
+class ToolUse(Struct):
     """A tool call and what came of it."""
 
     tool: str
@@ -36,7 +36,7 @@ class TestRun(Struct):
 class Evidence(Struct):
     """What a trial leaves beside its answer. It is the trial's `trace`."""
 
-    steps: list[Step] = []
+    steps: list[ToolUse] = []
     stopped: str | None = None
     """The limit that ended the agent's work, if one did."""
     files: list[str] = []

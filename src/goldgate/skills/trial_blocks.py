@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from goldgate.reports import wording
 from goldgate.reports.page import Abridged, Block, Code, Detail, Fields, Table, Text
-from goldgate.skills.attempt import Step, TestRun
+from goldgate.skills.attempt import TestRun, ToolUse
 from goldgate.skills.results import ArmResult, EvalResult, TrialResult
 from goldgate.skills.scoring import points
 
@@ -78,6 +78,6 @@ def _in_full(trial: TrialResult) -> Iterator[Block]:
             yield Code(wording.clip(text, _MOST_CHARACTERS))
 
 
-def _step(step: Step) -> str:
+def _step(step: ToolUse) -> str:
     call = wording.one_line(f"{step.tool} {wording.value_text(step.arguments)}", 300)
     return f"{call}\n{wording.clip(step.observation, 600)}"

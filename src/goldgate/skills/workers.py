@@ -10,7 +10,7 @@ from goldgate.errors import AgentFailure, InputError, Unavailable
 from goldgate.providers.chat import Completion, Message, RequestedCall
 from goldgate.providers.client import ModelClient
 from goldgate.records import Reply, ToolCall, total_usage
-from goldgate.skills.attempt import Evidence, Step
+from goldgate.skills.attempt import Evidence, ToolUse
 from goldgate.skills.config import Config, OwnAgent, Settings
 from goldgate.skills.confinement import needed_to_run
 from goldgate.skills.discovery import SKILL_FILE
@@ -35,7 +35,7 @@ _MAX_ANSWER_BYTES = 100 * 1024
 @dataclass
 class _Progress:
     turns: list[Completion] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[ToolUse] = field(default_factory=list)
     seconds: float = 0.0
     """Only the time at work: waiting out a rate limit is not the agent's doing."""
 
@@ -88,7 +88,7 @@ class ReactWorker:
         seconds_left = self.settings.max_trial_time - done.seconds
         observation = await toolbox.call(call.name, call.arguments, seconds_left)
         done.seconds += time.monotonic() - started
-        done.steps.append(Step(call.name, call.arguments, observation))
+        done.steps.append(ToolUse(call.name, call.arguments, observation))
         return call.result(observation)
 
     def _limit_reached(self, done: _Progress) -> str | None:

@@ -8,7 +8,7 @@ import msgspec
 from goldgate.checks.grader import Grader
 from goldgate.checks.judged.forms import Decision, Dimension, Marks, PassOrFail, Scorecard, key
 from goldgate.checks.judged.images import set_images_apart
-from goldgate.checks.judged.judge import Judge, Ruling
+from goldgate.checks.judged.judge import Judge, Judgement
 from goldgate.errors import InputError, suggest
 from goldgate.providers.templates import as_text
 from goldgate.records import CheckResult, GoldenExample, Reply
@@ -90,14 +90,14 @@ def _material(
     return set_images_apart(material | {"reply": reply.text}, case.input)
 
 
-def _decided(ruling: Ruling[Decision]) -> CheckResult:
-    passed = ruling.answer.passed
-    reason = ruling.answer.reason or f"the judge says {'pass' if passed else 'fail'}"
-    return CheckResult(float(passed), passed, reason, usage=ruling.usage, model=ruling.model)
+def _decided(judgement: Judgement[Decision]) -> CheckResult:
+    passed = judgement.answer.passed
+    reason = judgement.answer.reason or f"the judge says {'pass' if passed else 'fail'}"
+    return CheckResult(float(passed), passed, reason, usage=judgement.usage, model=judgement.model)
 
 
-def _scored(ruling: Ruling[Marks], threshold: float) -> CheckResult:
-    marks = ruling.answer
+def _scored(judgement: Judgement[Marks], threshold: float) -> CheckResult:
+    marks = judgement.answer
     top = sum(mark.max_score for mark in marks.dimensions.values())
     score = min(1.0, marks.total / top)
     parts = [f"{name} {mark.score:g}/{mark.max_score:g}" for name, mark in marks.dimensions.items()]
@@ -110,8 +110,8 @@ def _scored(ruling: Ruling[Marks], threshold: float) -> CheckResult:
         score >= threshold - 1e-9,
         reason,
         details=msgspec.to_builtins(marks),
-        usage=ruling.usage,
-        model=ruling.model,
+        usage=judgement.usage,
+        model=judgement.model,
     )
 
 

@@ -77,7 +77,7 @@ class VerdictCache:
 
 
 @dataclass(frozen=True, slots=True)
-class Ruling(Generic[T]):
+class Judgement(Generic[T]):
     answer: T
     model: str
     usage: Usage | None
@@ -119,7 +119,7 @@ class Judge:
 
     async def ask(
         self, task: str, material: Mapping[str, str], form: Form[T], images: Sequence[str] = ()
-    ) -> Ruling[T]:
+    ) -> Judgement[T]:
         """The judge's answer to `task`, which is trusted, about `material`, which is quoted.
 
         `material` maps the names of tags to texts, and `images` are the URLs of its images.
@@ -138,11 +138,11 @@ class Judge:
         weights = await asyncio.shield(self._weights)
         key = self._cache.key(self._settings, weights, messages, form.schema)
         async with self._asking.setdefault(key, asyncio.Lock()):
-            if ruling := self._recall(self._cache.get(key), form, quoted):
-                return ruling
-            ruling, text = await self._ask_twice(messages, form, quoted)
-            self._cache.put(key, Entry(text, ruling.model))
-            return ruling
+            if judgement := self._recall(self._cache.get(key), form, quoted):
+                return judgement
+            judgement, text = await self._ask_twice(messages, form, quoted)
+            self._cache.put(key, Entry(text, judgement.model))
+            return judgement
 
     async def close(self) -> None:
         if self._weights:
@@ -158,18 +158,18 @@ class Judge:
             question = fill_text(self._spec.prompt, question, Context("", 1, ""))
         return [{"role": "system", "content": system}, {"role": "user", "content": question}]
 
-    def _recall(self, entry: Entry | None, form: Form[T], quoted: list[str]) -> Ruling[T] | None:
+    def _recall(self, entry: Entry | None, form: Form[T], quoted: list[str]) -> Judgement[T] | None:
         # Once a provider is seen to serve another model under this name, older verdicts are stale.
         if entry is None or self._live_model not in (None, entry.model):
             return None
         try:
-            return Ruling(form.read(entry.text, quoted), entry.model, Usage(0, 0, 0.0))
+            return Judgement(form.read(entry.text, quoted), entry.model, Usage(0, 0, 0.0))
         except Unreadable:
             return None
 
     async def _ask_twice(
         self, messages: list[Message], form: Form[T], quoted: Sequence[str]
-    ) -> tuple[Ruling[T], str]:
+    ) -> tuple[Judgement[T], str]:
         spent: list[Usage | None] = []
         for _ in range(2):
             completion = await self._chat(messages, form, spent)
@@ -178,7 +178,7 @@ class Judge:
                 if completion.truncated:
                     raise Unreadable("it was cut off at its token limit")
                 answer = form.read(completion.text, quoted)
-                return Ruling(answer, completion.model, total_usage(spent)), completion.text
+                return Judgement(answer, completion.model, total_usage(spent)), completion.text
             except Unreadable as error:
                 problem = str(error)
             # The bad answer is not shown again: a model tends to repeat what it sees.
