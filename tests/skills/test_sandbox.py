@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from goldgate.skills.changes import MAX_DIFF_CHARACTERS, find_changes
-from goldgate.skills.config import Settings
+from goldgate.skills.config import SkillSettings
 from goldgate.skills.confinement import Confinement, needed_to_run
 from goldgate.skills.shell import Shell
 from goldgate.skills.tools import Toolbox
@@ -42,7 +42,7 @@ def confined(**options):
 
 
 def call(workspace, tool, arguments, shell=None, **settings):
-    toolbox = Toolbox(workspace, shell or confined(), Settings(**settings))
+    toolbox = Toolbox(workspace, shell or confined(), SkillSettings(**settings))
     return asyncio.run(toolbox.call(tool, arguments, 600))
 
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from goldgate.agents.agent import Agent
-from goldgate.records import Context, Reply, Usage
+from goldgate.records import Context, Reply
 from goldgate.skills.changes import find_changes
 from goldgate.skills.evals import Eval
 from goldgate.skills.selection import Pairing
@@ -44,7 +44,7 @@ class Evidence(Struct):
     tests: TestRun | None = None
 
 
-class Worker(Protocol):
+class Solver(Protocol):
     """Does a task in a workspace. The reply's trace is its Evidence so far."""
 
     async def work(self, skills: str, task: str, workspace: Workspace) -> Reply: ...
@@ -58,14 +58,14 @@ class Arm(Agent):
     def __init__(
         self,
         pairings: Mapping[str, Pairing],
-        worker: Worker,
+        solver: Solver,
         shell: Shell,
         test_timeout_s: float,
         *,
         with_skill: bool,
     ) -> None:
         self._pairings = pairings
-        self._worker = worker
+        self._solver = solver
         self._shell = shell
         self._test_timeout_s = test_timeout_s
         self._with_skill = with_skill
@@ -74,7 +74,7 @@ class Arm(Agent):
         pairing = self._pairings[context.case_id]
         skills = pairing.context if self._with_skill else ""
         with temporary_workspace(pairing.eval.files) as workspace:
-            reply = await self._worker.work(skills, _task_message(pairing.eval), workspace)
+            reply = await self._solver.work(skills, _task_message(pairing.eval), workspace)
             evidence: Evidence = reply.trace
             # Before the tests, whose by-products are not the agent's work.
             changes = await asyncio.to_thread(find_changes, pairing.eval.files, workspace.folder)
@@ -92,10 +92,6 @@ class Arm(Agent):
         except ToolError as error:
             return TestRun(command, None, f"Not run: {error}")
         return TestRun(command, finished.exit_code == 0, finished.describe())
-
-
-def known_cost(usage: Usage | None) -> float:
-    return (usage.cost_usd if usage else None) or 0.0
 
 
 def _task_message(evaluation: Eval) -> str:

@@ -35,7 +35,7 @@ class _JudgeSettings(ProviderSettings, kw_only=True):
     provider: str | None = None
 
 
-class Settings(Struct, kw_only=True):
+class SkillSettings(Struct, kw_only=True):
     provider: str | None = None
     current_llm_provider: str | None = None
     model: str | None = None
@@ -63,7 +63,7 @@ class Settings(Struct, kw_only=True):
 @dataclass(frozen=True)
 class Config:
     folder: Path
-    settings: Settings = field(default_factory=Settings)
+    settings: SkillSettings = field(default_factory=SkillSettings)
 
     @property
     def skill_sources(self) -> list[Path]:
@@ -117,18 +117,18 @@ def load_config(folder: Path, **overrides: Any) -> Config:
     merged |= {key: value for key, value in overrides.items() if value is not None}
     try:
         return Config(
-            folder, msgspec.convert(merged | {"providers": providers}, Settings, strict=False)
+            folder, msgspec.convert(merged | {"providers": providers}, SkillSettings, strict=False)
         )
     except msgspec.ValidationError as error:
         raise InputError(f"a setting is wrong: {error}", "see docs/skills.md") from None
 
 
-def _read(path: Path) -> tuple[dict[str, Any], Settings]:
+def _read(path: Path) -> tuple[dict[str, Any], SkillSettings]:
     document = read_document(path)
     if isinstance(document.data, dict):
         document.data = {key: value for key, value in document.data.items() if value is not None}
-    settings = convert(document, Settings)
-    refuse_misspelt_keys(document, Settings.__struct_fields__)
+    settings = convert(document, SkillSettings)
+    refuse_misspelt_keys(document, SkillSettings.__struct_fields__)
     # A misspelt `base_url` would send the task and the key to the provider's own address.
     sections: list[KeyPath] = [(key,) for key in ("config", "judge") if key in document.data]
     for section in [*sections, *(("providers", name) for name in settings.providers)]:
@@ -148,7 +148,7 @@ def _read(path: Path) -> tuple[dict[str, Any], Settings]:
 
 
 def _provider_settings(
-    settings: Settings, provider: str | None, path: Path
+    settings: SkillSettings, provider: str | None, path: Path
 ) -> list[tuple[str, dict[str, Any]]]:
     own = _stated(ProviderSettings(model=settings.model, base_url=settings.base_url))
     own |= _stated(settings.config) if settings.config else {}

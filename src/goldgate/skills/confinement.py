@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from goldgate.errors import InputError
-from goldgate.skills.scratch import scratch_folder
-from goldgate.skills.workspace import MOUNT
+from goldgate.skills.workspace import MOUNT, scratch_folder
 
 HOME = "/tmp"
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"

@@ -107,7 +107,7 @@ def _run_arms(
     each_arm = len(pairings) * settings.trials
 
     def run(name: str, *, with_skill: bool) -> Report:
-        arm = Arm(by_name, rig.worker, rig.shell, settings.max_trial_time, with_skill=with_skill)
+        arm = Arm(by_name, rig.solver, rig.shell, settings.max_trial_time, with_skill=with_skill)
         plan = Plan(
             place=RunFolder(config.folder, f"skill-{name}"),
             cases=[_case(each) for each in pairings],

@@ -10,7 +10,7 @@ import msgspec
 from goldgate.datasets.json_rows import parse_json
 from goldgate.errors import InputError
 from goldgate.skills.config import HISTORY_FILE, TRENDS_FILE
-from goldgate.skills.results import Direction, EvalResult, PastRun, SkillReport, Trend
+from goldgate.skills.results import Direction, EvalResult, Movement, PastRun, SkillReport
 from goldgate.system.files.json import digest, encode_redacted
 from goldgate.system.files.locks import locked
 from goldgate.system.files.text import read_text, replacing
@@ -111,11 +111,11 @@ def _same_subject(past: PastRun, run: PastRun) -> bool:
     return same_eval and names(past.skill_names) == names(run.skill_names)
 
 
-def _trend(run: PastRun, earlier: list[PastRun]) -> Trend | None:
+def _trend(run: PastRun, earlier: list[PastRun]) -> Movement | None:
     if not earlier:
         return None
     last = earlier[-1]
-    return Trend(
+    return Movement(
         baseline=_direction(run.baseline_total - last.baseline_total),
         context=_direction(run.context_total - last.context_total),
         changed=[

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from goldgate.checks.grader import Grader
-from goldgate.checks.judged.forms import Mark, Marks, Scorecard
+from goldgate.checks.judged.forms import Score, Scorecard, Scores
 from goldgate.checks.judged.judge import Judge
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.skills.attempt import Evidence
@@ -35,19 +35,19 @@ class CriteriaCheck:
         pairing = self._pairings[case.id]
         criteria = pairing.eval.criteria
         if self._judge is None:
-            zeros = {each.name: Mark(0, each.max_score, "") for each in criteria.dimensions}
-            return CheckResult(0, details=msgspec.to_builtins(Marks(zeros, "")))
+            zeros = {each.name: Score(0, each.max_score, "") for each in criteria.dimensions}
+            return CheckResult(0, details=msgspec.to_builtins(Scores(zeros, "")))
         instructions = "\n\n".join(filter(None, [_INSTRUCTIONS, criteria.context]))
         material = _material(pairing, reply)
-        ruling = await self._judge.ask(instructions, material, Scorecard(criteria.dimensions))
-        marks = ruling.answer
+        judgement = await self._judge.ask(instructions, material, Scorecard(criteria.dimensions))
+        marks = judgement.answer
         return CheckResult(
             min(1.0, marks.total / criteria.max_total),
             passed=round(marks.total, 6) >= criteria.pass_threshold,
             reason=marks.overall_reasoning,
             details=msgspec.to_builtins(marks),
-            usage=ruling.usage,
-            model=ruling.model,
+            usage=judgement.usage,
+            model=judgement.model,
         )
 
 

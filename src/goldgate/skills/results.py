@@ -69,7 +69,7 @@ class PastRun(Struct, kw_only=True):
     """A hash, to tell when totals are on another scale."""
 
 
-class Trend(Struct, kw_only=True):
+class Movement(Struct, kw_only=True):
     """This run against the last one of the same eval and skills."""
 
     baseline: Direction
@@ -99,7 +99,7 @@ class EvalResult(Struct, kw_only=True):
     minimum_delta: float
     extra: Spending
     """What a trial with the skill takes, over one without."""
-    trend: Trend | None = None
+    trend: Movement | None = None
     baseline: ArmResult
     context: ArmResult
 

@@ -10,13 +10,13 @@ import msgspec
 from goldgate.checks.judged.judge import Judge
 from goldgate.errors import InputError
 from goldgate.providers.client import ModelClient
-from goldgate.skills.attempt import Worker
+from goldgate.skills.attempt import Solver
 from goldgate.skills.config import CONFIG_FILE, Config, OwnAgent
 from goldgate.skills.confinement import Confinement, find_bubblewrap
 from goldgate.skills.discovery import skill_roots
 from goldgate.skills.selection import Pairing
 from goldgate.skills.shell import Shell
-from goldgate.skills.workers import CommandWorker, MockWorker, ReactWorker
+from goldgate.skills.solvers import CommandSolver, MockSolver, ReactSolver
 from goldgate.suite.model_spec import ModelSpec, price_of
 from goldgate.system.redaction import redact
 
@@ -28,7 +28,7 @@ _OPT_IN = f'set "allow_host_execution": true in {CONFIG_FILE} to run them unconf
 @dataclass(frozen=True)
 class Rig:
     shell: Shell
-    worker: Worker
+    solver: Solver
     judge: Judge | None
     agent_name: str
     identity: dict[str, Any]
@@ -58,7 +58,7 @@ def build_rig(
     agent_spec = None if own else choice.spec()
     judge_spec = config.judge_model(choice, judge).spec()
     if judge_spec is None or not (own or agent_spec):
-        return Rig(shell, MockWorker(), None, MOCK, {"the model": MOCK})
+        return Rig(shell, MockSolver(), None, MOCK, {"the model": MOCK})
     if max_cost is not None:
         _require_prices(config, "--max-cost", agent_spec, judge_spec)
     options: dict[str, Any] = {"timeout_s": settings.max_trial_time, "prices": settings.prices}
@@ -67,14 +67,14 @@ def build_rig(
     if own:
         if settings.max_trial_cost:
             notes.append("`max_trial_cost` does not cover your own agent, whose cost is unknown")
-        worker = CommandWorker(own, shell, config)
-        identity["the agent"] = [own, [file.stat().st_mtime_ns for file in worker.files]]
-        return Rig(shell, worker, grader, redact(shlex.join(own.command)), identity)
+        solver = CommandSolver(own, shell, config)
+        identity["the agent"] = [own, [file.stat().st_mtime_ns for file in solver.files]]
+        return Rig(shell, solver, grader, redact(shlex.join(own.command)), identity)
     assert agent_spec
     if settings.max_trial_cost:
         _require_prices(config, "`max_trial_cost`", agent_spec)
     client = ModelClient(agent_spec, **options)
-    react = ReactWorker(client, shell, settings)
+    react = ReactSolver(client, shell, settings)
     return Rig(shell, react, grader, agent_spec.model, identity, client)
 
 

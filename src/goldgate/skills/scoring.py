@@ -6,7 +6,7 @@ from statistics import fmean, variance
 
 import msgspec
 
-from goldgate.checks.judged.forms import Marks
+from goldgate.checks.judged.forms import Scores
 from goldgate.records import Trial, Verdict
 from goldgate.skills.attempt import Evidence
 from goldgate.skills.criteria import ADHERENCE, Criteria
@@ -126,10 +126,10 @@ def _arm(stored: Sequence[Trial], criteria: Criteria) -> ArmResult:
 
 
 def _trial(trial: Trial, criteria: Criteria) -> TrialResult:
-    marks = Marks({}, "")
+    marks = Scores({}, "")
     scores = {each.name: 0.0 for each in criteria.dimensions if trial.score is not None}
     if trial.score is not None and trial.checks:
-        marks = msgspec.convert(trial.checks[0].details, Marks)
+        marks = msgspec.convert(trial.checks[0].details, Scores)
         scores = {name: _tidy(mark.score) for name, mark in marks.dimensions.items()}
     return TrialResult(
         total=_tidy(fsum(scores.values())) if scores else None,

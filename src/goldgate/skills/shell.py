@@ -10,8 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from goldgate.skills.confinement import HOME, SYSTEM_PATH, Confinement
-from goldgate.skills.scratch import scratch_folder
-from goldgate.skills.workspace import ToolError
+from goldgate.skills.workspace import ToolError, scratch_folder
 from goldgate.system.processes import Capture, run_program
 
 _KEPT_BYTES = 16 * 1024
@@ -20,7 +19,7 @@ _FLOOD_BYTES = 16 * 1024 * 1024
 _LIMITED = ("/bin/sh", "-c", 'ulimit -c 0; ulimit -f 1048576 2>/dev/null; exec "$@"', "sh")
 
 
-class Finished(Struct):
+class CommandResult(Struct):
     exit_code: int | None
     """None where it was stopped."""
     output: str
@@ -49,7 +48,7 @@ class Shell:
         input: bytes = b"",
         variables: Mapping[str, str] | None = None,
         keep: int = _KEPT_BYTES,
-    ) -> Finished:
+    ) -> CommandResult:
         """Run to the end, or to a limit. Nothing that the command started outlives it."""
         if self.refusal:
             raise ToolError(self.refusal)
@@ -75,7 +74,7 @@ async def _run(
     input: bytes,
     timeout_s: float,
     keep: int,
-) -> Finished:
+) -> CommandResult:
     output, errors = Capture(keep, _FLOOD_BYTES), Capture(keep, _FLOOD_BYTES)
     try:
         async with asyncio.timeout(timeout_s):
@@ -86,4 +85,4 @@ async def _run(
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         raise ToolError(f"the command could not be started: {cause}") from error
-    return Finished(code, output.text(), errors.text(), stopped)
+    return CommandResult(code, output.text(), errors.text(), stopped)

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
-from goldgate.skills.config import Settings
+from goldgate.skills.config import SkillSettings
 from goldgate.skills.shell import Shell
 from goldgate.skills.workspace import ToolError, Workspace
 
@@ -25,7 +25,7 @@ _TOOLS = {
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 
 
-def tool_definitions(settings: Settings) -> list[dict[str, Any]]:
+def tool_definitions(settings: SkillSettings) -> list[dict[str, Any]]:
     """The tools, as chat models take them."""
     definitions = []
     for name, (description, parameters) in _TOOLS.items():
@@ -44,7 +44,7 @@ def tool_definitions(settings: Settings) -> list[dict[str, Any]]:
 class Toolbox:
     workspace: Workspace
     shell: Shell
-    settings: Settings
+    settings: SkillSettings
 
     async def call(self, name: str, arguments: Any, seconds_left: float) -> str:
         try:
@@ -88,7 +88,7 @@ def _arguments(name: str, arguments: Any) -> list[str]:
     return [arguments[key] for key in parameters]
 
 
-def _command_line(command: str, settings: Settings) -> list[str]:
+def _command_line(command: str, settings: SkillSettings) -> list[str]:
     if not command.strip():
         raise ToolError("the command is empty")
     if settings.allowed_commands is None and not settings.command_argument_constraints:
@@ -108,5 +108,5 @@ def _command_line(command: str, settings: Settings) -> list[str]:
     return [program, *rest]
 
 
-def _allowed(settings: Settings) -> str:
+def _allowed(settings: SkillSettings) -> str:
     return f"Allowed programs: {', '.join(settings.allowed_commands or ['none'])}."

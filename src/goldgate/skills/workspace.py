@@ -3,14 +3,15 @@
 import os
 import shutil
 import stat
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NamedTuple
 
 from goldgate.errors import InputError, Unavailable
-from goldgate.skills.scratch import scratch_folder
 from goldgate.system.git import git_stream
+from goldgate.system.processes import outliving
 
 MOUNT = "/project"
 """Where commands see the folder."""
@@ -23,6 +24,9 @@ _GIT_ENVIRONMENT = {
     "GIT_COMMITTER_DATE": "2000-01-01T00:00:00Z",
 }
 _GIT_CONFIG = "[user]\n\tname = Agent\n\temail = agent@example.invalid\n"
+# It waits for a line, or for the end of its input, which comes when goldgate dies. The second try
+# is for folders that the agent locked, or was still writing in. Neither program follows links.
+_CLEANER = 'read -r line; rm -rf "$1" || { chmod -R u+rwX "$1"; rm -rf "$1"; }'
 
 
 class StartingFile(NamedTuple):
@@ -94,6 +98,17 @@ def require_tools() -> None:
         raise InputError("`skill run` needs Linux or macOS", "on Windows, run it in WSL")
     if not shutil.which("git"):
         raise InputError("`skill run` needs git", "install it, and put it on PATH")
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A new folder that only this user can open. It is removed even when goldgate is killed."""
+    folder = Path(tempfile.mkdtemp(prefix="goldgate-skill-")).absolute()
+    cleaner = outliving(_CLEANER, folder)
+    try:
+        yield folder
+    finally:
+        cleaner.communicate(b"\n")
 
 
 @contextmanager

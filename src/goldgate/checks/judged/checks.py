@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from goldgate.checks.grader import Grader
-from goldgate.checks.judged.forms import Decision, Dimension, Marks, PassOrFail, Scorecard, key
+from goldgate.checks.judged.forms import Decision, Dimension, PassOrFail, Scorecard, Scores, key
 from goldgate.checks.judged.images import set_images_apart
 from goldgate.checks.judged.judge import Judge, Judgement
 from goldgate.errors import InputError, suggest
@@ -96,7 +96,7 @@ def _decided(judgement: Judgement[Decision]) -> CheckResult:
     return CheckResult(float(passed), passed, reason, usage=judgement.usage, model=judgement.model)
 
 
-def _scored(judgement: Judgement[Marks], threshold: float) -> CheckResult:
+def _scored(judgement: Judgement[Scores], threshold: float) -> CheckResult:
     marks = judgement.answer
     top = sum(mark.max_score for mark in marks.dimensions.values())
     score = min(1.0, marks.total / top)

@@ -175,14 +175,14 @@ class Dimension(Struct, frozen=True):
     description: str = ""
 
 
-class Mark(Struct, frozen=True):
+class Score(Struct, frozen=True):
     score: float
     max_score: float
     reasoning: str
 
 
-class Marks(Struct, frozen=True):
-    dimensions: dict[str, Mark]
+class Scores(Struct, frozen=True):
+    dimensions: dict[str, Score]
     overall_reasoning: str
 
     @property
@@ -215,7 +215,7 @@ class Scorecard:
         marks = {each.name: _mark_schema(each.max_score) for each in self._dimensions}
         return _closed(dimensions=_closed(**marks), overall_reasoning={"type": "string"})
 
-    def read(self, text: str, quoted: Sequence[str] = ()) -> Marks:
+    def read(self, text: str, quoted: Sequence[str] = ()) -> Scores:
         names = {"dimensions", "scores", *(key(each.name) for each in self._dimensions)}
         found = [
             self._marks(fields)
@@ -228,7 +228,7 @@ class Scorecard:
             raise Unreadable("it gives two different sets of scores")
         return found[0]
 
-    def _marks(self, fields: dict[str, Any]) -> Marks:
+    def _marks(self, fields: dict[str, Any]) -> Scores:
         given = fields.get("dimensions", fields.get("scores", fields))
         if isinstance(given, list):
             rows = [row for row in given if isinstance(row, dict)]
@@ -237,10 +237,10 @@ class Scorecard:
             raise Unreadable('its "dimensions" is not an object')
         marks = {each.name: _mark(each, given.get(key(each.name))) for each in self._dimensions}
         overall = fields.get("overall_reasoning")
-        return Marks(marks, overall if isinstance(overall, str) else _reason(fields))
+        return Scores(marks, overall if isinstance(overall, str) else _reason(fields))
 
 
-def _mark(dimension: Dimension, given: Any) -> Mark:
+def _mark(dimension: Dimension, given: Any) -> Score:
     fields = given if isinstance(given, dict) else {"score": given}
     written = fields.get("score")
     if not (number := _NUMBER.fullmatch(str(written))):
@@ -252,7 +252,7 @@ def _mark(dimension: Dimension, given: Any) -> Mark:
         # 9 of the judge's own 100 is within a range of 10, and would read as nearly full marks.
         if (stated := _NUMBER.fullmatch(str(scale))) and float(stated[1]) != top:
             raise Unreadable(f"it scores {dimension.name} out of {stated[1]}, not out of {top:g}")
-    return Mark(_tidy(score), _tidy(top), _reason(fields))
+    return Score(_tidy(score), _tidy(top), _reason(fields))
 
 
 def _mark_schema(top: float) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from goldgate.providers.chat import Completion, Message, RequestedCall
 from goldgate.providers.client import ModelClient
 from goldgate.records import Reply, ToolCall, total_usage
 from goldgate.skills.attempt import Evidence, ToolUse
-from goldgate.skills.config import Config, OwnAgent, Settings
+from goldgate.skills.config import Config, OwnAgent, SkillSettings
 from goldgate.skills.confinement import needed_to_run
 from goldgate.skills.discovery import SKILL_FILE
 from goldgate.skills.hydration import is_private
@@ -53,12 +53,12 @@ class _Progress:
 
 
 @dataclass(frozen=True)
-class ReactWorker:
+class ReactSolver:
     """Thought, tool, observation, until the model answers or a limit is reached."""
 
     client: ModelClient
     shell: Shell
-    settings: Settings
+    settings: SkillSettings
 
     async def work(self, skills: str, task: str, workspace: Workspace) -> Reply:
         system = f"{_ROLE}\n\n{_FOLLOW}\n\n{skills}" if skills else _ROLE
@@ -106,7 +106,7 @@ class ReactWorker:
         return None
 
 
-class CommandWorker:
+class CommandSolver:
     """The user's agent. It is confined like any command, but may keep its network and its key."""
 
     def __init__(self, agent: OwnAgent, shell: Shell, config: Config) -> None:
@@ -147,7 +147,7 @@ class CommandWorker:
         return Reply(finished.output, trace=evidence, latency_s=time.monotonic() - started)
 
 
-class MockWorker:
+class MockSolver:
     """Calls no model and changes nothing, so that a project's files can be tried for free."""
 
     async def work(self, skills: str, task: str, workspace: Workspace) -> Reply:
