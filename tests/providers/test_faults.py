@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from goldgate.errors import AgentFailure, Refused, Unavailable
 from goldgate.providers.client import ModelClient
-from goldgate.providers.responses import Response
+from goldgate.providers.transport import Response
 from goldgate.suite.model_spec import ModelSpec
 from goldgate.system.files.json import encode
 from support.chatting import chat

@@ -8,17 +8,16 @@ from typing import Any
 import msgspec
 
 from goldgate.errors import AgentFailure, Refused, Unavailable
-from goldgate.providers import anthropic, ollama, openai
+from goldgate.providers import anthropic, ollama, openai_chat
 from goldgate.providers.chat import Completion, Message, Question, text_of
 from goldgate.providers.endpoints import NEWER_TOKEN_LIMIT, resolve
 from goldgate.providers.faults import Rejected, Unsupported, Withheld, explain
-from goldgate.providers.responses import Response, Transient
-from goldgate.providers.transport import Transport
+from goldgate.providers.transport import Response, Transient, Transport
 from goldgate.suite.model_spec import ModelSpec, Price, price_of
 from goldgate.system.files.json import encode, plain
 from goldgate.traces.reasoning import split_reasoning
 
-_PROTOCOLS: dict[str, Any] = {"openai": openai, "anthropic": anthropic, "ollama": ollama}
+_PROTOCOLS: dict[str, Any] = {"openai": openai_chat, "anthropic": anthropic, "ollama": ollama}
 # How a schema is sent, best first: in the protocol's field, as "any JSON" and words, or in words.
 _SCHEMA_FORMS = {
     "openai": ("field", "json", "words"),

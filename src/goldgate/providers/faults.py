@@ -7,7 +7,7 @@ from typing import Any
 from goldgate.errors import AgentFailure, Refused, Unavailable
 from goldgate.providers.chat import Completion
 from goldgate.providers.endpoints import Endpoint
-from goldgate.providers.responses import Response, Transient
+from goldgate.providers.transport import Response, Transient
 from goldgate.records import Reply
 
 # Statuses do not say enough: Gemini answers 400 to a wrong key, and Anthropic to an empty account.
