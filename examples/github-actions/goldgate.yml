@@ -54,7 +54,7 @@ jobs:
 
       - name: Keep the reports
         if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: goldgate-report-${{ github.run_attempt }}
           path: goldgate-report/

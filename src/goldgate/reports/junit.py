@@ -24,10 +24,12 @@ def write(page: Page, stream: BinaryIO) -> None:
             body.write(_test_case(outcome, page.title).encode())
         totals = (
             f'name={_attribute(page.title)} tests="{states.total()}" failures="{states["failed"]}" '
-            f'errors="{states["error"]}" skipped="{states["skipped"]}" time="{seconds:.3f}"'
+            f'errors="{states["error"]}" time="{seconds:.3f}"'
         )
         stream.write(b'<?xml version="1.0" encoding="utf-8"?>\n')
-        stream.write(f"<testsuites {totals}>\n  <testsuite {totals}>\n".encode())
+        # Jenkins' schema allows `skipped` on a suite, and not on the list of suites.
+        suite = f'<testsuite {totals} skipped="{states["skipped"]}">'
+        stream.write(f"<testsuites {totals}>\n  {suite}\n".encode())
         body.seek(0)
         shutil.copyfileobj(body, stream)
     stream.write(b"  </testsuite>\n</testsuites>\n")
