@@ -45,12 +45,14 @@ def _in_listed_network(host: str, no_proxy: str) -> bool:
     return False
 
 
-def trusted_certificates() -> ssl.SSLContext | None:
-    """The system's certificates and those that variables name. None where they name none."""
+def trusted_certificates() -> ssl.SSLContext:
+    """The system's certificates, and those that variables name."""
+    import truststore  # On macOS, python.org's build of Python does not read the system's.
+
     bundles = {os.environ[name]: name for name in _BUNDLE_VARIABLES if os.environ.get(name)}
-    if not bundles and not os.environ.get("SSL_CERT_DIR"):
-        return None
-    context = ssl.create_default_context()  # It reads SSL_CERT_DIR itself.
+    context: ssl.SSLContext = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if folder := os.environ.get("SSL_CERT_DIR"):
+        context.load_verify_locations(capath=folder)
     for path, name in bundles.items():
         try:
             context.load_verify_locations(path)
