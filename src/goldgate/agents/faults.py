@@ -1,18 +1,33 @@
 """Whose fault an exception from the user's agent is, and how to say it in one line."""
 
 import errno
+import re
 import socket
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from goldgate.errors import AgentFailure, Unavailable
+from goldgate.providers.causes import Cause, classify, status_within, words_of
 from goldgate.system.threads import Raised
 
-_OUTAGE_STATUSES = {401, 429, 502, 503, 504}
+# From any service, such as a tool's. A 500 or a 409 there may well be the agent's own doing.
+_OUTAGE_STATUSES = {401, 402, 403, 407, 408, 429, 502, 503, 504, 529}
 _NO_ROUTE = {errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH}
-_PROVIDER_PACKAGES = {"anthropic", "cohere", "google", "groq", "litellm", "mistralai", "ollama"}
-_PROVIDER_PACKAGES |= {"openai", "openrouter"}
+_MODEL_PACKAGES = re.compile(
+    r"anthropic|botocore|cohere|google|groq|litellm|mistralai|ollama|openai|openrouter"
+    r"|pydantic_ai|langchain_(?!core|community)\w+"
+)
+_HTTP_PACKAGES = re.compile(r"aiohttp|httpcore2?|httpx2?|requests|urllib3?")
+# An SDK that finds no key, or no reply in what it was sent, raises an error with only words.
+_SDK_GAVE_UP = re.compile(
+    r"Missing credentials|api_key client option must be set|Could not resolve authentication"
+    r"|No API key was provided|Missing key inputs|Set the `\w+` environment variable"
+    r"|Invalid response from .{1,60} endpoint|null value for .choices"
+)
+# AWS answers 400 to these.
+_AWS_OUTAGES = re.compile(r"(?i)throttl|ThroughputExceeded|ExpiredToken|UnrecognizedClient")
 # By name, so that none of these libraries has to be imported: requests, httpx, aiohttp, urllib3,
 # botocore, and the providers' SDKs.
 _OUTAGE_CLASSES = {
@@ -21,15 +36,16 @@ _OUTAGE_CLASSES = {
     "ConnectError",
     "ConnectTimeout",
     "ConnectionError",
+    "DefaultCredentialsError",
     "EndpointConnectionError",
     "NetworkError",
     "NewConnectionError",
+    "NoCredentialsError",
     "RateLimitError",
     "RemoteProtocolError",
     "ServiceUnavailableError",
     "ThrottlingException",
 }
-_BUGS = (ArithmeticError, AttributeError, LookupError, NameError, TypeError)
 _OWN_CODE = Path(__file__).parents[1]
 
 
@@ -63,11 +79,13 @@ def _causes(error: BaseException, seen: set[int]) -> Iterator[BaseException]:
         return
     seen.add(id(error))
     yield error
-    # A bug in the code that handles an outage is still a bug.
-    is_own_fault = error.__suppress_context__ or isinstance(error, _BUGS)
-    context = None if is_own_fault else error.__context__
+    # Code that meets an outage and then raises an error of its own has failed, unless it names
+    # the outage as the cause. Clients wrap errors without saying so.
+    raiser = _raising_package(error)
+    wraps = _MODEL_PACKAGES.fullmatch(raiser) or _HTTP_PACKAGES.fullmatch(raiser)
+    context = error.__context__ if wraps and not error.__suppress_context__ else None
     grouped = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
-    for cause in (error.__cause__, context, getattr(error, "reason", None), *grouped):
+    for cause in (error.__cause__, context, getattr(error, "reason", None), *error.args, *grouped):
         if isinstance(cause, BaseException):
             yield from _causes(cause, seen)
 
@@ -80,9 +98,40 @@ def _shows_outage(error: BaseException) -> bool:
     classes = type(error).__mro__
     if any(each.__name__ in _OUTAGE_CLASSES for each in classes):
         return not isinstance(error, BrokenPipeError)
-    status = _status(error)
-    from_provider = any(each.__module__.partition(".")[0] in _PROVIDER_PACKAGES for each in classes)
-    return status in _OUTAGE_STATUSES or (from_provider and 500 <= status < 600)
+    packages = [_raising_package(error), *(each.__module__.partition(".")[0] for each in classes)]
+    from_sdk = any(map(_MODEL_PACKAGES.fullmatch, packages))
+    if from_sdk and _SDK_GAVE_UP.search(str(error)[:4000]):
+        return True
+    response = getattr(error, "response", None)
+    if isinstance(response, Mapping) and isinstance(response.get("Error"), Mapping):
+        return _shows_aws_outage(response)
+    status, body = _status(error), _body(error)
+    if status < 300 and isinstance(body, Mapping):
+        status = status_within(body, 500 if from_sdk else 0)
+    if status < 300:
+        return False
+    cause = classify(status, words_of(body or str(error)))
+    if from_sdk:
+        return cause.is_outage
+    if status in _OUTAGE_STATUSES:
+        return cause is not Cause.FILTERED
+    # A provider that is called without its SDK is known by the shape of its errors.
+    said = words_of(body)
+    is_providers = said.lstrip("[").startswith(('{"error": {', '{"type": "error"'))
+    return is_providers and cause in (Cause.WRONG_KEY, Cause.NO_CREDIT)
+
+
+def _shows_aws_outage(response: Mapping[str, Any]) -> bool:
+    """By the code alone, since the message may be about a tool's bucket or table."""
+    code = str(response["Error"].get("Code"))
+    status = response.get("ResponseMetadata", {}).get("HTTPStatusCode") or 0
+    status = status if status >= 300 else status_within({"code": code})
+    return bool(_AWS_OUTAGES.search(code)) or (status != 409 and classify(status, "").is_outage)
+
+
+def _raising_package(error: BaseException) -> str:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return str(frames[-1].f_globals.get("__name__")).partition(".")[0] if frames else ""
 
 
 def _status(error: BaseException) -> int:
@@ -91,5 +140,17 @@ def _status(error: BaseException) -> int:
     for holder in (error, getattr(error, "response", None)):
         for name in ("status_code", "status", "code"):
             if isinstance(status := getattr(holder, name, None), int):
-                return status
+                return status if status < 600 else 0
     return 0
+
+
+def _body(error: BaseException) -> Any:
+    """What the service said, wherever its client keeps that. LangChain raises it as it came."""
+    for body in (getattr(error, "body", None), getattr(error, "details", None)):
+        if isinstance(body, Mapping):
+            return body
+    if error.args and isinstance(error.args[0], Mapping) and "message" in error.args[0]:
+        return error.args[0]
+    # `text` would read from the network, where requests or httpx has not yet done so.
+    content = getattr(getattr(error, "response", None), "_content", None)
+    return content[:20_000].decode(errors="replace") if isinstance(content, bytes) else None

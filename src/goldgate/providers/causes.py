@@ -1,0 +1,138 @@
+"""Why a provider refused a call, from its status and its words, whichever client made the call."""
+
+import json
+import re
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import Any
+
+# Statuses do not say enough: Gemini answers 400 to a wrong key, and Anthropic to an empty account.
+_WRONG_KEY = re.compile(r"api[ _]key[ _](not valid|invalid|expired)|valid api key|invalid.api.key")
+_NO_CREDIT = re.compile(
+    r"insufficient.(quota|balance|credits)|credit balance|billing_(error|hard_limit|not_active)"
+    r"|api usage limits|spend.limit|(budget|key) limit exceeded"
+)
+_NO_QUOTA = re.compile(r"exceeded your current quota|quota\W+(\w+ ){0,2}(exhausted|exceeded)")
+_BY_THE_MINUTE = re.compile(r"per.?min")
+_CLOSED = re.compile(r"(organi[sz]ation|account|project) .{0,20}(disabled|deactivated|suspended)")
+_NO_MODEL = re.compile(
+    r"model_not_found|model.not.exist|invalid.model|not a valid model|decommissioned"
+    r"|unknown.model|deploymentnotfound|model\W+\S+ (not found|does not exist)"
+)
+_TOO_LONG = re.compile(
+    r"context.(length|window|size)|prompt (is )?too long|input token count|request too large"
+)
+_FILTERED = re.compile(r"content.(filter|policy|management)|moderation|flagged")
+_BAD_REPLY = re.compile(r"tool_use_failed|json_validate_failed|output_parse_failed")
+_BAD_SETTING = re.compile(
+    r"unsupported.(parameter|value)|does not support|not supported|unknown (parameter|name|field)"
+    r"|unrecognized request argument|extra_forbidden|extra inputs|temperature|top_[pk]"
+    r"|max_(completion_)?tokens|max_?output_?tokens|tool.choice|reasoning_effort"
+)
+_BY_THE_DAY = re.compile(r"per.?day")
+_CUT_OFF = re.compile(r"could not finish the message|output limit was reached")
+_THROTTLED = re.compile(r"rate.?limit|throttl|too.?many.?requests|resource.exhausted|slow.?down")
+_DOWN = re.compile(r"overloaded|server.?(error|exception)|unavailable|api_error|time.?out")
+_BAD_REQUEST = re.compile(r"invalid|validation|policy|image")
+# Fields in which an error repeats the prompt or the reply, whose words say nothing of the fault.
+_ECHOES = ("failed_generation", "flagged_input", "input")
+
+
+class Cause(Enum):
+    DOWN = auto()
+    THROTTLED = auto()
+    NO_CREDIT = auto()
+    OVER_LIMIT = auto()
+    """This one request is larger than the account may send in a minute."""
+    WRONG_KEY = auto()
+    CLOSED_ACCOUNT = auto()
+    PROXY = auto()
+    NO_MODEL = auto()
+    FORBIDDEN = auto()
+
+    TOO_LONG = auto()
+    CUT_OFF = auto()
+    FILTERED = auto()
+    BAD_SETTING = auto()
+    NO_PATH = auto()
+    REDIRECT = auto()
+    UNKNOWN = auto()
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether the fault lies with the service or the account, and not with the request."""
+        return self.value <= Cause.FORBIDDEN.value
+
+
+def classify(status: int, said: str, names_a_wait: bool = False) -> Cause:
+    """`said` is what `words_of` gives for the error's body."""
+    if status in (498, 529):  # Groq and Anthropic are out of capacity.
+        return Cause.THROTTLED
+    if status >= 500 or status in (408, 409):
+        return Cause.DOWN
+    if status == 402 and names_a_wait:  # OpenRouter: too much is in flight for the balance.
+        return Cause.THROTTLED
+    # Gemini words its limit for a minute just as OpenAI words an empty account.
+    by_the_minute = _BY_THE_MINUTE.search(said)
+    if (
+        status == 402
+        or _NO_CREDIT.search(said)
+        or (status in (403, 413, 429) and _BY_THE_DAY.search(said))
+        or (_NO_QUOTA.search(said) and not (names_a_wait or by_the_minute))
+    ):
+        return Cause.NO_CREDIT
+    if _TOO_LONG.search(said) or status == 413:
+        return Cause.OVER_LIMIT if status == 429 or by_the_minute else Cause.TOO_LONG
+    signs = (
+        (Cause.THROTTLED, status == 429),
+        (Cause.CUT_OFF, _CUT_OFF.search(said)),
+        (Cause.FILTERED, status in (400, 403) and _is_about_content(said)),
+        (Cause.WRONG_KEY, status == 401 or _WRONG_KEY.search(said)),
+        (Cause.CLOSED_ACCOUNT, _CLOSED.search(said)),
+        (Cause.PROXY, status == 407),
+        (Cause.NO_MODEL, _NO_MODEL.search(said) or (status == 404 and "model" in said)),
+        (Cause.FORBIDDEN, status == 403),
+        (Cause.NO_PATH, status in (404, 405)),
+        (Cause.REDIRECT, 300 <= status < 400),
+        (Cause.BAD_SETTING, _BAD_SETTING.search(said)),
+    )
+    return next((cause for cause, shown in signs if shown), Cause.UNKNOWN)
+
+
+def status_within(error: Any, otherwise: int = 500) -> int:
+    """The status that an error stands for, where it came inside a stream or under HTTP 200."""
+    if not isinstance(error, Mapping):
+        return otherwise
+    if isinstance(error.get("error"), Mapping):
+        error = error["error"]
+    labels = [str(error.get(key)).lower() for key in ("code", "status_code", "status", "type")]
+    if number := next((label for label in labels if re.fullmatch(r"[45]\d\d", label)), None):
+        return int(number)
+    kind = " ".join(labels)
+    signs = (
+        (429, _THROTTLED.search(kind)),
+        (500, _DOWN.search(kind)),
+        (401, "authentication" in kind),
+        (403, "permission" in kind),
+        (400, _BAD_REQUEST.search(kind) or _TOO_LONG.search(kind) or _is_about_content(kind)),
+        (402, _NO_CREDIT.search(kind)),
+    )
+    return next((status for status, shown in signs if shown), otherwise)
+
+
+def words_of(body: Any) -> str:
+    """All that an error's body says of the fault, in lower case. It is text or a JSON value."""
+    try:
+        text = body if isinstance(body, str) else json.dumps(body, default=str)
+        body = json.dumps(json.loads(text, object_hook=_without_echoes))
+    except (ValueError, TypeError, RecursionError):
+        body = body if isinstance(body, str) else ""
+    return str(body[:20_000].lower())
+
+
+def _is_about_content(said: str) -> bool:
+    return bool(_FILTERED.search(said) or _BAD_REPLY.search(said))
+
+
+def _without_echoes(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name not in _ECHOES}
