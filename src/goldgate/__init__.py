@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         semantic_match,
     )
     from goldgate.prompts import PromptCatalog
+    from goldgate.providers.endpoints import Provider
     from goldgate.records import CheckResult, Context, GoldenExample, Reply, ToolCall, Usage
     from goldgate.store.results import Report
     from goldgate.suite.load import load_suite
@@ -38,6 +39,7 @@ __all__ = [
     "ItemResult",
     "Matcher",
     "PromptCatalog",
+    "Provider",
     "Reply",
     "Report",
     "Suite",
@@ -71,6 +73,7 @@ _HOMES = {
     ),
     "baselines.aggregates": ("detect_regression",),
     "prompts": ("PromptCatalog",),
+    "providers.endpoints": ("Provider",),
     "records": ("CheckResult", "Context", "GoldenExample", "Reply", "ToolCall", "Usage"),
     "suite.load": ("load_suite",),
     "suite.spec": ("Suite",),

@@ -140,3 +140,23 @@ def test_own_headers_replace_ours_in_any_case():
 def test_wrong_settings_are_refused_before_any_call(settings, message):
     with pytest.raises(InputError, match=message):
         ModelClient(ModelSpec(**settings))
+
+
+@pytest.mark.parametrize(
+    ("provider", "first", "second"),
+    [
+        ("azure", "AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_API_KEY"),
+        ("gemini", "GOOGLE_API_KEY", "GEMINI_API_KEY"),
+    ],
+)
+def test_of_two_keys_the_one_that_the_sdk_takes_wins(monkeypatch, provider, first, second):
+    monkeypatch.setenv(first, "dummy-first-key")
+    monkeypatch.setenv(second, "dummy-second-key")
+    headers = resolve(ModelSpec(model=f"{provider}/m")).headers
+    assert headers["Authorization"] == "Bearer dummy-first-key"
+
+
+def test_openai_is_told_the_organization(monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    assert resolve(ModelSpec(model="openai/m")).headers["OpenAI-Organization"] == "org-1"
+    assert "OpenAI-Organization" not in resolve(ModelSpec(model="groq/m")).headers

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from goldgate.errors import AgentFailure, Refused, Unavailable
+from goldgate.providers.chat import Question
 from goldgate.providers.client import ModelClient
 from goldgate.providers.transport import Response
 from goldgate.suite.model_spec import ModelSpec
@@ -171,8 +172,44 @@ def test_any_json_from_a_server_is_a_completion_or_a_clear_error(protocol, statu
     }
     for each in (body, message):
         try:
-            completion = client._read(Response("http://127.0.0.1:1", status, {}, encode(each), 0))
+            response = Response("http://127.0.0.1:1", status, {}, encode(each), 0)
+            completion = client._read(Question(model="m", messages=[]), client._wording, response)
         except (Unavailable, AgentFailure) as refusal:
             assert f"HTTP {status}" in str(refusal)
         else:
             assert isinstance(completion.text, str)
+
+
+def test_a_refusal_for_reaching_the_token_limit_cuts_off_only_that_reply():
+    message = "Could not finish the message because max_tokens or model output limit was reached."
+    with ModelServer(error(400, message)) as server:
+        completion = chat(server.settings(max_tokens=5))
+    assert (completion.text, completion.truncated) == ("", True)
+
+
+def test_a_schema_that_is_too_large_to_compile_is_sent_in_words():
+    with ModelServer(error(400, "The compiled grammar is too large"), "{}") as server:
+        assert chat(server.settings("anthropic"), schema={"type": "object"}).text == "{}"
+    assert "output_config" not in server.requests[1].body
+
+
+def test_groq_being_out_of_capacity_is_retried():
+    with ModelServer(error(498, "capacity_exceeded"), "at last") as server:
+        assert chat(server.settings("groq")).text == "at last"
+
+
+@pytest.mark.parametrize(
+    "reason", ["function_call_filter: MALFORMED_FUNCTION_CALL", "model_context_window_exceeded"]
+)
+def test_a_reply_that_was_stopped_says_why_and_is_not_an_empty_answer(reason):
+    reply = {"choices": [{"message": {"role": "assistant"}, "finish_reason": reason}]}
+    with ModelServer(Fault(200, reply)) as server, pytest.raises(AgentFailure, match=reason):
+        chat(server.settings("gemini"))
+
+
+def test_thinking_that_uses_up_the_default_limit_is_not_the_models_fault():
+    reply = {"content": [{"type": "thinking", "thinking": "Hm"}], "stop_reason": "max_tokens"}
+    with ModelServer(Fault(200, reply)) as server:
+        with pytest.raises(Unavailable, match="4,096 tokens on thinking"):
+            chat(server.settings("anthropic"))
+        assert chat(server.settings("anthropic", max_tokens=9)).truncated

@@ -213,7 +213,7 @@ def test_tokens_that_a_provider_counts_apart_are_added_in():
     thinking = {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 50}
     assert given(choice({"content": "x"}, usage=thinking), "gemini").usage == Usage(10, 40)
     cached = {"input_tokens": 3, "cache_read_input_tokens": 100, "output_tokens": 2}
-    assert given({"content": [], "usage": cached}, "anthropic").usage == Usage(103, 2)
+    assert given({"content": [], "usage": cached}, "anthropic").usage == Usage(103, 2, None, 100)
 
 
 def test_tokens_that_are_not_reported_are_unknown_and_not_zero():
@@ -256,7 +256,7 @@ def test_cached_input_has_its_own_price_where_one_is_set(provider, usage):
     prices = [Price(input=10, output=1, cached_input=cached) for cached in (None, 1)]
     with ModelServer(Fault(200, choice({}, content=[], usage=usage))) as server:
         costs = [chat(server.settings(provider), prices={"scripted": p}).usage for p in prices]
-    assert costs == [Usage(1000, 0, 0.01), Usage(1000, 0, 0.0019)]
+    assert costs == [Usage(1000, 0, 0.01, 900), Usage(1000, 0, 0.0019, 900)]
 
 
 def test_a_reply_that_spent_its_limit_on_thinking_is_cut_off_and_no_outage():

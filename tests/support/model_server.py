@@ -57,6 +57,8 @@ class Request:
         path = self.path.partition("?")[0]
         if path.endswith("/api/chat"):
             return "ollama"
+        if path.endswith("/responses"):
+            return "responses"
         return "anthropic" if path.endswith("/messages") else "openai"
 
     @property
@@ -211,4 +213,26 @@ def _anthropic(say, model):
     }
 
 
-_WRITERS = {"ollama": _ollama, "openai": _openai, "anthropic": _anthropic}
+def _responses(say, model):
+    items = []
+    if say.calls:
+        items.append({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "gA"})
+    if say.text:
+        part = {"type": "output_text", "text": say.text, "annotations": []}
+        message = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed"}
+        items.append(message | {"content": [part]})
+    for index, (name, arguments) in enumerate(say.calls):
+        call = {"type": "function_call", "id": f"fc_{index}", "call_id": f"call_{index}"}
+        items.append(call | {"name": name, "arguments": json.dumps(arguments)})
+    return {
+        "object": "response",
+        "model": model,
+        "status": "incomplete" if say.truncated else "completed",
+        "incomplete_details": {"reason": "max_output_tokens"} if say.truncated else None,
+        "error": None,
+        "output": items,
+        "usage": {"input_tokens": say.tokens[0], "output_tokens": say.tokens[1]},
+    }
+
+
+_WRITERS = {"ollama": _ollama, "openai": _openai, "responses": _responses, "anthropic": _anthropic}

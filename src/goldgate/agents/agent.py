@@ -16,6 +16,8 @@ class Agent(ABC):
     keeps_time = False
     """True for an agent that applies `timeout_s` to each attempt itself, so that waiting out a
     rate limit never reads as the agent timing out."""
+    keeps_cost = False
+    """Whether it prices its own replies, so that a cost which it leaves unknown stays so."""
     recorded: Mapping[str, int] | None = None
     """For outputs that exist already, how many each case has. Their time is not the agent's."""
 

@@ -10,7 +10,7 @@ from goldgate.providers.chat import Message
 from goldgate.providers.client import ModelClient
 from goldgate.providers.templates import as_text, fill_text, is_message_list, placeholders
 from goldgate.records import Context, Reply, ToolCall
-from goldgate.suite.model_spec import ModelSpec
+from goldgate.suite.model_spec import ModelSpec, with_prompts_read
 from goldgate.suite.spec import Suite
 
 _CARRY_THE_CASE = {"input", "messages", "metadata"}
@@ -20,8 +20,10 @@ class ModelAgent(Agent):
     """One call a turn. Tools are offered and the calls reported, but none is run."""
 
     keeps_time = True
+    keeps_cost = True
 
     def __init__(self, spec: ModelSpec, suite: Suite) -> None:
+        spec = with_prompts_read(spec, suite.folder)
         _check(spec)
         self._spec = spec
         self._prompt_retells = bool(placeholders(spec.prompt) & {"history", "messages"})

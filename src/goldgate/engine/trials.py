@@ -18,8 +18,7 @@ from goldgate.checks.graders import Graders, run_check
 from goldgate.engine.plan import Loaded, Uses
 from goldgate.errors import AgentFailure, InputError, Refused, Unavailable
 from goldgate.gate.scores import CaseScores, Recorded
-from goldgate.records import CheckResult, Context, GoldenExample, Reply, Trial, Usage, total_usage
-from goldgate.suite.model_spec import price_of
+from goldgate.records import CheckResult, Context, GoldenExample, Reply, Trial, total_usage
 from goldgate.suite.spec import Suite, SuiteFile
 from goldgate.system.user_code import Overran, call_within, is_cancelled
 
@@ -148,14 +147,10 @@ class TrialRunner:
         check_size(reply, self._suite.max_output_bytes)
         if reply.latency_s is None and not agent.recorded:
             reply.latency_s = round(latency_s, 6)
-        usage = reply.usage
-        if (
-            usage
-            and usage.cost_usd is None
-            and (price := price_of(self._suite.prices, reply.model or ""))
-        ):
-            tokens = usage.input_tokens, usage.output_tokens
-            reply.usage = Usage(*tokens, price.cost(*tokens))
+        if reply.usage and reply.usage.cost_usd is None and not agent.keeps_cost:
+            from goldgate.providers.prices import priced
+
+            reply.usage = priced(reply.usage, self._suite.prices, reply.model or "")
         return reply
 
     def _without_reply(self, error: BaseException, number: int, latency_s: float) -> Trial:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from goldgate.providers.chat import (
+    CONTEXT_FULL,
     Completion,
     Message,
     Question,
@@ -21,6 +22,7 @@ from goldgate.records import Usage
 PATH = "/messages"
 DEFAULT_MAX_TOKENS = 4096  # The protocol requires a limit.
 _SYSTEM_ROLES = ("system", "developer")
+_STOPPED = ("refusal", "schema_enforcement_failed")
 _INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
@@ -63,16 +65,17 @@ def read(reply: dict[str, Any]) -> Completion:
     if calls and thinking:
         message["thinking_blocks"] = thinking  # They must come back unchanged, with the results.
     counts, stop = reply.get("usage") or {}, reply.get("stop_reason")
-    prompt = sum(tokens(counts, name) for name in _INPUT_COUNTS)
+    fresh, written, cached = (tokens(counts, name) for name in _INPUT_COUNTS)
+    usage = Usage(fresh + written + cached, tokens(counts, "output_tokens"), None, cached, written)
+    stopped = stop in _STOPPED or (stop == CONTEXT_FULL and not text)
     return Completion(
         text=text,
         message=message,
         reasoning="".join(block.get("thinking") or "" for block in thinking) or None,
         tool_calls=calls,
-        usage=Usage(prompt, tokens(counts, "output_tokens")) if prompt else None,
-        cached_tokens=tokens(counts, "cache_read_input_tokens"),
-        truncated=stop in ("max_tokens", "model_context_window_exceeded"),
-        withheld=stop if stop in ("refusal", "schema_enforcement_failed") else None,
+        usage=usage if usage.input_tokens else None,
+        truncated=stop in ("max_tokens", CONTEXT_FULL),
+        withheld=stop if stopped else None,
     )
 
 

@@ -12,6 +12,9 @@ from goldgate.records import Usage
 Message = dict[str, Any]
 """OpenAI's shape: `role` and `content`, with `tool_calls` or `tool_call_id` where they apply."""
 
+CONTEXT_FULL = "model_context_window_exceeded"
+"""The reason for a reply that stopped because the prompt left it no more room."""
+
 
 class Question(Struct, kw_only=True):
     """What a protocol puts in a request. A setting that is None is not sent."""
@@ -65,8 +68,6 @@ class Completion(Struct, kw_only=True):
     reasoning: str | None = None
     tool_calls: Sequence[RequestedCall] = ()
     usage: Usage | None = None
-    cached_tokens: int = 0
-    """How many of the input tokens the provider read from its prompt cache."""
     model: str = ""
     """The id that the provider returned, or else the one that was asked for."""
     truncated: bool = False

@@ -1,34 +1,44 @@
 """The one model client, for agents, judges, skills and benchmarks."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import msgspec
 
 from goldgate.errors import AgentFailure, Refused, Unavailable
-from goldgate.providers import anthropic, ollama, openai_chat
-from goldgate.providers.chat import Completion, Message, Question, text_of
+from goldgate.providers import anthropic, ollama, openai_chat, openai_responses
+from goldgate.providers.causes import status_within
+from goldgate.providers.chat import Completion, Message, Question, assistant_message, text_of
 from goldgate.providers.endpoints import NEWER_TOKEN_LIMIT, resolve
-from goldgate.providers.faults import Rejected, Unsupported, Withheld, explain
+from goldgate.providers.faults import CutOff, Objection, Withheld, explain, objections
+from goldgate.providers.prices import priced
 from goldgate.providers.transport import Response, Transient, Transport
-from goldgate.suite.model_spec import ModelSpec, Price, price_of
+from goldgate.records import Reply
+from goldgate.suite.model_spec import ModelSpec, Price
 from goldgate.system.files.json import encode, plain
 from goldgate.traces.reasoning import split_reasoning
 
-_PROTOCOLS: dict[str, Any] = {"openai": openai_chat, "anthropic": anthropic, "ollama": ollama}
-# How a schema is sent, best first: in the protocol's field, as "any JSON" and words, or in words.
-_SCHEMA_FORMS = {
-    "openai": ("field", "json", "words"),
-    "anthropic": ("field", "words"),
-    "ollama": ("field", "words"),
+_PROTOCOLS: dict[str, Any] = {
+    "openai": openai_chat,
+    "responses": openai_responses,
+    "anthropic": anthropic,
+    "ollama": ollama,
 }
-_WANTS_NEWER_NAME = re.compile(r"[Uu]se \W?max_completion_tokens")
-_ABOUT_SCHEMA = re.compile(r"response_format|json_schema|json_object|output_config|output format")
 # What walking JSON of the wrong shape raises.
 _MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 _BROKEN_OFF = ("error", "insufficient_system_resource", "aborted")
+
+
+class _Wording(NamedTuple):
+    """How a question is put to this server. Each refusal is met once, and then remembered."""
+
+    protocol: str
+    renamed: Mapping[str, str]
+    schema_forms: tuple[str, ...]
+    """Best first: in the protocol's field, as "any JSON" and words, or in words."""
+    asks_for_reasoning: bool = True
 
 
 class ModelClient:
@@ -43,16 +53,18 @@ class ModelClient:
         self.spec = spec
         self.endpoint = resolve(spec)
         self._prices = prices or {}
-        self._protocol = _PROTOCOLS[self.endpoint.protocol]
-        self._url = self.endpoint.url(self._protocol.PATH)
         self._transport = Transport(
             timeout_s=timeout_s, retries=spec.retries, requests_per_minute=spec.requests_per_minute
         )
-        # What the server turns out to take. Each refusal is paid for once, and then remembered.
-        self._renamed = self.endpoint.renamed
-        self._schema_forms = list(_SCHEMA_FORMS[self.endpoint.protocol])
-        if self.endpoint.protocol == "anthropic" and not self.endpoint.is_official:
-            self._schema_forms[0] = "both"  # Ollama, for one, accepts the field and ignores it.
+        protocol = self.endpoint.protocol
+        forms = (
+            ("field", "words")
+            if protocol in ("anthropic", "ollama")
+            else ("field", "json", "words")
+        )
+        if protocol == "anthropic" and not self.endpoint.is_official:
+            forms = ("both", "words")  # Ollama, for one, accepts the field and ignores it.
+        self._wording = _Wording(protocol, self.endpoint.renamed, forms)
 
     async def chat(
         self,
@@ -83,20 +95,20 @@ class ModelClient:
             num_ctx=self.spec.num_ctx,
             top_logprobs=top_logprobs,
         )
-        while True:
-            form = self._schema_forms[0] if schema is not None else None
-            body = self._write(question, form)
-            try:
-                completion = await self._transport.exchange(
-                    "POST", self._url, self._read, headers=self.endpoint.headers, body=encode(body)
-                )
-            except (Rejected, Unsupported) as error:
-                if not self._concede(str(error), body, form):
-                    raise
-            else:
-                if completion.withheld:
-                    raise Withheld(completion)
-                return completion
+        completion = None
+        while completion is None:
+            wording = self._wording
+            completion = await self._transport.exchange(
+                "POST",
+                self.endpoint.url(_PROTOCOLS[wording.protocol].PATH),
+                partial(self._read, question, wording),
+                headers=self.endpoint.headers,
+                body=encode(self._write(question, wording)),
+            )
+        if completion.withheld:
+            raise Withheld(completion)
+        self._check_default_limit(question, completion)
+        return completion
 
     async def digest(self) -> str | None:
         """The hash of the weights behind an Ollama model's name. None where it cannot be had."""
@@ -116,59 +128,90 @@ class ModelClient:
     async def close(self) -> None:
         await self._transport.close()
 
-    def _write(self, question: Question, form: str | None) -> dict[str, Any]:
+    def _write(self, question: Question, wording: _Wording) -> dict[str, Any]:
+        form = wording.schema_forms[0] if question.schema is not None else None
         try:
             if form in ("both", "json", "words"):
                 question = _with_schema_in_words(question, keep_field=form == "both")
-            body: dict[str, Any] = self._protocol.write(question)
+            body: dict[str, Any] = _PROTOCOLS[wording.protocol].write(question)
         except _MISSHAPEN as error:
             raise Unavailable(
                 "the messages are not in OpenAI's shape; give each a `role`, and a `content` "
                 "that is text or a list of parts"
             ) from error
-        if form == "json":
-            body["response_format"] = {"type": "json_object"}
-        for ours, theirs in self._renamed.items():
+        if not wording.asks_for_reasoning:
+            body.pop("include", None)
+        for ours, theirs in wording.renamed.items():
             if ours in body:
                 body[theirs] = body.pop(ours)
-        for key, extra in self.spec.extra_body.items():
+        more = {"response_format": {"type": "json_object"}} if form == "json" else {}
+        more |= self.spec.extra_body
+        is_responses = wording.protocol == "responses"
+        for key, extra in openai_responses.translate(more) if is_responses else more.items():
             both_mappings = isinstance(extra, dict) and isinstance(body.get(key), dict)
             body[key] = body[key] | extra if both_mappings else extra
         return body
 
-    def _concede(self, refusal: str, body: dict[str, Any], form: str | None) -> bool:
-        """Find another way to ask for the same thing. False where there is none."""
-        sent_older_name = "max_tokens" in body and "max_tokens" not in self.spec.extra_body
-        if sent_older_name and _WANTS_NEWER_NAME.search(refusal):
-            self._renamed = {**self._renamed, **NEWER_TOKEN_LIMIT}
-            return True
-        if form not in (None, "words") and _ABOUT_SCHEMA.search(refusal):
-            self._schema_forms = [each for each in self._schema_forms if each != form]
-            return True
-        return False
+    def _reworded(self, question: Question, tried: _Wording, refused: set[Objection]) -> _Wording:
+        """Another way to ask for the same thing, or the same one where there is none."""
+        is_chat = tried.protocol == "openai"
+        if Objection.CHAT_COMPLETIONS in refused and is_chat and not self.spec.api:
+            return tried._replace(protocol="responses")
+        if Objection.OLDER_TOKEN_LIMIT in refused and is_chat and question.max_tokens:
+            return tried._replace(renamed={**tried.renamed, **NEWER_TOKEN_LIMIT})
+        if Objection.ENCRYPTED_REASONING in refused:
+            return tried._replace(asks_for_reasoning=False)
+        if Objection.SCHEMA in refused and question.schema is not None:
+            return tried._replace(schema_forms=tried.schema_forms[1:] or tried.schema_forms)
+        return tried
 
-    def _read(self, response: Response) -> Completion:
+    def _read(self, question: Question, wording: _Wording, response: Response) -> Completion | None:
+        """None where the question is to be asked again, in another wording."""
         if response.status != 200:
-            raise explain(response, self.endpoint)
+            if (better := self._reworded(question, wording, objections(response))) != wording:
+                if self._wording is wording:  # Or else a call beside this one has moved on.
+                    self._wording = better
+                return None
+            if not isinstance(fault := explain(response, self.endpoint), CutOff):
+                raise fault
+            return Completion(
+                text="",
+                message=assistant_message("", ()),
+                model=self.endpoint.model,
+                truncated=True,
+                latency_s=response.elapsed_s,
+            )
         try:
             reply = _decode(response)
             if error := reply.get("error") or _choice_error(reply):
-                code = error.get("code") if isinstance(error, dict) else None
-                raise explain(response, self.endpoint, code if type(code) is int else 500)
-            completion: Completion = self._protocol.read(reply)
+                # The rest of a reply repeats the request, whose words say nothing of the fault.
+                if isinstance(error, dict):
+                    response = msgspec.structs.replace(response, body=encode({"error": error}))
+                raise explain(response, self.endpoint, status_within(error))
+            completion: Completion = _PROTOCOLS[wording.protocol].read(reply)
         except _MISSHAPEN:
-            kind = f"not a chat reply in the {self.endpoint.protocol} protocol"
+            kind = f"not a chat reply in the {wording.protocol} protocol"
             raise Transient(f"{response.describe()}; that is {kind}") from None
         completion.text, thought = split_reasoning(completion.text)
         completion.reasoning = completion.reasoning or thought
         completion.model = str(reply.get("model") or self.endpoint.model)
         completion.latency_s = response.elapsed_s
-        if (usage := completion.usage) and self._prices:
-            price = price_of(self._prices, self.spec.model, completion.model)
-            if price:
-                counts = usage.input_tokens, usage.output_tokens, completion.cached_tokens
-                usage.cost_usd = price.cost(*counts)
+        if usage := completion.usage:
+            completion.usage = priced(usage, self._prices, completion.model, self.endpoint)
         return completion
+
+    def _check_default_limit(self, question: Question, completion: Completion) -> None:
+        """A limit that goldgate chose must not count against the model."""
+        is_stated = question.max_tokens or "max_tokens" in self.spec.extra_body
+        if self.endpoint.protocol != "anthropic" or is_stated or not completion.truncated:
+            return
+        if not (completion.text or completion.tool_calls):
+            error = Unavailable(
+                f"the model used up the default of {anthropic.DEFAULT_MAX_TOKENS:,} tokens "
+                "on thinking, before it answered; set a higher `max_tokens`"
+            )
+            error.reply = Reply("", usage=completion.usage, model=completion.model, truncated=True)
+            raise error
 
 
 def _decode(response: Response) -> Any:

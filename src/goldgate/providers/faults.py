@@ -2,40 +2,31 @@
 
 import json
 import re
+from enum import Enum
 from typing import Any
 
 from goldgate.errors import AgentFailure, Refused, Unavailable
+from goldgate.providers.causes import Cause, classify, words_of
 from goldgate.providers.chat import Completion
 from goldgate.providers.endpoints import Endpoint
 from goldgate.providers.transport import Response, Transient
 from goldgate.records import Reply
 
-# Statuses do not say enough: Gemini answers 400 to a wrong key, and Anthropic to an empty account.
-_WRONG_KEY = re.compile(r"api[ _]key[ _](not valid|invalid|expired)|valid api key|invalid.api.key")
-_NO_CREDIT = re.compile(
-    r"insufficient.(quota|balance|credits)|credit balance|billing_(error|hard_limit|not_active)"
-    r"|api usage limits|spend.limit|(budget|key) limit exceeded|per.?day"
-)
-_NO_QUOTA = re.compile(r"exceeded your current quota|quota\W+(\w+ ){0,2}(exhausted|exceeded)")
-_BY_THE_MINUTE = re.compile(r"per.?min")
-_CLOSED = re.compile(r"(organi[sz]ation|account|project) .{0,20}(disabled|deactivated|suspended)")
-_NO_MODEL = re.compile(
-    r"model_not_found|model.not.exist|invalid.model|not a valid model|decommissioned"
-    r"|unknown.model|deploymentnotfound|model\W+\S+ (not found|does not exist)"
-)
-_TOO_LONG = re.compile(
-    r"context.(length|window|size)|prompt (is )?too long|input token count|request too large"
-)
-_FILTERED = re.compile(r"content.(filter|policy|management)|moderation|flagged")
-_BAD_REPLY = re.compile(r"tool_use_failed|json_validate_failed|output_parse_failed")
-_BAD_SETTING = re.compile(
-    r"unsupported.(parameter|value)|does not support|not supported|unknown (parameter|name|field)"
-    r"|unrecognized request argument|extra_forbidden|extra inputs|temperature|top_[pk]"
-    r"|max_(completion_)?tokens|max_?output_?tokens|tool.choice|reasoning_effort"
-)
 _RETRY_DELAY = re.compile(r'"retrydelay":\s*"(\d+(?:\.\d+)?)s"')
-# Fields in which an error repeats the prompt or the reply, whose words say nothing of the fault.
-_ECHOES = ("failed_generation", "flagged_input", "input")
+
+
+class Objection(Enum):
+    """A part of a request that a server may refuse, and that can be asked for in another way."""
+
+    CHAT_COMPLETIONS = (
+        r"v1/responses|responses api|not a chat model|chatcompletion operation does not work"
+    )
+    OLDER_TOKEN_LIMIT = r"use \W{0,2}max_completion_tokens"
+    ENCRYPTED_REASONING = r"encrypted content is not supported"
+    SCHEMA = (
+        r"response_format|json_schema|json_object|output_config|output format|text\.format"
+        r"|compiled grammar|schema is too complex|grammar compilation"
+    )
 
 
 class Rejected(AgentFailure):
@@ -54,73 +45,69 @@ class Withheld(Rejected):
         self.reply = Reply(completion.text, usage=completion.usage, model=completion.model)
 
 
-class Unsupported(Refused):
-    """The model does not take one of the request's settings."""
+class CutOff(Rejected):
+    """The reply reached its token limit, and the provider gives none of it."""
+
+
+def objections(response: Response) -> set[Objection]:
+    """What the server, in an error reply, says that it does not take."""
+    said = words_of(response.text) if response.status in (400, 404, 413, 422) else ""
+    return {each for each in Objection if re.search(each.value, said)}
 
 
 def explain(response: Response, endpoint: Endpoint, status: int | None = None) -> Exception:
     """The exception for an error reply. `status` is the one inside it, where HTTP said 200."""
-    status = status or response.status
-    said, message = _read(response)
-    cause = response.describe(message)
+    said, text = words_of(response.text), response.describe(_sentence(response))
     wait_s = response.retry_after_s
     if wait_s is None and (delay := _RETRY_DELAY.search(said)):
         wait_s = float(delay[1])
-    if status >= 500 or status in (408, 409):
-        return Transient(cause, wait_s, throttled=status == 529)
-    if status == 402 and wait_s is not None:  # OpenRouter: too much is in flight for the balance.
-        return Transient(cause, wait_s, throttled=True)
-    # Gemini words its limit for a minute just as OpenAI words an empty account.
-    passes_soon = wait_s is not None or _BY_THE_MINUTE.search(said)
-    if status == 402 or _NO_CREDIT.search(said) or (_NO_QUOTA.search(said) and not passes_soon):
-        return Refused(f"{cause}; the quota is used up: add credit or wait, then use --resume")
-    if _TOO_LONG.search(said) or status == 413:
-        if status == 429 or _BY_THE_MINUTE.search(said):
-            return Unavailable(f"{cause}; this one request is over the account's rate limit")
-        is_ollama = endpoint.protocol == "ollama"
-        return Rejected(f"{cause}; shorten the prompt" + (", or raise `num_ctx`" * is_ollama))
-    if status == 429:
-        return Transient(cause, wait_s, throttled=True)
-    if status in (400, 403) and (_FILTERED.search(said) or _BAD_REPLY.search(said)):
-        return Rejected(cause)
-    if fix := _fix(response, status, said, endpoint):
-        return Refused(f"{cause}; {fix}")
-    if _BAD_SETTING.search(said):
-        return Unsupported(f"{cause}; remove that setting, or choose another model")
-    return Unexplained(cause)
+    match cause := classify(status or response.status, said, wait_s is not None):
+        case Cause.DOWN | Cause.THROTTLED:
+            return Transient(text, wait_s, throttled=cause is Cause.THROTTLED)
+        case Cause.OVER_LIMIT:
+            return Unavailable(f"{text}; this one request is over the account's rate limit")
+        case Cause.TOO_LONG:
+            is_ollama = endpoint.protocol == "ollama"
+            return Rejected(f"{text}; shorten the prompt" + (", or raise `num_ctx`" * is_ollama))
+        case Cause.CUT_OFF:
+            return CutOff(text)
+        case Cause.FILTERED:
+            return Rejected(text)
+    if Objection.CHAT_COMPLETIONS in objections(response) and endpoint.protocol == "openai":
+        return Refused(f"{text}; this model needs `api: responses`")
+    if cause is Cause.UNKNOWN:
+        return Unexplained(text)
+    return Refused(f"{text}; {_fix(cause, endpoint)}")
 
 
-def _fix(response: Response, status: int, said: str, endpoint: Endpoint) -> str | None:
+def _fix(cause: Cause, endpoint: Endpoint) -> str:
     """What to do about an error that every other call would meet too."""
-    if status == 401 or _WRONG_KEY.search(said):
-        if endpoint.has_key:
-            return f"the key was refused: check {endpoint.key_source}"
-        return f"it wants a key: set {endpoint.key_source}"
-    if _CLOSED.search(said):
-        return f"check the account behind {endpoint.key_source}"
-    if status == 407:
-        return "check the user and password in HTTP_PROXY"
-    if _NO_MODEL.search(said) or (status == 404 and "model" in said):
-        if endpoint.protocol == "ollama":
-            return f"get the model with `ollama pull {endpoint.model}`"
-        kind = "deployment" if endpoint.provider == "azure" else "model"
-        return f"check that the {kind} `{endpoint.model}` exists, and that your key may use it"
-    if status == 403:
-        return f"check that {endpoint.key_source} may use `{endpoint.model}`"
-    if status in (404, 405):
-        return f"check the model's name, `{endpoint.model}`, and that `base_url` ends in its /v1"
-    if 300 <= status < 400:
-        return "it redirects, and keys do not follow redirects: give the final URL as `base_url`"
-    return None
+    key, model = endpoint.key_source, endpoint.model
+    if cause is Cause.WRONG_KEY and not endpoint.has_key:
+        return f"it wants a key: set {key}"
+    if cause is Cause.NO_MODEL and endpoint.protocol == "ollama":
+        return f"get the model with `ollama pull {model}`"
+    kind = "deployment" if endpoint.provider == "azure" else "model"
+    return {
+        Cause.NO_CREDIT: "the quota is used up: add credit or wait, then use --resume",
+        Cause.WRONG_KEY: f"the key was refused: check {key}",
+        Cause.CLOSED_ACCOUNT: f"check the account behind {key}",
+        Cause.PROXY: "check the user and password in HTTP_PROXY",
+        Cause.NO_MODEL: f"check that the {kind} `{model}` exists, and that your key may use it",
+        Cause.FORBIDDEN: f"check that {key} may use `{model}`",
+        Cause.NO_PATH: f"check the model's name, `{model}`, and that `base_url` ends in its /v1",
+        Cause.REDIRECT: "it redirects, and keys do not follow redirects: "
+        "give the final URL as `base_url`",
+        Cause.BAD_SETTING: "remove that setting, or choose another model",
+    }[cause]
 
 
-def _read(response: Response) -> tuple[str, str | None]:
-    """All that the error says, in lower case, and its sentence, in any provider's shape."""
+def _sentence(response: Response) -> str | None:
+    """The error's message, in any provider's shape."""
     try:
-        found: Any = json.loads(response.body, object_hook=_without_echoes)
-        said = json.dumps(found)
+        found: Any = json.loads(response.body)
     except (ValueError, RecursionError):
-        found, said = None, response.text
+        return None
     if isinstance(found, list) and found:
         found = found[0]
     # OpenRouter's own message is only "Provider returned error", and `raw` has the rest.
@@ -129,8 +116,4 @@ def _read(response: Response) -> tuple[str, str | None]:
         for key in path:
             inner = inner.get(key) if isinstance(inner, dict) else None
         found = inner or found
-    return said[:20_000].lower(), found if isinstance(found, str) else None
-
-
-def _without_echoes(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if name not in _ECHOES}
+    return found if isinstance(found, str) else None

@@ -1,8 +1,10 @@
 """OpenAI's chat completions, which most providers and local servers speak."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from goldgate.providers.chat import (
+    CONTEXT_FULL,
     Completion,
     Question,
     assistant_message,
@@ -16,6 +18,7 @@ from goldgate.records import Usage
 PATH = "/chat/completions"
 # DeepSeek and OpenRouter want a model's reasoning back with the results of its tool calls.
 _ECHOED = ("reasoning_content", "reasoning_details")
+_STOPPED = ("content_filter", "malformed_function_call", "function_call_filter")
 
 
 def write(question: Question) -> dict[str, Any]:
@@ -29,18 +32,22 @@ def write(question: Question) -> dict[str, Any]:
     if question.tools:
         body["tools"] = [{"type": "function", "function": tool} for tool in question.tools]
     if question.schema is not None:
-        form = {"name": "reply", "schema": question.schema, "strict": is_strict(question.schema)}
+        form = schema_format(question.schema)
         body["response_format"] = {"type": "json_schema", "json_schema": form}
     return body
+
+
+def schema_format(schema: Mapping[str, Any]) -> dict[str, Any]:
+    return {"name": "reply", "schema": schema, "strict": is_strict(schema)}
 
 
 def read(reply: dict[str, Any]) -> Completion:
     choice = reply["choices"][0]
     finish = choice.get("finish_reason") or ""
-    truncated, filtered = finish in ("length", "model_length"), finish.startswith("content_filter")
+    truncated = finish in ("length", "model_length", CONTEXT_FULL)
+    filtered = finish.lower().startswith(_STOPPED)
     # Gemini leaves the message out where it was stopped before its first word.
     given = choice.get("message") or {} if truncated or filtered else choice["message"]
-    counts = reply.get("usage") or {}
     text = text_of(given.get("content")) or text_of(given.get("refusal"))
     calls = calls_in(given)
     message = assistant_message(text, calls)
@@ -54,11 +61,9 @@ def read(reply: dict[str, Any]) -> Completion:
         message=message,
         reasoning=_reasoning(given),
         tool_calls=calls,
-        usage=_usage(counts),
-        cached_tokens=tokens(counts.get("prompt_tokens_details") or {}, "cached_tokens")
-        or tokens(counts, "prompt_cache_hit_tokens"),
+        usage=read_usage(reply.get("usage") or {}),
         truncated=truncated,
-        withheld=finish if filtered else None,
+        withheld=finish if filtered or (finish == CONTEXT_FULL and not text) else None,
     )
 
 
@@ -69,14 +74,18 @@ def _reasoning(message: dict[str, Any]) -> str | None:
     return reasoning if reasoning and isinstance(reasoning, str) else None
 
 
-def _usage(counts: dict[str, Any]) -> Usage | None:
+def read_usage(counts: dict[str, Any]) -> Usage | None:
     """None where there are no counts. Some servers write zeros for that, and no call is free."""
     prompt = tokens(counts, "prompt_tokens") or tokens(counts, "input_tokens")
     output = tokens(counts, "completion_tokens") or tokens(counts, "output_tokens")
     # Gemini bills thinking as output, but counts it only in the total.
     output = max(output, tokens(counts, "total_tokens") - prompt)
     cost = _charged(counts) if "cost" in counts else None
-    return Usage(prompt, output, cost) if prompt or output or cost is not None else None
+    if not (prompt or output or cost is not None):
+        return None
+    details = counts.get("prompt_tokens_details") or counts.get("input_tokens_details") or {}
+    cached = tokens(details, "cached_tokens") or tokens(counts, "prompt_cache_hit_tokens")
+    return Usage(prompt, output, cost, cached, tokens(details, "cache_write_tokens"))
 
 
 def _charged(counts: dict[str, Any]) -> float | None:

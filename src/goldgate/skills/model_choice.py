@@ -3,35 +3,40 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import quote, urlsplit
 
 import msgspec
 from msgspec import Meta, Struct
 
 from goldgate.errors import InputError, suggest
+from goldgate.providers.endpoints import PROVIDERS
 from goldgate.suite.model_spec import ModelSpec
 from goldgate.suite.section import Count, Positive
 
-# skill-bench's own defaults, so that a file which names no model means the same here.
+# skill-bench's own defaults, so that a file which names no model means the same here, except
+# where the provider has retired that model.
 DEFAULT_MODELS = {
     "openai": "gpt-4o",
     "anthropic": "claude-opus-4-7",
-    "gemini": "gemini-1.5-flash-latest",
+    "gemini": "gemini-flash-latest",
     "ollama": "qwen:7b",
     "azure": "gpt-4",
-    "groq": "llama-3.3-70b-versatile",
-    "deepseek": "deepseek-chat",
+    "groq": "openai/gpt-oss-120b",
+    "deepseek": "deepseek-flash",
     "mistral": "mistral-large-latest",
     "opencode": "opencode-model",
-    "openrouter": "anthropic/claude-3.5-sonnet",
+    "openrouter": "anthropic/claude-sonnet-4.6",
     "mock": "mock",
 }
 _FROM_ENVIRONMENT = (
     *("api_key", "model", "base_url"),
     *("endpoint", "api_version", "location", "project_id"),
 )
-_PASSED_ON = ("api_key", "temperature", "seed", "max_tokens", "num_ctx", "retries")
+_PASSED_ON = (
+    *("api_key", "temperature", "seed", "max_tokens"),
+    *("num_ctx", "retries", "extra_body", "api"),
+)
 
 
 class ProviderSettings(Struct, kw_only=True):
@@ -47,6 +52,8 @@ class ProviderSettings(Struct, kw_only=True):
     max_tokens: Positive | None = None
     num_ctx: Positive | None = None
     retries: Count | None = None
+    extra_body: dict[str, Any] | None = None
+    api: Literal["chat", "responses"] | None = None
     max_iterations: Positive | None = None
     """skill-bench's name for `max_steps`."""
 
@@ -60,7 +67,7 @@ class ModelChoice:
 
     def switched(self, model: str) -> "ModelChoice":
         provider, _, name = model.partition("/")
-        if provider not in DEFAULT_MODELS:
+        if provider not in DEFAULT_MODELS and provider not in PROVIDERS:
             if self.provider == "mock":
                 fix = "write it like ollama/mistral:7b, or run `goldgate skill init`"
                 raise InputError(f"the model `{model}` names no known provider", fix)
@@ -73,7 +80,7 @@ class ModelChoice:
         if self.provider == "mock":
             return None
         settings = self._settings()
-        model = settings.model or DEFAULT_MODELS[self.provider]
+        model = settings.model or DEFAULT_MODELS.get(self.provider, "")
         url = _base_url(self.provider, model, settings)
         if self.provider == "gemini" and settings.project_id and not settings.base_url:
             model = f"google/{model.removeprefix('google/')}"
@@ -99,8 +106,8 @@ class ModelChoice:
 
 
 def check_provider(name: str) -> None:
-    if name not in DEFAULT_MODELS:
-        raise InputError(f"unknown provider `{name}`", suggest(name, DEFAULT_MODELS))
+    if name not in DEFAULT_MODELS and name not in PROVIDERS:
+        raise InputError(f"unknown provider `{name}`", suggest(name, {*DEFAULT_MODELS, *PROVIDERS}))
 
 
 def _base_url(provider: str, model: str, settings: ProviderSettings) -> str | None:

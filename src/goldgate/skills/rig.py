@@ -10,6 +10,7 @@ import msgspec
 from goldgate.checks.judged.judge import Judge
 from goldgate.errors import InputError
 from goldgate.providers.client import ModelClient
+from goldgate.providers.prices import has_price
 from goldgate.skills.attempt import Solver
 from goldgate.skills.config import CONFIG_FILE, Config, OwnAgent
 from goldgate.skills.confinement import Confinement, find_bubblewrap
@@ -17,7 +18,7 @@ from goldgate.skills.discovery import skill_roots
 from goldgate.skills.selection import Pairing
 from goldgate.skills.shell import Shell
 from goldgate.skills.solvers import CommandSolver, MockSolver, ReactSolver
-from goldgate.suite.model_spec import ModelSpec, price_of
+from goldgate.suite.model_spec import ModelSpec
 from goldgate.system.redaction import redact
 
 MOCK = "mock"
@@ -117,7 +118,7 @@ def _own_agent(written: OwnAgent | None, command: str | Sequence[str] | None) ->
 
 def _require_prices(config: Config, limit: str, *specs: ModelSpec | None) -> None:
     for spec in specs:
-        if spec and not price_of(config.settings.prices, spec.model):
+        if spec and not has_price(spec, config.settings.prices):
             entry = f'"prices": {{"{spec.model}": {{"input": 2.5, "output": 10}}}}'
             fix = f"add its dollars for a million tokens to {CONFIG_FILE}, like {entry}"
             raise InputError(f"{limit} needs the price of {spec.model}", fix)

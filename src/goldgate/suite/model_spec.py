@@ -1,11 +1,13 @@
 """The suite's settings for models: agents, judges and prices."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
 
-from msgspec import Meta, field
+from msgspec import UNSET, Meta, UnsetType, field, structs
 
+from goldgate.records import Usage
 from goldgate.suite.section import Count, Positive, Section
+from goldgate.system.files.text import read_text
 
 
 class ModelSpec(Section, kw_only=True):
@@ -26,6 +28,8 @@ class ModelSpec(Section, kw_only=True):
     extra_body: dict[str, Any] = field(default_factory=dict)
     retries: Count = 4
     requests_per_minute: Annotated[float, Meta(gt=0)] | None = None
+    # Unset, it is left out of the JSON that a stored run's settings are compared by.
+    api: Literal["chat", "responses"] | UnsetType = UNSET
 
 
 class JudgeSpec(ModelSpec, kw_only=True):
@@ -40,15 +44,33 @@ class Price(Section, kw_only=True):
     input: Annotated[float, Meta(ge=0)]
     output: Annotated[float, Meta(ge=0)]
     cached_input: Annotated[float, Meta(ge=0)] | None = None
+    cache_write: Annotated[float, Meta(ge=0)] | UnsetType = UNSET
 
-    def cost(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float:
-        """`cached_tokens` are among the input tokens, and by default cost the same."""
-        cached = 0 if self.cached_input is None else min(cached_tokens, input_tokens)
-        reading = (input_tokens - cached) * self.input + cached * (self.cached_input or 0)
-        return (reading + output_tokens * self.output) / 1e6
+    def cost(self, usage: Usage) -> float:
+        """Tokens that are read from the cache, or written to it, by default cost as other input."""
+        cached = min(usage.cached_input_tokens, usage.input_tokens)
+        written = min(usage.cache_write_tokens, usage.input_tokens - cached)
+        return (
+            (usage.input_tokens - cached - written) * self.input
+            + cached * (self.input if self.cached_input is None else self.cached_input)
+            + written * (self.input if self.cache_write is UNSET else self.cache_write)
+            + usage.output_tokens * self.output
+        ) / 1e6
 
 
-def price_of(prices: Mapping[str, Price], model: str, returned: str | None = None) -> Price | None:
-    """The price under `provider/name`, the id that the provider returned, or the name alone."""
-    names = (model, returned, model.partition("/")[2])
-    return next((prices[name] for name in names if name and name in prices), None)
+Spec = TypeVar("Spec", bound=ModelSpec)
+
+
+def prompt_files(spec: ModelSpec, folder: Path) -> dict[str, Path]:
+    """The file that each of `system` and `prompt` names with `file://`, from the suite's folder."""
+    return {
+        key: folder / text.removeprefix("file://").strip()
+        for key, text in (("system", spec.system), ("prompt", spec.prompt))
+        if text and text.startswith("file://")
+    }
+
+
+def with_prompts_read(spec: Spec, folder: Path) -> Spec:
+    """The settings with each prompt file's text in place of its name."""
+    texts = {key: read_text(path) for key, path in prompt_files(spec, folder).items()}
+    return structs.replace(spec, **texts)

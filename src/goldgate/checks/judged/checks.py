@@ -12,6 +12,7 @@ from goldgate.checks.judged.judge import Judge, Judgement
 from goldgate.errors import InputError, suggest
 from goldgate.providers.templates import as_text
 from goldgate.records import CheckResult, GoldenExample, Reply
+from goldgate.suite.model_spec import with_prompts_read
 from goldgate.suite.spec import Suite
 from goldgate.system.files.json import digest
 
@@ -71,7 +72,8 @@ def _judge_of(suite: Suite, key: str) -> Judge:
         raise InputError(f"`{key}` needs a judge", fix)
     cache_in = suite.folder if suite.judge.cache else None
     try:
-        return Judge(suite.judge, timeout_s=suite.timeout_s, prices=suite.prices, cache_in=cache_in)
+        spec = with_prompts_read(suite.judge, suite.folder)
+        return Judge(spec, timeout_s=suite.timeout_s, prices=suite.prices, cache_in=cache_in)
     except InputError as error:
         raise suite.place(error, "judge") from error
 

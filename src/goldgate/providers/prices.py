@@ -1,0 +1,66 @@
+"""What a model's tokens cost: the suite's price, or else the provider's list price."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import msgspec
+
+from goldgate.providers.endpoints import Endpoint, likely_seller, resolve
+from goldgate.records import Usage
+from goldgate.suite.model_spec import ModelSpec, Price
+
+_RELEASE = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{4}|00\d)$")
+
+
+def priced(
+    usage: Usage, prices: Mapping[str, Price], model: str, endpoint: Endpoint | None = None
+) -> Usage:
+    """The usage with its cost, where one is known. `model` is the id that the reply gave.
+
+    `endpoint` is where goldgate asked. It is None for an agent that makes its own calls.
+    """
+    names = _names(model, endpoint, prices)
+    if price := next((prices[name] for name in names if name in prices), None):
+        return msgspec.structs.replace(usage, cost_usd=price.cost(usage))
+    if usage.cost_usd is not None:
+        return usage
+    seller = endpoint.seller if endpoint else likely_seller(model)
+    cost = _list_price(usage, model, seller) if seller else None
+    return usage if cost is None else msgspec.structs.replace(usage, cost_usd=cost)
+
+
+def has_price(spec: ModelSpec, prices: Mapping[str, Price]) -> bool:
+    """Whether the cost of a call to this model will be known."""
+    endpoint = resolve(spec)
+    return priced(Usage(1, 1), prices, endpoint.model, endpoint).cost_usd is not None
+
+
+def _names(model: str, endpoint: Endpoint | None, prices: Mapping[str, Price]) -> Iterator[str]:
+    """What the suite may call the model, most exact first."""
+    if endpoint:
+        asked = f"{endpoint.provider}/{endpoint.model}".removeprefix("/")
+        yield from (asked, model, endpoint.model, asked.partition("/")[2])
+    for name in (model, _RELEASE.sub("", model.removeprefix("models/"))):
+        yield from (name, name.partition("/")[2])
+        if endpoint:
+            yield f"{endpoint.provider}/{name}"
+        # The agent does not say who served it, so a choice of providers leaves the price open.
+        elif len(keys := [key for key in prices if key.partition("/")[2] == name]) == 1:
+            yield keys[0]
+
+
+def _list_price(usage: Usage, model: str, seller: str) -> float | None:
+    import genai_prices
+
+    try:
+        counts = genai_prices.Usage(
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cache_read_tokens=usage.cached_input_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
+        )
+        found = genai_prices.calc_price(counts, model.removeprefix("models/"), provider_id=seller)
+    except (LookupError, ValueError):  # It lists no such model, or the counts do not add up.
+        return None
+    # A model that is listed without its price comes to 0, and no call is free.
+    return float(found.total_price) or None
