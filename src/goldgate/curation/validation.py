@@ -84,6 +84,7 @@ def describe_validation(result: Validation) -> Page:
         subtitle=", ".join(f"{number:,} {status}" for status, number in reviews if number),
         blocks=blocks,
         outcomes=lambda: outcomes or [Outcome("golden set", "passed")],
+        notes=result.warnings,
     )
 
 
@@ -119,7 +120,7 @@ class _Validator:
         if not self.result.cases and not self._problems:
             fix = "add one with `goldgate golden add`"
             self._report(InputError("there are no cases", fix, self._suite.dataset_paths[0]))
-        self.result.warnings += self._golden.notes
+        self.result.warnings[:0] = self._golden.notes
 
     def check_metadata(self, fix: bool) -> None:
         for root in self._golden.folders:

@@ -1,6 +1,7 @@
 """The suite's golden set as a stream of validated cases."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -20,14 +21,16 @@ from goldgate.datasets.fields import (
     label,
 )
 from goldgate.datasets.folders import Pair, agent_folders, find_pairs, read_pairs, stray_folders
+from goldgate.datasets.headers import loose
 from goldgate.datasets.ids import Ids
 from goldgate.datasets.metadata import gate_defaults, read_metadata
 from goldgate.datasets.problems import OnProblem, stop
 from goldgate.datasets.rows import Row
 from goldgate.datasets.sources import case_files, own_files
+from goldgate.datasets.unknown_columns import UNKNOWN, UnknownColumns
 from goldgate.datasets.workbooks import split_sheet
 from goldgate.errors import InputError, suggest
-from goldgate.records import GoldenExample
+from goldgate.records import GoldenExample, Reply
 from goldgate.suite.spec import Suite
 from goldgate.system.files.json import digest
 from goldgate.system.files.locks import folders_locked
@@ -90,7 +93,10 @@ class GoldenSet:
         except InputError as error:
             raise suite.place(error, "columns") from error
         for_outputs = suite.match or ("reference" if suite.judge else "similar")
-        self.pair_columns = Columns(None, names, for_outputs, self._note)
+        kept = {key: name for key, name in suite.columns.items() if isinstance(name, list)}
+        self.pair_columns = Columns(dict(kept), names, for_outputs, self._note)
+        note = partial(self._note, always=True)
+        self._unknown = UnknownColumns(self.columns.match, self._is_read, note)
 
     @property
     def version(self) -> str | None:
@@ -152,7 +158,7 @@ class GoldenSet:
         if missing_ok:
             paths = [path for path in paths if split_sheet(path)[0].exists()]
         rows = chain.from_iterable(self._rows(path, on_problem) for path in paths)
-        return _entries(rows, self.prepare, self._graders is not None, repeats_ok, on_problem)
+        return _entries(rows, self.prepare, self._check_gradable, repeats_ok, on_problem)
 
     def prepare(self, expected: Any, shared: bool) -> dict[str, Any]:
         """A written `expected` as validated checks, with or without the suite's own."""
@@ -169,6 +175,26 @@ class GoldenSet:
     @property
     def _own_gate(self) -> dict[str, Any]:
         return self._suite.written.data.get("gate") or {}
+
+    def _check_gradable(self, case: GoldenExample, row: Row, file: Path) -> None:
+        if not self._graders:
+            return
+        if unknown := row.get(UNKNOWN):
+            has_own = bool(as_checks(row.get("expected"), self.columns.match))
+            has_own = has_own or any(turn.expected for turn in case.turns)
+            may_be_graded = has_own or any(map(self._graders.is_own, case.expected))
+            self._unknown.check(case, unknown, file, may_be_graded=may_be_graded)
+        check_gradable(case)
+
+    def _is_read(self, file: Path, column: str) -> bool:
+        """Whether the suite slices by the column, or replays it as a recorded reply."""
+        if {column, f"metadata.{column}"} & {*self._suite.gate.by}:
+            return True
+        recorded = [spec.recorded for spec in self._suite.agent_specs if spec.recorded]
+        is_replayed = any(
+            (self._suite.folder / name).resolve() == file.resolve() for name in recorded
+        )
+        return is_replayed and loose(column) in map(loose, ("error", *Reply.__struct_fields__))
 
     def _rows(self, path: Path, on_problem: OnProblem) -> Iterator[_Found]:
         with folders_locked([path], shared=True):  # A case that is being added has several files.
@@ -218,7 +244,11 @@ def read_examples(path: str | PathLike[str]) -> Iterator[GoldenExample]:
 
 
 def _entries(
-    rows: Iterator[_Found], prepare: Prepare, strict: bool, repeats_ok: bool, on_problem: OnProblem
+    rows: Iterator[_Found],
+    prepare: Prepare,
+    check: Callable[[GoldenExample, Row, Path], None],
+    repeats_ok: bool,
+    on_problem: OnProblem,
 ) -> Iterator[Entry]:
     ids = Ids()
     for file, line, row, pair in rows:
@@ -229,8 +259,7 @@ def _entries(
             if not (repeats_ok and case_id):
                 ids.claim(unique, file, line)
             case = build_case(row, unique, prepare)
-            if strict:
-                check_gradable(case)
+            check(case, row, file)
             review = read_review(row[REVIEW_FIELD]) if row.get(REVIEW_FIELD) else None
         except InputError as error:
             subject = f"case `{case_id}`" if case_id else "this case"

@@ -12,6 +12,7 @@ from goldgate.datasets.headers import MAX_COLUMNS, loose
 from goldgate.datasets.json_rows import parse_json
 from goldgate.datasets.problems import Note, OnProblem, ignore
 from goldgate.datasets.rows import Row, format_of, read_rows
+from goldgate.datasets.unknown_columns import UNKNOWN, Unknown
 from goldgate.errors import InputError, suggest
 from goldgate.suite.check_keys import ALIASES, CHECK_KEYS, holds_text
 from goldgate.system.files.yaml import KeyPath
@@ -33,18 +34,25 @@ class Columns:
 
     def __init__(
         self,
-        renamed: Mapping[str, str] | None = None,
+        named: Mapping[str, str | list[str]] | None = None,
         checks: Collection[str] = CHECK_KEYS,
         match: str = "equals",
         note: Note = ignore,
     ) -> None:
-        self.renamed = renamed or {}
+        named = named or {}
+        self.renamed = {key: name for key, name in named.items() if isinstance(name, str)}
+        for key in sorted(named.keys() - {*self.renamed, "metadata"}):
+            raise InputError(
+                f"`columns.{key}` is a list", "name one column; only `metadata` takes more"
+            )
+        kept = [] if "metadata" in self.renamed else named.get("metadata", [])
+        self._kept = {loose(name) for name in kept}
         self.match = match
         self._checks = checks
         self._note = note
-        self.names = [*sorted(FIELDS), *JSON_COLUMNS, *checks, *self.renamed.values()]
+        self.names = [*sorted(FIELDS), *JSON_COLUMNS, *checks, *self.renamed.values(), *kept]
         self._spellings = {loose(name): name for name in [*FIELDS, *checks]}
-        self._plans: dict[tuple[object, ...], list[_Step]] = {}
+        self._plans: dict[tuple[object, ...], tuple[list[_Step], Unknown]] = {}
         for target in self.renamed:
             known = target in FIELDS or target in checks or target in ALIASES
             if not known and target.partition(".")[0] not in _GROUPS:
@@ -54,7 +62,7 @@ class Columns:
 
     def read(self, path: Path, on_problem: OnProblem) -> Iterator[tuple[int, Row]]:
         table = format_of(path) == "table"
-        as_it_is = not table and not self.renamed
+        as_it_is = not table and not self.renamed and not self._kept
         doubts = Doubts(path, self.names, self._note)
         rows = read_rows(
             path, self.names, is_text=self.is_text, on_problem=on_problem, note=self._note
@@ -78,8 +86,9 @@ class Columns:
             if len(self._plans) > _MAX_SHAPES:
                 self._plans.clear()
             self._plans[shape] = self.plan(list(row), table)
-        fields: Row = {}
-        for column, field, key in self._plans[shape]:
+        steps, unknown = self._plans[shape]
+        fields: Row = {UNKNOWN: unknown} if unknown.columns else {}
+        for column, field, key in steps:
             value = row[column] if column in row else _nested(row, column)
             if table and (field != "input" or column in JSON_COLUMNS):
                 if not value or value.isspace():
@@ -92,7 +101,7 @@ class Columns:
                 self._put(fields, field, key, value)
         return fields
 
-    def plan(self, columns: list[str], table: bool) -> list[_Step]:
+    def plan(self, columns: list[str], table: bool) -> tuple[list[_Step], Unknown]:
         """Where each column goes: whole fields first, then the keys that are put into them."""
         if len(columns) > MAX_COLUMNS:
             raise InputError(f"it has over {MAX_COLUMNS:,} fields", "put them under `metadata`")
@@ -115,17 +124,21 @@ class Columns:
         as_json = [each for each in columns if table and each in JSON_COLUMNS and each not in used]
         last: list[_Step] = [(column, JSON_COLUMNS[column], None) for column in as_json]
         used.update(as_json)
+        unknown = []
         for column in (column for column in columns if column not in used):
-            field, key = self.place(column, table)
+            field, key = self._home(column, table)
             if (field, key) in taken or (field == "input" and ("input", None) in taken):
                 if field == "expected":
+                    self._note(f"`{column}` is not read, since another column takes its place")
                     continue  # An agent is shown the metadata, and must not see an answer.
                 field, key = "metadata", column
-            elif (field, key) == ("metadata", column):
+            elif (field, key) == ("metadata", column) and loose(column) not in self._kept:
                 self._check_spelling(column, table)
+                unknown.append(column)
             taken.add((field, key))
             steps.append((column, field, key))
-        return sorted(steps, key=lambda step: step[2] is not None) + last
+        steps.sort(key=lambda step: step[2] is not None)
+        return steps + last, Unknown(unknown, ("expected", None) in taken)
 
     def is_text(self, path: KeyPath) -> bool:
         """Whether a YAML scalar at this path in a case is text, however much like a number."""
@@ -135,7 +148,7 @@ class Columns:
             return False
         name = str(path[0])
         target = next((key for key, source in self.renamed.items() if source == name), name)
-        field, key = self.place(target, target != name)
+        field, key = self.place(target, True) if target != name else self._home(name, False)
         inside = path[1:] if key is None else (key, *path[1:])
         if field == "expected":
             plain = not inside or isinstance(inside[0], int)
@@ -155,6 +168,9 @@ class Columns:
             return group, self._spellings.get(loose(key), key) if group == "expected" else key
         return "metadata", column
 
+    def _home(self, column: str, table: bool) -> tuple[str, str | None]:
+        return ("metadata", column) if loose(column) in self._kept else self.place(column, table)
+
     def _check_spelling(self, column: str, table: bool) -> None:
         """A check that lands in `metadata` would check nothing, so say so."""
         name = loose(column)
@@ -167,7 +183,7 @@ class Columns:
             elif "_" not in meant and (name.startswith(near) or near == f"{name}s"):
                 self._note(f"the column `{column}` is metadata; the check is called `{meant}`")
             else:
-                fix = f"did you mean `{meant}`? If it is no check, call it `metadata.{column}`"
+                fix = f"did you mean `{meant}`? If it is no check, list it under `columns.metadata`"
                 raise InputError(f"unknown check `{column}` in the header", fix)
 
     def _cell(self, field: str, key: str | None, cell: str) -> Any:

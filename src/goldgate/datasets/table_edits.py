@@ -91,7 +91,7 @@ def _height(cells: list[str]) -> int:
 
 
 def _cells(row: Row, present: list[str], columns: Columns) -> dict[str, str]:
-    steps = columns.plan(present, True) if present else []
+    steps = columns.plan(present, True)[0] if present else []
     homes = {(field, key): column for column, field, key in steps if column not in JSON_COLUMNS}
     if not present:
         homes = {columns.place(target, True): name for target, name in columns.renamed.items()}

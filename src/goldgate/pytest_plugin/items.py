@@ -1,5 +1,6 @@
 """A suite as pytest's tests: one a case, and one for the gate."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
@@ -31,12 +32,18 @@ class SuiteCollector(pytest.Collector):
         self.add_marker("golden")
         try:
             self.suite = self.load(dict(map(parse_override, self.config.getoption("goldgate_set"))))
+            golden = GoldenSet(self.suite, Graders(self.suite, import_own=False))
             cases = [
                 (case.id, {case.agent, case.skill, case.scenario, case.category, case.difficulty})
-                for case in GoldenSet(self.suite, Graders(self.suite, import_own=False))
+                for case in golden
             ]
         except InputError as error:
             raise self.CollectError(printable(str(error))) from None
+        with warnings.catch_warnings(
+            action="always"
+        ):  # Under `-W error` too, a note is no failure.
+            for note in golden.notes:
+                self.warn(pytest.PytestWarning(printable(note)))
         self.size = len(cases)
         for case_id, labels in cases:
             item = SuiteTest.from_parent(self, name=_test_name(case_id), case_id=case_id)

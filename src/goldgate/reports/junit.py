@@ -32,6 +32,8 @@ def write(page: Page, stream: BinaryIO) -> None:
         stream.write(f"<testsuites {totals}>\n  {suite}\n".encode())
         body.seek(0)
         shutil.copyfileobj(body, stream)
+    if notes := escape(printable("\n".join(page.notes)), quote=False):
+        stream.write(f"    <system-out>{notes}</system-out>\n".encode())
     stream.write(b"  </testsuite>\n</testsuites>\n")
 
 

@@ -165,3 +165,5 @@ class Page:
     outcomes: Callable[[], Iterable[Outcome]] = tuple
     cases: Sequence[CaseReport] = field(default_factory=tuple)
     """For the HTML page's table of cases."""
+    notes: Sequence[str] = ()
+    """What the blocks say under Notes, for JUnit, which shows no blocks."""

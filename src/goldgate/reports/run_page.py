@@ -58,6 +58,7 @@ def describe_run(report: Report, history: Sequence[Report] = ()) -> Page:
         reasons=report.reasons,
         blocks=blocks,
         outcomes=partial(run_outcomes, report),
+        notes=report.notes,
         cases=report.cases,
     )
 

@@ -61,6 +61,13 @@ def describe_several(results: Mapping[str, Page | InputError]) -> Page:
 
     data = Several(verdict, reasons, errors, [page.data for page in pages.values()])
     title = f"{len(results)} suites"
+    notes = [f"{name}: {note}" for name, page in pages.items() for note in page.notes]
     return Page(
-        title=title, data=data, verdict=verdict, reasons=reasons, blocks=blocks, outcomes=outcomes
+        title=title,
+        data=data,
+        verdict=verdict,
+        reasons=reasons,
+        blocks=blocks,
+        outcomes=outcomes,
+        notes=notes,
     )

@@ -101,7 +101,7 @@ class SuiteFile(Section, kw_only=True):
     baselines: str = "baselines"
     reports: str | None = None
     gate: GateSpec = field(default_factory=GateSpec)
-    columns: dict[str, str] = field(default_factory=dict)
+    columns: dict[str, str | list[str]] = field(default_factory=dict)
     match: str | None = None
     expected: dict[str, Any] = field(default_factory=dict)
     checks: dict[str, str] = field(default_factory=dict)
