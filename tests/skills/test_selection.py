@@ -12,7 +12,7 @@ from goldgate.skills.config import load_config
 from goldgate.skills.selection import select
 from support.model_server import ModelServer
 from support.project import REPOSITORY, shared
-from support.skill_project import RULE, configure, roles, write_eval, write_project
+from support.skill_project import RULE, calls_once, configure, roles, write_eval, write_project
 
 
 def chosen(project, evals=("greet",), skills=("polite",), notes=None):
@@ -228,3 +228,76 @@ def test_a_skill_that_cannot_be_given_is_an_error_and_no_empty_trial(project, te
     project.write("skills/polite/SKILL.md", text)
     with pytest.raises(InputError, match=said):
         chosen(project)
+
+
+GREETING = {"prompt": "Write hello.txt.", "expectations": ["It is signed."]}
+
+
+def test_a_bare_list_with_inline_files_and_named_assertions_runs(project):
+    assertions = [
+        {"name": "signed", "description": "It is signed.", "check": "python"},
+        {"name": "short", "check": "It is one line."},
+    ]
+    files = [{"path": "src/é.txt", "content": "Größe"}, {"path": "evals/in.csv"}]
+    case = {"prompt": "Greet.", "files": files, "assertions": assertions}
+    project.write("skills/polite/evals/evals.json", json.dumps([case]))
+    project.write("skills/polite/evals/in.csv", "a,b")
+    reads = calls_once(*(("read_file", {"path": each["path"]}) for each in files))
+    with ModelServer(roles(reads)) as server:
+        write_project(project, server)
+        (found,) = project.json("skill", "run", "polite#1")["evals"]
+    assert list(found["descriptions"].values()) == ["It is signed.", "It is one line."]
+    for arm in ("baseline", "context"):
+        steps = found[arm]["trials"][0]["evidence"]["steps"]
+        assert [step["observation"] for step in steps] == ["Größe", "a,b"]
+
+
+@pytest.mark.parametrize(
+    ("wrong", "said"),
+    [
+        ({"files": [{"path": "../x", "content": ""}]}, ":2: .*outside"),
+        ({"files": [{"content": "x"}]}, ":2: `1.files.0` has no `path`"),
+        ({"assertions": [{"name": "signed", "pattern": "x"}]}, ":2: .*empty statement"),
+    ],
+)
+def test_a_wrong_case_of_a_bare_list_is_refused_with_its_line(project, wrong, said):
+    write_project(project)
+    text = f"[{json.dumps(GREETING)},\n{json.dumps(GREETING | wrong)}]"
+    project.write("skills/polite/evals/evals.json", text)
+    with pytest.raises(InputError, match=said):
+        chosen(project, ["polite"])
+
+
+def test_bad_files_are_named_and_stop_neither_the_list_nor_another_eval(project):
+    write_project(project)
+    write_cases(project, GREETING)
+    project.write("skills/other/SKILL.md", b"PK\x03\x04\0\0")
+    project.write("skills/other/evals/evals.json", '{"evals": [\n{"query": "q"}]}')
+    project.write("evals/blank/task.md", " ")
+    result = project.run("skill", "list", "--format", "json")
+    assert [each["name"] for each in result.json["evals"]] == ["greet", "polite#1"]
+    assert [each["name"] for each in result.json["skills"]] == ["other", "polite"]
+    places = [error.partition(": ")[0] for error in result.json["errors"]]
+    assert places[:2] == ["skills/other/SKILL.md", "evals/blank/task.md"]
+    assert places[2].endswith("other/evals/evals.json:2") and result.code == 2
+    assert "has no `prompt`" in " ".join(project.run("skill", "list").out.split())
+    assert project.json("skill", "run", "polite#1")["evals"][0]["name"] == "polite#1"
+    assert project.run("skill", "run", "--all", "--skill", "polite").code == 2
+
+
+def test_each_name_that_the_list_prints_runs_that_eval(project):
+    write_project(project)
+    project.write("skills/titled/SKILL.md", "---\nname: Titled One\n---\nBe brief.")
+    for folder, name, case in (
+        ("skills/polite/evals", "greet", 1),  # Also the name of an eval's folder.
+        ("skills/titled/evals", "acme/polite", "a#1"),
+        ("evals/loose", "Titled One", 1),
+    ):
+        written = {"skill_name": name, "evals": [GREETING | {"id": case}]}
+        project.write(f"{folder}/evals.json", json.dumps(written))
+    listed = [each for each in project.json("skill", "list")["evals"] if each["skill"]]
+    assert [each["name"] for each in listed] == ["Titled One#1", "greet#1", "acme/polite#a#1"]
+    found = [evaluate_skill(each["name"], folder=project.folder).evals[0] for each in listed]
+    assert [each.path for each in found] == [each["path"] for each in listed]
+    assert [each.skills for each in found] == [["titled"], ["polite"], ["titled"]]
+    assert project.json("skill", "run", "Titled One")["evals"][0]["name"] == "Titled One#1"

@@ -1,10 +1,12 @@
 import json
 
 import pytest
+import yaml
 from hypothesis import given, strategies
 
-from goldgate.skills import CATEGORIES, TEMPLATE_TYPES, render_template
+from goldgate.skills import CATEGORIES, TEMPLATE_TYPES, evaluate_skill, render_template
 from goldgate.skills.criteria import read_criteria
+from support.skill_project import write_eval
 
 
 @pytest.mark.parametrize("kind", TEMPLATE_TYPES)
@@ -53,3 +55,24 @@ def test_scaffolds_run_as_they_are_and_overwrite_nothing(project):
         "max_execution_time": 30,
         "config": {"api_key": None, "model": "gpt-4o"},
     }
+
+
+@pytest.mark.parametrize(
+    ("given", "folder"),
+    [("My_Skill", "my-skill"), ("Team/_a--b.v2_", "Team/a-b-v2"), ("404", "404")],
+)
+def test_a_new_skill_gets_a_name_that_agents_accept_and_runs_as_typed(project, given, folder):
+    assert project.run("skill", "new", given).out == f"Wrote skills/{folder}/SKILL.md\n"
+    name = folder.rpartition("/")[2]
+    front_matter = (project / f"skills/{folder}/SKILL.md").read_text().split("---")[1]
+    assert yaml.safe_load(front_matter)["name"] == name
+    write_eval(project)
+    report = evaluate_skill("greet", given.rpartition("/")[2], folder=project.folder)
+    assert report.evals[0].skills == [name]
+
+
+@pytest.mark.parametrize("name", ["_", "a" * 65, "Old_Skill"])
+def test_a_name_that_cannot_be_mended_or_is_taken_writes_nothing(project, name):
+    old = project.write("skills/Old_Skill/SKILL.md", "Be brief.")
+    assert project.run("skill", "new", name).code == 2
+    assert list(project.folder.rglob("SKILL.md")) == [old]

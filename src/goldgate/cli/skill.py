@@ -88,7 +88,11 @@ def list_skills(output: Output) -> int:
     """List the project's skills and evals."""
     from goldgate.skills.listing import describe_project
 
-    return output.show(describe_project(load_config(Path())))
+    faults: list[InputError] = []
+    code = output.show(describe_project(load_config(Path()), faults))
+    if faults:
+        raise faults[0]
+    return code
 
 
 @skill.command()

@@ -2,7 +2,9 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,17 +30,30 @@ class Skill:
 
     def description(self) -> str:
         """The front matter's `description`, or else the first paragraph."""
+        fields, text = self._read()
+        prose = re.sub(r"(?m)^#.*$", "", text).strip().partition("\n\n")[0]
+        return " ".join(str(fields.get("description") or prose).split())
+
+    def answers_to(self, name: str) -> bool:
+        """Whether it has this name in its front matter, or got its own from `skill new NAME`."""
+        with suppress(InputError):
+            return self.name == standard_name(name) or self._read()[0].get("name") == name
+        return False
+
+    def _read(self) -> tuple[dict[str, object], str]:
+        """The front matter, and the text after it."""
         text = read_text(self.folder / SKILL_FILE)
-        if front := _FRONT_MATTER.match(text):
-            text = text[front.end() :]
-            try:
-                fields = parse_yaml(front[1]).data
-            except InputError:
-                fields = None  # Agents read such front matter happily, so it is no error here.
-            if isinstance(fields, dict) and fields.get("description"):
-                return " ".join(str(fields["description"]).split())
-        prose = re.sub(r"(?m)^#.*$", "", text).strip()
-        return " ".join(prose.partition("\n\n")[0].split())
+        if not (front := _FRONT_MATTER.match(text)):
+            return {}, text
+        fields = None
+        with suppress(InputError):  # Agents read such front matter happily, so it is no error here.
+            fields = parse_yaml(front[1]).data
+        return fields if isinstance(fields, dict) else {}, text[front.end() :]
+
+
+def standard_name(name: str) -> str:
+    """As the Agent Skills specification wants it: lower-case words, joined by single hyphens."""
+    return "-".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).lower()))
 
 
 def folders_holding(root: Path, file_name: str) -> Iterator[Path]:
@@ -81,6 +96,7 @@ def resolve_skill(name: str, config: Config) -> Skill:
         return _skill_at(folder)
     skills = find_skills(config)
     matches = [skill for skill in skills if skill.name == name]
+    matches = matches or [skill for skill in skills if skill.answers_to(name)]
     if len(matches) > 1:
         candidates = ", ".join(config.shown(skill.folder) for skill in matches)
         raise InputError(f"several skills are named `{name}`: {candidates}", "give one's path")

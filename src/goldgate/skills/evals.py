@@ -16,6 +16,7 @@ from goldgate.skills.hydration import is_private, source_context
 from goldgate.skills.workspace import StartingFile
 from goldgate.system.files.text import open_bytes, read_text
 from goldgate.system.files.typed import convert
+from goldgate.system.files.yaml import KeyPath
 
 TASK_FILE = "task.md"
 EVALS_FILE = "evals.json"
@@ -49,14 +50,24 @@ class _Metadata(Struct):
 
 
 class _Statement(Struct):
-    text: str
+    """Authors put its words under any of these keys. A `name` beside them is only a label."""
+
+    text: str | None = None
+    description: str | None = None
+    check: str | None = None
+
+
+class _File(Struct):
+    path: str
+    content: str | None = None
+    """Without it, the file is copied from the skill's folder."""
 
 
 class _Case(Struct):
     prompt: str
     id: int | str | None = None
     expected_output: str | None = None
-    files: list[str] | None = None
+    files: list[str | _File] | None = None
     expectations: list[str | _Statement] | None = None
     assertions: list[str | _Statement] | None = None
     test_command: str | None = None
@@ -99,9 +110,14 @@ def read_eval_folder(folder: Path) -> Eval:
 def read_evals_file(path: Path) -> list[Eval]:
     """The evals of skill-creator's `<skill>/evals/evals.json`."""
     document = read_document(path)
-    written = convert(document, _EvalsFile)
+    at: KeyPath
+    if isinstance(document.data, list):
+        at, cases, written = (), document.data, _EvalsFile(convert(document, list[_Case]))
+    else:
+        written = convert(document, _EvalsFile)
+        at, cases = ("evals",), document.data["evals"]
     if not written.evals:
-        raise document.error(("evals",), "`evals` is empty", "add a case with a `prompt`")
+        raise document.error(at, "the list of evals is empty", "add a case with a `prompt`")
     home = Path(os.path.normpath(path.absolute())).parent
     home = home.parent if home.name == "evals" else home
     evals: dict[str, Eval] = {}
@@ -110,7 +126,7 @@ def read_evals_file(path: Path) -> list[Eval]:
         try:
             if case_id in evals:
                 raise InputError(f"the id {case_id} is repeated", "give each case its own")
-            notes = _ignored_keys(document.data["evals"][index], _Case)
+            notes = _ignored_keys(cases[index], _Case)
             evals[case_id] = Eval(
                 name=f"{written.skill_name or home.name}#{case_id}",
                 path=path,
@@ -123,7 +139,7 @@ def read_evals_file(path: Path) -> list[Eval]:
                 notes=notes,
             )
         except InputError as error:
-            raise error.at(path, document.line(("evals", index))) from None
+            raise error.at(path, document.line((*at, index))) from None
     return list(evals.values())
 
 
@@ -135,19 +151,28 @@ def _ignored_keys(keys: Iterable[str], kind: type[Struct]) -> list[str]:
 
 def _case_criteria(case: _Case) -> Criteria:
     items = [*(case.expectations or ()), *(case.assertions or ())]
-    statements = [(item if isinstance(item, str) else item.text).strip() for item in items]
+    statements = [_words(item).strip() for item in items]
     good_result = (case.expected_output or "").strip()
     if not case.prompt.strip():
         raise InputError("a case's `prompt` is empty", "describe the task in it")
     if not all(statements):
-        raise InputError("a case has an empty statement", "write it out, or remove it")
+        fix = "write it out, as a string or under `text` or `description`, or remove it"
+        raise InputError("a case has an empty statement", fix)
     if not statements and not good_result:
         raise InputError("a case has nothing to judge", "add `expectations` or `expected_output`")
     return criteria_from_statements(statements, good_result)
 
 
+def _words(item: str | _Statement) -> str:
+    return item if isinstance(item, str) else item.text or item.description or item.check or ""
+
+
 def _case_files(case: _Case, home: Path, notes: list[str]) -> Iterator[tuple[str, StartingFile]]:
-    for name in case.files or ():
+    for item in case.files or ():
+        name, content = (item, None) if isinstance(item, str) else (item.path, item.content)
+        if content is not None:
+            yield _inside(name), StartingFile(content.encode(errors="replace"))
+            continue
         path = home / _inside(name)
         if not path.exists():
             raise InputError(f"the file `{name}` is not in {home}", "add it, or mend the path")

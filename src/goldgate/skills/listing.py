@@ -2,22 +2,21 @@
 
 from pathlib import Path
 
+from goldgate.errors import InputError
 from goldgate.plurals import count
 from goldgate.reports.page import Block, Bullets, Heading, Page, Table, Text
 from goldgate.reports.wording import one_line
 from goldgate.skills.config import Config
-from goldgate.skills.discovery import find_skills, folder_name
+from goldgate.skills.discovery import Skill, find_skills, folder_name
 from goldgate.skills.evals import Eval
 from goldgate.skills.scoring import points
 from goldgate.skills.selection import address, find_evals
 
 
-def describe_project(config: Config) -> Page:
-    skills = [
-        {"name": each.name, "path": config.shown(each.folder), "description": each.description()}
-        for each in find_skills(config)
-    ]
-    evals = find_evals(config)
+def describe_project(config: Config, faults: list[InputError]) -> Page:
+    """Each file that cannot be read is put in `faults`, and the rest is listed."""
+    skills = [_skill(each, config, faults) for each in find_skills(config)]
+    evals = find_evals(config, faults=faults)
     blocks: list[Block] = [Heading("Skills"), Text("None. Run `goldgate skill new NAME`.")]
     if skills:
         rows = [[each["name"], each["path"], one_line(each["description"], 60)] for each in skills]
@@ -28,11 +27,23 @@ def describe_project(config: Config) -> Page:
         blocks[-1] = Table(columns, [_row(each) for each in evals])
     if notes := [f"{each.name}: {note}" for each in evals for note in each.notes]:
         blocks += [Heading("Notes"), Bullets(notes)]
+    if errors := [str(each) for each in faults]:
+        blocks += [Heading("Cannot be read"), Bullets([" ".join(each.split()) for each in errors])]
+    listed = [_data(each, config) for each in evals]
     return Page(
         title=f"{count(len(skills), 'skill')}, {count(len(evals), 'eval')}",
-        data={"skills": skills, "evals": [_data(each, config) for each in evals], "notes": notes},
+        data={"skills": skills, "evals": listed, "notes": notes, "errors": errors},
         blocks=blocks,
     )
+
+
+def _skill(skill: Skill, config: Config, faults: list[InputError]) -> dict[str, str]:
+    description = ""
+    try:
+        description = skill.description()
+    except InputError as error:
+        faults.append(error)
+    return {"name": skill.name, "path": config.shown(skill.folder), "description": description}
 
 
 def _target(evaluation: Eval) -> str | None:

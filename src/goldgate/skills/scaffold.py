@@ -7,11 +7,14 @@ from typing import Any
 
 from goldgate.errors import InputError
 from goldgate.skills.config import CONFIG_FILE
+from goldgate.skills.discovery import SKILL_FILE, standard_name
 from goldgate.skills.model_choice import DEFAULT_MODELS
 from goldgate.skills.templates import render_template
 from goldgate.system.files.text import replacing
+from goldgate.system.files.yaml import parse_yaml
 
 _NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*")
+_LONGEST_SKILL_NAME = 64
 _BLANKS = {"azure": ("endpoint",), "opencode": ("base_url",), "ollama": ("base_url",)}
 
 
@@ -31,9 +34,17 @@ def write_config(
 
 
 def write_skill(folder: Path, name: str, category: str) -> list[Path]:
-    home = _place(folder / "skills", name)
-    text = render_template("skill_md", category, {"skill_name": home.name})
-    return _write_new({home / "SKILL.md": text})
+    """The skill and its folder get the nearest name that agents accept."""
+    asked = _place(folder / "skills", name)
+    standard = standard_name(asked.name)
+    if not 0 < len(standard) <= _LONGEST_SKILL_NAME:
+        fix = f"use 1 to {_LONGEST_SKILL_NAME} lower-case letters, digits and hyphens"
+        raise InputError(f"`{asked.name}` cannot be a skill's name", fix)
+    _refuse_taken(asked / SKILL_FILE)
+    text = render_template("skill_md", category, {"skill_name": standard})
+    if parse_yaml(standard).data != standard:  # Such as 404, which YAML takes for a number.
+        text = text.replace(f"name: {standard}\n", f'name: "{standard}"\n', 1)
+    return _write_new({asked.with_name(standard) / SKILL_FILE: text})
 
 
 def write_eval(folder: Path, name: str, category: str, skill: str | None) -> list[Path]:
@@ -58,10 +69,14 @@ def _place(root: Path, name: str) -> Path:
 
 def _write_new(texts: dict[Path, str]) -> list[Path]:
     for path in texts:
-        if taken := next(filter(Path.is_file, (path, *path.parents)), None):
-            raise InputError("it exists already", "choose another name", taken)
+        _refuse_taken(path)
     _write(texts)
     return list(texts)
+
+
+def _refuse_taken(path: Path) -> None:
+    if taken := next(filter(Path.is_file, (path, *path.parents)), None):
+        raise InputError("it exists already", "choose another name", taken)
 
 
 def _write(texts: dict[Path, str]) -> None:

@@ -1,7 +1,7 @@
 """Turn what the user named into evals, each with the skills to try on it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -52,14 +52,19 @@ def select(
     return pairings
 
 
-def find_evals(config: Config, skills: Sequence[Skill] = ()) -> list[Eval]:
-    """All that is in evals/, and the evals.json of these skills, or else of every skill."""
+def find_evals(
+    config: Config, skills: Sequence[Skill] = (), faults: list[InputError] | None = None
+) -> list[Eval]:
+    """All that is in evals/, and the evals.json of these skills, or else of every skill.
+
+    Given `faults`, what cannot be read is put there and left out.
+    """
     paths = _eval_paths(config.folder / "evals")
     if skills:
         paths += filter(Path.is_file, (skill.folder / "evals" / EVALS_FILE for skill in skills))
     else:
         paths += _evals_files_of_skills(config)
-    return _distinct((each for path in paths for each in _read(path)), config)
+    return _distinct(_read(dict.fromkeys(paths), faults), config)
 
 
 def address(evaluation: Eval, config: Config) -> str:
@@ -70,7 +75,12 @@ def address(evaluation: Eval, config: Config) -> str:
 def _resolve(name: str, config: Config) -> list[Eval]:
     place, _, case = name.rpartition("#")
     if not place or _plain_path(name, config).exists():
-        return [each for path in _locate(name, config) for each in _read(path)]
+        return list(_read(_locate(name, config)))
+    listed = [each for each in _readable_cases(config) if each.name == name]
+    if len(listed) > 1:
+        raise _ambiguity(name, (address(each, config) for each in listed))
+    if listed:
+        return listed
     evals = _resolve(place, config)
     if chosen := [each for each in evals if each.case == case]:
         return chosen
@@ -93,15 +103,30 @@ def _locate(name: str, config: Config) -> list[Path]:
     if path.exists() or is_path(name):
         cause = f"it holds no {TASK_FILE}" if path.exists() else "there is no such eval"
         raise InputError(cause, f"name a folder with a {TASK_FILE}, or an {EVALS_FILE}", path)
-    known = [*_eval_paths(config.folder / "evals"), *_evals_files_of_skills(config)]
-    matches = list({each.resolve(): each for each in known if _name(each) == name}.values())
+    known = _known_paths(config)
+    matches = [each for each in known if _name(each) == name] or list(
+        dict.fromkeys(e.path for e in _readable_cases(config) if e.name == f"{name}#{e.case}")
+    )
     if len(matches) > 1:
-        candidates = ", ".join(map(config.shown, matches))
-        raise InputError(f"several evals are named `{name}`: {candidates}", "give one's path")
+        raise _ambiguity(name, map(config.shown, matches))
     if not matches:
         fix = suggest(name, set(map(_name, known))) if known else f"run `goldgate eval new {name}`"
         raise InputError(f"there is no eval `{name}` in evals/", fix)
     return matches
+
+
+def _ambiguity(name: str, places: Iterable[str]) -> InputError:
+    return InputError(f"several evals are named `{name}`: {', '.join(places)}", "give one's path")
+
+
+def _known_paths(config: Config) -> list[Path]:
+    paths = [*_eval_paths(config.folder / "evals"), *_evals_files_of_skills(config)]
+    return list({path.resolve(): path for path in paths}.values())
+
+
+def _readable_cases(config: Config) -> Iterator[Eval]:
+    """Those of every evals.json. They are named by its `skill_name`, whatever its folder's is."""
+    return _read(filter(Path.is_file, _known_paths(config)), faults=[])
 
 
 def _name(path: Path) -> str:
@@ -124,8 +149,14 @@ def _evals_files_of_skills(config: Config) -> list[Path]:
     ]
 
 
-def _read(path: Path) -> list[Eval]:
-    return [read_eval_folder(path)] if path.is_dir() else read_evals_file(path)
+def _read(paths: Iterable[Path], faults: list[InputError] | None = None) -> Iterator[Eval]:
+    for path in paths:
+        try:
+            yield from [read_eval_folder(path)] if path.is_dir() else read_evals_file(path)
+        except InputError as error:
+            if faults is None:
+                raise
+            faults.append(error)
 
 
 def _distinct(evals: Iterable[Eval], config: Config) -> list[Eval]:
