@@ -1,11 +1,9 @@
 """The smallest way in: examples, an agent and a matcher, with no suite and no files written."""
 
-import asyncio
 import inspect
-import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -92,17 +90,21 @@ def evaluate_golden_set(
         if getattr(example, "turns", ()):
             raise InputError(f"`{example.id}` is a conversation", "run it with run_suite")
     results = []
-    with ExitStack() as stack:
-        loop = _SharedLoop()
+    from anyio.from_thread import start_blocking_portal
+
+    # The async calls share a loop on another thread, since a notebook's own runs one already.
+    # The portal closes first, and on an error cancels what the other threads are waiting for.
+    with _mapping(concurrency) as map_calls, start_blocking_portal() as portal:
+
+        def settle(value: Any) -> Any:
+            return portal.call(_awaited, value) if inspect.isawaitable(value) else value
 
         def ask(example: GoldenExample) -> Any:
-            output = loop.settle(agent(example.input))
+            output = settle(agent(example.input))
             return output.text if isinstance(output, Reply) else output
 
-        map_calls = stack.enter_context(_mapping(concurrency))
-        stack.callback(loop.close)  # First, so that no thread is left waiting on the loop.
         for example, output in zip(examples, map_calls(ask, examples), strict=True):
-            score = loop.settle(matcher(output, example.expected))
+            score = settle(matcher(output, example.expected))
             results.append(ItemResult(example.id, score, bool(score >= threshold)))
     passed = sum(result.passed for result in results)
     return {"pass_rate": passed / len(results) if results else 0.0, "results": results}
@@ -130,42 +132,6 @@ def _mapping(concurrency: int) -> Iterator[Callable[..., Iterator[Any]]]:
         yield lambda function, items: pool.map(guarded, [function] * len(items), items)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-
-
-class _SharedLoop:
-    """One event loop for all async calls, started on first need.
-
-    It has its own thread, since the caller's may be running a loop already, as a notebook's is.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), daemon=True)
-        self._loop: Future[asyncio.AbstractEventLoop] = Future()
-        self._closing: Future[None] = Future()
-
-    def settle(self, value: Any) -> Any:
-        """The value itself, or what it gives when awaited."""
-        if not inspect.isawaitable(value):
-            return value
-        with self._lock:
-            if self._closing.done():
-                getattr(value, "close", tuple)()
-                raise asyncio.CancelledError
-            if self._thread.ident is None:
-                self._thread.start()
-            outcome = asyncio.run_coroutine_threadsafe(_awaited(value), self._loop.result())
-        return outcome.result()
-
-    def close(self) -> None:
-        with self._lock:
-            self._closing.set_result(None)
-        if self._thread.ident is not None:
-            self._thread.join()
-
-    async def _serve(self) -> None:
-        self._loop.set_result(asyncio.get_running_loop())
-        await asyncio.wrap_future(self._closing)
 
 
 async def _awaited(value: Awaitable[Any]) -> Any:

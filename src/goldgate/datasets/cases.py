@@ -147,7 +147,7 @@ class GoldenSet:
         self, on_problem: OnProblem = stop, *, missing_ok: bool = False, repeats_ok: bool = False
     ) -> Iterator[Entry]:
         """Every case, whatever its review says. `missing_ok` is for a set that is being started."""
-        if not self._suite.dataset:
+        if not self._suite.dataset and self._suite.cases is None:
             error = InputError("the suite has no `dataset`", "add `dataset: golden.jsonl`")
             raise self._suite.place(error, "dataset")
         try:
@@ -157,7 +157,7 @@ class GoldenSet:
         paths = self._suite.dataset_paths
         if missing_ok:
             paths = [path for path in paths if split_sheet(path)[0].exists()]
-        rows = chain.from_iterable(self._rows(path, on_problem) for path in paths)
+        rows = chain(self._given_rows(), *(self._rows(path, on_problem) for path in paths))
         return _entries(rows, self.prepare, self._check_gradable, repeats_ok, on_problem)
 
     def prepare(self, expected: Any, shared: bool) -> dict[str, Any]:
@@ -196,6 +196,11 @@ class GoldenSet:
         )
         return is_replayed and loose(column) in map(loose, ("error", *Reply.__struct_fields__))
 
+    def _given_rows(self) -> Iterator[_Found]:
+        place = Path(f"<cases of {self._suite.path.stem}>")
+        for number, row in enumerate(self._suite.cases or (), 1):
+            yield place, number, self.columns.arrange(row), None
+
     def _rows(self, path: Path, on_problem: OnProblem) -> Iterator[_Found]:
         with folders_locked([path], shared=True):  # A case that is being added has several files.
             pairs, files = self._contents(path, on_problem)
@@ -229,7 +234,7 @@ class GoldenSet:
             self.notes.append(text)
 
     def _no_cases(self, left_out: str) -> InputError:
-        path = self._suite.dataset_paths[0]
+        path = next(iter(self._suite.dataset_paths), None)
         if left_out:
             fix = "approve some with `goldgate golden review`"
             return InputError(f"no cases are left to run: {left_out}", fix, path)

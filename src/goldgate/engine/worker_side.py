@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import cache
 from typing import Any, NoReturn
 
@@ -17,11 +16,11 @@ import msgspec
 from goldgate.engine.plan import Loaded, Uses
 from goldgate.engine.trials import TrialRunner
 from goldgate.errors import InputError
-from goldgate.records import GoldenExample, Reply, Trial, Turn
+from goldgate.records import GoldenExample, Reply, Trial
 from goldgate.suite.load import read_env_file
 from goldgate.suite.python import for_another_process, import_suite
 from goldgate.suite.spec import Suite
-from goldgate.system.files.json import encode, plain
+from goldgate.system.files.json import encode
 from goldgate.system.importing import enter_users_directory
 from goldgate.system.redaction import known_secrets
 from goldgate.system.threads import EventLoop
@@ -69,20 +68,9 @@ def _loop() -> EventLoop:
 
 def describe(coordinator: Coordinator, source: str) -> Suite:
     """A Python suite as plain values, which goldgate can read without importing its code."""
-
-    def as_plain(case: Any) -> Any:
-        if not isinstance(case, GoldenExample):
-            return plain(case)
-        fields = {name: plain(getattr(case, name)) for name in ("input", "expected", "metadata")}
-        turns = tuple(
-            Turn(**plain(each)) if isinstance(each, Turn) else each for each in case.turns
-        )
-        return replace(case, turns=turns, **fields)
-
     _loop()
     suite = import_suite(source)
-    cases = None if suite.cases is None else [*map(as_plain, suite.cases)]
-    return msgspec.structs.replace(for_another_process(suite), cases=cases)
+    return msgspec.structs.replace(for_another_process(suite), cases=suite.cases)
 
 
 def load(coordinator: Coordinator, suite: Suite, uses: Uses) -> Loaded:

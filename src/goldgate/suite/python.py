@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from goldgate.errors import InputError
+from goldgate.records import GoldenExample
 from goldgate.suite.load import build_suite
 from goldgate.suite.spec import Suite, SuiteCode
 from goldgate.system.files.yaml import Document
@@ -52,8 +53,22 @@ def suite_of(
     if isinstance(data.get("agents"), Mapping):
         data["agents"] = {key: agent(value) for key, value in data["agents"].items()}
     suite = build_suite(Document(None, written(data)), folder / f"{name}.py")
-    suite.cases, suite.code = None if cases is None else list(cases), SuiteCode(functions)
+    suite.cases = None if cases is None else [*map(_as_row, cases)]
+    suite.code = SuiteCode(functions)
     return suite
+
+
+def _as_row(case: Any) -> dict[str, Any]:
+    """As a file would hold it, so that the agent gets the same values wherever it runs."""
+    if not isinstance(case, GoldenExample | Mapping):
+        raise InputError(f"the case {case!r:.60} is no GoldenExample", "give one, or a dict")
+    try:
+        row: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(case))
+    except (TypeError, UnicodeEncodeError) as error:
+        name = case.id if isinstance(case, GoldenExample) else case.get("id", "")
+        fix = "a case is stored, so give it JSON values, and let the agent build its objects"
+        raise InputError(f"the case `{name}` cannot be written as JSON: {error}", fix) from error
+    return row
 
 
 def _name_of(function: Callable[..., Any], folder: Path) -> str:

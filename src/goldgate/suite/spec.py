@@ -130,7 +130,8 @@ class Suite(SuiteFile, kw_only=True):
     written: Document = field(default_factory=lambda: Document(None, {}))
     """The file's values with any `--set`, before `${NAME}` was filled in."""
     overrides: dict[str, Any] = field(default_factory=dict)
-    cases: Sequence[Any] | None = None
+    cases: Sequence[dict[str, Any]] | None = None
+    """Those that a suite in Python has in the place of a `dataset`."""
     code: SuiteCode | None = None
 
     @staticmethod

@@ -1,0 +1,93 @@
+"""No secret reaches a store, a baseline, a report or the terminal."""
+
+import subprocess
+import sys
+
+import pytest
+
+KEY = "sk-live-Zq81mVx0Lr5Tn3Bc7Yd2Hf9Jk4Wp6"
+PEM = "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\nBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj\n-----END KEY-----"
+CASES = [{"id": "a", "input": "?", "expected": "x"}, {"id": "b", "input": "x", "expected": "x"}]
+
+
+def everything(project, env=None):
+    """All that a baseline update and a run print and write."""
+    results = [
+        project.run("baseline", "update", "--outputs", env=env),
+        project.run("run", *(f"-or.{each}" for each in ("json", "html", "xml", "md")), env=env),
+        project.run("report"),
+    ]
+    assert [result.code for result in results] == [0, 0, 0], results
+    files = [path for path in project.folder.rglob("*") if path.is_file() and path.name != ".env"]
+    kept = b"".join(path.read_bytes() for path in files).decode(errors="replace")
+    assert "[redacted]" in kept
+    return kept + "".join(result.out + result.err for result in results)
+
+
+def leaking(expression, head=""):
+    return f"import json, os\n{head}\ndef answer(text):\n    return text if text == 'x' else {expression}\n"
+
+
+@pytest.mark.parametrize("name", ["PGPASSWORD", "DB_PASS", "API_KEYS", "AUTH_HEADER"])
+def test_a_variable_that_is_named_like_a_secret(project, name):
+    project.suite(CASES, leaking(f"os.environ[{name!r}]"))
+    assert KEY not in everything(project, {name: KEY})
+
+
+@pytest.mark.parametrize("isolation", ["thread", "process"])
+@pytest.mark.parametrize("file", [".env", "settings/.env"])
+def test_a_key_that_the_agent_loads_at_import(project, isolation, file):
+    project.write(file, f"SHOP_API_KEY={KEY}\n")
+    head = f"import dotenv; dotenv.load_dotenv({file!r})"
+    project.suite(CASES, leaking("os.environ['SHOP_API_KEY']", head), isolation=isolation)
+    assert KEY not in everything(project)
+
+
+@pytest.mark.parametrize(
+    "shown", ["key", "repr(key)", "json.dumps({'key': key})", "{key: 1}", "int(key)"]
+)
+def test_a_key_of_several_lines_however_it_is_quoted(project, shown):
+    project.suite(CASES, leaking(shown, "key = os.environ['PRIVATE_KEY']"))
+    kept = everything(project, {"PRIVATE_KEY": PEM})
+    assert not [line for line in PEM.splitlines()[1:3] if line in kept]
+
+
+def test_a_key_in_a_reason_that_is_shortened(project):
+    cases = [{"id": f"c{n}", "input": str(n), "expected": "x"} for n in range(0, 320, 7)]
+    project.suite(
+        [*cases, CASES[1]], leaking("'.' * int(text) + os.environ['API_KEY'] + '.' * 400")
+    )
+    assert KEY[8:18] not in everything(project, {"API_KEY": KEY})
+
+
+def test_a_secret_that_is_an_ordinary_word_changes_no_case(project):
+    cases = [
+        {"id": "reset-password", "input": "my password", "expected": {"must_mention": ["password"]}}
+    ]
+    cases.append({"input": "a password", "expected": "wrong"})
+    assert project.suite(cases).run("baseline", "update").code == 0
+    in_ci = {"POSTGRES_PASSWORD": "password"}
+    report = project.json("run", env=in_ci)
+    assert (report["verdict"], report["cases"][0]["id"]) == ("pass", "reset-password")
+    assert not any(report["baseline"][key] for key in ("added", "changed", "removed"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(*in_ci.popitem())
+        command = [sys.executable, "-m", "pytest"]
+        tested = subprocess.run(command, cwd=project.folder, capture_output=True, text=True)
+    assert "2 passed, 1 xfailed" in tested.stdout, tested.stdout
+
+
+def test_env_file_is_read_under_the_real_environment(project):
+    project.write(
+        ".env",
+        f'\ufeffexport GREETING="hello there"\r\nNAME=file\r\nTRIALS=2\r\nSHOP_TOKEN={KEY}\r\n',
+    )
+    source = "import os\nSAID = os.environ['GREETING']\ndef answer(text):\n    return f\"{SAID} {os.environ['NAME']}\"\n"
+    project.suite(
+        [{"input": "?", "expected": "hello there real"}],
+        source,
+        env_file=".env",
+        trials="${TRIALS}",
+    )
+    report = project.json("run", env={"NAME": "real"})
+    assert (report["verdict"], len(report["cases"][0]["trials"])) == ("pass", 2)
