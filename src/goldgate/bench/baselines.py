@@ -6,15 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from goldgate.bench.dataset import Dataset
+from goldgate.bench.dataset import FOLDS, Dataset, folds_for
 from goldgate.bench.issues import Issue
 from goldgate.bench.masking import mask
 from goldgate.bench.metrics import score
 from goldgate.bench.results import Baseline
 from goldgate.bench.tasks import PRIORITIES, TRIAGE, Label
 from goldgate.errors import import_extra
-
-_FOLDS = 5
 
 # Written from the meaning of the classes, and fitted to no data. The first match decides.
 _KEYWORDS = {
@@ -86,19 +84,15 @@ def _estimation_methods(dataset: Dataset) -> dict[str, _Predicted]:
 
 def _classify_by_words(dataset: Dataset) -> _Predicted:
     method = "logistic regression with balanced class weights on the TF-IDF of the full text"
-    evaluated, spare = dataset.evaluated, Counter(issue.label for issue in dataset.training)
-    if all(spare[issue.label] >= _FOLDS for issue in evaluated):
-        method += ", trained on the rows outside the sample"
-        return method, _classify(dataset.training, evaluated)
-    # The sample took nearly all of a class, so the rest of the file could not teach it.
-    by_class = sorted(evaluated, key=lambda issue: issue.label)
+    folds = folds_for(dataset.training, dataset.evaluated)
     predicted: dict[str, Label] = {}
-    for fold in filter(None, (by_class[start::_FOLDS] for start in range(_FOLDS))):
-        held_out = [issue.id for issue in fold]
-        known = [*dataset.training, *(issue for issue in by_class if issue.id not in held_out)]
-        predicted.update(zip(held_out, _classify(known, fold), strict=True))
-    method += f", by {_FOLDS}-fold cross-validation, since too few rows lie outside the sample"
-    return method, [predicted[issue.id] for issue in evaluated]
+    for known, asked in folds:
+        predicted.update(zip((issue.id for issue in asked), _classify(known, asked), strict=True))
+    if len(folds) == 1:
+        method += ", trained on the rows outside the sample"
+    else:
+        method += f", by {FOLDS}-fold cross-validation, since too few rows lie outside the sample"
+    return method, [predicted[issue.id] for issue in dataset.evaluated]
 
 
 def _classify(known: Sequence[Issue], asked: Sequence[Issue]) -> list[Label]:

@@ -55,9 +55,10 @@ def run_benchmark(
     folder: str | os.PathLike[str] = ".",
     watch: Watcher = lambda name: nullcontext(),
 ) -> Benchmark:
-    """Run `triage` or `estimation`, by default with every strategy. No models: baselines alone.
+    """Run `triage` or `estimation`, by default with every strategy but `calibrated`.
 
-    Calls are stored under `folder` as they finish. Raises Unavailable if any could not be made.
+    With no models it runs the baselines alone. Calls are stored under `folder` as they finish.
+    Raises Unavailable if any could not be made.
     """
     spec, versions = find_task(task), _versions()
     check_amount("the tolerance", tolerance)
@@ -71,10 +72,10 @@ def run_benchmark(
         country=check_country(country),
     )
     dataset = prepare_dataset(Path(dataset_path), spec, n_per_class, seed, priority_map, columns)
-    examples = Examples.outside_sample(dataset)
+    examples = Examples(spec, dataset.spare, seed)
     prompters = [
         Prompter(spec, strategy, examples, description_chars)
-        for strategy in _distinct(strategies) or spec.strategies
+        for strategy in _distinct(strategies) or spec.default_strategies
     ]
     baselines = run_baselines(dataset)
     reference = next(each.predictions for each in baselines if each.name == spec.reference)

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import msgspec
 
+from goldgate.bench.calibration import Calibrator, calibration_folds
 from goldgate.bench.dataset import Dataset
-from goldgate.bench.energy import Energy, EnergyMeter
+from goldgate.bench.energy import EnergyMeter, total_energy
+from goldgate.bench.issues import Issue
 from goldgate.bench.metrics import score
 from goldgate.bench.predictor import Attempt, Predictor, model_digest
 from goldgate.bench.prompting import Prompter
-from goldgate.bench.results import Condition, Prediction, Settings
-from goldgate.bench.tasks import Label
+from goldgate.bench.results import Calibration, Condition, Prediction, Settings
+from goldgate.bench.tasks import CALIBRATED, Label
 from goldgate.checks.grader import Grader
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.plan import Plan
@@ -40,11 +42,9 @@ class Bench:
     def run(self, model: str, prompter: Prompter, progress: Progress | None) -> list[Condition]:
         """The model's condition, and after it the fallback's, if that answered any issue."""
         weights = model_digest(model)
-        report = self._report(model, weights, prompter, progress)
-        attempts = {
-            case.id: msgspec.convert(case.trials[0].trace["attempts"], list[Attempt])
-            for case in report.cases
-        }
+        if prompter.strategy == CALIBRATED:
+            return [self._calibrated(model, weights, prompter, progress)]
+        attempts = self._ask(self.dataset.evaluated, model, weights, prompter, progress)
         own = self._condition(prompter, {name: tried[0] for name, tried in attempts.items()})
         own.digest = weights
         moved = {name: tried[1] for name, tried in attempts.items() if len(tried) > 1}
@@ -54,12 +54,36 @@ class Bench:
         fallback.fallback_for, fallback.digest = model, model_digest(fallback.model)
         return [own, fallback]
 
-    def _report(
+    def _calibrated(
         self, model: str, weights: str | None, prompter: Prompter, progress: Progress | None
-    ) -> Report:
+    ) -> Condition:
+        training, folds = calibration_folds(self.dataset)
+        tried = self._ask([*training, *self.dataset.evaluated], model, weights, prompter, progress)
+        raw = {name: attempt for name, (attempt,) in tried.items()}
+        calibrated = {}
+        for known, asked in folds:
+            calibrate = Calibrator(prompter.task, [(raw[each.id], each.label) for each in known])
+            calibrated |= {issue.id: calibrate(raw[issue.id]) for issue in asked}
+        condition = self._condition(prompter, calibrated)
+        condition.digest = weights
+        condition.calibration = Calibration(
+            training_ids=[issue.id for issue in training],
+            folds=len(folds) if len(folds) > 1 else None,
+            energy=total_energy([raw[issue.id].energy for issue in training]),
+        )
+        return condition
+
+    def _ask(
+        self,
+        issues: Sequence[Issue],
+        model: str,
+        weights: str | None,
+        prompter: Prompter,
+        progress: Progress | None,
+    ) -> dict[str, list[Attempt]]:
         cases = [
             GoldenExample(issue.id, prompter.messages(issue), {"truth": issue.label})
-            for issue in self.dataset.evaluated
+            for issue in issues
         ]
         # The name covers all that shapes an answer, so that nothing stale is ever resumed.
         identity = digest([model, weights, self.settings, prompter.schema, cases])
@@ -85,7 +109,10 @@ class Bench:
                 f"{model} {prompter.strategy} is unfinished: {gap}\n"
                 "  Finished calls are stored; add --resume to go on from them."
             )
-        return report
+        return {
+            case.id: msgspec.convert(case.trials[0].trace["attempts"], list[Attempt])
+            for case in report.cases
+        }
 
     def _condition(self, prompter: Prompter, attempts: dict[str, Attempt]) -> Condition:
         task, issues = prompter.task, self.dataset.evaluated
@@ -101,17 +128,12 @@ class Bench:
             [self.reference[at] for at in covered],
         )
         metrics.unreadable_rate = sum(each.status != "ok" for each in predictions) / len(covered)
-        measured = all(each.energy_source == "measured" for each in predictions)
         shown = (example for at in covered for example in prompter.examples_for(issues[at]))
         return Condition(
             model=predictions[0].model,
             strategy=prompter.strategy,
             metrics=metrics,
-            energy=Energy(
-                fsum(each.energy_wh for each in predictions),
-                fsum(each.emissions_gco2 for each in predictions),
-                "measured" if measured else "estimated",
-            ),
+            energy=total_energy([attempt.energy for attempt in attempts.values()]),
             latency_s=fsum(each.latency_s for each in predictions) / len(covered),
             stand_in_examples=any(not example.id for example in shown),
             predictions=predictions,

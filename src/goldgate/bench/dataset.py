@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 DEFAULT_PER_CLASS = 50
 FILE_ORDER = "order in the file"
+FOLDS = 5
 _FEWEST_STORIES = 4  # With fewer, the split leaves nothing to train on.
+
+Fold = tuple[list[Issue], list[Issue]]
 
 
 class Sample(Struct, kw_only=True):
@@ -52,6 +55,12 @@ class Dataset:
     evaluated: list[Issue]
     training: list[Issue]
     sample: Sample
+
+    @property
+    def spare(self) -> list[Issue]:
+        """The training rows, less those filed under the title of an evaluated issue."""
+        evaluated = {issue.title.casefold() for issue in self.evaluated}
+        return [issue for issue in self.training if issue.title.casefold() not in evaluated]
 
 
 def load_dataset(
@@ -100,11 +109,11 @@ def prepare_dataset(
     _require_enough(path, task, issues, left_out)
     if task is TRIAGE:
         n_per_class, ordered_by = n_per_class or DEFAULT_PER_CLASS, None
-        evaluated, training = _draw(issues, n_per_class, seed)
+        evaluated, training = draw(issues, n_per_class, seed)
     else:
         evaluated, training, ordered_by = _split_in_time(issues)
         if n_per_class:
-            evaluated, _ = _draw(evaluated, n_per_class, seed)
+            evaluated, _ = draw(evaluated, n_per_class, seed)
     counts = _count(task, evaluated)
     sample = Sample(
         file=path.name,
@@ -131,7 +140,24 @@ def shuffle_key(seed: int, name: object) -> bytes:
     return sha256(f"{seed}:{name}".encode(errors="replace")).digest()
 
 
-def _draw(issues: list[Issue], n_per_class: int, seed: int) -> tuple[list[Issue], list[Issue]]:
+def folds_for(training: list[Issue], evaluated: list[Issue]) -> list[Fold]:
+    """The issues to learn priorities from, each time with those that are then predicted.
+
+    That is once, unless the sample took so much of a class that the rest could not teach it.
+    No issue is ever learnt from in the fold that predicts it.
+    """
+    spare = Counter(issue.label for issue in training)
+    if all(spare[issue.label] >= FOLDS for issue in evaluated):
+        return [(training, evaluated)]
+    by_class = sorted(evaluated, key=lambda issue: issue.label)
+    return [
+        ([*training, *(issue for at, issue in enumerate(by_class) if at % FOLDS != start)], asked)
+        for start in range(FOLDS)
+        if (asked := by_class[start::FOLDS])
+    ]
+
+
+def draw(issues: list[Issue], n_per_class: int, seed: int) -> tuple[list[Issue], list[Issue]]:
     drawn: list[Issue] = []
     rest: list[Issue] = []
     seen: Counter[object] = Counter()

@@ -1,8 +1,9 @@
 """The energy of each model call, by CodeCarbon, with no network."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import fsum
 from typing import Literal
 
 from msgspec import Struct
@@ -17,6 +18,15 @@ class Energy(Struct):
     energy_wh: float = 0.0
     emissions_gco2: float = 0.0
     source: Literal["measured", "estimated"] = "estimated"
+
+
+def total_energy(readings: Sequence[Energy]) -> Energy:
+    measured = {each.source for each in readings} == {"measured"}
+    return Energy(
+        fsum(each.energy_wh for each in readings),
+        fsum(each.emissions_gco2 for each in readings),
+        "measured" if measured else "estimated",
+    )
 
 
 class EnergyMeter:

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
-from goldgate.bench.dataset import Dataset, shuffle_key
+from goldgate.bench.dataset import shuffle_key
 from goldgate.bench.issues import Issue
 from goldgate.bench.tasks import TRIAGE, Label, Task
 from goldgate.errors import import_extra
@@ -39,13 +39,6 @@ class Examples:
         self._seed = seed
         usable = (issue for issue in past if issue.label in task.answers)
         self._past = sorted(usable, key=lambda issue: shuffle_key(seed, issue.id))
-
-    @classmethod
-    def outside_sample(cls, dataset: Dataset) -> "Examples":
-        """From the training rows, less those filed under the title of an evaluated issue."""
-        evaluated = {issue.title.casefold() for issue in dataset.evaluated}
-        past = [issue for issue in dataset.training if issue.title.casefold() not in evaluated]
-        return cls(dataset.task, past, dataset.sample.seed)
 
     def fixed(self, count: int) -> list[Issue]:
         """The same examples for every issue, taking the classes in turn."""

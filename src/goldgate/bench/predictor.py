@@ -10,8 +10,9 @@ from msgspec import Struct, to_builtins
 
 from goldgate.agents.agent import Agent
 from goldgate.bench.energy import Energy, EnergyMeter
+from goldgate.bench.logprobs import ALTERNATIVES, answer_logprobs
 from goldgate.bench.prompting import Messages, Prompter, read_answer
-from goldgate.bench.tasks import Label
+from goldgate.bench.tasks import CALIBRATED, Label
 from goldgate.errors import AgentFailure, Refused, Unavailable
 from goldgate.providers.client import ModelClient
 from goldgate.providers.faults import Unexplained
@@ -45,6 +46,9 @@ class Attempt(Struct):
     raw_response: str
     latency_s: float
     energy: Energy
+    logprobs: dict[str, float] | None = None
+    """Of each answer, for the `calibrated` strategy."""
+    confidence: float | None = None
 
 
 class Predictor(Agent):
@@ -66,7 +70,9 @@ class Predictor(Agent):
         self._meter = meter
         self._model = model
         self._seed = seed
-        self._fallback = None if fallback == model else fallback
+        self._calibrated = prompter.strategy == CALIBRATED
+        # One model's calibration says nothing of another's answers.
+        self._fallback = None if fallback == model or self._calibrated else fallback
         self._fallback_after_s = fallback_after_s
         self._clients: dict[str, ModelClient] = {}
 
@@ -106,12 +112,14 @@ class Predictor(Agent):
 
     async def _attempt(self, model: str, messages: Messages, limit_s: float) -> Attempt:
         task, client = self._prompter.task, self._client(model)
+        schema, alternatives = self._prompter.schema, ALTERNATIVES if self._calibrated else None
         status: Status = "unreadable"
         with self._meter.measure() as energy:
             started = time.perf_counter()
             try:
                 async with asyncio.timeout(limit_s):
-                    text = (await client.chat(messages, schema=self._prompter.schema)).text
+                    reply = await client.chat(messages, schema=schema, top_logprobs=alternatives)
+                text = reply.text
             except TimeoutError:
                 status, text = "timeout", f"no answer in {limit_s:g} s"
             except Unexplained as error:  # The model never saw the issue, so it is not to blame.
@@ -121,7 +129,13 @@ class Predictor(Agent):
             latency_s = time.perf_counter() - started
         answer = read_answer(task, text) if status == "unreadable" else None
         if answer is not None:
-            return Attempt(model, "ok", answer, text, latency_s, energy)
+            logprobs = answer_logprobs(task, answer, reply.logprobs)
+            if self._calibrated and logprobs is None:
+                raise Refused(
+                    f"the server gave no log-probabilities for {model}, and `{CALIBRATED}` needs "
+                    "them; update Ollama, or choose another strategy"
+                )
+            return Attempt(model, "ok", answer, text, latency_s, energy, logprobs)
         log.warning(
             "%s gave no valid answer, which counts as %s: %r", model, task.unreadable, text[:120]
         )

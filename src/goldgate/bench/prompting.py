@@ -7,7 +7,7 @@ from typing import Any
 from goldgate.bench.examples import Examples
 from goldgate.bench.issues import Issue
 from goldgate.bench.masking import excerpt
-from goldgate.bench.tasks import TRIAGE, Label, Task
+from goldgate.bench.tasks import CALIBRATED, TRIAGE, Label, Task
 from goldgate.checks.structured import find_json
 
 Messages = list[dict[str, Any]]
@@ -32,6 +32,9 @@ class Prompter:
     @property
     def schema(self) -> dict[str, Any]:
         """A server generates the keys in this order, so the reasoning comes before the answer."""
+        if self.strategy == CALIBRATED:
+            # With no key to spell out first, the answer's tokens are the model's own, and fewer.
+            return _answer_schema(self.task)
         properties = {self.task.field: _answer_schema(self.task)}
         if self.strategy == "cot":
             properties = {
@@ -63,6 +66,9 @@ class Prompter:
     @property
     def _system(self) -> str:
         task = self.task
+        if self.strategy == CALIBRATED:
+            what = "priority" if task is TRIAGE else "number"
+            return f"{task.instructions}\nReply with the {what} alone."
         if self.strategy == "cot":
             return (
                 f"{task.instructions}\nThink step by step: first say briefly {task.thinking}, "

@@ -16,6 +16,10 @@ class Prediction(Struct, kw_only=True):
     id: str
     predicted_priority: str | UnsetType = UNSET
     predicted_sp: int | UnsetType = UNSET
+    confidence: float | UnsetType = UNSET
+    """The probability of the prediction, which only `calibrated` has."""
+    logprobs: dict[str, float] | UnsetType = UNSET
+    """The model's own, for each answer, before calibration."""
     status: Status
     raw_response: str
     latency_s: float
@@ -33,6 +37,8 @@ class Prediction(Struct, kw_only=True):
             id=issue_id,
             predicted_priority=str(attempt.predicted) if task is TRIAGE else UNSET,
             predicted_sp=UNSET if task is TRIAGE else int(attempt.predicted),
+            confidence=UNSET if attempt.confidence is None else attempt.confidence,
+            logprobs=attempt.logprobs or UNSET,
             status=attempt.status,
             raw_response=attempt.raw_response,
             latency_s=attempt.latency_s,
@@ -77,6 +83,17 @@ class Metrics(Struct, kw_only=True):
         return value
 
 
+class Calibration(Struct, kw_only=True):
+    """What the `calibrated` strategy was fitted on."""
+
+    training_ids: list[str]
+    """The rows outside the sample that the model was asked about too."""
+    folds: int | None
+    """Where those were too few: each fold of the sample was fitted on them and the other folds."""
+    energy: Energy
+    """Of the calls for the training rows. The condition's own energy leaves it out."""
+
+
 class Condition(Struct, kw_only=True):
     """One model with one strategy."""
 
@@ -90,6 +107,7 @@ class Condition(Struct, kw_only=True):
     latency_s: float
     """The mean."""
     stand_in_examples: bool = False
+    calibration: Calibration | UnsetType = UNSET
     predictions: list[Prediction]
 
     @property

@@ -12,6 +12,7 @@ Label = str | int | float
 
 PRIORITIES = ("Critical", "High", "Medium", "Low")
 FIBONACCI = (1, 2, 3, 5, 8, 13, 21)
+CALIBRATED = "calibrated"
 
 PRIORITY_MAP = {
     **{name: name for name in PRIORITIES},
@@ -36,12 +37,21 @@ class Task:
     """What a model may say, in order of size."""
     unreadable: Label
     """The prediction where a model gave no valid answer."""
-    strategies: tuple[str, ...]
+    default_strategies: tuple[str, ...]
     reference: str
     """The baseline that every other condition is tested against."""
     instructions: str
     thinking: str
     """What the `cot` strategy asks the model to consider."""
+
+    @property
+    def strategies(self) -> tuple[str, ...]:
+        """`calibrated` runs only when named, so that a stored run's command gives that run."""
+        return (*self.default_strategies, CALIBRATED)
+
+    def nearest_answer(self, label: Label) -> Label:
+        """The label itself, or for points off the scale the closest that are on it."""
+        return min(self.answers, key=lambda answer: self.distance(answer, label))
 
     def check_strategy(self, strategy: str) -> None:
         if strategy not in self.strategies:
@@ -64,7 +74,7 @@ TRIAGE = Task(
     prediction_key="predicted_priority",
     answers=PRIORITIES,
     unreadable="Unknown",
-    strategies=("zero-shot", "few-shot-3", "few-shot-6", "cot", "similar"),
+    default_strategies=("zero-shot", "few-shot-3", "few-shot-6", "cot", "similar"),
     reference="keywords",
     instructions=(
         "You triage software issues. Choose the priority of the issue.\n"
@@ -83,7 +93,7 @@ ESTIMATION = Task(
     prediction_key="predicted_sp",
     answers=FIBONACCI,
     unreadable=5,
-    strategies=("zero-shot", "few-shot-3", "cot", "similar"),
+    default_strategies=("zero-shot", "few-shot-3", "cot", "similar"),
     reference="median",
     instructions=(
         "You estimate the effort of software stories in story points: 1, 2, 3, 5, 8, 13 or 21.\n"
