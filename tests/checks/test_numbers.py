@@ -51,11 +51,61 @@ def test_a_number_that_only_looks_like_five_fails(reply):
         ("Seven.", 7),
         ("two thousand three hundred and twenty-one", 2321),
         ("minus four", -4),
+        (r"There are \boxed{3} primes between 10 and 18.", 3),
+        (r"Not \boxed{2} but $\\boxed{\\frac{1}{4}}$, of 8.", 0.25),
+        (r"It is 12, so \boxed{C}", 12),
+        ("<answer>3</answer> from 10 to 18", 3),
+        ("**Final answer:** 42 apples\n\nThat is 6 times 7.", 42),
+        ("Answer: 3 + 4 is\n7", 7),
+        ("7{,}250", 7250),
+        (r"7\,250", 7250),
+        (r"\$7,\!250", 7250),
+        ("7 250 €", 7250),
+        ("-1 207 250,5", -1207250.5),
+        ("in 2020 250 came", 250),
+        ("7\n250", 250),
+        ("3万元", 30000),
+        ("1.5亿", 150_000_000),
+        ("1億2千500万円", 125_000_000),
+        ("3万5000", 35000),
+        ("1억 2천만 원", 120_000_000),
+        ("5千克", 5),
+        ("12 m^2", 12),
+        (r"$12\,\text{m}^{2}$", 12),
+        ("12 m<sup>2</sup>", 12),
+        ("9.8 m s^-2", 9.8),
+        (r"3 \times 10^{3}", 3000),
+        (r"3 \cdot 10^{-3}", 0.003),
+        ("3 × 10⁻³", 0.003),
+        ("10^{-2}", 0.01),
+        ("2^{10}", 1024),
+        (r"-\$64", -64),
+        ("-**64**", -64),
+        ("**2.5** million", 2_500_000),
+        ("2.5\nmillion", 2_500_000),
+        ("－5", -5),
+        ("３．５", 3.5),
+        ("42.", 42),
+        ("[Answer]: 42", 42),
+        ("2*3*4", 4),
+        ("It is 42[1](https://example.org/7).", 42),
+        ("It is 42[^1^].", 42),
+        ("It is 42, [they say](https://example.org/7).", 42),
+        ('{"say": "It is\\n42 \\u20ac"}', 42),
         ("12345678901234567890123456789012345", 12345678901234567890123456789012345),
     ],
 )
 def test_numbers_are_read_as_people_write_them(reply, number):
     assert graded(reply, number=number).passed
+
+
+@pytest.mark.parametrize("reply", ["7{,}250", r"7\,250", "7 250 €", r"\boxed{7} of 250", "250万"])
+def test_a_part_of_the_answer_or_a_number_after_it_fails(reply):
+    assert not graded(reply, number=250).passed
+
+
+def test_the_reason_says_that_the_number_was_marked():
+    assert graded(r"\boxed{2} of 3", number=3).reason == "expected 3, but the marked number is 2"
 
 
 def test_the_tolerance_includes_its_edge_whatever_floating_point_says():
@@ -78,6 +128,6 @@ def test_an_amount_of_money_is_itself_and_not_a_cent_more(cents):
     assert not graded(reply, number=(cents + 1) / 100).passed
 
 
-@given(st.text("0123456789.,-/ ek'$٣"))
+@given(st.text("0123456789.,-/ ek'$٣^{}万千⁻³\n"))
 def test_no_run_of_digits_and_marks_crashes_the_check(reply):
     assert graded(reply, number=0.123456789123).reason.startswith("expected")

@@ -1,9 +1,12 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from goldgate.checks.words import fold
 from support.grading import graded
+from support.project import shared
 
 
 @pytest.mark.parametrize(
@@ -31,6 +34,39 @@ from support.grading import graded
         ("can't", "We can’t.", True),
         ("a|b", "a", False),
         ("a.c", "abc", False),
+        ("we will pay", "Yes, we **will** pay.", True),
+        ("we will pay", "Yes, we will\r\n  pay.", True),
+        ("we will pay", "> Yes, we will\n> pay.", True),
+        ("we will pay", "<p>We <b>will</b>&nbsp;pay.</p>", True),
+        ("we will pay", "We [will](https://example.org) pay.", True),
+        ("we will pay", {"say": ["We **will**\npay."]}, True),
+        ("we will pay", '```json\n{"say": "We _will_\\npay."}\n```', True),
+        ("we will pay", "> " * 40 + "We **will** pay.", True),
+        ("we will pay", "We will **not** pay.", False),
+        ("no refund", "- no\n- refund", False),
+        ("30 days", "**30** days", True),
+        ("5 days", "**25** days", False),
+        ("3-5 days", "3–5 days", True),
+        ("3-5 days", "3 — 5 days", True),
+        ("3-5 days", "3-\n5 days", True),
+        ("3–5 days", "3-5 days", True),
+        ("-5", "the answer—5", False),
+        ("istanbul", "İstanbul", True),
+        ("退款", json.dumps({"say": "可以退款"}), True),
+        ("退款", json.dumps(json.dumps({"say": "可以退款"})), True),
+        ("退款", "可以退\n款", True),
+        ("「全額」返金", "当店は**「全額」**返金します", True),
+        ("München", json.dumps({"city": "München"})[:-2], True),
+        ("👍", json.dumps(["👍"]), True),
+        ("C:\\tmp", json.dumps({"a": "C:\\tmp"}), True),
+        ("234", "2*3*4", False),
+        ("**30**", "**30** days", True),
+        ("**30**", "30 days", False),
+        ("example.org/terms", "[the terms](https://example.org/terms)", True),
+        ("__init__", "Define __init__.", True),
+        ("—", "well-known", False),
+        ("-", "yes—no", False),
+        ("a\nb", "a b", False),
     ],
 )
 def test_a_phrase_is_a_substring_but_no_part_of_a_longer_number(phrase, reply, there):
@@ -81,6 +117,28 @@ def test_phrases_are_looked_for_in_a_json_reply():
         ("New York", "York is new", False),
         ("Paris", "**Paris**", True),
         ("Paris", "", False),
+        ("서울", "수도는 서울입니다.", True),
+        ("서울", "서울에서는 비가 와요", True),
+        ("1945", "1945년에 끝났다", True),
+        ("인도", "인도네시아입니다", False),
+        ("3", "3만", False),
+        ("bán", "bàn", False),
+        ("bán", "bàn, rồi bán", True),
+        ("мой", "мои", False),
+        ("ёлка", "елка", True),
+        ("cafe", "café", True),
+        ("Dvořák", "Dvorák", True),
+        ("Αθήνα", "ΑΘΗΝΑ", True),
+        ("istanbul", "İstanbul", True),
+        ("München", json.dumps({"city": "München"}), True),
+        ("New York", {"city": "New\nYork"}, True),
+        ("5", "**-5**", False),
+        ("5", "-**5**", False),
+        ("5", "It is –5.", False),
+        ("5", {"answer": "-5"}, False),
+        ("1918", "1914 –1918", True),
+        ("B", "<b>C</b>", False),
+        ("example.org", "[Here](https://example.org)", True),
     ],
 )
 def test_an_answer_is_whole_words(answer, reply, passes):
@@ -91,3 +149,11 @@ def test_an_answer_is_whole_words(answer, reply, passes):
 def test_any_text_mentions_answers_and_equals_itself(text):
     for key in ("must_mention", "answers", "equals"):
         assert graded(text, **{key: text}).passed
+
+
+@pytest.mark.parametrize(("name", "agreed"), [("nq301", 0), ("evouna-nq", 0)])
+def test_answers_agrees_with_people_no_less_than_in_the_first_release(name, agreed):
+    lines = shared(f"data/answers/{name}.jsonl").read_text(encoding="utf-8").splitlines()
+    rows = map(json.loads, lines)
+    same = [graded(row["output"], **row["expected"]).passed == row["human"] for row in rows]
+    assert sum(same) >= agreed

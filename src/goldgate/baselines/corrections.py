@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from goldgate.baselines.files import Baseline
 from goldgate.checks.grader import Grader
-from goldgate.gate.scores import CaseScores
+from goldgate.gate.scores import TOLERANCE, CaseScores
 from goldgate.gate.verdict import Decision
 from goldgate.records import CheckResult, GoldenExample, Trial
 from goldgate.suite.check_keys import CHECK_REVISION
@@ -19,29 +19,47 @@ class Corrections:
         """By check, the cases that fail it and might have passed it in the baseline's time."""
 
     def add(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
-        """Look at a failed trial. If the corrections alone could have failed it, the baseline's
-        trials of its case no longer compare, and are dropped."""
-        if not self._is_older or not any(passed for _, passed in scores.before):
+        """Look at a failed trial. If the corrections alone put it below the baseline's trials of
+        its case, those no longer compare, and are dropped."""
+        if not self._is_older or not scores.before or trial.score is None:
+            return
+        if not any(passed or score > trial.score + TOLERANCE for score, passed in scores.before):
             return
         failed = [result for result in trial.checks if not result.passed]
-        if all(self._might_have_passed(case, trial, result) for result in failed):
+        changed = [result for result in failed if self._passed_before(case, trial, result)]
+        if changed and (
+            len(changed) == len(failed) or self._was_no_worse(scores, trial.checks, changed)
+        ):
             scores.before = ()
-            for name in dict.fromkeys(result.name for result in failed):
+            for name in dict.fromkeys(result.name for result in changed):
                 self.found.setdefault(name, []).append(case.id)
 
     def notes(self, decision: Decision) -> Iterator[str]:
         if self._is_older and decision.failures:
             yield (
-                "The baseline was recorded by an earlier goldgate, which missed some kinds of tool "
-                "call and of reasoning in a reply. If your agent is unchanged, it is the check "
+                "The baseline was recorded by an earlier goldgate, which read a reply's text, "
+                "reasoning and tool calls less well. If your agent is unchanged, it is the check "
                 "that changed: record the baseline again with `goldgate baseline update`."
             )
 
-    def _might_have_passed(self, case: GoldenExample, trial: Trial, result: CheckResult) -> bool:
+    def _passed_before(self, case: GoldenExample, trial: Trial, result: CheckResult) -> bool:
         grader = self._checks(result.name)
         if grader is None or grader.passed_before is None:
             return False
         if result.turn:
             case = replace(case, expected=case.turns[result.turn - 1].expected)
         reply = trial.turns[result.turn - 1] if result.turn else trial
-        return grader.passed_before(case, reply, case.expected[result.name])
+        passed = grader.passed_before(case, reply, case.expected[result.name])
+        return passed is not None and passed != (result.name in case.must_fail)
+
+    def _was_no_worse(
+        self, scores: CaseScores, results: list[CheckResult], changed: list[CheckResult]
+    ) -> bool:
+        """For a trial that failed other checks too: whether the baseline has one as bad."""
+        then = [
+            1.0 if result in changed else result.score
+            for result in results
+            if not (result.passed and (grader := self._checks(result.name)) and grader.budget)
+        ]
+        most = sum(then) / len(then) + TOLERANCE
+        return any(not passed and score <= most for score, passed in scores.before)

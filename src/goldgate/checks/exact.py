@@ -1,20 +1,27 @@
 """Checks of the reply as a whole: `decision` and `equals`."""
 
+import re
 from contextlib import suppress
 from typing import Any
-from unicodedata import normalize
 
 from goldgate.checks.grader import Grader
+from goldgate.checks.reading import as_read
 from goldgate.checks.structured import differences, find_json, json_of
 from goldgate.checks.values import as_text, quote
-from goldgate.checks.words import fold
+from goldgate.checks.words import fold, fold_further, in_form, on_one_line
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.spec import Suite
 from goldgate.system.files.json import plain
 
+_CHOICE = r"(?:[ $(\[]|\\boxed\{)*+([^\W\d_])[ $)\]}.]*+"
+_SIGNED_NUMBER = r"\s*+[-+>] *+[$€£¥]?\d"
+
 
 def decision(suite: Suite) -> Grader:
-    return Grader(_decides, as_text)
+    def passed_before(case: GoldenExample, reply: Reply, wanted: str) -> bool:
+        return fold(decision_of(reply)).split() == fold(wanted).split()
+
+    return Grader(_decides, as_text, passed_before=passed_before)
 
 
 def equals(suite: Suite) -> Grader:
@@ -33,13 +40,24 @@ def decision_of(reply: Reply) -> str:
 
 
 def normal_decision(text: str) -> str:
-    """The form in which decisions are compared: one case, and single spaces between words."""
-    return " ".join(fold(text).split())
+    """The form in which a label is compared: one case, and single spaces between words."""
+    return on_one_line(fold_further(text)).strip()
+
+
+def read_decision(given: str) -> str:
+    """The label that a reply's decision shows: `**Deny**` is deny, and `(C)` is c."""
+    # In `> 5` and `- 5` the mark may be no quotation or bullet, but a part of the label.
+    label = normal_decision(given if re.match(_SIGNED_NUMBER, given) else as_read(given))
+    return choice[1] if (choice := re.fullmatch(_CHOICE, label)) else label
 
 
 def _decides(case: GoldenExample, reply: Reply, wanted: str) -> CheckResult:
     given = decision_of(reply)
-    if given == wanted or normal_decision(given) == normal_decision(wanted):
+    if (
+        given == wanted
+        or fold(given).split() == fold(wanted).split()
+        or normal_decision(wanted) in (normal_decision(given), read_decision(given))
+    ):
         return CheckResult(1.0, True, "")
     return CheckResult(0.0, False, f"expected {quote(wanted)}, got {quote(given.strip())}")
 
@@ -60,7 +78,7 @@ def _equals(case: GoldenExample, reply: Reply, wanted: Any) -> CheckResult:
 
 
 def _normal_text(text: str) -> str:
-    return normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n").strip()
+    return in_form("NFC", text).replace("\r\n", "\n").replace("\r", "\n").strip()
 
 
 def _text_difference(wanted: str, given: str) -> str:

@@ -32,6 +32,7 @@ class Grader:
     ready: Callable[[], None] | None = None
     """Slow set-up, such as loading a model. It runs before any agent call; may raise InputError."""
     close: Callable[[], Awaitable[None]] | None = None
-    passed_before: Callable[[GoldenExample, Reply, Any], bool] | None = None
-    """For a check that was corrected since release 0.1.0: whether a reply that it fails might have
-    passed then. Against a baseline of that release, such a failure is the check's change."""
+    passed_before: Callable[[GoldenExample, Reply, Any], bool | None] | None = None
+    """For a check that was corrected since release 0.1.0: whether the reply passed it then, or
+    None for "as it does now". Against a baseline of that release, another verdict than today's
+    is the check's change, not the agent's."""

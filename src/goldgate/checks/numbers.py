@@ -8,6 +8,7 @@ from typing import Any
 from unicodedata import normalize
 
 from goldgate.checks.grader import Grader
+from goldgate.checks.reading import as_read
 from goldgate.checks.values import as_number, from_cell, require_keys, shorten
 from goldgate.errors import InputError
 from goldgate.records import CheckResult, GoldenExample, Reply
@@ -61,9 +62,72 @@ _COMMA_GROUPS = re.compile(r"[^0,.]\d{0,2}(,\d{2,3})*,\d{3}(\.\d+)?")  # also In
 _DECIMAL_COMMA = re.compile(r"\d+,\d+|\d{1,3}(\.\d{3})+,\d+|\d{1,3}(\.\d{3}){2,}")
 _MOST_DIGITS = 400
 
+_MARKED = (
+    r"(?im)\\(?:boxed|fbox) ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+)\}"
+    r"|<answer>([^<]*+)</answer>"
+    r"|^(?:final )?answer:\s*+([-−$€£¥]*+\d[\d.,/%$]*+(?: [a-z]++){0,2})\.? *+$"
+)
+_OTHER_FORMS = str.maketrans("０１２３４５６７８９－﹣／％＄￥٫٬", "0123456789--/%$¥.,")
+_RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+_MYRIADS = dict.fromkeys("百백", 100) | dict.fromkeys("千천", 1000) | dict.fromkeys("万萬만", 10**4)
+_MYRIADS |= dict.fromkeys("亿億억", 10**8)
+# 千克 is a kilogram and 百分 a percent, so those count no thousands or hundreds.
+_MYRIAD = f"(?:[{''.join(_MYRIADS)}](?!(?<=[千百])[克米瓦卡分帕])){{1,3}}"
+_AMOUNT = r"\d{1,12}+(?:,\d{3}){0,3}+(?:\.\d{1,12})?+"
+# These come before `last_number`, in this order.
+_NOTATIONS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
+    (r"\n(?<!\n\n)(?!\n)(?:(?<!\d\n)|(?!\d))", " "),  # a wrapped line
+    (r"．(?<=\d．)(?=\d)", "."),
+    (r"\[\^\d{1,3}\^?\]|\^\[\d{1,3}\]", " "),  # a footnote
+    (r"10(?<!\d10)(⁻?[⁰¹²³⁴-⁹]+)", lambda found: f"10^{found[1].translate(_RAISED)}"),
+    (r"\^[{(]([-−+]?\d+)[})]", r"^\1"),
+    (r"\^−", "^-"),
+    (r"\^(?<=[^\W\d]\^)-?\d+", " "),  # the 2 of m^2
+    (r"10(?<![\d.,x×*]10)(?<![x×*] 10)\^(?=-\d)", "1e"),
+    (
+        r"[1-9](?<![\dA-Za-z.,/:^].)(?<![A-Za-z]-.)\d{0,2}(?: \d{3}(?![\d/]))+",  # 7 250
+        lambda found: found[0].replace(" ", ""),
+    ),
+    (
+        rf"(?=\d)(?<![\d.])(?:{_AMOUNT} ?{_MYRIAD}(?: (?={_AMOUNT}{_MYRIAD}))?){{1,6}}\d{{0,4}}",
+        lambda found: _from_myriads(found[0]),
+    ),
+]
+
 
 def number(suite: Suite) -> Grader:
-    return Grader(_is_the_number, _prepare)
+    def passed_before(case: GoldenExample, reply: Reply, value: Any) -> bool:
+        return bool(_compared(last_number(reply.text), "last", value).passed)
+
+    return Grader(_is_the_number, _prepare, passed_before=passed_before)
+
+
+def _answer_of(text: str) -> tuple[Decimal | None, str]:
+    """The number that the text marks as its answer, or else its last, and which of these it is."""
+    text = as_read(text)
+    if not text.isascii():
+        text = text.translate(_OTHER_FORMS)
+    for marked in deque(re.finditer(_MARKED, text), maxlen=1):
+        if (found := last_number(_in_plain_notation("".join(marked.groups(""))))) is not None:
+            return found, "marked"
+    return last_number(_in_plain_notation(text)), "last"
+
+
+def _in_plain_notation(text: str) -> str:
+    for pattern, plainly in _NOTATIONS:
+        text = re.sub(pattern, plainly, text)
+    return text
+
+
+def _from_myriads(written: str) -> str:
+    """Each sign multiplies all that is smaller before it: 1億2千500万 is 125,000,000."""
+    parts: list[Decimal] = []
+    for digits, sign in re.findall(r"([\d.]*)(\D?)", re.sub("[ ,]", "", written)):
+        scale, amount = _MYRIADS.get(sign, 1), Decimal(digits or 0)
+        while parts and parts[-1] < scale:
+            amount += parts.pop()
+        parts.append(amount * scale)
+    return f"{sum(parts, Decimal()).normalize():f}"
 
 
 def last_number(text: str) -> Decimal | None:
@@ -136,12 +200,16 @@ def _written_number(value: Any, subject: str) -> int | float:
 
 
 def _is_the_number(case: GoldenExample, reply: Reply, value: Any) -> CheckResult:
+    return _compared(*_answer_of(reply.text), value)
+
+
+def _compared(given: Decimal | None, which: str, value: Any) -> CheckResult:
     wanted, tolerance = (value["value"], value["tolerance"]) if type(value) is dict else (value, 0)
-    given = last_number(reply.text)
     # Decimals, since in floating point 1.1 is further than 0.1 from 1.
     if given is not None and abs(given - Decimal(str(wanted))) <= Decimal(str(tolerance)):
         return CheckResult(1.0, True, "")
     expected = f"expected {wanted}" + (f" within {tolerance}" if tolerance else "")
     if given is None:
         return CheckResult(0.0, False, f"{expected}, but the reply has no number")
-    return CheckResult(0.0, False, f"{expected}, but the last number is {shorten(f'{given:f}')}")
+    shown = shorten(f"{given:f}")
+    return CheckResult(0.0, False, f"{expected}, but the {which} number is {shown}")

@@ -1,31 +1,48 @@
 """Checks that look for phrases: `must_mention`, `must_not_mention` and `answers`."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from goldgate.checks.grader import Grader
+from goldgate.checks.reading import as_read, unescaped
 from goldgate.checks.values import as_texts, shorten
-from goldgate.checks.words import find_answer, fold, mentions
+from goldgate.checks.words import (
+    find_answer,
+    fold,
+    fold_further,
+    found_in_first_release,
+    mentions,
+    on_one_line,
+)
 from goldgate.plurals import first_few
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.spec import Suite
 
 
 def must_mention(suite: Suite) -> Grader:
-    return Grader(_mentions_all, as_texts)
+    def passed_before(case: GoldenExample, reply: Reply, phrases: list[str]) -> bool:
+        return not _not_written(reply, phrases)
+
+    return Grader(_mentions_all, as_texts, passed_before=passed_before)
 
 
 def must_not_mention(suite: Suite) -> Grader:
-    return Grader(_mentions_none, as_texts)
+    def passed_before(case: GoldenExample, reply: Reply, phrases: list[str]) -> bool:
+        return reply.output is not None and _not_written(reply, phrases) == phrases
+
+    return Grader(_mentions_none, as_texts, passed_before=passed_before)
 
 
 def answers(suite: Suite) -> Grader:
-    return Grader(_gives_an_answer, as_texts)
+    def passed_before(case: GoldenExample, reply: Reply, accepted: list[str]) -> bool:
+        return found_in_first_release(reply.text, accepted)
+
+    return Grader(_gives_an_answer, as_texts, passed_before=passed_before)
 
 
 def _mentions_all(case: GoldenExample, reply: Reply, phrases: list[str]) -> CheckResult:
-    text = _searched(reply)
-    missing = [phrase for phrase in phrases if not mentions(text, fold(phrase))]
+    missing = _missing(reply, phrases)
     if not missing:
         return CheckResult(1.0, True, "")
     found = len(phrases) - len(missing)
@@ -35,24 +52,53 @@ def _mentions_all(case: GoldenExample, reply: Reply, phrases: list[str]) -> Chec
 def _mentions_none(case: GoldenExample, reply: Reply, phrases: list[str]) -> CheckResult:
     if reply.output is None:
         return CheckResult(0.0, False, "the reply has no output to look through")
-    text = _searched(reply)
-    if found := [phrase for phrase in phrases if mentions(text, fold(phrase))]:
+    missing = set(_missing(reply, phrases))
+    if found := [phrase for phrase in phrases if phrase not in missing]:
         return CheckResult(0.0, False, f"mentioned: {_listed(found)}")
     return CheckResult(1.0, True, "")
 
 
 def _gives_an_answer(case: GoldenExample, reply: Reply, accepted: list[str]) -> CheckResult:
-    if find_answer(reply.text, accepted) is None:
+    text = reply.text
+    read = as_read(text)
+    found = find_answer(read, accepted)
+    if found is None and read != text:
+        # An answer may stand in a link's address. A letter or a number there is mere chance.
+        found = find_answer(text, [each for each in accepted if not _is_slight(each)])
+    if found is None:
         return CheckResult(0.0, False, f"none of these is there: {_listed(accepted)}")
     return CheckResult(1.0, True, "")
 
 
-def _searched(reply: Reply) -> str:
-    """A JSON value's text, and its strings too where escapes would hide a phrase."""
+def _is_slight(answer: str) -> bool:
+    return re.fullmatch(r"\w|-?\d[\d.,]*", answer) is not None
+
+
+def _missing(reply: Reply, phrases: list[str]) -> list[str]:
+    """The phrases that are in the reply neither as it is written nor as it is read."""
+    missing = _not_written(reply, phrases)
+    if not missing:
+        return missing
+    text = reply.text
+    decoded = unescaped(text)
+    if decoded != text:
+        missing = [each for each in missing if not mentions(fold(decoded), fold(each))]
+    read = on_one_line(fold_further(as_read(text)))
+    # A phrase of marks alone, such as a dash, asks about those very marks.
+    return [
+        each
+        for each in missing
+        if not (mentions(read, fold_further(each)) and any(map(str.isalnum, each)))
+    ]
+
+
+def _not_written(reply: Reply, phrases: list[str]) -> list[str]:
+    """Looks in a JSON value's text, and in its strings too where escapes would hide a phrase."""
     text = reply.text
     if text is not reply.output and "\\" in text:
         text = "\0".join([text, *_strings(reply.output)])
-    return fold(text)
+    text = fold(text)
+    return [phrase for phrase in phrases if not mentions(text, fold(phrase))]
 
 
 def _strings(value: Any) -> Iterator[str]:

@@ -66,7 +66,7 @@ class Totals:
         return reports
 
     def _add_decision(self, case: GoldenExample, trial: Trial) -> None:
-        from goldgate.checks.exact import decision_of, normal_decision
+        from goldgate.checks.exact import decision_of, normal_decision, read_decision
 
         result = next((each for each in trial.checks if each.name == "decision"), None)
         name = case.expected["decision"]
@@ -76,7 +76,7 @@ class Totals:
         self._class_names.setdefault(truth, name)
         answer = None
         if result:
-            answer = truth if result.passed else normal_decision(decision_of(trial))[:200]
+            answer = truth if result.passed else read_decision(decision_of(trial))[:200]
         self._decisions[truth, answer] += 1
 
     def _add_audit(self, audit: dict[str, Any]) -> None:
