@@ -9,6 +9,8 @@ from goldgate import (
     InputError,
     ItemResult,
     Reply,
+    all_of,
+    any_of,
     criteria_match,
     decision_match,
     evaluate_golden_set,
@@ -138,3 +140,41 @@ def test_a_conversation_is_refused_rather_than_passed_unchecked(project):
     path = project.jsonl("set.jsonl", [{"turns": [{"input": "a", "expected": {"equals": "b"}}]}])
     with pytest.raises(InputError, match="run_suite"):
         evaluate_golden_set(load_golden_set(path), str, criteria_match)
+
+
+def scores_of(matcher, *outputs):
+    expected = {"must_mention": ["refund", "30 days"], "decision": "refund"}
+    examples = [GoldenExample(output, output, expected) for output in outputs]
+    return [item.score for item in evaluate_golden_set(examples, str, matcher)["results"]]
+
+
+async def async_decision(actual, expected):
+    return decision_match(actual, expected)
+
+
+@pytest.mark.parametrize("decision", [decision_match, async_decision])
+def test_combined_matchers_give_the_least_and_the_greatest_score(decision):
+    outputs = "refund", "refund in 30 days", "no"
+    assert scores_of(all_of(criteria_match, decision), *outputs) == [0.5, 0, 0]
+    assert scores_of(any_of(decision, criteria_match), *outputs) == [1, 1, 0]
+    nested = all_of(any_of(decision, criteria_match), decision, criteria_match)
+    assert scores_of(nested, *outputs) == [0.5, 0, 0]
+
+
+def test_a_score_that_is_no_number_is_not_lost_among_the_others():
+    [score] = scores_of(all_of(decision_match, lambda *_: float("nan")), "refund")
+    assert not score >= 0
+
+
+@pytest.mark.parametrize("matchers", [(), ([criteria_match],)])
+def test_combining_needs_matchers(matchers):
+    with pytest.raises(InputError, match="all_of takes matchers"):
+        all_of(*matchers)
+
+
+def test_a_combined_matcher_serves_as_a_suites_check(project):
+    source = "from goldgate import *\nfits = any_of(criteria_match, decision_match)\n"
+    project.write("own.py", source)
+    cases = [{"input": text, "expected": {"fits": True, "must_mention": ["a"]}} for text in "ab"]
+    report = project.suite(cases, checks={"fits": "own.py:fits"}).json("run")
+    assert [case["trials"][0]["checks"][0]["score"] for case in report["cases"]] == [1, 0]

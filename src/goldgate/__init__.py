@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from goldgate.evaluation import (
         ItemResult,
         Matcher,
+        all_of,
+        any_of,
         criteria_match,
         decision_match,
         evaluate_golden_set,
@@ -46,6 +48,8 @@ __all__ = [
     "ToolCall",
     "Unavailable",
     "Usage",
+    "all_of",
+    "any_of",
     "criteria_match",
     "decision_match",
     "detect_regression",
@@ -65,6 +69,8 @@ _HOMES = {
     "evaluation": (
         "ItemResult",
         "Matcher",
+        "all_of",
+        "any_of",
         "criteria_match",
         "decision_match",
         "evaluate_golden_set",

@@ -1,6 +1,7 @@
 """The smallest way in: examples, an agent and a matcher, with no suite and no files written."""
 
 import inspect
+import math
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -67,6 +68,46 @@ def semantic_match(actual: str, expected: dict[str, Any]) -> float:
         raise InputError("`expected` has no text for semantic_match to compare with", fix)
     result = match_meaning(Reply(actual).text, expected[key], expected.get("question"))
     return 1.0 if result.passed else result.score
+
+
+def all_of(*matchers: Callable[[Any, dict[str, Any]], Any]) -> Matcher:
+    """A matcher that gives the least score of these, so it passes only where each of them does."""
+    return _combined("all_of", min, matchers)
+
+
+def any_of(*matchers: Callable[[Any, dict[str, Any]], Any]) -> Matcher:
+    """A matcher that gives the greatest score of these, so it passes where one of them does."""
+    return _combined("any_of", max, matchers)
+
+
+def _combined(
+    name: str, choose: Callable[[list[float]], float], matchers: tuple[Callable[..., Any], ...]
+) -> Matcher:
+    """Where one of the matchers is async, the score is awaitable too."""
+    if not matchers or not all(map(callable, matchers)):
+        fix = f"give it one or more, like {name}(criteria_match, semantic_match)"
+        raise InputError(f"{name} takes matchers", fix)
+
+    def chosen(scores: list[float]) -> float:
+        # min and max keep or drop a NaN by its position.
+        return math.nan if any(map(math.isnan, scores)) else float(choose(scores))
+
+    async def finish(scores: list[Any], actual: str, expected: dict[str, Any]) -> float:
+        scores[-1] = await scores[-1]
+        for matcher in matchers[len(scores) :]:
+            score = matcher(actual, expected)
+            scores.append(await score if inspect.isawaitable(score) else score)
+        return chosen(scores)
+
+    def match(actual: str, expected: dict[str, Any]) -> Any:
+        scores = []
+        for matcher in matchers:
+            scores.append(matcher(actual, expected))
+            if inspect.isawaitable(scores[-1]):
+                return finish(scores, actual, expected)
+        return chosen(scores)
+
+    return match
 
 
 def evaluate_golden_set(

@@ -93,7 +93,6 @@ def test_an_audit_in_the_reply_needs_no_trace():
 @pytest.mark.parametrize(
     "expected",
     [
-        {"expected_prompt_versions": {}},
         {"expected_prompt_versions": ["planner"]},
         {"expected_prompt_versions": [{"name": "planner"}]},
         {"expected_prompt_versions": [{"a": "1"}, {"a": "2"}]},
@@ -104,6 +103,18 @@ def test_an_audit_in_the_reply_needs_no_trace():
 def test_a_value_that_cannot_be_checked_is_refused(expected):
     with pytest.raises(InputError):
         prepared(**expected)
+
+
+@pytest.mark.parametrize("empty", [{}, []])
+def test_no_listed_versions_ask_for_nothing_and_are_no_check_alone(project, empty):
+    project.jsonl("outputs.jsonl", [{"id": "a", "output": "x", "trace": COMPLETE}])
+    case = {"id": "a", "input": "?", "expectedPromptVersions": empty}
+    project.suite([case | {"requirePromptAudit": True}], agent={"recorded": "outputs.jsonl"})
+    [trial] = project.json("run")["cases"][0]["trials"]
+    assert [(c["name"], c["passed"]) for c in trial["checks"]] == [("require_prompt_audit", True)]
+    project.jsonl("golden.jsonl", [case])
+    alone = project.run("run")
+    assert (alone.code, "it has nothing to check" in alone.err) == (2, True)
 
 
 def test_a_negative_fixture_passes_only_while_the_gap_is_caught(project):

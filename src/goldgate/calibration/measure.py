@@ -100,6 +100,9 @@ def calibrate(path: Path, suite: Suite, options: CalibrationOptions) -> Calibrat
         cases=cases,
         executor=_Replay(rows, executor_of(suite, RunOptions(in_worker=True), graders)),
         concurrency=suite.concurrency,
+        checks_of=lambda case: (
+            name for value in case.expected[key] for name in graders.names_in({key: value})
+        ),
         identity={
             "the outputs": digest([[row.output, row.trace] for row in rows.values()]),
             **fingerprint(suite, WorkTree()),
@@ -168,7 +171,9 @@ def _case(
         if options.threshold is not None:
             texts = [value["text"] if isinstance(value, dict) else value for value in values]
             values = [{"text": text, "threshold": options.threshold} for text in texts]
-        prepared = [graders.prepare({key: value})[key] for value in values]
+        prepared = [each for value in values for each in graders.prepare({key: value}).values()]
+        if not prepared:
+            raise InputError(f"the row has nothing for `{key}` to check", "give it a value")
     except InputError as error:
         raise error.at(path, row.line) from error
     return replace(row.case, expected={key: prepared})

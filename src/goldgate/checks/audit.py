@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from goldgate.checks.grader import Grader
@@ -47,7 +48,7 @@ def expected_prompt_versions(suite: Suite) -> Grader:
                 got = quote(found[0]) if found[0] else "no version"
                 yield f"prompt_audit.prompts: {name}: expected {quote(version)}, got {got}"
 
-    return _audit_grader(suite, problems, _versions)
+    return replace(_audit_grader(suite, problems, _versions), unset=({}, []))
 
 
 def require_gatekeeper_rules(suite: Suite) -> Grader:

@@ -25,6 +25,8 @@ class Grader:
     prepare: Callable[[Any], Any] | None = None
     """Validates a case's value before any call, and returns the JSON value to store, hash and pass
     to `check`. It accepts a table cell's text and its own result, and raises InputError."""
+    unset: tuple[Any, ...] = ()
+    """Values that ask for nothing. A case that gives one does not have the check."""
     budget: bool = False
     """A budget that is met stays out of the trial's score."""
     identity: str = ""

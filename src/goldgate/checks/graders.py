@@ -1,7 +1,7 @@
 """The checks of one suite: find them by key, validate their values, and grade replies."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -12,7 +12,7 @@ import msgspec
 from goldgate.checks.grader import Grader
 from goldgate.errors import InputError, Refused, Unavailable, suggest
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.suite.check_keys import ALIASES, CHECK_KEYS, CHECKS
+from goldgate.suite.check_keys import ALIASES, ANY_OF, CHECK_KEYS, CHECKS
 from goldgate.suite.python import load_function
 from goldgate.suite.spec import Suite
 from goldgate.system.threads import ThreadPool
@@ -28,7 +28,9 @@ class Graders:
         self._import_own = import_own
         self._built: dict[str, Grader] = {}
         self._threads = ThreadPool()
-        self.names = frozenset([*CHECKS, *suite.checks])
+        self.names = frozenset([*CHECKS, *suite.checks, ANY_OF])
+        self.has_groups = ANY_OF not in CHECKS and ANY_OF not in suite.checks
+        """Whether `any_of` is goldgate's, as it is unless the suite has a check of that name."""
 
     def __getitem__(self, name: str) -> Grader:
         if name not in self._built:
@@ -37,7 +39,23 @@ class Graders:
 
     def is_own(self, name: str) -> bool:
         """Whether the check is the user's or a plugin's, and not goldgate's code."""
+        if name == ANY_OF:
+            return not self.has_groups
         return name in self._suite.checks or (name in self.names and name not in CHECK_KEYS)
+
+    def names_in(self, expected: Mapping[str, Any]) -> Iterator[str]:
+        """The name of each check of a prepared `expected`, those inside its groups too."""
+        yield from expected
+        if self.has_groups and ANY_OF in expected:
+            for group in expected[ANY_OF]:
+                yield from self.names_in(group)
+
+    def used_by(self, case: GoldenExample) -> Iterable[str]:
+        """The name of each check that grading a trial of the case may run."""
+        if not case.turns and ANY_OF not in case.expected:
+            return case.expected
+        parts = [case.expected, *(turn.expected for turn in case.turns)]
+        return [name for expected in parts for name in self.names_in(expected)]
 
     def prepare(self, expected: Mapping[str, Any]) -> dict[str, Any]:
         """`expected` with each value validated and in its stored form. Raises InputError."""
@@ -50,6 +68,8 @@ class Graders:
             grader = self._built.get(name) or self[name]
             if value is False and name in CHECK_KEYS and CHECK_KEYS[name].value == "flag":
                 continue  # A requirement that is switched off checks nothing.
+            if value in grader.unset:
+                continue
             try:
                 prepared[name] = grader.prepare(value) if grader.prepare else value
             except InputError as error:
@@ -87,6 +107,14 @@ class Graders:
                 raise self._suite.place(error, "checks", name) from error
         if name not in self.names:
             raise InputError(f"unknown check `{name}`", suggest(name, self.names))
+        if name == ANY_OF and self.has_groups:
+            from goldgate.checks.groups import any_of
+
+            return any_of(
+                self.prepare,
+                lambda name, *graded: _result_of(self[name], name, *graded),
+                partial(mean_score, self),
+            )
         if name not in CHECK_KEYS:
             return Grader(self._adapt(name, CHECKS.load(name)), identity=CHECKS.entry(name).target)
         grader: Grader = CHECKS.load(name)(self._suite)
@@ -120,6 +148,21 @@ async def run_check(
     grader: Grader, name: str, case: GoldenExample, reply: Reply, value: Any
 ) -> CheckResult:
     """One check's result. Raises Unavailable, with the check's name, if it cannot grade."""
+    result = await _result_of(grader, name, case, reply, value)
+    return _turned_around(result) if name in case.must_fail else result
+
+
+def mean_score(graders: Graders | Mapping[str, Grader], results: list[CheckResult]) -> float:
+    """The score of checks that must all pass. It leaves out budgets that are met."""
+    if len(results) == 1:
+        return results[0].score
+    scores = [r.score for r in results if not (r.passed and graders[r.name].budget)]
+    return sum(scores) / len(scores) if scores else 1.0
+
+
+async def _result_of(
+    grader: Grader, name: str, case: GoldenExample, reply: Reply, value: Any
+) -> CheckResult:
     try:
         outcome = grader.check(case, reply, value)
         if type(outcome) is not CheckResult:
@@ -137,7 +180,7 @@ async def run_check(
             fault.usage = error.usage
         raise fault from error
     outcome.name = name
-    return _turned_around(outcome) if name in case.must_fail else outcome
+    return outcome
 
 
 def _accepts(function: Callable[..., Any], count: int) -> bool:

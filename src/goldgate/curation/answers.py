@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from goldgate.checks.exact import decision_of
+from goldgate.checks.graders import Graders
 from goldgate.datasets.approval import REVIEW_FIELD
 from goldgate.datasets.rows import Row
 from goldgate.engine.plan import Uses
@@ -20,7 +21,7 @@ from goldgate.system.threads import EventLoop
 def one_trial(suite: Suite, case: GoldenExample, replies: Sequence[Reply] | None = None) -> Trial:
     """Ask the agent, or grade these replies. It is not stored, so it is no run of the suite."""
     executor = executor_of(suite, RunOptions(in_worker=True))
-    checks = {*case.expected, *(name for turn in case.turns for name in turn.expected)}
+    checks = {*Graders(suite, import_own=False).used_by(case)}
     with closing(EventLoop()) as loop:
         try:
             executor.load(Uses([] if replies else [case.agent], checks))

@@ -6,7 +6,7 @@ from goldgate.datasets.cases import Entry
 from goldgate.datasets.folders import read_body
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import GoldenExample, Reply
-from goldgate.suite.check_keys import CHECK_KEYS
+from goldgate.suite.check_keys import ANY_OF, CHECK_KEYS
 
 # The modules whose checks need nothing but the reply's text: no model, trace or clock.
 _OF_TEXT = frozenset(
@@ -28,6 +28,7 @@ async def conflicts_of(
 ) -> list[InputError]:
     """Without `output`, the value of `equals` or `reference` is the known-good output."""
     found = []
+    of_text = _OF_TEXT | {ANY_OF} if graders.has_groups else _OF_TEXT
     for expected, given in [
         *((turn.expected, None) for turn in case.turns),
         (case.expected, output),
@@ -35,7 +36,7 @@ async def conflicts_of(
         checks = {
             name: value
             for name, value in expected.items()
-            if name in _OF_TEXT and name not in case.must_fail
+            if of_text.issuperset(graders.names_in({name: value})) and name not in case.must_fail
         }
         found += _opposed(checks.get("must_mention"), checks.get("must_not_mention"))
         good = given or checks.pop("equals", None) or expected.get("reference")

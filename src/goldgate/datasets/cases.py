@@ -31,6 +31,7 @@ from goldgate.datasets.unknown_columns import UNKNOWN, UnknownColumns
 from goldgate.datasets.workbooks import split_sheet
 from goldgate.errors import InputError, suggest
 from goldgate.records import GoldenExample, Reply
+from goldgate.suite.check_keys import ANY_OF
 from goldgate.suite.spec import Suite
 from goldgate.system.files.json import digest
 from goldgate.system.files.locks import folders_locked
@@ -82,12 +83,15 @@ class GoldenSet:
         self._shared: dict[str, Any] = {}
         self.notes: list[str] = []
         """What a report should say about the set. Complete once it has been read."""
-        names = (graders or Graders(suite)).names
+        graders = graders or Graders(suite)
+        names = graders.names
         if suite.match and suite.match not in names:
             error = InputError(
                 f"`match` is `{suite.match}`, which is no check", suggest(suite.match, names)
             )
             raise suite.place(error, "match")
+        if graders.has_groups:
+            names -= {ANY_OF}  # A column of that name is metadata.
         try:
             self.columns = Columns(suite.columns, names, suite.match or "equals", self._note)
         except InputError as error:

@@ -14,7 +14,7 @@ from goldgate.datasets.problems import Note, OnProblem, ignore
 from goldgate.datasets.rows import Row, format_of, read_rows
 from goldgate.datasets.unknown_columns import UNKNOWN, Unknown
 from goldgate.errors import InputError, suggest
-from goldgate.suite.check_keys import ALIASES, CHECK_KEYS, holds_text
+from goldgate.suite.check_keys import ALIASES, ANY_OF, CHECK_KEYS, holds_text
 from goldgate.system.files.yaml import KeyPath
 
 LABELS = ("id", "agent", "skill", "scenario", "category", "difficulty", "description")
@@ -47,6 +47,9 @@ class Columns:
             )
         kept = [] if "metadata" in self.renamed else named.get("metadata", [])
         self._kept = {loose(name) for name in kept}
+        self._has_groups = ANY_OF not in checks
+        if self._has_groups and ANY_OF in self.renamed:
+            self.renamed[f"expected.{ANY_OF}"] = self.renamed.pop(ANY_OF)
         self.match = match
         self._checks = checks
         self._note = note
@@ -152,7 +155,7 @@ class Columns:
         inside = path[1:] if key is None else (key, *path[1:])
         if field == "expected":
             plain = not inside or isinstance(inside[0], int)
-            return holds_text((self.match, *inside) if plain else inside)
+            return holds_text((self.match, *inside) if plain else inside, groups=self._has_groups)
         return field == REVIEW_FIELD or (not inside and (field in LABELS or field == "input"))
 
     def place(self, column: str, takes_checks: bool) -> tuple[str, str | None]:
@@ -174,6 +177,9 @@ class Columns:
     def _check_spelling(self, column: str, table: bool) -> None:
         """A check that lands in `metadata` would check nothing, so say so."""
         name = loose(column)
+        if column == ANY_OF:
+            fix = f"call it `expected.{column}`" if table else "put it inside `expected`"
+            self._note(f"`{column}` is kept as metadata; if it is the check, {fix}")
         for near in get_close_matches(name, self._spellings, n=1, cutoff=0.85):
             meant = self._spellings[near]
             if meant in FIELDS:
@@ -198,11 +204,18 @@ class Columns:
     def _expected_cell(self, cell: str) -> Any:
         if cell.lstrip().startswith("{"):
             value = structure_in(cell)
-            if isinstance(value, dict) and (not value or any(map(self._is_like_check, value))):
+            if isinstance(value, dict) and (not value or self._has_checks(value)):
                 return value
             if value is None and any(name in cell[:40] for name in self._checks):
                 return json_cell("expected", cell)
         return {self.match: check_cell(self.match, cell) if self.match in CHECK_KEYS else cell}
+
+    def _has_checks(self, value: Any) -> bool:
+        if not isinstance(value, dict):
+            return False
+        groups = value.get(ANY_OF)
+        in_groups = isinstance(groups, list) and any(map(self._has_checks, groups))
+        return in_groups or any(map(self._is_like_check, value))
 
     def _is_like_check(self, key: str) -> bool:
         known = key in self._checks or key in ALIASES

@@ -89,7 +89,7 @@ class Experiment:
         _check_limits(plan)
         with plan.scope(), ExitStack() as stack:
             stack.callback(lambda: self.loop.run(plan.executor.close()))
-            rows = roster.enrol(plan.cases)
+            rows = roster.enrol(plan.cases, plan.checks_of)
             store.add_cases(rows) if store else deque(rows, maxlen=0)
             reference = None
             if plan.baseline:

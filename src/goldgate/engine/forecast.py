@@ -40,8 +40,7 @@ def forecast(plan: Plan) -> Forecast:
 
     def counting_verdicts() -> Iterator[GoldenExample]:
         for case in plan.cases:
-            checks = [case.expected, *(turn.expected for turn in case.turns)]
-            verdicts.append(sum(len(_JUDGED.intersection(each)) for each in checks))
+            verdicts.append(sum(name in _JUDGED for name in plan.checks_of(case)))
             yield case
 
     roster, counting = Roster(plan.fields, None), replace(plan, cases=counting_verdicts())

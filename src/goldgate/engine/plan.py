@@ -96,6 +96,8 @@ class Plan:
     baseline: Baseline | None = None
     checks: Callable[[str], Grader | None] = lambda name: None
     """The built-in checks, which can tell whether a failure is due to their own correction."""
+    checks_of: Callable[[GoldenExample], Iterable[str]] = lambda case: case.expected
+    """The name of each check that a trial of the case may run."""
     purpose: str = "run"
     """A run is resumed only by a plan of the same purpose."""
     identity: Mapping[str, str] = field(default_factory=dict)

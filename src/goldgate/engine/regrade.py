@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import msgspec
 
-from goldgate.engine.plan import Executor, Loaded, Plan, Uses
+from goldgate.engine.plan import Loaded, Plan, Uses
 from goldgate.engine.trials import unanswered
 from goldgate.gate.scores import CaseScores, Recorded, hashes_of
 from goldgate.records import GoldenExample, Reply, Trial
@@ -18,7 +18,7 @@ _KEPT = "Replies that were stored with a secret masked keep their earlier grades
 
 def regrading(plan: Plan, earlier: Report) -> Plan:
     """The plan, with the earlier run's outputs in the place of its agents."""
-    replay = _Replay(earlier, plan.executor)
+    replay = _Replay(earlier, plan)
     origin = replace(
         plan.origin,
         # The outputs are those of the earlier commit, whatever is checked out now.
@@ -32,9 +32,10 @@ def regrading(plan: Plan, earlier: Report) -> Plan:
 class _Replay:
     """An executor whose replies come from an earlier run."""
 
-    def __init__(self, earlier: Report, grader: Executor) -> None:
+    def __init__(self, earlier: Report, plan: Plan) -> None:
         self.notes = [f"These are the outputs of run {earlier.run}, graded again."]
-        self._grader = grader
+        self._grader = plan.executor
+        self._checks_of = plan.checks_of
         self._cases = {
             case.id: (case.true_hashes(), case.rounds, _packed(case)) for case in earlier.cases
         }
@@ -65,7 +66,7 @@ class _Replay:
         old = msgspec.json.decode(packed, type=Trial)
         if not old.replied:
             return old
-        if _is_masked(old, case):
+        if _is_masked(old, reads_trace="trace" in self._checks_of(case)):
             if old.score is None or self._cases[case.id][0] != hashes_of(case):
                 return unanswered(number, "the stored reply has a secret masked; run the agent")
             if _KEPT not in self.notes:
@@ -77,9 +78,8 @@ class _Replay:
         return trial
 
 
-def _is_masked(trial: Trial, case: GoldenExample) -> bool:
+def _is_masked(trial: Trial, *, reads_trace: bool) -> bool:
     """Whether the case's checks would see a mask where the agent gave a secret."""
-    reads_trace = "trace" in case.expected or any("trace" in t.expected for t in case.turns)
     seen = [
         (reply.output, reply.tool_calls, reply.trace if reads_trace else None)
         for reply in trial.turns or [trial]

@@ -57,7 +57,9 @@ class Roster:
         self._digest = blake2b(digest_size=16)
         self._masked_digest: blake2b | None = None
 
-    def enrol(self, cases: Iterable[GoldenExample]) -> Iterator[tuple[int, bytes]]:
+    def enrol(
+        self, cases: Iterable[GoldenExample], checks_of: Callable[[GoldenExample], Iterable[str]]
+    ) -> Iterator[tuple[int, bytes]]:
         """Take the cases in, and yield the rows for the store."""
         room = _HELD_BYTES
         for position, case in enumerate(cases):
@@ -72,9 +74,8 @@ class Roster:
                 self._masked_digest = self._masked_digest or self._digest.copy()
             self.scores.append(CaseScores(case.id, labels_of(case, self.fields), hashes, position))
             self.agents.add(case.agent)
-            self.checks.update(case.expected)
-            for turn in case.turns:
-                self.checks.update(turn.expected)
+            self.checks.update(checks_of(case))
+            if case.turns:
                 self._extra_turns[position] = len(case.turns) - 1
             self._digest.update(true)
             if self._masked_digest:

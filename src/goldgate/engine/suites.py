@@ -80,6 +80,7 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
         concurrency=suite.concurrency if options.concurrency is None else options.concurrency,
         baseline=baseline,
         checks=lambda name: None if graders.is_own(name) else graders[name],
+        checks_of=graders.used_by,
         identity=fingerprint(suite, tree),
         inputs=input_files(suite, tree, own),
         scope=partial(scope_of, suite),

@@ -14,7 +14,7 @@ from goldgate.agents.kinds import Agents, agents_of
 from goldgate.agents.python import FunctionAgent
 from goldgate.agents.replies import as_reply, check_size
 from goldgate.checks.grader import Grader
-from goldgate.checks.graders import Graders, run_check
+from goldgate.checks.graders import Graders, mean_score, run_check
 from goldgate.engine.plan import Loaded, Uses
 from goldgate.errors import AgentFailure, InputError, Refused, Unavailable
 from goldgate.gate.scores import CaseScores, Recorded
@@ -112,25 +112,19 @@ class TrialRunner:
         passed = all([result.passed for result in results])  # noqa: C419
         unpaid = [error.usage for _, error in faults]
         if not faults:
-            trial = _trial(whole, number, self._score(results), passed, None, results)
+            trial = _trial(whole, number, mean_score(self._graders, results), passed, None, results)
         elif passed:
             trial = _trial(whole, number, None, False, str(faults[0][1]), [])
             trial.grading_usage = total_usage([*unpaid, *(each.usage for each in results)])
         else:
             # It has failed whatever the other checks would say. Its score is the most it could be.
-            score = self._score([*results, *(CheckResult(1.0, name=name) for name, _ in faults)])
+            unknown = [CheckResult(1.0, name=name) for name, _ in faults]
+            score = mean_score(self._graders, [*results, *unknown])
             trial = _trial(whole, number, score, False, str(faults[0][1]), results)
             trial.grading_usage = total_usage(unpaid)
         if case.turns:
             trial.turns = list(replies)
         return trial
-
-    def _score(self, results: list[CheckResult]) -> float:
-        """The mean score, leaving out budgets that are met."""
-        if len(results) == 1:
-            return results[0].score
-        scores = [r.score for r in results if not (r.passed and self._graders[r.name].budget)]
-        return sum(scores) / len(scores) if scores else 1.0
 
     async def _ask(self, agent: Agent, input: Any, context: Context) -> Reply:
         input = input if type(input) is str else deepcopy(input)

@@ -157,7 +157,7 @@ class _RoundTrip:
 
         case = self._plan.case
         runner = TrialRunner(FunctionAgent(answered), self._graders, self._suite)
-        runner.load(Uses([case.agent], case.expected))
+        runner.load(Uses([case.agent], {*self._graders.used_by(case)}))
         trial = await runner.run(case, 1)
         checks = self._result.checks = trial.checks
         if trial.error and not checks:

@@ -37,6 +37,10 @@ CHECK_KEYS = {
     "require_gatekeeper_rules": CheckKey("audit", "flag"),
 }
 
+ANY_OF = "any_of"
+"""The check that is made of others. It is a name only inside `expected`, and only in a suite that
+has no check of its own by that name, so it is not among the keys above."""
+
 CHECKS = Registry(
     "goldgate.checks",
     "check",
@@ -53,8 +57,10 @@ ALIASES = {
 }
 
 
-def holds_text(path: KeyPath) -> bool:
+def holds_text(path: KeyPath, *, groups: bool = True) -> bool:
     """Whether the scalar at this path inside `expected` is text, however much like a number."""
+    while groups and len(path) > 2 and path[0] == ANY_OF:
+        path = path[2:]
     if not path:
         return True
     name = ALIASES.get(str(path[0]), str(path[0]))

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from goldgate.curation.importers.assertions import parse_cell, translate
@@ -67,6 +69,71 @@ def test_an_assertion_passes_and_fails_the_same_replies_as_a_check(cell, passing
     assert not graded(failing, **{key: value}).passed
 
 
+def passing(project, assertions, replies, **settings):
+    """The import of a test with these assertions, and the replies that then pass a run."""
+    project.suite([], **settings)
+    tests = [{"vars": {"q": reply}, "assert": assertions} for reply in replies]
+    result = project.json("golden", "import", project.write("p.json", json.dumps({"tests": tests})))
+    cases = project.json("run")["cases"]
+    return result, cases[0], [case["input"] for case in cases if case["status"] == "pass"]
+
+
+def contains(text, **more):
+    return {"type": "contains", "value": text, **more}
+
+
+def some_of(threshold, *members):
+    return {"type": "assert-set", "threshold": threshold, "assert": list(members)}
+
+
+XY = {"type": "contains-any", "value": ["x", "y"]}
+
+
+@pytest.mark.parametrize(
+    ("assertions", "passed", "carried"),
+    [
+        ([XY], ["x", "y", "xy", "xz", "yz", "xyz"], 1),
+        ([XY, {"type": "icontains-any", "value": "Y,Z"}], ["y", "xy", "xz", "yz", "xyz"], 2),
+        ([some_of(0.66, *map(contains, "xyz"))], ["xy", "xz", "yz", "xyz"], 3),
+        (
+            [some_of(0.6, contains("x", weight=3), *map(contains, "yz"))],
+            ["x", "xy", "xz", "xyz"],
+            3,
+        ),
+        ([some_of(0.6, *map(contains, "xy"), {"type": "python"})], ["xy", "xyz"], 2),
+        ([XY, some_of(0.5, contains("z"), contains("w"))], ["xz", "yz", "xyz"], 3),
+        ([some_of(0.5, some_of(1, XY, contains("z")), contains("w"))], ["xz", "yz", "xyz"], 3),
+    ],
+)
+def test_alternatives_and_sets_with_a_threshold_become_any_of(project, assertions, passed, carried):
+    replies = ["x", "y", "z", "xy", "xz", "yz", "xyz"]
+    result, case, found = passing(project, assertions, replies)
+    assert (found, result["carried"]) == (passed, carried * len(replies))
+    assert "any_of" in case["expected"]
+
+
+@pytest.mark.parametrize(
+    ("given", "why"),
+    [
+        (some_of(0, contains("x")), "never fails"),
+        (some_of("half", contains("x")), "not a number"),
+        (some_of(0.9, contains("x"), {"type": "python"}), "do not reach"),
+        (some_of(0.5, *map(contains, "abcdefghij")), "over 70 groups"),
+    ],
+)
+def test_a_set_that_groups_cannot_stand_for_is_listed(project, given, why):
+    result, case, _ = passing(project, [contains("q"), given], ["q"])
+    assert (case["expected"], result["carried"]) == ({"must_mention": ["q"]}, 1)
+    assert why in result["not_carried"][-1]["why"]
+
+
+def test_a_suites_own_any_of_is_not_given_imported_groups(project):
+    project.write("own.py", "def check(case, reply, value):\n    return True\n")
+    assertions, own = [XY, some_of(0.5, contains("z"))], {"any_of": "own.py:check"}
+    result, _, found = passing(project, assertions, ["x", "z"], checks=own)
+    assert (found, result["carried"]) == (["x"], 2)
+
+
 def test_code_is_listed_and_never_run(project, imported):
     project.write("trap.py", "open('ran', 'w').close()\n")
     config = """
@@ -81,7 +148,7 @@ def test_code_is_listed_and_never_run(project, imported):
               - {type: contains, value: b, transform: output.trim()}
               - {type: rouge-n, value: c}
               - {type: regex, value: "("}
-              - {type: assert-set, threshold: 0.5, assert: [{type: contains, value: d}]}
+              - {type: assert-set, threshold: 0.5, assert: [{type: python, value: d}]}
           - vars: {q: b}
             assert: [{type: javascript, value: "true"}]
           - vars: {q: file://trap.py}

@@ -1,11 +1,13 @@
 """promptfoo's assertions as goldgate's checks."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import combinations
 from typing import Any
 
 from goldgate.checks.values import as_number, as_text, as_texts
 from goldgate.errors import InputError
+from goldgate.suite.check_keys import ANY_OF
 from goldgate.system.files.yaml import parse_yaml
 
 Checks = tuple[str, Any]
@@ -26,6 +28,8 @@ _SHORTHAND = re.compile(
     r"(?:\((\d+(?:\.\d+)?)\))?(?::(.*))?",
     re.DOTALL,
 )
+_MOST_MEMBERS = 12
+_MOST_GROUPS = 70
 _OLD_NAMES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
 
 
@@ -56,12 +60,17 @@ def is_code_file(value: Any) -> bool:
     )
 
 
-def translate(kind: str, value: Any, threshold: Any) -> Checks:
-    """The key and value of the check that stands for an assertion. Raises NotCarried."""
+def translate(kind: str, value: Any, threshold: Any, *, groups: bool = True) -> Checks:
+    """The key and value of the check that stands for an assertion. Raises NotCarried.
+
+    Without `groups`, as for a case whose `any_of` is taken, one pattern serves in its place.
+    """
     base = kind.removeprefix("not-")
     if base in _CODE or is_code_file(value):
         raise NotCarried("it is code, which is never run; rewrite it as one of your own `checks`")
     translator = (_TRANSLATORS if base == kind else _NEGATED).get(base.split(":")[0])
+    if groups:
+        translator = _AS_GROUPS.get(kind, translator)
     if translator is None:
         raise NotCarried("goldgate has no such check; use a `rubric`, or one of your own `checks`")
     try:
@@ -83,12 +92,55 @@ def merge(expected: dict[str, Any], key: str, value: Any) -> None:
         heading = "All of these must hold:"
         start = earlier if earlier.startswith(heading) else f"{heading}\n- {earlier}"
         expected[key] = f"{start}\n- {value}"
+    elif key == ANY_OF:
+        expected[key] = _limited([_joined([one, other]) for one in earlier for other in value])
     elif key in ("max_cost_usd", "max_latency_s"):
         expected[key] = min(earlier, value)
     elif key == "schema" and "$ref" not in str([earlier, value]):
         expected[key] = {"allOf": [earlier, value]}
     else:
         raise NotCarried(f"the case already has a `{key}` check; copy the case for this one")
+
+
+def enough_of(members: list[tuple[dict[str, Any], Any]], threshold: Any) -> Checks:
+    """The check for an `assert-set` with a threshold, given each member's checks and weight.
+
+    It has a group for each least choice of members that reaches the threshold. A member without
+    checks was not carried over, and counts as failed. Raises NotCarried.
+    """
+    try:
+        weighted = [(checks, as_number(weight, "a weight")) for checks, weight in members]
+        needed = as_number(threshold, "its threshold") * sum(each for _, each in weighted) - 1e-9
+    except InputError as error:
+        raise NotCarried(error.cause) from error
+    if needed <= 0:
+        raise NotCarried("with this threshold it never fails")
+    usable = [member for member in weighted if member[0]]
+    if len(usable) > _MOST_MEMBERS:
+        raise NotCarried(f"it has a threshold and over {_MOST_MEMBERS} assertions; split it")
+    groups = []
+    for size in range(1, len(usable) + 1):
+        for chosen in combinations(usable, size):
+            checks, weights = zip(*chosen, strict=True)
+            if sum(weights) - min(weights) < needed <= sum(weights):
+                groups.append(_joined(checks))
+    if not groups:
+        raise NotCarried("those of its assertions that can be carried do not reach its threshold")
+    return ANY_OF, _limited(groups)
+
+
+def _joined(parts: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    group: dict[str, Any] = {}
+    for part in parts:
+        for key, value in part.items():
+            merge(group, key, value)
+    return group
+
+
+def _limited(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if len(groups) > _MOST_GROUPS:
+        raise NotCarried(f"it would take over {_MOST_GROUPS} groups of `any_of`; split it")
+    return groups
 
 
 def _items(value: Any) -> list[str]:
@@ -99,7 +151,7 @@ def _items(value: Any) -> list[str]:
     return as_texts([text for text in texts if text])
 
 
-def _any_of(value: Any, flags: str = "") -> str:
+def _alternatives(value: Any, flags: str = "") -> str:
     return f"(?{flags}:{'|'.join(map(re.escape, _items(value)))})"
 
 
@@ -123,8 +175,8 @@ _TRANSLATORS: dict[str, Callable[[Any], Checks]] = {
     "icontains": lambda value: ("must_mention", [as_text(value)]),
     "contains-all": lambda value: ("must_mention", _items(value)),
     "icontains-all": lambda value: ("must_mention", _items(value)),
-    "contains-any": lambda value: ("regex", _any_of(value)),
-    "icontains-any": lambda value: ("regex", _any_of(value, "i")),
+    "contains-any": lambda value: ("regex", _alternatives(value)),
+    "icontains-any": lambda value: ("regex", _alternatives(value, "i")),
     "equals": lambda value: ("equals", value if isinstance(value, dict | list) else as_text(value)),
     "starts-with": lambda value: ("regex", rf"\A{re.escape(as_text(value))}"),
     "regex": lambda value: ("regex", as_text(value)),
@@ -139,6 +191,11 @@ _TRANSLATORS: dict[str, Callable[[Any], Checks]] = {
     "cost": lambda value: ("max_cost_usd", as_number(value, "its threshold")),
     "latency": lambda value: ("max_latency_s", as_number(value, "its threshold") / 1000),
     **dict.fromkeys(_RUBRICS, _rubric),
+}
+_AS_GROUPS: dict[str, Callable[[Any], Checks]] = {
+    # A pattern, since `must_mention` would ignore the case.
+    "contains-any": lambda value: (ANY_OF, [{"regex": re.escape(each)} for each in _items(value)]),
+    "icontains-any": lambda value: (ANY_OF, [{"must_mention": [each]} for each in _items(value)]),
 }
 _NEGATED: dict[str, Callable[[Any], Checks]] = {
     "contains": lambda value: ("must_not_mention", [as_text(value)]),
@@ -159,6 +216,7 @@ DIFFERENCES = {
         ("contains", "contains-all", "not-contains", "not-contains-any"),
         "`contains` became `must_mention` or `must_not_mention`, which ignore case",
     ),
+    "assert-set": "an `assert-set` became `any_of`, where a member counts only if it passes",
     "is-json": "`is-json` became `schema`, which also reads JSON in a fence or after a sentence",
     "similar": "`similar` judges by entailment here, so cosine thresholds were left behind",
 }

@@ -62,6 +62,8 @@ class Importing:
     match: str | None = None
     """The check for a known-good answer, in place of the importer's own choice."""
     has_judge: bool = False
+    has_groups: bool = True
+    """False where the suite has a check of its own called `any_of`."""
     omissions: list[Omission] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     _graders: Graders = field(default_factory=lambda: Graders(Suite(path=Path())), init=False)

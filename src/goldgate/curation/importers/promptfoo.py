@@ -7,12 +7,19 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from goldgate.curation.importers.assertions import DIFFERENCES, NotCarried, merge, translate
+from goldgate.curation.importers.assertions import (
+    DIFFERENCES,
+    NotCarried,
+    enough_of,
+    merge,
+    translate,
+)
 from goldgate.curation.importers.drafts import Draft, Importing, Place, is_given
 from goldgate.curation.importers.promptfoo_files import SourceFiles, Test
 from goldgate.datasets.rows import format_of
 from goldgate.errors import InputError
 from goldgate.records import Reply
+from goldgate.suite.check_keys import ANY_OF
 from goldgate.system.files.yaml import Document, read_yaml
 
 CONFIG_KEYS = frozenset({"tests", "scenarios", "defaultTest", "prompts", "providers"})
@@ -120,7 +127,8 @@ class _Reader:
             blocked = "with weight 0 it never fails"
         if kind == "assert-set" and isinstance(assertion.get("assert"), list):
             if assertion.get("threshold") not in (None, 1):
-                blocked = "only some of its `assert-set` need pass; here every check must"
+                self._assert_enough(draft, assertion, values, place, blocked)
+                return
             for member in assertion["assert"]:
                 self._assert(draft, member, values, place, blocked)
             return
@@ -128,7 +136,8 @@ class _Reader:
         try:
             if blocked:
                 raise NotCarried(blocked)
-            merge(draft.expected, *self._check_for(kind, assertion, values, place))
+            groups = self._importing.has_groups and ANY_OF not in draft.expected
+            merge(draft.expected, *self._check_for(kind, assertion, values, place, groups))
         except NotCarried as reason:
             self._importing.omit(place, f"`{kind}`", str(reason), assertion.get("value"))
             return
@@ -141,13 +150,49 @@ class _Reader:
         for key in sorted(unread):
             self._importing.omit(place, f"the `{key}` of `{kind}`", "checks have no such setting")
 
+    def _assert_enough(
+        self,
+        draft: Draft,
+        given: dict[str, Any],
+        values: dict[str, Any],
+        place: Place,
+        blocked: str,
+    ) -> None:
+        """Carry over an `assert-set` of which only some members need pass."""
+        if not self._importing.has_groups:
+            blocked = blocked or "its `assert-set` needs `any_of`, which the suite has redefined"
+        members, carried = [], 0
+        for member in given["assert"]:
+            part, weight = Draft(place, None), 1
+            if isinstance(member, dict) and member.get("weight") is not None:
+                member = dict(member)
+                weight = member["weight"] and member.pop("weight")
+            self._assert(part, member, values, place, blocked)
+            members.append((part.expected, weight))
+            draft.assertions += part.assertions
+            carried += part.carried
+        if not carried:
+            return
+        try:
+            merge(draft.expected, *enough_of(members, given["threshold"]))
+        except NotCarried as reason:
+            self._importing.omit(place, "`assert-set`", str(reason))
+            return
+        draft.carried += carried
+        self._importing.note(DIFFERENCES["assert-set"])
+
     def _check_for(
-        self, kind: str, assertion: dict[str, Any], values: dict[str, Any], place: Place
+        self,
+        kind: str,
+        assertion: dict[str, Any],
+        values: dict[str, Any],
+        place: Place,
+        groups: bool,
     ) -> tuple[str, Any]:
         value = assertion.get("value")
         if kind.removeprefix("not-") not in ("javascript", "python", "ruby"):
             value = _filled(self.files.value_of(value, place), values)
-        key, value = translate(kind, value, assertion.get("threshold"))
+        key, value = translate(kind, value, assertion.get("threshold"), groups=groups)
         try:
             self._importing.validate(key, value)
         except InputError as error:

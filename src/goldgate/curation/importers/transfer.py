@@ -41,7 +41,8 @@ def import_cases(
     source: Path, tool: str | None, to: Path | None, suite: Suite | None, importing: Importing
 ) -> Imported:
     """Add the source's cases to the file `to`, or else to the suite's. Nothing is overwritten."""
-    names = Graders(suite or Suite(path=source)).names
+    graders = Graders(suite or Suite(path=source))
+    names, importing.has_groups = graders.names, graders.has_groups
     if importing.match and importing.match not in names:
         raise InputError(f"--match {importing.match} is no check", suggest(importing.match, names))
     tool = choose_tool(source, tool, importing)
