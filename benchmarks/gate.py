@@ -1,104 +1,89 @@
-"""How often the gate fails a build, and at what cost, in simulated worlds.
+"""How often the gate fails a build, and at what cost.
 
-    python benchmarks/gate.py [--worlds 2000] [--seed 1] [--only WORD]
+    python benchmarks/gate.py [--data DIRECTORY] [--worlds 2000] [--seed 1] [--only WORDS]
 
 A world is a golden set whose cases each pass at a hidden rate. It gets a baseline, perhaps a change
-for the worse, and one run. The real gate code decides on that run, and so do three other rules, on
-the same draws.
+for the worse, and one run. The real gate code decides on that run, and so do two other rules, on
+the same draws. Unchanged real agents get five times as many worlds, as false alarms are rare.
+
+The real agents' worlds need two files in --data, made from public results (see docs/gate.md):
+
+    forge.json      {"trials": 50, "passes": {SYSTEM: [passes of each task]},
+                     "pairs": [{"a": SYSTEM, "b": the same with one change}]}
+    cruxeval.jsonl  {"trials": {TASK: "1101111111"}} for each system, in the recorded order
 """
 
 import argparse
+import json
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
-from math import comb
+from dataclasses import dataclass, replace
+from functools import partial
+from math import comb, exp, sqrt
+from pathlib import Path
 
 from goldgate.gate.policy import Gate
 from goldgate.gate.scores import STANDARD_FIELDS, CaseScores, Reference
 from goldgate.gate.verdict import Gaps
 from goldgate.suite.spec import GateSpec
 
-AGENTS = (20, 10, 10, 5)
+AGENTS, LARGE = (20, 10, 10, 5), (400, 250, 250, 100)
 NEVER_PASS = 0.07
-
-
-def unchanged(rates, rng):
-    return rates
-
-
-def break_one(rates, rng):
-    victim = rng.choice([index for index, rate in enumerate(rates) if rate == 1])
-    return [0.0 if index == victim else rate for index, rate in enumerate(rates)]
-
-
-def times(factor):
-    return lambda rates, rng: [rate * factor for rate in rates]
+PASS, FAIL = (1.0, True), (0.0, False)
 
 
 @dataclass
 class Scenario:
     name: str
-    change: Callable = unchanged
-    agents: tuple = AGENTS
-    flaky: float = 0.2
+    rates: Callable
+    """Draws the hidden rates, before the change and after it."""
+    agents: tuple = ()
+    """How many cases each agent has. Without any, the set has no slices."""
     baseline_trials: int = 5
     graded: bool = False
     floor_margin: float | None = None
     """Gate on a floor alone, this far above the agent's true pass rate."""
+    spread: float = 1.0
+    """How many times as much a run's total varies as independent trials would give."""
+    stated_decline: bool = False
+    """Lower every rate by the decline that the gate says it would catch."""
+    weight: float = 1
 
-
-LARGE = (400, 250, 250, 100)
-SCENARIOS = [
-    Scenario("unchanged"),
-    Scenario("unchanged, 60% flaky", flaky=0.6),
-    Scenario("unchanged, graded scores", graded=True),
-    Scenario("unchanged, one-trial baseline", baseline_trials=1),
-    Scenario("unchanged, 1,000 cases", agents=LARGE),
-    Scenario("floor 0.03 under the true rate", floor_margin=-0.03),
-    Scenario("one solid case broken", break_one),
-    Scenario("one broken, 200 cases unsliced", break_one, agents=(200,)),
-    Scenario("one broken, graded scores", break_one, graded=True),
-    Scenario("one broken, one-trial baseline", break_one, baseline_trials=1),
-    Scenario("one broken, 1,000 cases", break_one, agents=LARGE),
-    Scenario("every rate x 0.85", times(0.85)),
-    Scenario("x 0.85, graded scores", times(0.85), graded=True),
-    Scenario("x 0.85, one-trial baseline", times(0.85), baseline_trials=1),
-    Scenario("every rate x 0.92", times(0.92)),
-    Scenario("x 0.92, 1,000 cases", times(0.92), agents=LARGE),
-    Scenario("floor 0.03 over the true rate", floor_margin=0.03),
-    Scenario("every case broken", times(0)),
-]
+    def world(self, rng):
+        return World(self, rng)
 
 
 class World:
     def __init__(self, scenario, rng):
         self.scenario, self.rng = scenario, rng
-        sliced = len(scenario.agents) > 1
+        before, after = scenario.rates(rng)
         self.agents = [
-            f"agent{number}" if sliced else None
-            for number, size in enumerate(scenario.agents)
-            for _ in range(size)
-        ]
-        rates = [self._rate() for _ in self.agents]
+            f"agent{number}" for number, size in enumerate(scenario.agents) for _ in range(size)
+        ] or [None] * len(before)
         trials = range(scenario.baseline_trials)
-        self.before = [tuple(self._draw(rate) for _ in trials) for rate in rates]
-        self.rates = scenario.change(rates, rng)
+        self.before = [tuple(self._draw(rate) for _ in trials) for rate in self._on_a_day(before)]
+        self.rates = self._on_a_day(after)
         self.floor = None
         if scenario.floor_margin is not None:
-            self.floor = min(1.0, mean(rates) + scenario.floor_margin)
-        self._drawn = [[] for _ in rates]
+            self.floor = min(1.0, mean(before) + scenario.floor_margin)
+        self._drawn = [[] for _ in before]
+        if scenario.stated_decline:
+            self.decline = gate_of(self).sensitivity().decline or 1.0
+            self.rates = [rate * (1 - self.decline) for rate in after]
 
-    def _rate(self):
-        kind = self.rng.random()
-        if kind < self.scenario.flaky:
-            return self.rng.uniform(0.3, 0.95)
-        return 0.0 if kind < self.scenario.flaky + NEVER_PASS else 1.0
+    def _on_a_day(self, rates):
+        """All of a run's trials, retries too, share one shift of their log odds."""
+        variance = sum(rate * (1 - rate) for rate in rates)
+        if self.scenario.spread == 1 or not variance:
+            return rates
+        odds = exp(self.rng.gauss(0, sqrt((self.scenario.spread**2 - 1) / variance)))
+        return [rate * odds / (rate * odds + 1 - rate) for rate in rates]
 
     def _draw(self, rate):
         """With graded scores, a trial that fails has found some of four phrases."""
         if rate == 1 or self.rng.random() < rate:
-            return 1.0, True
-        return self.rng.randrange(4) / 4 if self.scenario.graded else 0.0, False
+            return PASS
+        return (self.rng.randrange(4) / 4, False) if self.scenario.graded else FAIL
 
     def trials(self, index, count):
         drawn = self._drawn[index]
@@ -107,13 +92,134 @@ class World:
         return tuple(drawn[:count])
 
 
+@dataclass
+class Replay:
+    """Each task's first five recorded trials are the baseline, and the run gets the next."""
+
+    name: str
+    systems: list
+    cases: int
+    restart_at: int
+    """The trial from which a task's record is played again once its ten are used up."""
+    weight: float = 1
+
+    def world(self, rng):
+        return Replayed(rng.sample(rng.choice(self.systems), self.cases), self.restart_at)
+
+
+class Replayed:
+    floor = None
+
+    def __init__(self, records, restart_at):
+        self.agents = [None] * len(records)
+        self.before = [record[:5] for record in records]
+        self._now = [record[5:] + record[restart_at:] * 20 for record in records]
+
+    def trials(self, index, count):
+        return self._now[index][:count]
+
+
+def simulated(size, flaky=0.2):
+    def rate(rng):
+        kind = rng.random()
+        return rng.uniform(0.3, 0.95) if kind < flaky else float(kind >= flaky + NEVER_PASS)
+
+    return lambda rng: [rate(rng) for _ in range(size)]
+
+
+def times(agent, factor):
+    return lambda rng: (before := agent(rng), [rate * factor for rate in before])
+
+
+def cases_fall(agent, count=1, low=1, high=1, left=0):
+    def rates(rng):
+        fit = []
+        while len(fit) < count:
+            before = agent(rng)
+            fit = [index for index, rate in enumerate(before) if low <= rate <= high]
+        fallen = rng.sample(fit, count)
+        return before, [rate * left if n in fallen else rate for n, rate in enumerate(before)]
+
+    return rates
+
+
+def simulated_scenarios():
+    small, large = simulated(sum(AGENTS)), simulated(sum(LARGE))
+    sliced = partial(Scenario, agents=AGENTS)
+    yield sliced("unchanged", times(small, 1))
+    yield sliced("unchanged, 60% flaky", times(simulated(sum(AGENTS), 0.6), 1))
+    yield sliced("unchanged, graded scores", times(small, 1), graded=True)
+    yield sliced("unchanged, one-trial baseline", times(small, 1), baseline_trials=1)
+    yield Scenario("unchanged, 1,000 cases", times(large, 1), LARGE)
+    yield sliced("floor 0.03 under the true rate", times(small, 1), floor_margin=-0.03)
+    yield sliced("one solid case broken", cases_fall(small))
+    yield Scenario("one broken, 200 cases unsliced", cases_fall(simulated(200)))
+    yield sliced("one broken, graded scores", cases_fall(small), graded=True)
+    yield sliced("one broken, one-trial baseline", cases_fall(small), baseline_trials=1)
+    yield Scenario("one broken, 1,000 cases", cases_fall(large), LARGE, weight=0.25)
+    yield sliced("every rate x 0.85", times(small, 0.85))
+    yield sliced("x 0.85, graded scores", times(small, 0.85), graded=True)
+    yield sliced("x 0.85, one-trial baseline", times(small, 0.85), baseline_trials=1)
+    yield sliced("every rate x 0.92", times(small, 0.92))
+    yield Scenario("x 0.92, 1,000 cases", times(large, 0.92), LARGE, weight=0.25)
+    yield sliced("floor 0.03 over the true rate", times(small, 1), floor_margin=0.03)
+    yield sliced("every case broken", times(small, 0))
+    stated = partial(sliced, rates=times(small, 1), stated_decline=True, weight=0.5)
+    yield stated("the stated decline")
+    yield stated("the stated decline, graded scores", graded=True)
+    yield stated("the stated decline, one-trial baseline", baseline_trials=1)
+    yield stated("the stated decline, 10 cases", rates=times(simulated(10), 1), agents=())
+    yield stated("the stated decline, 200 cases", rates=times(simulated(200), 1), agents=())
+
+
+def real_scenarios(data):
+    forge = json.loads((data / "forge.json").read_text())
+    rates = {name: [n / forge["trials"] for n in row] for name, row in forge["passes"].items()}
+    usable = [each for each in rates.values() if mean(each) >= 0.5]
+    pairs = [(rates[pair[x]], rates[pair[y]]) for pair in forge["pairs"] for x, y in ("ab", "ba")]
+
+    def agent(rng):
+        return rng.choice(usable)
+
+    def real_change(low, high):
+        fit = [
+            (a, b) for a, b in pairs if mean(a) >= 0.5 and low <= round(mean(a) - mean(b), 9) < high
+        ]
+        return lambda rng: rng.choice(fit)
+
+    for scenario in (
+        Scenario("unchanged", times(agent, 1), weight=5),
+        Scenario("a case at 1 falls to 0", cases_fall(agent)),
+        Scenario("a case at 0.8-0.98 falls to 0", cases_fall(agent, low=0.8, high=0.98)),
+        Scenario("two cases at 1 fall to 0.3", cases_fall(agent, count=2, left=0.3)),
+        Scenario("real change, 2-5 points", real_change(0.02, 0.05)),
+        Scenario("real change, 5-10 points", real_change(0.05, 0.1)),
+        Scenario("real change, over 10", real_change(0.1, 1)),
+        Scenario("every rate x 0.92", times(agent, 0.92)),
+        Scenario("the stated decline", times(agent, 1), stated_decline=True, weight=0.5),
+        Scenario("unchanged, runs vary 1.1 times as much", times(agent, 1), spread=1.1),
+        Scenario("unchanged, runs vary 1.2 times as much", times(agent, 1), spread=1.2),
+    ):
+        for trials in (5, 20):
+            name = f"forge, {trials} trials: {scenario.name}"
+            yield replace(scenario, name=name, baseline_trials=trials)
+
+    systems = [
+        [tuple(PASS if each == "1" else FAIL for each in record) for record in trials.values()]
+        for line in (data / "cruxeval.jsonl").read_text().splitlines()
+        for trials in [json.loads(line)["trials"]]
+    ]
+    for ending, restart_at in (("then all ten again", 0), ("then the last five again", 5)):
+        yield Replay(f"cruxeval, 45 tasks, {ending}", systems, 45, restart_at)
+        yield Replay(f"cruxeval, 200 tasks, {ending}", systems, 200, restart_at, weight=0.5)
+
+
 def mean(values):
     values = list(values)
     return sum(values) / len(values)
 
 
-def goldgate(world):
-    """Whether the build fails, and the calls for each case."""
+def gate_of(world):
     with_baseline = world.floor is None
     cases = [
         CaseScores(
@@ -125,23 +231,27 @@ def goldgate(world):
         for index, agent in enumerate(world.agents)
     ]
     reference = Reference("1.0.0", len(cases)) if with_baseline else None
-    gate = Gate(cases, 1, STANDARD_FIELDS, GateSpec(minimum_pass_rate=world.floor), reference)
-    for needed, trials in gate.needs():
-        for case in needed:
-            case.marks = world.trials(case.position, max(trials, len(case.marks)))
-    return gate.decide(Gaps()).verdict != "pass", mean(len(case.marks) for case in cases)
+    return Gate(cases, 1, STANDARD_FIELDS, GateSpec(minimum_pass_rate=world.floor), reference)
 
 
-def threshold(world, trials):
+def goldgate(world):
+    """Whether the build fails, and the calls for each case."""
+    gate = gate_of(world)
+    for need in gate.needs():
+        for case in need.cases:
+            case.marks = world.trials(case.position, max(need.trials, len(case.marks)))
+    return gate.decide(Gaps()).verdict != "pass", mean(len(case.marks) for case in gate.cases)
+
+
+def threshold(world):
     """Fail when the whole set or any agent drops by more than 0.05, or the floor is missed."""
-    now = [world.trials(index, trials) for index in range(len(world.agents))]
+    now = [world.trials(index, 1)[0] for index in range(len(world.agents))]
     if world.floor is not None:
-        return mean(passed for marks in now for _, passed in marks) < world.floor
+        return mean(passed for _, passed in now) < world.floor
     changes = {"overall": []}
-    for agent, before, marks in zip(world.agents, world.before, now, strict=True):
-        change = mean(score for score, _ in marks) - mean(score for score, _ in before)
+    for agent, before, (score, _) in zip(world.agents, world.before, now, strict=True):
         for name in {"overall", agent or "overall"}:
-            changes.setdefault(name, []).append(change)
+            changes.setdefault(name, []).append(score - mean(score for score, _ in before))
     return any(mean(each) < -0.05 - 1e-9 for each in changes.values())
 
 
@@ -158,25 +268,28 @@ def measure(scenario, worlds, seed):
     """The share of failed builds under each rule, and goldgate's calls for each case."""
     rows = []
     for number in range(worlds):
-        world = World(scenario, random.Random(f"{seed} {scenario.name} {number}"))
-        rows.append((*goldgate(world), threshold(world, 1), mcnemar(world), threshold(world, 5)))
+        world = scenario.world(random.Random(f"{seed} {scenario.name} {number}"))
+        rows.append((*goldgate(world), threshold(world), mcnemar(world)))
     return [None if column[0] is None else mean(column) for column in zip(*rows, strict=True)]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data", type=Path, help="the directory of the real agents' results")
     parser.add_argument("--worlds", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", default="", help="the scenarios whose name has this")
     arguments = parser.parse_args()
-    print("| world | goldgate | its calls a case | plain 5% | McNemar | 5% on five trials |")
+    print("| world | worlds | goldgate | its calls a case | plain 5% | McNemar |")
     print("|---|---:|---:|---:|---:|---:|")
-    for scenario in SCENARIOS:
+    real = real_scenarios(arguments.data) if arguments.data else ()
+    for scenario in (*real, *simulated_scenarios()):
         if arguments.only in scenario.name:
-            failed, calls, *others = measure(scenario, arguments.worlds, arguments.seed)
-            cells = ["-" if share is None else f"{share:.1%}" for share in others]
+            worlds = round(arguments.worlds * scenario.weight)
+            failed, calls, *others = measure(scenario, worlds, arguments.seed)
+            cells = " | ".join("-" if share is None else f"{share:.1%}" for share in others)
             print(
-                f"| {scenario.name} | {failed:.1%} | {calls:.2f} | {' | '.join(cells)} |",
+                f"| {scenario.name} | {worlds:,} | {failed:.2%} | {calls:.2f} | {cells} |",
                 flush=True,
             )
 

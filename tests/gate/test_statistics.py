@@ -72,11 +72,11 @@ def test_wilsons_interval(passed, failed):
 
 @pytest.mark.parametrize(
     ("name", "low", "high"),
-    [("unchanged", 0, 0.01), ("one solid case broken", 0.99, 1), ("every rate x 0.85", 0.82, 1)],
+    [("unchanged", 0, 0.01), ("one solid case broken", 0.99, 1), ("every rate x 0.85", 0.9, 1)],
 )
 def test_a_small_sample_of_the_benchmark_holds(name, low, high):
     benchmark = runpy.run_path(str(REPOSITORY / "benchmarks/gate.py"))
-    scenario = next(each for each in benchmark["SCENARIOS"] if each.name == name)
+    scenario = next(each for each in benchmark["simulated_scenarios"]() if each.name == name)
     failed, calls, *_ = benchmark["measure"](scenario, 200, seed=2)
     assert low <= failed <= high
-    assert name != "unchanged" or calls <= 1.25
+    assert name != "unchanged" or calls <= 1.35

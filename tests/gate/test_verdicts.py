@@ -6,6 +6,17 @@ import pytest
 
 from support.planned import cases, plan
 
+BLINKING = """
+import os, time
+first_call = []
+
+def answer(text):
+    first_call.append(time.monotonic())
+    if time.monotonic() - first_call[0] < float(os.environ.get("DOWN_S", 0)):
+        raise RuntimeError("500 Internal Server Error")
+    return "right answer"
+"""
+
 
 def ids(count, prefix="c"):
     return [f"{prefix}{n}" for n in range(count)]
@@ -45,8 +56,22 @@ def test_one_pass_makes_it_flaky_and_the_retry_does_not_flatter_its_score(planne
     assert (report["cases"][3]["score"], report["score"]) == (0, 39 / 40)
 
 
-def test_a_case_that_was_flaky_is_not_retried(planned):
-    planned.setup(40).baseline(env=plan(c3="PFP"))
+@pytest.mark.parametrize(("trials", "step"), [(5, "F"), (50, "E")])
+def test_a_case_that_nearly_always_passed_can_break(planned, trials, step):
+    planned.setup(25).baseline("--trials", trials, env=plan(c3="PFP"))
+    report = planned.gate(env=plan(c3=step))
+    assert (report["verdict"], report["baseline"]["broken"]) == ("fail", ["c3"])
+
+
+def test_a_case_that_lost_most_of_its_passes_counts_against_max_broken(planned):
+    planned.setup(40).baseline()
+    rarely = plan(c3="FFFP" * 10)
+    assert planned.gate(env=rarely)["reasons"] == ["1 case broke"]
+    assert planned.gate("--set", "gate.max_broken=1", env=rarely)["verdict"] == "pass"
+
+
+def test_a_case_that_often_failed_is_not_retried(planned):
+    planned.setup(40).baseline(env=plan(c3="PFFP"))
     assert planned.gate(env=plan(c3="F"))["verdict"] == "pass"
     assert planned.calls()["c3"] == 1
 
@@ -79,11 +104,11 @@ def test_a_drop_within_chance_is_listed_and_passes(planned):
 
 def test_a_doubtful_slice_gets_more_rounds_which_confirm_or_clear_it(planned):
     planned.setup(cases(6, "a", agent="shaky") + cases(60, "b", agent="steady"))
-    planned.baseline(env=plan(**dict.fromkeys(ids(2, "a"), "PPPPF")))
-    worse = planned.gate(env=plan(a0="F", a1="F"))
+    planned.baseline(env=plan(**dict.fromkeys(ids(3, "a"), "PPPFF")))
+    worse = planned.gate(env=plan(a0="F", a1="F", a2="F"))
     assert (worse["verdict"], worse["baseline"]["broken"]) == ("fail", [])
-    assert (planned.calls()["a5"], planned.calls()["b0"]) == (5, 1)
-    unlucky = planned.gate(env=plan(a0="FP", a1="FP"))
+    assert planned.calls()["a5"] > planned.calls()["b0"] == 1
+    unlucky = planned.gate(env=plan(a0="FP", a1="FP", a2="FP"))
     assert unlucky["verdict"] == "pass"
 
 
@@ -172,6 +197,29 @@ def test_an_outage_during_retries_is_no_breakage(planned):
     assert (report["verdict"], report["baseline"]["broken"]) == ("inconclusive", [])
 
 
+def test_a_second_of_server_errors_breaks_no_case(project):
+    project.suite(cases(30), BLINKING)
+    assert project.run("baseline", "update").code == 0
+    report = project.json("run", env={"DOWN_S": "1"})
+    assert any(trial["error"] for case in report["cases"] for trial in case["trials"])
+    assert (report["verdict"], report["baseline"]["broken"]) == ("pass", [])
+
+
+def test_errors_that_come_back_after_the_pause_count(planned):
+    planned.setup(40).baseline()
+    report = planned.gate("--trials", 3, env=plan(c3="PE"))
+    assert (report["verdict"], report["baseline"]["broken"]) == ("fail", ["c3"])
+
+
+def test_regrade_weighs_the_trials_at_hand(planned):
+    planned.setup(45).baseline()
+    planned.gate("--trials", 5, "--set", "gate.confirm=false", env=plan(c1="F", c2="F", c3="PFP"))
+    planned.forget_calls()
+    report = planned.run("regrade", "--format", "json").json
+    assert (report["reasons"], report["baseline"]["broken"]) == (["2 cases broke"], ["c1", "c2"])
+    assert planned.log() == []
+
+
 def test_an_aggregate_baseline_fails_every_drop_past_the_alert(planned):
     planned.setup(cases(10, agent="inception"), baselines="old/scores")
     scores = {"inception": {"overall": 0.9, "by_skill": {"plan": 0.9}}}
@@ -199,8 +247,8 @@ def test_repeats_are_real_calls_and_give_pass_at_k(planned):
 def test_a_dry_run_bounds_the_calls_and_makes_none(planned):
     planned.setup(10).baseline(env=plan(c0="F"))
     forecast = planned.json("run", "--dry-run")
-    assert (forecast["usual_calls"], forecast["worst_calls"], planned.log()) == (10, 95, [])
-    assert planned.gate(env=plan("F"))["counts"]["agent_calls"] <= 95
+    assert (forecast["usual_calls"], forecast["worst_calls"], planned.log()) == (10, 278, [])
+    assert planned.gate(env=plan("F"))["counts"]["agent_calls"] <= 278
 
 
 def test_a_dry_run_counts_the_judges_calls(project):

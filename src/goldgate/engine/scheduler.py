@@ -10,7 +10,7 @@ from goldgate.baselines.corrections import Corrections
 from goldgate.engine.plan import Plan
 from goldgate.engine.roster import Roster
 from goldgate.engine.totals import Totals
-from goldgate.gate.policy import Policy
+from goldgate.gate.policy import Need, Policy
 from goldgate.gate.scores import CaseScores, Mark, shared
 from goldgate.records import GoldenExample, Trial
 from goldgate.store.database import TRIAL_BITS, RunStore, decode_trial
@@ -103,14 +103,17 @@ class Scheduler:
     async def serve(self, policy: Policy, slots: int) -> None:
         """Fill the policy's needs until it has no more."""
         for need in policy.needs():
-            await self._fill(need.cases, need.trials, slots)
+            await self._fill(need, slots)
 
-    async def _fill(self, cases: Sequence[CaseScores], trials: int, concurrency: int) -> None:
-        """Bring each case up to this many trials, as far as the limits allow."""
+    async def _fill(self, need: Need, concurrency: int) -> None:
+        """Make the trials that are missing, as far as the limits allow."""
+        cases, trials, pause_s = need
         missing = sum(1 for _ in self._missing(cases, trials))
         self._wanted += missing
         jobs = self._missing(cases, trials)
         count = 0 if self.halt else min(concurrency, missing)
+        if count and pause_s:
+            await asyncio.sleep(pause_s)
         slots = [asyncio.ensure_future(self._work(jobs)) for _ in range(count)]
         try:
             await asyncio.gather(*slots)
@@ -177,6 +180,8 @@ class Scheduler:
             self._long_marks[scores.position] = marks
         else:
             scores.marks = shared(tuple(marks))
+        if trial.error and mark:
+            scores.errors |= 1 << (trial.number - 1)
         self.totals.add(case, trial)
         if trial.checks and not trial.passed:
             self._corrections.add(scores, case, trial)

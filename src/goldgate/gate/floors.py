@@ -1,12 +1,13 @@
 """Minimum scores and pass rates, and whether a miss could be noise."""
 
-from math import sqrt
 from typing import NamedTuple
 
-from goldgate.gate.scores import Metric, Tally, current_mean, mean
+from goldgate.gate.scores import Metric, Tally, current_mean, mean, standard_error
 from goldgate.gate.threshold import exceeds
 from goldgate.suite.spec import GateSpec
 
+FLOOR_ROUNDS = (3, 5)
+"""The rounds that a floor gets while it is missed within noise."""
 _STANDARD_ERRORS = 2.5
 
 
@@ -29,7 +30,7 @@ def has_floor(settings: GateSpec) -> bool:
     return settings.minimum_score is not None or settings.minimum_pass_rate is not None
 
 
-def missed_floors(overall: Tally, settings: GateSpec, most_rounds: int) -> list[Miss]:
+def missed_floors(overall: Tally, settings: GateSpec) -> list[Miss]:
     floors: dict[Metric, float | None] = {
         "score": settings.minimum_score,
         "pass_rate": settings.minimum_pass_rate,
@@ -40,33 +41,18 @@ def missed_floors(overall: Tally, settings: GateSpec, most_rounds: int) -> list[
         if floor is None or value is None or not exceeds(floor - value, 0):
             continue
         cases = sum(count for pair, count in overall.items() if pair.now)
-        noise = _STANDARD_ERRORS * _standard_error(overall, metric, (value + floor) / 2) / cases
-        reachable = not exceeds(floor - _best_total(overall, metric, most_rounds) / cases, 0)
+        noise = _STANDARD_ERRORS * standard_error(overall, metric, (value + floor) / 2) / cases
+        reachable = not exceeds(floor - _best_total(overall, metric) / cases, 0)
         if_all_pass = 1 - (1 - value) * cases / overall.total()
         wanting = not exceeds(floor - if_all_pass, 0)
         misses.append(Miss(metric, value, floor, reachable and floor - value < noise, wanting))
     return misses
 
 
-def _standard_error(overall: Tally, metric: Metric, typical: float) -> float:
-    """Of the sum of the cases' means. A case with one trial is given the most noise it can have."""
-    column = 0 if metric == "score" else 1
-    variance = 0.0
-    for (before, now), count in overall.items():
-        if not now:
-            continue
-        trials = before + now
-        centre = mean(trials, metric)
-        squares = sum((mark[column] - centre) ** 2 for mark in trials)
-        spread = squares / (len(trials) - 1) if len(trials) > 1 else typical * (1 - typical)
-        variance += count * spread / len(now)
-    return sqrt(variance)
-
-
-def _best_total(overall: Tally, metric: Metric, most_rounds: int) -> float:
+def _best_total(overall: Tally, metric: Metric) -> float:
     """The sum of the cases' means if every further round were perfect."""
     return sum(
-        count * (1 - (1 - mean(now, metric)) * len(now) / max(most_rounds, len(now)))
+        count * (1 - (1 - mean(now, metric)) * len(now) / max(FLOOR_ROUNDS[-1], len(now)))
         for (_, now), count in overall.items()
         if now
     )

@@ -5,28 +5,34 @@ resumed run asks for the same trials as an undisturbed one, and a simulation can
 engine.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from goldgate.gate import retries
-from goldgate.gate.floors import Miss, has_floor, missed_floors
+from goldgate.gate.floors import FLOOR_ROUNDS, Miss, has_floor, missed_floors
+from goldgate.gate.retries import Standing, Watch, count_of, is_solid, only_failed
 from goldgate.gate.scores import (
     OVERALL,
     STANDARD_FIELDS,
     CaseScores,
+    Marks,
     Reference,
     SliceKey,
     Tally,
     slices_of,
     tally_slices,
 )
-from goldgate.gate.slices import Look, is_doubtful, look_at, look_at_aggregates
+from goldgate.gate.slices import MOST_ROUNDS, Look, look_at, look_at_aggregates
 from goldgate.gate.verdict import Decision, Gaps, decide, measured, sure_to_fail
 from goldgate.suite.spec import GateSpec
 
-MORE_ROUNDS = (3, 5)
-RETRIED_AS_EVIDENCE = 10
+_FIRST_BATCH = 10
+_FEW = 3
+# After errors, the first pause outlasts a blip of the service. The others spread the retries.
+_FIRST_PAUSE_S, _LATER_PAUSE_S = 1.5, 0.1
 
 
 class Need(NamedTuple):
@@ -34,6 +40,8 @@ class Need(NamedTuple):
 
     cases: Sequence[CaseScores]
     trials: int
+    pause_s: float = 0.0
+    """How long to wait first, unless the trials exist already."""
 
 
 class Policy:
@@ -88,31 +96,40 @@ class Gate(Policy):
         self.settings = settings
         self.reference = reference
         live = {case.labels for case in cases if not case.recorded} if settings.confirm else ()
-        self._tested = {key for labels in live for key in slices_of(labels, fields)}
+        self.live = {key for labels in live for key in slices_of(labels, fields)}
+        """The slices that can have further trials."""
         self.adaptive = bool(live)
         self.broken: list[CaseScores] = []
         self.flaky: list[CaseScores] = []
         self.failing: list[CaseScores] = []
         self.missing_agents: Sequence[str] = ()
         self.rounds = trials
+        self.case_odds: dict[SliceKey, Counter[float]] = {}
+        """For each slice whose drop is open, how many of its guarded cases have each evidence."""
+        self._retried: dict[int, int] = {}
+        """By position, the trials that a case was brought up to, beyond its rounds."""
+        self._shown: set[int] = set()
+        self._error_waves = self._waves_in_a_row = 0
+        self._just_erred: set[int] = set()
+
+    @property
+    def blip(self) -> bool:
+        """Whether there were errors, and none came back after a pause. They are no evidence."""
+        return self._error_waves == 1
 
     def needs(self) -> Iterator[Need]:
         yield from super().needs()
+        self.watch = Watch(self.slices[OVERALL])
         if not self.adaptive:
             self.rounds = max((case.rounds for case in self.cases), default=0)
+        self._note_errors({c.position for c in self.cases if c.errors and self._erred(c, 0)})
         self._look()
-        self.failure_limit = retries.failures_to_break(self.slices[OVERALL])
-        suspects = retries.suspects(self.cases)
-        for case in suspects:
-            if case.recorded or not self.adaptive:
-                self._file(case, self._standing_at_hand(case))
+        self._judge_at_hand()
         if not self.adaptive:
             return
-        yield from self._retry([case for case in suspects if not case.recorded])
-        for rounds in MORE_ROUNDS:
-            if rounds <= self.rounds:
-                continue
-            doubtful = self._doubtful_slices()
+        while True:
+            yield from self._retry()
+            rounds, doubtful = self._next_round()
             if sure_to_fail(self) or not doubtful:
                 break
             cases = [
@@ -120,21 +137,20 @@ class Gate(Policy):
                 for case in self.cases
                 if not (case.recorded or doubtful.isdisjoint(self.slices_of(case)))
             ]
-            yield Need(cases, rounds)
+            yield from self._ask(cases, rounds, as_rounds=True)
             self.rounds = rounds
-            for case in cases:
-                case.rounds = rounds
             self.slices = tally_slices(self.cases, self.fields)
             self._look()
+        self._file_the_rest()
 
     def forecast(self) -> Iterator[tuple[int, int]]:
         by_case = self.reference is not None and self.reference.aggregate is None
-        asks_again = self.adaptive and (by_case or has_floor(self.settings))
-        limit = retries.failures_to_break(tally_slices(self.cases, self.fields)[OVERALL])
+        rounds = MOST_ROUNDS if by_case else FLOOR_ROUNDS[-1] * has_floor(self.settings)
+        watch = Watch(tally_slices(self.cases, self.fields)[OVERALL])
         for case, (usual, most) in zip(self.cases, super().forecast(), strict=True):
-            if asks_again and not case.recorded:
-                solid = limit * retries.is_solid(case.before)
-                most = max(most, MORE_ROUNDS[-1], retries.FAILURES_TO_BREAK if case.edit else solid)
+            if self.adaptive and not case.recorded:
+                guarded = watch.most_trials * (count_of(case.before) in watch.guarded)
+                most = max(most, rounds, retries.FAILURES_TO_BREAK if case.edit else guarded)
             yield usual, most
 
     def decide(self, gaps: Gaps) -> Decision:
@@ -143,49 +159,160 @@ class Gate(Policy):
     def slices_of(self, case: CaseScores) -> tuple[SliceKey, ...]:
         return slices_of(case.labels, self.fields)
 
+    def _ask(self, cases: list[CaseScores], trials: int, as_rounds: bool) -> Iterator[Need]:
+        pauses = (0.0, _FIRST_PAUSE_S, _LATER_PAUSE_S)
+        yield Need(cases, trials, pauses[min(self._waves_in_a_row, 2)])
+        erred = set()
+        for case in cases:
+            had = self._trials(case)
+            if as_rounds:
+                case.rounds = trials
+            else:
+                self._count_odds(case, -1)
+                self._retried[case.position] = max(had, trials)
+                self._count_odds(case, +1)
+            if self._erred(case, had):
+                erred.add(case.position)
+        was_blip = self.blip
+        self._note_errors(erred)
+        if self.blip != was_blip and not as_rounds:
+            self._look()
+
+    def _trials(self, case: CaseScores) -> int:
+        """How many have been asked for. A resumed run may hold more, which must not be read."""
+        if case.recorded:
+            return case.recorded.trials
+        return max(case.rounds, self._retried.get(case.position, 0))
+
+    def _marks(self, case: CaseScores) -> Marks:
+        """The trials that count as evidence, retries included."""
+        trials = self._trials(case)
+        marks = case.marks[:trials]
+        if case.errors and self.blip and not case.recorded:
+            marks = tuple(None if case.errors >> n & 1 else mark for n, mark in enumerate(marks))
+        return marks + (None,) * (trials - len(marks))
+
+    def _erred(self, case: CaseScores, since: int) -> bool:
+        """Whether the case had an error after that many trials, and is not known to fail."""
+        errors = (case.errors & ((1 << self._trials(case)) - 1)) >> since
+        return bool(errors) and not case.recorded and self._is_guarded(case)
+
+    def _note_errors(self, erred: set[int]) -> None:
+        self._just_erred = erred
+        self._error_waves += bool(erred) and self.adaptive
+        self._waves_in_a_row = self._waves_in_a_row + 1 if erred else 0
+
+    def _is_guarded(self, case: CaseScores) -> bool:
+        return bool(case.edit) or count_of(case.before) in self.watch.guarded
+
     def _look(self) -> None:
-        self.misses: list[Miss] = missed_floors(
-            self.slices[OVERALL], self.settings, MORE_ROUNDS[-1]
-        )
-        self.look = Look([], [])
+        self.misses: list[Miss] = missed_floors(self.slices[OVERALL], self.settings)
+        self.look = Look([], [], [])
         if self.reference and self.reference.aggregate is not None:
             self.look, missing = look_at_aggregates(
                 self.slices, self.reference.aggregate, self.settings
             )
             self.missing_agents = list(missing)
         elif self.reference:
-            self.look = look_at(self.slices, self.settings, self._tested)
+            weighed = self.slices if self.settings.confirm else {}
+            if self.blip:
+                cases = (replace(c, marks=self._marks(c)) if c.errors else c for c in self.cases)
+                weighed = tally_slices(cases, self.fields)
+            self.look = look_at(self.slices, self.settings, weighed)
+        drops = [drop for drop in self.look.drops if drop.evidence and not drop.proven]
+        self.case_odds = {drop.key: Counter() for drop in drops}
+        for case in self.cases if drops else ():
+            self._count_odds(case, +1)
 
-    def _doubtful_slices(self) -> set[SliceKey]:
-        doubtful = {drop.key for drop in self.look.drops if is_doubtful(drop)}
-        if any(miss.within_noise for miss in self.misses):
-            doubtful.add(OVERALL)
-        return doubtful
+    def _count_odds(self, case: CaseScores, change: int) -> None:
+        for key in self.slices_of(case):
+            if key in self.case_odds and count_of(case.before) in self.watch.guarded:
+                self.case_odds[key][self._odds(case)] += change
 
-    def _retry(self, suspects: list[CaseScores]) -> Iterator[Need]:
+    def _odds(self, case: CaseScores) -> float:
+        return self.watch.evidence(count_of(case.before), count_of(self._marks(case)))
+
+    def _next_round(self) -> tuple[int, set[SliceKey]]:
+        """How many rounds to go on to, and the slices for which that could change the verdict."""
+        rounds, falls = self.rounds + 1, self.look.drops + self.look.near
+        doubtful = {
+            fall.key for fall in falls if rounds <= MOST_ROUNDS and fall.worth_a_round(self.rounds)
+        }
+        if self.blip and self.rounds == self.trials:  # To see whether the errors come back.
+            doubtful |= {drop.key for drop in self.look.drops}
+        if rounds <= FLOOR_ROUNDS[-1] and any(miss.within_noise for miss in self.misses):
+            return min(n for n in FLOOR_ROUNDS if n >= rounds), {OVERALL}
+        return rounds, doubtful & self.live
+
+    def _suspects(self) -> list[CaseScores]:
+        """The guarded, new and edited cases that have failed a round, and are not yet broken."""
+        broken = {case.position for case in self.broken}
+        return [
+            case
+            for case in self.cases
+            if count_of(case.marks[: case.rounds])[1]
+            and self._is_guarded(case)
+            and case.position not in broken
+        ]
+
+    def _standings(self, cases: list[CaseScores], fewest: int) -> list[Standing]:
+        for case in cases:
+            if not case.edit and self._odds(case) > retries.IN_COMPANY * self.watch.size:
+                self._shown.add(case.position)
+            else:
+                self._shown.discard(case.position)
+        bar = retries.IN_COMPANY if len(self._shown) > 1 else retries.ALONE
+        return [
+            self.watch.standing(count_of(case.before), self._marks(case), bar, fewest)
+            for case in cases
+        ]
+
+    def _judge_at_hand(self) -> None:
+        """The cases that can have no further trial."""
+        if self.adaptive and not any(case.recorded for case in self.cases):
+            return
+        cases = [case for case in self._suspects() if case.recorded or not self.adaptive]
+        standings = self._standings(cases, retries.FEWEST_AT_HAND)
+        for case, standing in zip(cases, standings, strict=True):
+            failed = only_failed(self._marks(case))
+            # No slice covers a new or edited case, so nothing else would catch its failure.
+            if (case.edit and failed) or (standing == "broken" and self.settings.confirm):
+                self.broken.append(case)
+            elif case.edit or is_solid(case.before):
+                (self.failing if failed else self.flaky).append(case)
+
+    def _retry(self) -> Iterator[Need]:
         """In batches that double, so that spending stops soon after the build is sure to fail."""
-        start, size = 0, RETRIED_AS_EVIDENCE
+        suspects = self._still_open([case for case in self._suspects() if not case.recorded])
+        start, size = 0, _FIRST_BATCH
         while start < len(suspects) and not (start and sure_to_fail(self)):
-            batch, trials = suspects[start : start + size], self.rounds
-            while batch := [case for case in batch if self._is_open(case, trials)]:
-                trials += 1
-                yield Need(batch, trials)
+            batch = suspects[start : start + size]
+            # Once the build is lost, retries only name the culprits. That is worth it for a few,
+            # and for a steady agent. A flaky one would take many, to name them by luck.
+            cheap = len(suspects) <= _FEW or self.watch.steady
+            while batch and (cheap or not sure_to_fail(self)):
+                trials = min(map(self._trials, batch)) + 1
+                behind = [case for case in batch if self._trials(case) < trials]
+                yield from self._ask(behind, trials, as_rounds=False)
+                batch = self._still_open(batch)
             start, size = start + size, size * 2
-        self.failing += suspects[start:]
 
-    def _is_open(self, case: CaseScores, trials: int) -> bool:
-        standing = retries.standing(case, trials, self.failure_limit)
-        if standing != "open":
-            self._file(case, standing)
-        return standing == "open"
+    def _still_open(self, cases: list[CaseScores]) -> list[CaseScores]:
+        standings = [*zip(cases, self._standings(cases, retries.FAILURES_TO_BREAK), strict=True)]
+        self.broken += [case for case, standing in standings if standing == "broken"]
+        unseen = self._just_erred if self.blip else ()  # Whether their errors come back.
+        return [
+            case
+            for case, standing in standings
+            if standing == "open" or (standing != "broken" and case.position in unseen)
+        ]
 
-    def _standing_at_hand(self, case: CaseScores) -> str:
-        standing = retries.standing(case, len(case.marks), self.failure_limit)
-        if standing == "flaky":
-            return standing
-        if case.edit:  # No slice covers it, so nothing else would catch its failure.
-            return "broken"
-        return standing if self.settings.confirm else "unknown"
-
-    def _file(self, case: CaseScores, standing: str) -> None:
-        {"broken": self.broken, "flaky": self.flaky}.get(standing, self.failing).append(case)
+    def _file_the_rest(self) -> None:
+        lost = sure_to_fail(self)
+        for case in self._suspects():
+            if case.recorded:
+                continue
+            if not only_failed(case.marks[: self._trials(case)]):
+                self.flaky.append(case)
+            elif case.edit or is_solid(case.before) or not lost:
+                self.failing.append(case)

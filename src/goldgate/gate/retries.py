@@ -1,16 +1,26 @@
-"""Tell a flaky case from a broken one, by retrying it."""
+"""Tell a flaky case from a broken one, by retrying it while that could change its standing."""
 
-from collections.abc import Sequence
-from functools import cache, lru_cache
+from collections import Counter
+from functools import lru_cache
+from math import ceil, log
 from typing import Literal
 
-from goldgate.gate.scores import CaseScores, Mark, Marks, Tally, graded
+from goldgate.gate.scores import Mark, Marks, Tally, graded
+from goldgate.stats.evidence import Count, beliefs, case_evidence
+
+Standing = Literal["sound", "open", "flaky", "broken", "unknown"]
+"""`sound` has not failed, `open` wants another trial, and `unknown` cannot have one."""
 
 FAILURES_TO_BREAK = 10
-_FALSE_ALARMS = 0.0075
-# The rule's assumption: a flaky case's pass rate lies anywhere from this to 1. One that passes
-# more rarely is as good as broken, and is hardly ever solid in a baseline.
-_LOWEST_FLAKY_RATE = 0.2
+"""A new or edited case is broken after this many. No other is called broken in fewer trials."""
+FEWEST_AT_HAND = 3
+"""The same, where no further trial can be had."""
+ALONE, IN_COMPANY = 70, 10
+"""The evidence, for each case that is watched, that shows one case broken, or each of several."""
+
+_WATCHED_ABOVE = 0.6
+_WORTH_A_RETRY = 0.06
+_MOST_TRIALS = 30
 _UNGRADED_RETRIES = 2
 
 
@@ -21,60 +31,70 @@ def is_solid(before: tuple[Mark, ...]) -> bool:
 
 
 @lru_cache(maxsize=1 << 12)
+def count_of(marks: Marks) -> Count:
+    passed = [passed for _, passed in graded(marks)]
+    return sum(passed), len(passed) - sum(passed)
+
+
 def only_failed(marks: Marks) -> bool:
-    trials = graded(marks)
-    return bool(trials) and not any(passed for _, passed in trials)
+    passes, failures = count_of(marks)
+    return bool(failures) and not passes
 
 
-def suspects(cases: Sequence[CaseScores]) -> list[CaseScores]:
-    """The cases that were solid, or are new or edited, and have failed every round."""
-    return [
-        case
-        for case in cases
-        if only_failed(case.marks[: case.rounds]) and (case.edit or is_solid(case.before))
-    ]
+class Watch:
+    """Which cases the baseline can vouch for one by one, and what their trials show."""
 
+    def __init__(self, overall: Tally) -> None:
+        self.baseline: Counter[Count] = Counter()
+        for pair, cases in overall.items():
+            if pair.before:
+                self.baseline[count_of(pair.before)] += cases
+        self.beliefs = beliefs(self.baseline)
+        watched = [count for count in self.baseline if count[0] > _WATCHED_ABOVE * sum(count)]
+        self.size = sum(self.baseline[count] for count in watched)
+        self.steady = not any(all(count) for count in self.baseline)
+        """Whether every case did the same in all of its baseline trials."""
+        self.most_trials = self._most_trials()
+        self.guarded = {
+            count
+            for count in watched
+            if not count[1] or self.evidence(count, (0, self.most_trials)) > ALONE * self.size
+        }
+        """The baseline counts of the cases that are broken if they stop passing."""
 
-def standing(
-    case: CaseScores, trials: int, limit: int
-) -> Literal["flaky", "broken", "unknown", "open"]:
-    """What the case's first `trials` trials show. `open` means that another would help."""
-    failures = graded(case.marks[:trials])
-    if any(passed for _, passed in failures):
-        return "flaky"
-    if len(failures) >= (FAILURES_TO_BREAK if case.edit else limit):
-        return "broken"
-    return "unknown" if trials - len(failures) > _UNGRADED_RETRIES else "open"
+    def evidence(self, before: Count, now: Count) -> float:
+        return case_evidence(self.beliefs[before], before[0] / sum(before), now)
 
+    def standing(self, before: Count, marks: Marks, bar: float, fewest: int) -> Standing:
+        """Of a guarded case, or with no trials `before`, of a new or edited one."""
+        passes, failures = now = count_of(marks)
+        trials = passes + failures
+        if passes and not failures:
+            return "sound"
+        if not any(before):
+            broken, is_open = not passes and failures >= FAILURES_TO_BREAK, not passes
+        else:
+            evidence = self.evidence(before, now) / self.size
+            lost_most = 2 * passes * sum(before) < before[0] * trials
+            # A case whose latest trial passed may be recovering, so it gets another.
+            shown = evidence > bar and lost_most and trials >= fewest and not graded(marks)[-1][1]
+            broken = shown or (not passes and failures >= self.most_trials)
+            is_open = not passes or (evidence > _WORTH_A_RETRY * trials and passes < failures + 3)
+        if broken:
+            return "broken"
+        if is_open and trials < self.most_trials and len(marks) - trials <= _UNGRADED_RETRIES:
+            return "open"
+        return "flaky" if passes else "unknown"
 
-def failures_to_break(overall: Tally) -> int:
-    """How many failures in a row make a solid case broken.
+    def _most_trials(self) -> int:
+        """A case that fails this often in a row is broken, however little its baseline shows.
 
-    A flaky case raises a false alarm by passing the whole baseline and then failing throughout.
-    This is the least number, from 10, that keeps the chance of that in the whole set under 0.75%.
-    """
-    sizes: dict[int, list[int]] = {}
-    for pair, count in overall.items():
-        if pair.before:
-            totals = sizes.setdefault(len(pair.before), [0, 0])
-            totals[0] += count
-            totals[1] += count * (len({passed for _, passed in pair.before}) > 1)
-    flaky = {trials: _flaky_cases(trials, *totals) for trials, totals in sizes.items()}
-    failures = FAILURES_TO_BREAK
-    while sum(count * _chance(trials, failures) for trials, count in flaky.items()) > _FALSE_ALARMS:
-        failures += 1
-    return failures
-
-
-def _flaky_cases(trials: int, cases: int, mixed: int) -> float:
-    """An estimate from those that showed it. A single trial shows nothing, so all might be."""
-    if trials == 1:
-        return cases
-    return min(cases, (mixed + 1) / (1 - _chance(trials, 0) - _chance(0, trials)))
-
-
-@cache
-def _chance(passes: int, failures: int) -> float:
-    """That a flaky case passes this many times and then fails that many."""
-    rates = [_LOWEST_FLAKY_RATE + (1 - _LOWEST_FLAKY_RATE) * (n + 0.5) / 200 for n in range(200)]
-    return sum(rate**passes * (1 - rate) ** failures for rate in rates) / len(rates)
+        A large set with a short baseline needs more, or some case that passes a fifth of the time
+        would get there by chance.
+        """
+        lucky = sum(
+            cases * sum(weight for weight, _, _ in self.beliefs[count]) * 0.2 ** count[0]
+            for count, cases in self.baseline.items()
+            if not count[1]
+        )
+        return max(_MOST_TRIALS, ceil(log(1 + lucky / 0.01) / -log(0.8)))

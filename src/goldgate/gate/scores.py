@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from math import sqrt
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
@@ -36,8 +37,8 @@ class Recorded(NamedTuple):
 class CaseScores(Struct, gc=False):
     """Small enough to hold a million: cases with equal marks or labels share the tuples.
 
-    The scheduler adds to `marks`, and the policy sets `rounds`. The rest is fixed before the
-    first trial.
+    The scheduler adds to `marks` and `errors`, and the policy sets `rounds`. The rest is fixed
+    before the first trial.
     """
 
     id: str
@@ -49,6 +50,8 @@ class CaseScores(Struct, gc=False):
     marks: Marks = ()
     rounds: int = 0
     """How many of `marks` count. The rest are retries, which must not flatter a score."""
+    errors: int = 0
+    """A bit for each trial, from the lowest, that is set where the agent failed with an error."""
     before: tuple[Mark, ...] = ()
     """The baseline's trials, where it has this very case."""
     edit: Literal["added", "changed"] | None = None
@@ -178,6 +181,21 @@ def paired_means(tally: Tally, metric: Metric) -> tuple[float, float] | None:
         return None
     before = sum(mean(pair.before, metric) * count for pair, count in both.items())
     return before / both.total(), current
+
+
+def standard_error(overall: Tally, metric: Metric, typical: float) -> float:
+    """Of the sum of the cases' means. A case with one trial is given the most noise it can have."""
+    column = 0 if metric == "score" else 1
+    variance = 0.0
+    for (before, now), count in overall.items():
+        if not now:
+            continue
+        trials = before + now
+        centre = mean(trials, metric)
+        squares = sum((mark[column] - centre) ** 2 for mark in trials)
+        spread = squares / (len(trials) - 1) if len(trials) > 1 else typical * (1 - typical)
+        variance += count * spread / len(now)
+    return sqrt(variance)
 
 
 def slice_name(key: SliceKey) -> str:

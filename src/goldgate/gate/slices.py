@@ -1,10 +1,10 @@
 """Which slices moved past the alert, and whether chance could explain a drop."""
 
 from collections.abc import Collection, Mapping
+from math import sqrt
 from typing import NamedTuple
 
 from goldgate.gate.findings import Regression, SliceChange
-from goldgate.gate.permutation import permutation_p_value
 from goldgate.gate.scores import (
     DEFAULT_AGENT,
     OVERALL,
@@ -14,13 +14,30 @@ from goldgate.gate.scores import (
     comparable,
     current_mean,
     paired_means,
+    standard_error,
 )
 from goldgate.gate.threshold import exceeds, severity_of
+from goldgate.stats.evidence import set_evidence
 from goldgate.suite.spec import GateSpec
 
-FALSE_ALARMS = 0.04
-LOOKS = 3
-WORTH_MORE_ROUNDS = 0.15
+CONVINCING = 25
+"""The evidence that confirms a drop, where only one thing is tested."""
+MOST_ROUNDS = 8
+_OVERALL_SHARE = 2 / 3
+
+
+def fall_evidence(tally: Tally, metric: Metric = "score") -> float:
+    """How many times likelier these marks are if the cases got worse than if nothing changed.
+
+    It may be read again whenever trials are added, and cases may have any number on either side.
+    Give it rounds only: a retry was made because a trial failed, and would bias it. Where several
+    things are tested, each needs that many times the evidence.
+    """
+    column = 0 if metric == "score" else 1
+    return set_evidence(
+        (([mark[column] for mark in before], [mark[column] for mark in now]), count)
+        for (before, now), count in tally.items()
+    )
 
 
 class Move(NamedTuple):
@@ -28,7 +45,17 @@ class Move(NamedTuple):
     metric: Metric
     baseline: float
     current: float
-    p_value: float | None = None
+    evidence: float | None = None
+    """That the slice fell. None where it is not weighed."""
+    bar: float = CONVINCING
+
+    @property
+    def proven(self) -> bool:
+        return self.evidence is not None and self.evidence >= self.bar
+
+    def worth_a_round(self, rounds: int) -> bool:
+        """Each round must be earned with more evidence, so that an unchanged agent gets few."""
+        return (self.evidence or 0) > 1.4 * rounds**0.8 * sqrt(self.bar / CONVINCING)
 
     @property
     def delta(self) -> float:
@@ -38,7 +65,9 @@ class Move(NamedTuple):
         means = round(self.baseline, 9), round(self.current, 9)
         return SliceChange(*self.key, *means, self.delta, self.metric)
 
-    def regression(self, settings: GateSpec, confirmed: bool, explanation: str) -> Regression:
+    def regression(
+        self, settings: GateSpec, confirmed: bool, p_value: float | None, explanation: str
+    ) -> Regression:
         return Regression(
             *self.key,
             round(self.baseline, 9),
@@ -47,7 +76,7 @@ class Move(NamedTuple):
             self.metric,
             severity=severity_of(self.delta, settings.critical_drop),
             confirmed=confirmed,
-            p_value=self.p_value,
+            p_value=p_value,
             explanation=explanation,
         )
 
@@ -57,42 +86,68 @@ class Look(NamedTuple):
 
     drops: list[Move]
     gains: list[Move]
-    significance: float = 0.0
-
-    def proves(self, drop: Move) -> bool:
-        return drop.p_value is not None and drop.p_value < self.significance
+    near: list[Move]
+    """Drops within the alert that more rounds could well take past it."""
 
 
 def look_at(
-    slices: Mapping[SliceKey, Tally], settings: GateSpec, tested: Collection[SliceKey]
+    slices: Mapping[SliceKey, Tally], settings: GateSpec, weighed: Mapping[SliceKey, Tally]
 ) -> Look:
-    """Compare each gated slice with the same cases in the baseline. Only `tested` ones get a p."""
-    gated = {
-        key: comparable(slices[key])
-        for key in sorted(slices, key=lambda key: (key != OVERALL, key))
-        if key == OVERALL or key[0] in settings.by
-    }
+    """Compare each gated slice with the same cases in the baseline.
+
+    `weighed` has the marks that count as evidence, for the slices that are to have any.
+    """
+    gated = gated_slices(slices, settings)
     whole = gated[OVERALL]
     partial = any(score != passed for pair in whole for score, passed in pair.before + pair.now)
     metrics: tuple[Metric, ...] = ("score", "pass_rate") if partial else ("score",)
-    tests = 1 + sum(0 < tally.total() < whole.total() for tally in gated.values())
-    look = Look([], [], FALSE_ALARMS / LOOKS / (tests * len(metrics)))
+    bars, alert = bars_of(gated), settings.regression_alert
+    look = Look([], [], [])
     for key, tally in gated.items():
         moves = [
-            Move(key, each, *means) for each in metrics if (means := paired_means(tally, each))
+            Move(key, each, *means, bar=bars[key] * len(metrics))
+            for each in metrics
+            if (means := paired_means(tally, each))
         ]
-        drops = [move for move in moves if exceeds(-move.delta, settings.regression_alert)]
-        if drops and key in tested:
-            drops = [m._replace(p_value=permutation_p_value(tally, m.metric)) for m in drops]
-            drops.sort(key=lambda m: (not look.proves(m), not is_doubtful(m)))
-        gains = [move for move in moves if exceeds(move.delta, settings.regression_alert)]
+        falls = [
+            move._replace(evidence=fall_evidence(weighed[key], move.metric))
+            if key in weighed
+            else move
+            for move in moves
+            if exceeds(-move.delta, alert) or _is_near(move, tally, alert)
+        ]
+        falls.sort(key=lambda move: (not move.proven, not move.worth_a_round(1)))
+        drops = [move for move in falls if exceeds(-move.delta, alert)]
+        gains = [move for move in moves if exceeds(move.delta, alert)]
         look.drops.extend(drops[:1])
+        look.near.extend(move for move in falls if move not in drops[:1])
         look.gains.extend(() if drops else gains[:1])
     return look
 
 
-def is_doubtful(drop: Move) -> bool:
-    return drop.p_value is not None and drop.p_value < WORTH_MORE_ROUNDS
+def gated_slices(slices: Mapping[SliceKey, Tally], settings: GateSpec) -> dict[SliceKey, Tally]:
+    """Each with the cases that both the baseline and the run have graded. `overall` is first."""
+    return {
+        key: comparable(slices[key])
+        for key in sorted(slices, key=lambda key: (key != OVERALL, key))
+        if key == OVERALL or key[0] in settings.by
+    }
+
+
+def bars_of(gated: Mapping[SliceKey, Tally]) -> dict[SliceKey, float]:
+    """The evidence that each slice needs, so that together they raise no more alarms than one."""
+    size = gated[OVERALL].total()
+    parts = {key for key, tally in gated.items() if 0 < tally.total() < size}
+    whole = CONVINCING / _OVERALL_SHARE if parts else CONVINCING
+    part = CONVINCING * len(parts) / (1 - _OVERALL_SHARE)
+    return {key: part if key in parts else whole for key in gated}
+
+
+def _is_near(move: Move, tally: Tally, alert: float) -> bool:
+    cases, short = tally.total(), alert + move.delta
+    if move.delta >= 0 or short > 1 / sqrt(cases):  # Spares a large set the sum below.
+        return False
+    return short < standard_error(tally, move.metric, move.current) / cases
 
 
 def look_at_aggregates(
@@ -100,7 +155,7 @@ def look_at_aggregates(
 ) -> tuple[Look, Collection[str]]:
     """Compare each agent with its aggregate score. Also gives the agents that have no cases."""
     unnamed = not any(field == "agent" for field, _ in slices)
-    look, missing = Look([], []), []
+    look, missing = Look([], [], []), []
     for agent, before in scores.items():
         key = ("agent", agent)
         if key not in slices and (agent == "overall" or (unnamed and agent == DEFAULT_AGENT)):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from goldgate.gate.findings import BaselineFindings, SliceChange
 from goldgate.gate.floors import has_floor
+from goldgate.gate.permutation import permutation_p_value
 from goldgate.gate.retries import only_failed
 from goldgate.gate.scores import (
     OVERALL,
@@ -23,15 +24,19 @@ from goldgate.gate.scores import (
     status_of,
     statuses,
 )
-from goldgate.gate.slices import Move, is_doubtful
+from goldgate.gate.slices import CONVINCING, Move
 from goldgate.gate.threshold import format_change, summarize
 from goldgate.plurals import count, first_few
 from goldgate.records import Verdict
+from goldgate.stats.evidence import joint_evidence
 
 if TYPE_CHECKING:
     from goldgate.gate.policy import Gate
 
 _MOST_REASONS = 5
+# The cases' joint evidence rests on a model of the agent. So it takes more of it than of the
+# rounds' evidence, which needs no model, and that must point the same way.
+_JOINT_BAR, _ROUNDS_AGREE = 300 / CONVINCING, 3
 
 
 @dataclass(frozen=True)
@@ -147,9 +152,26 @@ def _broken_in(gate: Gate, key: SliceKey) -> int:
 
 
 def _confirms(gate: Gate, drop: Move) -> bool:
-    if drop.p_value is None:  # No test is possible, or wanted: the plain rule.
-        return drop.metric == "score" or bool(_broken_in(gate, drop.key))
-    return gate.look.proves(drop) or bool(_broken_in(gate, drop.key))
+    plain = not _is_tested(gate, drop) and drop.metric == "score"
+    return plain or drop.proven or _cases_prove(gate, drop) or bool(_broken_in(gate, drop.key))
+
+
+def _is_tested(gate: Gate, drop: Move) -> bool:
+    """Otherwise no further trial is possible, or wanted, and the plain threshold holds."""
+    return drop.evidence is not None and drop.key in gate.live
+
+
+def _cases_prove(gate: Gate, drop: Move) -> bool:
+    odds = gate.case_odds.get(drop.key)
+    if not odds or (drop.evidence or 0) < _ROUNDS_AGREE:
+        return False
+    return joint_evidence(odds) >= _JOINT_BAR * drop.bar
+
+
+def _p_value(gate: Gate, drop: Move) -> float | None:
+    if not _is_tested(gate, drop):
+        return None
+    return permutation_p_value(gate.slices[drop.key], drop.metric)
 
 
 def _rounds_are_missing(gate: Gate) -> bool:
@@ -227,7 +249,9 @@ def _breakage(gate: Gate) -> list[str]:
 
 def _findings(gate: Gate, reference: Reference) -> BaselineFindings:
     regressions = [
-        drop.regression(gate.settings, _confirms(gate, drop), _explanation(gate, drop))
+        drop.regression(
+            gate.settings, _confirms(gate, drop), _p_value(gate, drop), _explanation(gate, drop)
+        )
         for drop in gate.look.drops
     ]
     improvements = [gain.improvement() for gain in gate.look.gains]
@@ -272,17 +296,25 @@ def _in_words(change: SliceChange, verb: str = "") -> str:
 
 def _explanation(gate: Gate, drop: Move) -> str:
     if broken := _broken_in(gate, drop.key):
-        return f"{broken} of its cases passed every baseline trial and now failed every retry"
-    if drop.p_value is None:
+        return f"{broken} of its cases broke"
+    odds = f"odds of {_odds(drop.evidence or 0)} to 1"
+    if drop.proven:
+        return f"too large a drop for chance ({odds})"
+    if _cases_prove(gate, drop):
+        return "too many of its reliable cases failed for chance"
+    if not _is_tested(gate, drop):
         if drop.metric == "score":
             return "past the alert; there were no further trials to tell it from noise"
-        return "its score held, and without further trials only scores are gated"
-    p = "p < 0.0001" if drop.p_value < 0.0001 else f"p = {drop.p_value:.2g}"
-    if gate.look.proves(drop):
-        return f"too large a drop for chance ({p})"
-    if not is_doubtful(drop):
-        return f"an unchanged agent often drops this much by chance ({p})"
-    needed = f"{p}, and it takes p < {gate.look.significance:.2g}"
+        return "its score held, and the trials at hand do not confirm this"
+    if not drop.worth_a_round(1):
+        if gate.blip:
+            return "within chance, apart from errors that did not come back after a pause"
+        return "an unchanged agent often drops this much by chance"
+    needed = f"{odds}, and it takes {_odds(drop.bar)}"
     if sure_to_fail(gate):
         return f"left open, since the build fails anyway ({needed})"
     return f"still within chance after {count(gate.rounds, 'round')} ({needed})"
+
+
+def _odds(evidence: float) -> str:
+    return "over a million" if evidence > 1e6 else f"{int(evidence):,}"
