@@ -36,7 +36,8 @@ def shout(settings, suite):
 
 def write_tap(page, stream):
     for outcome in page.outcomes():
-        stream.write(f"{'ok' if outcome.state == 'passed' else 'not ok'} {outcome.name}\\n".encode())
+        word = "ok" if outcome.state == "passed" else "not ok"
+        stream.write(f"{word} {outcome.name}\\n".encode())
 """
 
 

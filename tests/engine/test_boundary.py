@@ -233,7 +233,8 @@ def python(project, *arguments):
 
 def test_two_suites_in_one_program_keep_their_own_modules(project):
     two_suites(project)
-    script = "from goldgate import run_suite; print(*(run_suite(s).verdict for s in ('one', 'two', 'one')))"
+    script = "from goldgate import run_suite\n"
+    script += "print(*(run_suite(s).verdict for s in ('one', 'two', 'one')))"
     assert python(project, "-c", script).stdout == "pass fail pass\n"
 
 

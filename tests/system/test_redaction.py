@@ -6,7 +6,10 @@ import sys
 import pytest
 
 KEY = "sk-live-Zq81mVx0Lr5Tn3Bc7Yd2Hf9Jk4Wp6"
-PEM = "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\nBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj\n-----END KEY-----"
+PEM = (
+    "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n"
+    "BKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj\n-----END KEY-----"
+)
 CASES = [{"id": "a", "input": "?", "expected": "x"}, {"id": "b", "input": "x", "expected": "x"}]
 
 
@@ -25,7 +28,8 @@ def everything(project, env=None):
 
 
 def leaking(expression, head=""):
-    return f"import json, os\n{head}\ndef answer(text):\n    return text if text == 'x' else {expression}\n"
+    body = f"return text if text == 'x' else {expression}"
+    return f"import json, os\n{head}\ndef answer(text):\n    {body}\n"
 
 
 @pytest.mark.parametrize("name", ["PGPASSWORD", "DB_PASS", "API_KEYS", "AUTH_HEADER"])
@@ -82,7 +86,8 @@ def test_env_file_is_read_under_the_real_environment(project):
         ".env",
         f'\ufeffexport GREETING="hello there"\r\nNAME=file\r\nTRIALS=2\r\nSHOP_TOKEN={KEY}\r\n',
     )
-    source = "import os\nSAID = os.environ['GREETING']\ndef answer(text):\n    return f\"{SAID} {os.environ['NAME']}\"\n"
+    source = "import os\nSAID = os.environ['GREETING']\n"
+    source += "def answer(text):\n    return f\"{SAID} {os.environ['NAME']}\"\n"
     project.suite(
         [{"input": "?", "expected": "hello there real"}],
         source,

@@ -60,7 +60,7 @@ class Bench:
         training, folds = calibration_folds(self.dataset)
         tried = self._ask([*training, *self.dataset.evaluated], model, weights, prompter, progress)
         raw = {name: attempt for name, (attempt,) in tried.items()}
-        calibrated = {}
+        calibrated: dict[str, Attempt] = {}
         for known, asked in folds:
             calibrate = Calibrator(prompter.task, [(raw[each.id], each.label) for each in known])
             calibrated |= {issue.id: calibrate(raw[issue.id]) for issue in asked}

@@ -174,7 +174,7 @@ def _unaccented(text: str) -> str:
 
 @lru_cache(maxsize=1 << 14)
 def _base_letter(letter: str) -> str:
-    base, *marks = normalize("NFD", letter)
+    base, *marks = [*normalize("NFD", letter)]
     if letter in _LETTERS_OF_THEIR_OWN or not all("\u0300" <= mark <= "\u036f" for mark in marks):
         return letter
     return _STROKES.get(base, base)

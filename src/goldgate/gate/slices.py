@@ -1,7 +1,7 @@
 """Which slices moved past the alert, and whether chance could explain a drop."""
 
 from collections.abc import Collection, Mapping
-from math import sqrt
+from math import pow, sqrt
 from typing import NamedTuple
 
 from goldgate.gate.findings import Regression, SliceChange
@@ -55,7 +55,7 @@ class Move(NamedTuple):
 
     def worth_a_round(self, rounds: int) -> bool:
         """Each round must be earned with more evidence, so that an unchanged agent gets few."""
-        return (self.evidence or 0) > 1.4 * rounds**0.8 * sqrt(self.bar / CONVINCING)
+        return (self.evidence or 0) > 1.4 * pow(rounds, 0.8) * sqrt(self.bar / CONVINCING)
 
     @property
     def delta(self) -> float:
