@@ -78,7 +78,7 @@ def test_json_keeps_control_codes():
     assert kept == CONTROLS.replace("\ud800", "\ufffd")
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", list(FORMATS))
 def test_a_secret_is_masked(format, monkeypatch):
     monkeypatch.setattr(redaction, "_known", redaction._Known())
     redaction.protect("hush_<1>*key*")

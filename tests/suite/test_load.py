@@ -5,7 +5,7 @@ import pytest
 from ruamel.yaml import YAML
 
 import goldgate
-from goldgate.system.user_code import split_target
+from goldgate.system.importing import split_target
 from support.planned import AGENT, cases
 from support.project import REPOSITORY
 

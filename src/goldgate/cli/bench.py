@@ -78,7 +78,7 @@ def _run_options(task: Task, sample: str) -> Callable[[Command], Command]:
             "strategies",
             multiple=True,
             type=click.Choice(task.strategies),
-            help="A way to prompt. Repeatable.  [default: all]",
+            help="A way to prompt. Repeatable.  [default: all but calibrated]",
         ),
         click.option("--n-per-class", type=click.IntRange(min=1), help=sample),
         click.option(
@@ -149,7 +149,7 @@ def triage(**options: Any) -> int:
 
 
 @bench.command()
-@_run_options(ESTIMATION, "The most test stories of each point value.  [default: all]")
+@_run_options(ESTIMATION, "The most test stories of each point value.  [default: all but calibrated]")
 def estimation(**options: Any) -> int:
     """Predict the story points of a Jira or TAWOS export."""
     return _run(ESTIMATION, **options)
