@@ -23,7 +23,8 @@ from math import comb, exp, sqrt
 from pathlib import Path
 
 from goldgate.gate.policy import Gate
-from goldgate.gate.scores import STANDARD_FIELDS, CaseScores, Reference
+from goldgate.gate.reference import Reference
+from goldgate.gate.scores import STANDARD_FIELDS, CaseScores
 from goldgate.gate.verdict import Gaps
 from goldgate.suite.spec import GateSpec
 

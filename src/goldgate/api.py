@@ -7,6 +7,7 @@ from typing import Any
 
 from goldgate.baselines.files import Baseline
 from goldgate.engine.experiment import Experiment
+from goldgate.engine.subsets import Subset
 from goldgate.engine.suites import RunOptions, plan_of
 from goldgate.errors import suggest
 from goldgate.store.queries import open_report
@@ -17,7 +18,7 @@ from goldgate.suite.spec import Suite
 _OF_EXPERIMENT = {"resume", "max_calls", "max_cost"}
 _SHARED_OPTIONS = {*_OF_EXPERIMENT, "trials", "concurrency", "agent", "cluster"}
 OPTIONS = {
-    "run_suite": {*_SHARED_OPTIONS, "only", "baseline"},
+    "run_suite": {*_SHARED_OPTIONS, "only", "baseline", "sample", "seed", "failed"},
     "update_baseline": _SHARED_OPTIONS,
 }
 
@@ -26,8 +27,8 @@ def run_suite(suite: Suite | str | PathLike[str], **options: Any) -> Report:
     """Run, grade and store a suite, and return its report. A failed gate is no exception.
 
     The options are those of `goldgate run`: `trials`, `concurrency`, `only` (a mapping, or a list
-    of `FIELD=VALUE`), `resume`, `baseline`, `max_calls`, `max_cost` and `cluster`. `agent` is a
-    function to run in place of the suite's agents.
+    of `FIELD=VALUE`), `resume`, `baseline`, `sample`, `seed`, `failed`, `max_calls`, `max_cost` and
+    `cluster`. `agent` is a function to run in place of the suite's agents.
     """
     limits, run = _split("run_suite", options)
     plan = plan_of(_loaded(suite), run)
@@ -47,10 +48,10 @@ def update_baseline(
 ) -> Baseline:
     """Record the suite's next baseline, as `goldgate baseline update` does, and return its head.
 
-    The further options are those of `run_suite`, but for `only` and `baseline`.
+    The further options are those of `run_suite`, but for `baseline` and those that choose cases.
     """
     from goldgate.curation.metadata import record_baseline
-    from goldgate.engine.baseline_update import Update, record
+    from goldgate.engine.baseline_update import Recorder, Update
 
     limits, run = _split("update_baseline", options)
     suite = _loaded(suite)
@@ -58,7 +59,7 @@ def update_baseline(
         from_run = open_report(suite.runs, str(from_run))
     update = Update(version, from_run, changed, outputs, allow_errors)
     with Experiment(**limits) as experiment:
-        baseline = record(suite, run, update, experiment, warnings.warn)
+        baseline = Recorder(suite, run, experiment, warnings.warn).update(update)
     record_baseline(suite, baseline)
     return baseline
 
@@ -81,4 +82,6 @@ def _split(function: str, options: dict[str, Any]) -> tuple[dict[str, Any], RunO
     options["only"] = [only] if isinstance(only, str) else only
     if options.get("baseline") is not None:
         options["baseline"] = str(options["baseline"])
-    return limits, RunOptions(**options)
+    wanted = [options.pop(name, None) for name in ("sample", "seed", "failed")]
+    subset = Subset.chosen(wanted[0], wanted[1], bool(wanted[2]), limits.get("resume", False))
+    return limits, RunOptions(**options, subset=subset)

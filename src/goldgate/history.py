@@ -4,11 +4,19 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from goldgate.baselines.files import Baseline
+from goldgate.baselines.pooling import slide
+from goldgate.errors import InputError
+from goldgate.gate.findings import SliceChange
+from goldgate.gate.scores import slice_name
+from goldgate.gate.threshold import format_change
 from goldgate.plurals import count
+from goldgate.records import Verdict
 from goldgate.reports.page import VERDICT_TONES, Abridged, Block, Heading, Page, Table, Text
 from goldgate.reports.run_tables import rate_interval, score_trend, shows_trend
 from goldgate.reports.wording import one_line, percent, score
 from goldgate.store.results import CaseReport, Report
+from goldgate.suite.spec import GateSpec
 
 _MOST_FLAKY = 100
 
@@ -79,6 +87,66 @@ def describe_history(reports: Sequence[Report], fields: Sequence[str]) -> Page:
     return Page(title=title, reasons=reasons, data=history, blocks=blocks)
 
 
+class SlideCheck(Struct, kw_only=True):
+    schema: int = 1
+    verdict: Verdict
+    reasons: list[str]
+    baseline: str
+    runs: list[str]
+    """Those that were pooled."""
+    declines: list[SliceChange]
+    notes: list[str]
+
+
+def check_history(reports: Sequence[Report], baseline: Baseline | None, gate: GateSpec) -> Page:
+    """Whether the runs since the baseline together show a decline. It calls no agent."""
+    if baseline is None or not baseline.has_cases:
+        fix = "record one with `goldgate baseline update`"
+        raise InputError("there is no baseline with each case's trials to check against", fix)
+    unique = {report.run: report for report in sorted(reports, key=lambda each: each.run)}
+    since = [run for run in unique.values() if shows_trend(run) and _is_later(run, baseline)]
+    # What failed a build and was then mended is no part of a slide.
+    mended = max((run.run for run in since if run.verdict == "pass"), default="")
+    runs = [run for run in since if run.verdict != "fail" or run.run > mended]
+    notes = [
+        f"Left out: {count(n, 'failed run')} before a pass." for n in [len(since) - len(runs)] if n
+    ]
+    found = slide(runs, baseline, gate)
+    against = f"since baseline {baseline.version}"
+    verdict: Verdict = "pass"
+    reasons = [f"{count(len(runs), 'run')} {against} together show no decline"]
+    if found.drops:
+        verdict = "fail"
+        reasons = [
+            f"{slice_name(drop.key)} {drop.metric.replace('_', ' ')} slid "
+            f"{format_change(drop.baseline, drop.current)} over the last {count(found.runs, 'run')}"
+            for drop in found.drops[:5]
+        ]
+    elif not runs:
+        verdict, reasons = "inconclusive", [f"there is no run of the whole set {against}"]
+    elif 2 * found.compared < baseline.case_count:
+        verdict = "inconclusive"
+        reasons = [
+            f"only {found.compared:,} of the baseline's {baseline.case_count:,} cases compare"
+        ]
+    data = SlideCheck(
+        verdict=verdict,
+        reasons=reasons,
+        baseline=baseline.version,
+        runs=[run.run for run in runs],
+        declines=[drop.change() for drop in found.drops],
+        notes=notes,
+    )
+    blocks: list[Block] = [*map(Text, notes)]
+    blocks += [score_trend(runs, gate.by), _runs_table(runs[-20:])] if runs else []
+    return Page(title="history", data=data, verdict=verdict, reasons=reasons, blocks=blocks)
+
+
+def _is_later(run: Report, baseline: Baseline) -> bool:
+    # Ids sort by time, and are finer than timestamps.
+    return run.run > max(baseline.runs) if baseline.runs else run.timestamp >= baseline.timestamp
+
+
 def flakiest_cases(reports: Sequence[Report]) -> list[Flakiness]:
     """Those that went both ways within a run, or back and forth between runs."""
     # Only a case that has failed can be flaky, and the others may be a million.
@@ -136,7 +204,7 @@ def _runs_table(reports: Sequence[Report]) -> Table:
 
     def row(report: Report) -> list[str | Text]:
         verdict = Text(report.verdict, VERDICT_TONES[report.verdict])
-        remark = f"only {' '.join(report.only)}" if report.only else ""
+        remark = f"only {' '.join(report.only)}" if report.only else report.subset or ""
         commit = report.commit[:9] + "+" * report.dirty if report.commit else "-"
         if report.purpose == "baseline" or (report.verdict == "pass" and not report.gated):
             verdict = Text("baseline" if report.purpose == "baseline" else "measured", "dim")

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, ValidationError, convert
 
-from goldgate.baselines.files import read_baseline
+from goldgate.baselines.files import AgentScores, Baseline, read_baseline
 from goldgate.errors import InputError
 from goldgate.gate.scores import DEFAULT_AGENT
 from goldgate.gate.threshold import exceeds, format_change, severity_of, summarize
@@ -99,6 +99,15 @@ def agent_scores(source: Any) -> dict[str, float]:
     except (KeyError, TypeError, ValueError) as error:
         fix = 'give {"scores": {agent: {"overall": 0.9}}}'
         raise InputError(f"these are no scores by agent: {error}", fix) from error
+
+
+def skill_scores(baseline: Baseline) -> dict[tuple[str, str], float]:
+    return {
+        (agent, skill): score
+        for agent, entry in baseline.scores.items()
+        if isinstance(entry, AgentScores)
+        for skill, score in entry.by_skill.items()
+    }
 
 
 def _read_scores(path: Path) -> Any:

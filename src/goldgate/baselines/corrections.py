@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from goldgate.baselines.files import Baseline
 from goldgate.checks.grader import Grader
+from goldgate.checks.graders import mean_score
 from goldgate.gate.scores import TOLERANCE, CaseScores
 from goldgate.gate.verdict import Decision
 from goldgate.records import CheckResult, GoldenExample, Trial
@@ -56,10 +57,6 @@ class Corrections:
         self, scores: CaseScores, results: list[CheckResult], changed: list[CheckResult]
     ) -> bool:
         """For a trial that failed other checks too: whether the baseline has one as bad."""
-        then = [
-            1.0 if result in changed else result.score
-            for result in results
-            if not (result.passed and (grader := self._checks(result.name)) and grader.budget)
-        ]
-        most = sum(then) / len(then) + TOLERANCE
+        then = [CheckResult(1.0, False) if result in changed else result for result in results]
+        most = mean_score(self._checks, then) + TOLERANCE
         return any(not passed and score <= most for score, passed in scores.before)

@@ -9,15 +9,22 @@ from typing import Annotated, Any, BinaryIO
 
 import msgspec
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
+from goldgate.baselines.cases import BaselineCase
 from goldgate.errors import InputError, suggest
 from goldgate.gate.findings import Provenance
-from goldgate.gate.scores import Mark, shared
-from goldgate.system.files.json import encode, encode_redacted, read_with_cases, write_with_cases
+from goldgate.system.files.json import (
+    digest,
+    encode,
+    encode_redacted,
+    read_with_cases,
+    write_with_cases,
+)
 from goldgate.system.files.text import open_bytes, replacing
 from goldgate.system.git import git, git_stream
 
-BASELINE_SCHEMA = 1
+BASELINE_SCHEMA = 2
 _VERSION = re.compile(r"v?((\d+)\.(\d+)\.(\d+)(?:-[0-9A-Za-z][0-9A-Za-z.-]*)?)")
 _RESTORE = "restore it from git, or record a new one with `goldgate baseline update`"
 _Score = Annotated[float, Meta(ge=0, le=1)]
@@ -28,25 +35,6 @@ class AgentScores(Struct):
     by_skill: dict[str, float] = field(default_factory=dict)
 
 
-class BaselineCase(Struct, omit_defaults=True):
-    id: str
-    input_hash: str
-    expected_hash: str
-    fields: dict[str, str]
-    """The values that the case's slices go by."""
-    scores: tuple[_Score, ...]
-    passed: tuple[bool, ...]
-    metadata_hash: str | None = None
-    """The agent reads the metadata, so `--changed` runs a case again when that is edited."""
-
-    def __post_init__(self) -> None:
-        if not self.scores or len(self.scores) != len(self.passed):
-            raise ValueError("`scores` and `passed` must list the same trials")
-
-    def marks(self) -> tuple[Mark, ...]:
-        return shared(tuple(zip(self.scores, self.passed, strict=True)))
-
-
 class _Output(Struct):
     id: str
     output: Any
@@ -55,7 +43,7 @@ class _Output(Struct):
 class Baseline(Provenance, kw_only=True):
     """A baseline's head. Its cases stay on disk until they are iterated."""
 
-    schema: int = BASELINE_SCHEMA
+    schema: int = 1
     version: str
     timestamp: str = ""
     suite: str | None = None
@@ -68,6 +56,10 @@ class Baseline(Provenance, kw_only=True):
     pass_rate: float | None = None
     case_count: int = 0
     scores: dict[str, AgentScores | _Score]
+    checks: dict[str, float] = field(default_factory=dict)
+    """Each check's score."""
+    tools: list[str] | None = None
+    """Those that the agent called. None where some of the trials do not say."""
     source: Any = None
 
     @property
@@ -172,6 +164,12 @@ class BaselineFolder:
             found.append(current)
         return found
 
+    def readable(self) -> Iterator[Baseline]:
+        """The versions that open, oldest first."""
+        for version in self.versions():
+            with suppress(InputError):
+                yield read_baseline(self._file(version))
+
     def current(self) -> Baseline | None:
         """`current.json`, or else the newest version."""
         for path in (self.path, self.path / "current.json"):
@@ -221,39 +219,71 @@ class BaselineFolder:
     def write(
         self,
         baseline: Baseline,
-        cases: Iterable[BaselineCase],
+        cases: Iterable[bytes],
         outputs: Iterable[tuple[str, Any]] | None = None,
     ) -> Baseline:
-        """Add a version that `next_version` gave, and make it current. Sort the cases first."""
-        self._preserve_current()
+        """Add a version that `next_version` gave, and make it current."""
+        if (self.path / "current.json").is_file():
+            self.kept_copy(read_baseline(self.path / "current.json"))
+        file = self._write_version(baseline, cases, outputs)
+        _copy(file, self.path / "current.json")
+        return read_baseline(file)
+
+    def _write_version(
+        self, baseline: Baseline, cases: Iterable[bytes], outputs: Iterable[tuple[str, Any]] | None
+    ) -> Path:
         file = self._file(baseline.version)
         if outputs is not None:
             with replacing(file.with_name(f"{file.stem}.outputs.jsonl")) as stream:
                 for case_id, output in outputs:
                     stream.write(encode_redacted(_Output(case_id, output)) + b"\n")
         with replacing(file) as stream:
-            write_with_cases(stream, baseline.head(), map(encode, cases))
-        _copy(file, self.path / "current.json")
-        return read_baseline(file)
+            write_with_cases(stream, baseline.head(), cases)
+        return file
 
     def _file(self, version: str) -> Path:
         return self.path / f"v{version}.json"
 
-    def _preserve_current(self) -> None:
+    def kept_copy(self, current: Baseline) -> Baseline:
+        """The current baseline under its version's name, which is written if no file has it."""
         import filecmp
 
-        current = self.path / "current.json"
-        if not current.is_file():
-            return
-        found = _VERSION.fullmatch(read_baseline(current).version)
+        file = Path(current.source.name)
+        found = _VERSION.fullmatch(current.version)
         version = found[1] if found else "0.0.0"
         # One that was edited in place differs from its version's file, and is kept beside it.
         copy, edits = self._file(version), 0
-        while copy.exists() and not filecmp.cmp(copy, current, shallow=False):
+        while copy.exists() and not filecmp.cmp(copy, file, shallow=False):
             edits += 1
             copy = self.path / f"v{version}+edited.{edits}.json"
         if not copy.exists():
-            _copy(current, copy)
+            _copy(file, copy)
+        return read_baseline(copy)
+
+    def settle_conflicts(self) -> list[Baseline]:
+        """Where git could not merge two branches' baselines, keep both. Returns their latest.
+
+        Our files keep their names. Each version of theirs that has the same name gets a suffix.
+        """
+        listed = git(self.path, "diff", "--name-only", "--diff-filter=U", "--relative", "-z")
+        names = sorted({*filter(None, (listed or "").split("\0"))})
+        if "current.json" not in names:
+            fix = "run this while `git merge` or `git rebase` waits on a conflict in the baselines"
+            raise InputError("git has no conflict in current.json", fix, self.path)
+        ours, theirs = (
+            self._from_git_objects(f":{stage}:.", self.path, f"{side} current.json")
+            for stage, side in ((2, "our"), (3, "their"))
+        )
+        renamed = {}
+        for name in names:
+            with git_stream(self.path, "cat-file", "blob", f":2:./{name}") as blob:
+                _copy_stream(blob, self.path / name)
+            if _VERSION.fullmatch(name.removesuffix(".json")):
+                other = _read(replace(theirs.source, file=name))
+                version = renamed[other.version] = f"{other.version}-{digest(other.head())[:6]}"
+                lines, outputs = map(encode, other.cases()), [*other.outputs()] or None
+                self._write_version(replace(other, version=version), lines, outputs)
+        return [self.find(ours.version), self.find(renamed.get(theirs.version, theirs.version))]
 
     def _from_git(self, ref: str) -> Baseline:
         folder = self.path.resolve()
@@ -264,17 +294,23 @@ class BaselineFolder:
         if not commit:
             fix = "fetch it first; with actions/checkout, set fetch-depth: 0"
             raise InputError(f"git knows no commit `{ref}` in {start}", fix)
-        inside = folder.relative_to(start).as_posix()
+        inside = f"{commit}:./{folder.relative_to(start).as_posix()}"
+        return self._from_git_objects(inside, start, f"git:{ref}:{self.path / 'current.json'}")
 
-        def open_sibling(name: str) -> BinaryIO | None:
+    def _from_git_objects(self, tree: str, start: Path, name: str) -> Baseline:
+        def open_sibling(file: str) -> BinaryIO | None:
             with suppress(OSError):
-                return git_stream(start, "cat-file", "blob", f"{commit}:./{inside}/{name}")
+                return git_stream(start, "cat-file", "blob", f"{tree}/{file}")
             return None
 
-        name = f"git:{ref}:{self.path / 'current.json'}"
         return _read(_Source(name, "current.json", open_sibling))
 
 
 def _copy(source: Path, target: Path) -> None:
-    with source.open("rb") as original, replacing(target) as copy:
-        shutil.copyfileobj(original, copy)
+    with source.open("rb") as original:
+        _copy_stream(original, target)
+
+
+def _copy_stream(source: BinaryIO, target: Path) -> None:
+    with replacing(target) as copy:
+        shutil.copyfileobj(source, copy)

@@ -1,12 +1,15 @@
 """Which prompts, models and graders made a run's scores, and how they differ from a baseline's."""
 
+import os
 from collections.abc import Iterator, Mapping
+from socket import gethostname
 from typing import Any, NamedTuple
 
 from goldgate.baselines.files import Baseline
 from goldgate.errors import InputError
 from goldgate.gate.findings import PromptVersion, Provenance
 from goldgate.suite.spec import Suite
+from goldgate.system.files.json import digest
 
 
 class Declared(NamedTuple):
@@ -74,6 +77,11 @@ def differences(before: Provenance, now: Provenance) -> Iterator[str]:
     versions = before.dataset_version, now.dataset_version
     if all(versions) and versions[0] != versions[1]:
         yield f"The golden set was version {versions[0]} in the baseline, and is now {versions[1]}."
+
+
+def this_machine(cluster: str | None) -> str:
+    """A name for where trials run. Their times compare only under the same name."""
+    return digest(os.environ.get("GOLDGATE_MACHINE") or [gethostname(), os.cpu_count(), cluster])
 
 
 def other_suite(baseline: Baseline | None, suite: Suite) -> list[str]:

@@ -113,7 +113,7 @@ class Graders:
             return any_of(
                 self.prepare,
                 lambda name, *graded: _result_of(self[name], name, *graded),
-                partial(mean_score, self),
+                partial(mean_score, self.__getitem__),
             )
         if name not in CHECK_KEYS:
             return Grader(self._adapt(name, CHECKS.load(name)), identity=CHECKS.entry(name).target)
@@ -152,11 +152,15 @@ async def run_check(
     return _turned_around(result) if name in case.must_fail else result
 
 
-def mean_score(graders: Graders | Mapping[str, Grader], results: list[CheckResult]) -> float:
+def mean_score(graders: Callable[[str], Grader | None], results: list[CheckResult]) -> float:
     """The score of checks that must all pass. It leaves out budgets that are met."""
     if len(results) == 1:
         return results[0].score
-    scores = [r.score for r in results if not (r.passed and graders[r.name].budget)]
+    scores = [
+        result.score
+        for result in results
+        if not (result.passed and (grader := graders(result.name)) and grader.budget)
+    ]
     return sum(scores) / len(scores) if scores else 1.0
 
 

@@ -9,6 +9,7 @@ from goldgate.checks.trace_values import listing, unknown_calls, without_evidenc
 from goldgate.checks.values import as_text, from_cell, quote, require_keys, shorten
 from goldgate.errors import InputError, suggest
 from goldgate.records import CheckResult, GoldenExample, Reply, ToolCall
+from goldgate.suite.check_keys import FORBID
 from goldgate.suite.spec import Suite
 from goldgate.system.files.json import plain
 from goldgate.traces.calls import unknown_part
@@ -28,21 +29,28 @@ _ORDERS = {
 
 
 def tools(suite: Suite) -> Grader:
+    def unknown(case: GoldenExample, rule: dict[str, Any], reason: str) -> CheckResult:
+        result = without_evidence(case, "tools", reason)
+        result.details = {FORBID: None} if rule["forbid"] else None
+        return result
+
     def check(case: GoldenExample, reply: Reply, rule: dict[str, Any]) -> CheckResult:
         if not reply.reports_tools:
             reason = "the agent reported no tool calls; return them in a Reply, messages or a trace"
             if reply.trace is not None:
                 reason = "the trace does not say which tools were called"
-            return without_evidence(case, "tools", reason)
+            return unknown(case, rule, reason)
         seen = [call for call in reply.tool_calls if not unknown_part(call)]
         made = [ToolCall(call.name, decoded(plain(call.arguments))) for call in seen]
         result = listing(_problems(rule, made))
         doubt = unknown_calls(reply.tool_calls)
-        if doubt and not any(_fits(banned, call) for banned in rule["forbid"] for call in made):
-            if not result.passed:
-                return without_evidence(case, "tools", f"{result.reason}; {doubt}")
-            if rule["forbid"] or rule["order"] == "exact":
-                return without_evidence(case, "tools", doubt)
+        forbidden = [call.name for call in made if any(_fits(ban, call) for ban in rule["forbid"])]
+        if forbidden:
+            result.details = {FORBID: forbidden}
+        elif doubt and not result.passed:
+            return unknown(case, rule, f"{result.reason}; {doubt}")
+        elif doubt and (rule["forbid"] or rule["order"] == "exact"):
+            return unknown(case, rule, doubt)
         if not result.passed:
             names = shorten(", ".join(call.name for call in made), 200)
             result.reason = f"{result.reason} (called: {names or 'nothing'})"

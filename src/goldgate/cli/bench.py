@@ -149,7 +149,7 @@ def triage(**options: Any) -> int:
 
 
 @bench.command()
-@_run_options(ESTIMATION, "The most test stories of each point value.  [default: all but calibrated]")
+@_run_options(ESTIMATION, "The most test stories of each point value.  [default: all]")
 def estimation(**options: Any) -> int:
     """Predict the story points of a Jira or TAWOS export."""
     return _run(ESTIMATION, **options)

@@ -5,13 +5,15 @@ from pathlib import Path
 
 import click
 
+from goldgate.baselines.files import BaselineFolder
 from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.report import runs_of, suite_if_any
+from goldgate.cli.run_options import read_suite_here
 from goldgate.cli.streams import warn_of
 from goldgate.errors import InputError, suggest
-from goldgate.history import describe_history
+from goldgate.history import check_history, describe_history
 from goldgate.reports.run_tables import USUAL_FIELDS
-from goldgate.store.queries import list_reports
+from goldgate.store.queries import list_reports, open_report
 from goldgate.suite.load import find_suite, is_python_suite
 from goldgate.system.layout import run_folders
 
@@ -35,6 +37,19 @@ from goldgate.system.layout import run_folders
 @click.option(
     "--all", "everything", is_flag=True, help="List the runs of every plan in the folder."
 )
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Exit 1 if the runs since the baseline together show a decline. Calls no agent.",
+)
+@click.option(
+    "--report",
+    "files",
+    multiple=True,
+    metavar="FILE",
+    type=click.Path(exists=True, path_type=Path),
+    help="Take this JSON report, or a folder of them, in place of the store's runs. Repeatable.",
+)
 @with_output
 def history(
     suite_path: Path,
@@ -42,6 +57,8 @@ def history(
     by: Sequence[str],
     plan: str | None,
     everything: bool,
+    check: bool,
+    files: Sequence[Path],
     output: Output,
 ) -> int:
     """Show the stored runs, each slice's trend, and the flakiest cases.
@@ -50,6 +67,15 @@ def history(
     """
     suite = suite_if_any(suite_path)
     own = runs_of(suite)
+    found = (
+        file for path in files for file in ([*path.glob("*.json")] if path.is_dir() else [path])
+    )
+    given = sorted((open_report(own, str(file)) for file in found), key=lambda each: each.run)
+    if check:
+        read = read_suite_here(suite_path, calls_here=False)
+        baseline = BaselineFolder(read.folder / read.baselines).current()
+        reports = given if files else list_reports([own], None, warn_of)
+        return output.show(check_history(reports, baseline, read.gate))
     stored = {place.name: place for place in run_folders(own.project)}
     if plan is not None and plan not in stored:
         fix = suggest(plan, stored) if stored else "run something in this folder first"
@@ -60,7 +86,7 @@ def history(
         places = [*stored.values()] or [runs_of(find_suite(suite_path))]
     else:
         places = [own]
-    reports = list_reports(places, last, warn_of)
+    reports = given[-last:] if files else list_reports(places, last, warn_of)
     known = {part.field for report in reports for part in report.slices}
     for field in by:
         if reports and field not in known:

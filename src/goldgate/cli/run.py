@@ -12,6 +12,7 @@ from goldgate.cli.progress import show_progress
 from goldgate.cli.streams import warn, warn_of
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.plan import Plan
+from goldgate.engine.subsets import Subset
 from goldgate.engine.suites import RunOptions, plan_of
 from goldgate.errors import InputError
 from goldgate.plurals import count
@@ -30,8 +31,13 @@ _RUNS_IN_TREND = 20
     "--only",
     multiple=True,
     metavar="FIELD=VALUE",
-    help="Run only these cases, each of which must pass. Repeatable.",
+    help="Run only these cases. Without --baseline, each must pass. Repeatable.",
 )
+@click.option(
+    "--sample", type=click.IntRange(1), metavar="N", help="Run N cases, spread over the slices."
+)
+@click.option("--seed", type=int, metavar="S", help="Which sample. Default: 0.")
+@click.option("--failed", is_flag=True, help="Run the cases that did not pass in the latest run.")
 @flags.settings
 @flags.resume
 @click.option("--dry-run", is_flag=True, help="Check everything and count the calls; make none.")
@@ -48,13 +54,17 @@ def run(
     resume: bool,
     max_calls: int | None,
     max_cost: float | None,
+    sample: int | None,
+    seed: int | None,
+    failed: bool,
     **given: Any,
 ) -> int:
     """Run the agent on the golden set, and give the verdict.
 
     Several suites run in turn, under one budget. The worst verdict decides the exit code.
     """
-    options = RunOptions(**given, in_worker=True, outputs=output.files)
+    subset = Subset.chosen(sample, seed, failed, resume)
+    options = RunOptions(**given, subset=subset, in_worker=True, outputs=output.files)
     calls_here = flags.is_local(options.cluster)
     plans = [
         plan_of(flags.read_suite_here(path, settings, calls_here=calls_here), options)
@@ -99,7 +109,12 @@ def regrade(
 
     suite = flags.suite_with(suite_path, settings)
     earlier = open_run(suite.runs, run_id)
-    options = RunOptions(**given, only=earlier.only, in_worker=True, outputs=output.files)
+    if earlier.only and earlier.baseline and given["baseline"] is None:
+        given["baseline"] = earlier.baseline_reference
+    subset = Subset.of(earlier) if earlier.subset else None
+    options = RunOptions(
+        **given, only=earlier.only, subset=subset, in_worker=True, outputs=output.files
+    )
     with Experiment() as experiment:
         page = _run_page(regrading(plan_of(suite, options), earlier), experiment, output)
     return output.show(page)

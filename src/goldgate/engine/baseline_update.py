@@ -1,48 +1,41 @@
-"""Record a run as the suite's next baseline."""
+"""Record the suite's next baseline: afresh, with more trials, or from two branches' baselines."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
-from goldgate.baselines.files import AgentScores, Baseline, BaselineCase, BaselineFolder
+from goldgate.baselines.aggregates import skill_scores
+from goldgate.baselines.cases import baseline_case, metadata_hash
+from goldgate.baselines.code import Code, code_changes
+from goldgate.baselines.draft import Draft
+from goldgate.baselines.files import Baseline, BaselineFolder
 from goldgate.baselines.outputs import typical_output
-from goldgate.baselines.provenance import other_suite
+from goldgate.baselines.pooling import Accepted, accepted, fair_trials, slide
+from goldgate.baselines.provenance import differences, other_suite
 from goldgate.engine.experiment import Experiment
-from goldgate.engine.resume import timestamp
-from goldgate.engine.roster import NothingToRun, masked
+from goldgate.engine.plan import Plan
+from goldgate.engine.resume import present_code, timestamp
+from goldgate.engine.roster import masked
 from goldgate.engine.scheduler import Progress
-from goldgate.engine.suites import RunOptions, plan_of
+from goldgate.engine.subsets import NothingToRun
+from goldgate.engine.suites import RunOptions, plan_of, written_by_goldgate
 from goldgate.errors import InputError, Unavailable
 from goldgate.gate.findings import Provenance
-from goldgate.gate.scores import (
-    DEFAULT_AGENT,
-    OVERALL,
-    CaseScores,
-    Marks,
-    Pair,
-    Tally,
-    current_mean,
-    graded,
-    hashes_of,
-    labels_of,
-    shared,
-    slice_fields,
-    statuses,
-    tally_slices,
-)
-from goldgate.plurals import count
+from goldgate.gate.scores import hashes_of, slice_fields, slice_name
+from goldgate.gate.spending import LATENCY
+from goldgate.gate.threshold import format_change
+from goldgate.plurals import count, first_few
 from goldgate.records import GoldenExample
-from goldgate.store.results import Report
+from goldgate.store.results import CaseReport, Report
 from goldgate.suite.spec import Suite
-from goldgate.system.files.json import digest
 from goldgate.system.files.locks import locked
-from goldgate.system.git import inspect_work_tree
 from goldgate.system.layout import state_folder
 
 BASELINE_TRIALS = 5
 _MANY_ERRORS = 0.1
+_ANEW = "record it afresh with `goldgate baseline update`"
 
 
 class Update(NamedTuple):
@@ -55,122 +48,231 @@ class Update(NamedTuple):
     allow_errors: bool = False
 
 
-def record(
-    suite: Suite,
-    options: RunOptions,
-    update: Update,
-    experiment: Experiment,
-    warn: Callable[[str], object],
-    progress: Progress | None = None,
-) -> Baseline:
-    """Run the cases, or take an earlier run, and write the next version."""
-    folder = BaselineFolder(suite.folder / suite.baselines)
-    folder.next_version(update.version)  # Refuse a taken version before paying for any call.
-    for note in other_suite(folder.current(), suite):
-        warn(note)
-    fields = slice_fields(suite.gate.by)
-    previous = folder.current() if update.changed else None
-    lines = _Lines(previous, fields)
-    report = update.from_run
-    if report:
-        _check_fit(report)
-    else:
-        trials = max(BASELINE_TRIALS, suite.trials) if options.trials is None else options.trials
-        keep = lines.needs_trials if previous else None
-        plan = plan_of(suite, replace(options, trials=trials, gated=False, keep=keep))
-        try:
-            report = _complete(experiment.run(replace(plan, purpose="baseline"), progress))
-        except NothingToRun:
-            if not lines.cases:
-                raise
-        for note in plan.origin.notes():
-            warn(note)
-    kept = {case.id for case in lines.cases}
-    if report and (doubt := lines.add_run(report, update.allow_errors)):
-        warn(doubt)
-    lines.cases.sort(key=lambda case: case.id)
-    baseline = _head(suite, report, previous if kept else None, lines.cases, fields)
-    outputs = _outputs(report, previous, kept) if update.outputs else None
-    with locked(state_folder(suite.folder) / "baselines.lock"):
-        baseline.version = folder.next_version(update.version)
-        return folder.write(baseline, lines, outputs)
+@dataclass
+class Recorder:
+    suite: Suite
+    options: RunOptions
+    experiment: Experiment
+    warn: Callable[[str], object]
+    progress: Progress | None = None
 
+    def __post_init__(self) -> None:
+        self.folder = BaselineFolder(self.suite.folder / self.suite.baselines)
+        self._fields = slice_fields(self.suite.gate.by)
+        self._held_against: list[Baseline] = []
 
-class _Lines:
-    """The cases of the baseline that is being made."""
+    def update(self, update: Update) -> Baseline:
+        """Run the cases, or take an earlier run, and write the next version."""
+        self.folder.next_version(update.version)  # Refuse a taken one before paying for any call.
+        current = self._current()
+        for note in other_suite(current, self.suite):
+            self.warn(note)
+        return self._record(update, [current] if current and update.changed else [])
 
-    def __init__(self, previous: Baseline | None, fields: tuple[str, ...]) -> None:
-        self.cases: list[CaseScores] = []
-        self._fields = fields
-        self._metadata: dict[str, str] = {}
-        self._known = {
-            old.id: (old.input_hash + old.expected_hash, old.metadata_hash, old.marks())
-            for old in (previous.cases() if previous else ())
-        }
+    def merge(self, update: Update) -> Baseline:
+        """Settle git's conflict between two baselines, and record one for the merged code."""
+        sides = self._held_against = self.folder.settle_conflicts()
+        code = present_code(self._plan())
+        return self._record(update, [each for each in sides if not self._changes(each, code)])
 
-    def needs_trials(self, case: GoldenExample) -> bool:
-        """For `--changed`. A case that the last baseline has, as it is now, is taken over."""
-        hashes, metadata, marks = self._known.pop(case.id, ("", None, ()))
-        stored = masked(case)
-        if (hashes, metadata) != (hashes_of(case), _metadata_hash(stored)):
-            return True
-        self._add(stored, hashes, marks)
-        return False
+    def extend(self, version: str | None, runs: Sequence[Report]) -> Baseline:
+        """Add these runs' trials to the current baseline, or else new ones."""
+        self.folder.next_version(version)
+        old = self._current()
+        if old is None or not old.has_cases or not old.code:
+            cause = "this baseline does not record its code" if old else "there is no baseline"
+            raise InputError(f"{cause}, so no trials can be added", _ANEW)
+        if any(spec.recorded for spec in self.suite.agent_specs):
+            raise InputError("recorded outputs would only be counted twice", _ANEW)
+        if not runs:
+            plan = self._plan(purpose="extension")
+            self._require_same(old, "the suite", present_code(plan), self._plan().cases)
+            runs = [self._run(plan)]
+        lines = {case.id: case for case in old.cases()}
+        tools, taken = {*(old.tools or ())}, [*old.runs]
+        for run in runs:
+            _check_fit(run)
+            if run.run in taken or run.purpose == "regrade":
+                raise InputError(f"the trials of run {run.run} would count twice", "leave it out")
+            code = Code(run.commit, run.provenance.code)
+            self._require_same(old, f"run {run.run}", code, run.cases)
+            for note in differences(old, run.provenance):
+                raise InputError(f"run {run.run} is unlike the baseline. {note}", _ANEW)
+            for line in fair_trials(run, self._fields):
+                if run.provenance.machine != old.machine:
+                    line.spent.pop(LATENCY, None)
+                lines[line.id] = lines[line.id].followed_by(line)
+            tools |= {call.name for c in run.cases for t in c.trials for call in t.tool_calls}
+            taken.insert(0, run.run)
+        self._require_no_worse(old, runs)
+        draft = Draft(self._fields)
+        for line in lines.values():
+            draft.add(line)
+        head = draft.head(old, timestamp(), self.suite.path.name, old.commit, old.dirty)
+        head.runs, head.tools = taken, None if old.tools is None else sorted(tools)
+        return self._write(head, version, draft, [*old.outputs()] or None)
 
-    def add_run(self, report: Report, allow_errors: bool) -> str | None:
-        """Take in the run's trials. Returns a warning where many ended in an error."""
+    def accepted(self, new: Baseline) -> list[Accepted]:
+        """The new baseline against the last, and against the oldest that compares with it."""
+        found = [each for old in self._held_against if (each := accepted(new, old))]
+        shown = {new.version, *(each.version for each in found)}
+        for old in self.folder.readable():
+            if old.version in shown:
+                break
+            if oldest := accepted(new, old):
+                return [*found, oldest]
+        return found
+
+    def _current(self) -> Baseline | None:
+        current = self.folder.current()
+        self._held_against = [current] if current else []
+        return current
+
+    def _plan(
+        self, keep: Callable[[GoldenExample], bool] | None = None, purpose: str = "baseline"
+    ) -> Plan:
+        trials = self.options.trials
+        trials = max(BASELINE_TRIALS, self.suite.trials) if trials is None else trials
+        options = replace(self.options, trials=trials, gated=False, keep=keep)
+        return replace(plan_of(self.suite, options), purpose=purpose)
+
+    def _run(self, plan: Plan) -> Report:
+        report = self.experiment.run(plan, self.progress)
+        if report.verdict != "pass":
+            raise Unavailable(
+                f"no baseline was recorded: {'; '.join(report.reasons)}\n"
+                "  fix: the same command with --resume runs just the trials that are missing"
+            )
+        return report
+
+    def _record(self, update: Update, sources: Sequence[Baseline]) -> Baseline:
+        """A case that one of the `sources` has, as it is now, is taken over from there."""
+        draft, report = Draft(self._fields, sources), update.from_run
+        if report:
+            _check_fit(report)
+            made_on = Code(report.commit, report.provenance.code), report.dirty
+        else:
+            plan = self._plan(lambda case: not draft.take_over(masked(case), hashes_of(case)))
+            made_on = present_code(plan), plan.origin.tree.dirty
+            try:
+                report = self._run(plan)
+            except NothingToRun:
+                if not draft.taken_over:
+                    raise
+            for note in plan.origin.notes():
+                self.warn(note)
+        kept = [each for each in sources if draft.taken_over]
+        provenance = _provenance(report, kept)
+        tools = self._add_run(draft, report, provenance, update.allow_errors) if report else set()
+        code, dirty = made_on
+        head = draft.head(provenance, timestamp(), self.suite.path.name, code.commit, dirty)
+        head.runs = [*([report.run] if report else ()), *(r for old in kept for r in old.runs)]
+        if all(old.tools is not None for old in kept):
+            head.tools = sorted({*tools, *(name for old in kept for name in old.tools or ())})
+        head.code = report.provenance.code if report else dict(code.parts or {})
+        if changes := [name for old in kept for name in self._changes(old, code)]:
+            head.code = None
+            if kept[0].code:
+                self.warn(
+                    f"{first_few(changes, 3)} changed since baseline {kept[0].version}, so the "
+                    "trials that were kept are those of other code."
+                )
+        self._warn_of_lost_skills(head)
+        outputs = _outputs(report, kept, draft.taken_over) if update.outputs else None
+        return self._write(head, update.version, draft, outputs)
+
+    def _add_run(
+        self, draft: Draft, report: Report, provenance: Provenance, allow_errors: bool
+    ) -> set[str]:
+        """Take in the run's trials, and return the tools that were called in them."""
         errors: Counter[str] = Counter()
+        tools: set[str] = set()
         trials = passes = 0
         for case in report.cases:
-            # Retries stop at the first pass, so only the rounds are a fair sample.
-            rounds = case.trials[: case.rounds]
-            marks: Marks = shared(tuple((round(t.score or 0, 6), t.passed) for t in rounds))
-            self._add(case.example(), case.true_hashes(), marks)
+            rounds = case.trials[: case.rounds]  # Retries are no fair sample.
+            line = baseline_case(case, rounds, self._fields)
+            if report.provenance.machine != provenance.machine:
+                line.spent.pop(LATENCY, None)
+            draft.add(line)
+            tools.update(call.name for trial in case.trials for call in trial.tool_calls)
             errors.update(f"{trial.error:.300}" for trial in rounds if not trial.replied)
-            trials, passes = trials + len(rounds), passes + sum(trial.passed for trial in rounds)
-        if errors.total() < _MANY_ERRORS * trials:
-            return None
-        found = f"{errors.total():,} of {count(trials, 'trial')} ended in an error"
-        found += f", most often: {errors.most_common(1)[0][0]}"
-        if not passes and 2 * errors.total() > trials and not allow_errors:
-            fix = "any agent would pass such a baseline, so mend this one, or add --allow-errors"
-            raise InputError(f"no baseline was recorded: no trial passed, and {found}", fix)
-        return f"{found}. The gate will take those failures as known."
+            trials, passes = trials + len(rounds), passes + sum(line.passed)
+        if errors.total() >= _MANY_ERRORS * trials:
+            found = f"{errors.total():,} of {count(trials, 'trial')} ended in an error"
+            found += f", most often: {errors.most_common(1)[0][0]}"
+            if not passes and 2 * errors.total() > trials and not allow_errors:
+                fix = (
+                    "any agent would pass such a baseline, so mend this one, or add --allow-errors"
+                )
+                raise InputError(f"no baseline was recorded: no trial passed, and {found}", fix)
+            self.warn(f"{found}. The gate will take those failures as known.")
+        return tools
 
-    def __iter__(self) -> Iterator[BaselineCase]:
-        for case in self.cases:
-            scores, passed = zip(*graded(case.marks), strict=True)
-            values = {f: value for f, value in zip(self._fields, case.labels, strict=True) if value}
-            half = len(case.hashes) // 2
-            hashes = case.hashes[:half], case.hashes[half:]
-            yield BaselineCase(
-                case.id, *hashes, values, scores, passed, self._metadata.get(case.id)
+    def _warn_of_lost_skills(self, head: Baseline) -> None:
+        for old in self._held_against:
+            lost = sorted(skill_scores(old).keys() - skill_scores(head).keys())
+            if lost and not old.has_cases:
+                self.warn(
+                    f"Baseline {old.version} has scores for {first_few([s for _, s in lost], 5)}, "
+                    "and the new one has none, since no case has those skills. "
+                    "`goldgate golden label` gives cases their skills."
+                )
+
+    def _changes(self, baseline: Baseline, code: Code) -> list[str]:
+        suite = self.suite
+        ignored = [*written_by_goldgate(suite, self.options.outputs), *suite.dataset_paths]
+        ignored += [] if suite.code else [suite.path]  # Its settings are among the parts.
+        return [*code_changes(Code(baseline.commit, baseline.code), code, suite.folder, ignored)]
+
+    def _require_same(
+        self, old: Baseline, what: str, code: Code, cases: Iterable[GoldenExample | CaseReport]
+    ) -> None:
+        if changes := self._changes(old, code):
+            cause = (
+                f"{what} is not of baseline {old.version}'s code: {first_few(changes, 5)} changed"
             )
+            raise InputError(cause, f"undo the change, or {_ANEW}")
+        had = {(line.id, line.hashes, line.metadata_hash) for line in old.cases()}
+        has = {
+            (case.id, case.true_hashes(), metadata_hash(case.example()))
+            if isinstance(case, CaseReport)
+            else (case.id, hashes_of(case), metadata_hash(masked(case)))
+            for case in cases
+        }
+        if ids := sorted({case_id for case_id, *_ in had ^ has}):
+            cause = f"{what} does not have baseline {old.version}'s cases: see {first_few(ids, 5)}"
+            raise InputError(cause, "first run `goldgate baseline update --changed`")
 
-    def _add(self, case: GoldenExample, hashes: str, marks: Marks) -> None:
-        labels = labels_of(case, self._fields)
-        self.cases.append(CaseScores(case.id, labels, hashes, marks=marks, rounds=len(marks)))
-        if metadata := _metadata_hash(case):
-            self._metadata[case.id] = metadata
+    def _require_no_worse(self, old: Baseline, runs: Sequence[Report]) -> None:
+        """The same code may meet a model that has drifted, which must not become the norm."""
+        reasons = [reason for run in runs if run.verdict == "fail" for reason in run.reasons]
+        reasons += [
+            f"{slice_name(drop.key)} dropped {format_change(drop.baseline, drop.current)}"
+            for drop in slide(runs, old, self.suite.gate).drops
+        ]
+        if reasons:
+            cause = f"the further trials are worse than baseline {old.version}: {reasons[0]}"
+            raise InputError(cause, f"look for what changed outside the code, or {_ANEW}")
 
-
-def _metadata_hash(case: GoldenExample) -> str | None:
-    return digest(case.metadata) if case.metadata else None
-
-
-def _complete(report: Report) -> Report:
-    if report.verdict != "pass":
-        raise Unavailable(
-            f"no baseline was recorded: {'; '.join(report.reasons)}\n"
-            "  fix: the same command with --resume runs just the trials that are missing"
-        )
-    return report
+    def _write(
+        self,
+        head: Baseline,
+        version: str | None,
+        draft: Draft,
+        outputs: Iterable[tuple[str, Any]] | None,
+    ) -> Baseline:
+        with locked(state_folder(self.suite.folder) / "baselines.lock"):
+            head.version = self.folder.next_version(version)
+            # By each version's own file, since `current.json` is about to be replaced.
+            self._held_against = [*map(self.folder.kept_copy, self._held_against)]
+            return self.folder.write(head, draft.lines(), outputs)
 
 
 def _check_fit(report: Report) -> None:
-    if report.only:
+    if report.is_partial:
+        limit = report.subset or "--only"
         fix = "use a run of the whole golden set"
-        raise InputError(f"run {report.run} was limited by --only, so it is no baseline", fix)
+        raise InputError(f"run {report.run} was limited by {limit}, so it is no baseline", fix)
     fix = "complete it with `goldgate run --resume`"
     if report.counts.ungraded or report.counts.ungraded_trials:
         raise InputError(f"run {report.run} has ungraded trials, so it is no baseline", fix)
@@ -178,57 +280,28 @@ def _check_fit(report: Report) -> None:
         raise InputError(f"run {report.run} stopped early, so it is no baseline", fix)
 
 
-def _head(
-    suite: Suite,
-    report: Report | None,
-    previous: Baseline | None,
-    cases: list[CaseScores],
-    fields: tuple[str, ...],
-) -> Baseline:
-    overall = tally_slices(cases, fields)[OVERALL]
-    source = report.provenance if report else previous
-    provenance = {name: getattr(source, name) for name in Provenance.__struct_fields__}
-    if report and previous:
-        provenance["graders"] = previous.graders | report.provenance.graders
-        provenance["models"] = sorted({*previous.models, *report.provenance.models})
-        provenance["prompts"] = previous.prompts | report.provenance.prompts
-        provenance["check_revision"] = previous.check_revision
-    made_on = report or inspect_work_tree(suite.folder, [suite.folder / suite.baselines])
-    return Baseline(
-        **provenance,
-        version="",
-        timestamp=timestamp(),
-        suite=suite.path.name,
-        commit=made_on.commit,
-        dirty=made_on.dirty,
-        runs=([report.run] if report else []) + (previous.runs if previous else []),
-        score=_score(overall),
-        pass_rate=round(statuses(overall)["pass"] / len(cases), 6),
-        case_count=len(cases),
-        scores=dict(_by_agent(cases)),
+def _provenance(report: Report | None, kept: Sequence[Baseline]) -> Provenance:
+    sources = [*kept, *([report.provenance] if report else ())]
+    merged = Provenance(
+        **{name: getattr(sources[-1], name) for name in Provenance.__struct_fields__}
     )
-
-
-def _score(tally: Tally) -> float:
-    return round(current_mean(tally, "score") or 0, 6)
-
-
-def _by_agent(cases: list[CaseScores]) -> Iterator[tuple[str, AgentScores]]:
-    tallies: dict[str, dict[str | None, Tally]] = {}
-    for ((agent, skill), marks), alike in Counter((c.labels[:2], c.marks) for c in cases).items():
-        skills = tallies.setdefault(agent or DEFAULT_AGENT, {})
-        skills.setdefault(skill, Counter())[Pair((), graded(marks))] += alike
-    for agent, skills in sorted(tallies.items()):
-        named = {skill: _score(tally) for skill, tally in skills.items() if skill}
-        yield (
-            agent,
-            AgentScores(_score(sum(skills.values(), Counter())), dict(sorted(named.items()))),
-        )
+    merged.graders = {name: each for source in sources for name, each in source.graders.items()}
+    merged.prompts = {name: each for source in sources for name, each in source.prompts.items()}
+    merged.models = sorted({model for source in sources for model in source.models})
+    merged.check_revision = min(source.check_revision for source in sources)
+    if machines := {each.machine for each in kept if each.machine}:
+        merged.machine = machines.pop() if len(machines) == 1 else None
+    return merged
 
 
 def _outputs(
-    report: Report | None, previous: Baseline | None, kept: set[str]
+    report: Report | None, sources: Sequence[Baseline], new_ids: Mapping[tuple[str, str], str]
 ) -> Iterator[tuple[str, Any]]:
-    old = ((key, output) for key, output in (previous.outputs() if previous else ()) if key in kept)
+    old = (
+        (new_ids[source.version, key], output)
+        for source in sources
+        for key, output in source.outputs()
+        if (source.version, key) in new_ids
+    )
     new = ((case.id, typical_output(case.trials)) for case in (report.cases if report else ()))
     return chain(old, new)

@@ -4,13 +4,14 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Self
 
 from goldgate.baselines.corrections import Corrections
 from goldgate.baselines.reference import attach
 from goldgate.engine.plan import Loaded, Plan, Uses
 from goldgate.engine.report import Finished, store_report
-from goldgate.engine.resume import InputWatch, begin, reopen
+from goldgate.engine.resume import InputWatch, begin, code_of, reopen
 from goldgate.engine.roster import Roster
 from goldgate.engine.scheduler import Budget, Progress, Scheduler
 from goldgate.errors import InputError
@@ -59,12 +60,12 @@ class Experiment:
             corrections = Corrections(plan.baseline, plan.checks)
             inputs = stack.enter_context(InputWatch(plan, store))
             scheduler = Scheduler(
-                plan, roster, store, self._budget, corrections, inputs.look, progress
+                plan, policy, roster, store, self._budget, corrections, inputs.look, progress
             )
             if resumed:
                 scheduler.restore()
             with users_directory(plan.place.project):
-                self.loop.run(scheduler.serve(policy, loaded.slots or plan.concurrency))
+                self.loop.run(scheduler.serve(loaded.slots or plan.concurrency))
             totals = scheduler.totals
             gaps = Gaps(
                 skipped=scheduler.skipped,
@@ -77,7 +78,10 @@ class Experiment:
             decision = policy.decide(gaps)
             decision.notes += [*corrections.notes(decision), *self._notes(scheduler, resumed)]
             seconds = time.perf_counter() - started
-            finished = Finished(policy, decision, gaps, totals, loaded, start.timestamp, seconds)
+            code = code_of(start, inputs.written())
+            finished = Finished(
+                policy, decision, gaps, totals, loaded, start.timestamp, seconds, code
+            )
             return store_report(plan, finished, store)
 
     @contextmanager
@@ -93,7 +97,9 @@ class Experiment:
             store.add_cases(rows) if store else deque(rows, maxlen=0)
             reference = None
             if plan.baseline:
-                reference = attach(roster.scores, plan.baseline, roster.masked_hashes)
+                forms = partial(roster.earlier_forms, plan.suite_checks)
+                reference = attach(roster.scores, plan.baseline, forms, bool(plan.origin.selection))
+                reference.same_machine = plan.baseline.machine == plan.origin.machine
             loaded = plan.executor.load(Uses(roster.agents, roster.checks, will_grade))
             if loaded.recorded:
                 for case in roster.scores:

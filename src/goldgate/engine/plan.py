@@ -10,7 +10,8 @@ from goldgate.baselines.files import Baseline
 from goldgate.baselines.provenance import Declared
 from goldgate.checks.grader import Grader
 from goldgate.gate.policy import Policy
-from goldgate.gate.scores import STANDARD_FIELDS, CaseScores, Recorded, Reference
+from goldgate.gate.reference import Reference
+from goldgate.gate.scores import STANDARD_FIELDS, CaseScores, Recorded
 from goldgate.records import GoldenExample, Reply, Trial
 from goldgate.system.git import WorkTree
 from goldgate.system.layout import RunFolder
@@ -64,6 +65,8 @@ class Origin:
     suite: str = ""
     tree: WorkTree = field(default_factory=WorkTree)
     only: Sequence[str] = ()
+    subset: str | None = None
+    """How the cases were chosen, beyond `only`."""
     overrides: Sequence[str] = ()
     baseline_reference: str | None = None
     declared: Declared = field(default_factory=Declared)
@@ -72,6 +75,14 @@ class Origin:
     """It is asked once the run has ended."""
     skipped_earlier: int = 0
     """For a regrade, the trials that were still due when the outputs' own run stopped."""
+    machine: str | None = None
+    code: dict[str, str] | None = None
+    """For a regrade, that of the outputs' own run."""
+
+    @property
+    def selection(self) -> list[str]:
+        """Empty for a run of the whole set."""
+        return sorted([*self.only, *filter(None, [self.subset])])
 
 
 MakePolicy = Callable[[Sequence[CaseScores], int, tuple[str, ...], Reference | None], Policy]
@@ -98,6 +109,8 @@ class Plan:
     """The built-in checks, which can tell whether a failure is due to their own correction."""
     checks_of: Callable[[GoldenExample], Iterable[str]] = lambda case: case.expected
     """The name of each check that a trial of the case may run."""
+    suite_checks: Collection[str] = ()
+    """Those that every case is given. One that the baseline lacks leaves the others comparable."""
     purpose: str = "run"
     """A run is resumed only by a plan of the same purpose."""
     identity: Mapping[str, str] = field(default_factory=dict)

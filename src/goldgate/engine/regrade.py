@@ -7,7 +7,7 @@ import msgspec
 
 from goldgate.engine.plan import Loaded, Plan, Uses
 from goldgate.engine.trials import unanswered
-from goldgate.gate.scores import CaseScores, Recorded, hashes_of
+from goldgate.gate.scores import CaseScores, Recorded, hashes_of, input_hash
 from goldgate.records import GoldenExample, Reply, Trial
 from goldgate.store.results import CaseReport, Report
 from goldgate.system.git import WorkTree
@@ -23,6 +23,8 @@ def regrading(plan: Plan, earlier: Report) -> Plan:
         plan.origin,
         # The outputs are those of the earlier commit, whatever is checked out now.
         tree=WorkTree(earlier.commit, earlier.dirty),
+        machine=earlier.provenance.machine,
+        code=earlier.provenance.code or {},
         skipped_earlier=earlier.counts.skipped_trials,
         notes=lambda: [*plan.origin.notes(), *replay.notes],
     )
@@ -52,7 +54,7 @@ class _Replay:
 
     def _recorded(self, case: CaseScores) -> Recorded:
         hashes, rounds, trials = self._cases.get(case.id, ("", 1, {}))
-        if _input_hash(hashes) != _input_hash(case.hashes):
+        if input_hash(hashes) != input_hash(case.hashes):
             self._cases.pop(case.id, None)
             return Recorded(1, 1)
         return Recorded(max(trials, default=1), max(rounds, 1))
@@ -85,10 +87,6 @@ def _is_masked(trial: Trial, *, reads_trace: bool) -> bool:
         for reply in trial.turns or [trial]
     ]
     return MASK.encode() in msgspec.json.encode(seen)
-
-
-def _input_hash(hashes: str) -> str:
-    return hashes[: len(hashes) // 2]
 
 
 def _packed(case: CaseReport) -> dict[int, bytes]:

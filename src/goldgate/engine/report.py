@@ -7,7 +7,7 @@ from typing import NamedTuple
 from goldgate.baselines.outputs import earlier_outputs
 from goldgate.baselines.provenance import changed_prompts, differences, prompts_used
 from goldgate.engine.plan import Loaded, Plan
-from goldgate.engine.summary import outcome_rows, repeats, slice_reports
+from goldgate.engine.summary import check_reports, outcome_rows, repeats, slice_reports
 from goldgate.engine.totals import Totals
 from goldgate.gate.findings import Provenance
 from goldgate.gate.floors import has_floor
@@ -34,6 +34,7 @@ class Finished(NamedTuple):
     loaded: Loaded
     timestamp: str
     seconds: float
+    code: dict[str, str]
 
 
 def store_report(plan: Plan, run: Finished, store: RunStore) -> Report:
@@ -45,6 +46,8 @@ def store_report(plan: Plan, run: Finished, store: RunStore) -> Report:
         totals.audit_version or (origin.declared.audit or {}).get("version"),
         prompts_used(origin.declared, totals.prompt_versions),
         CHECK_REVISION,
+        origin.machine,
+        run.code if origin.code is None else origin.code,
     )
     notes = [*origin.notes(), *decision.notes, *_notes(plan, run)]
     outputs = {}
@@ -52,10 +55,11 @@ def store_report(plan: Plan, run: Finished, store: RunStore) -> Report:
         findings.prompts_changed = changed_prompts(plan.baseline, provenance)
         notes += differences(plan.baseline, provenance)
         moved = chain(findings.broken, findings.failing, findings.flaky, findings.fixed)
-        ids = list(islice(moved, _MOST_EARLIER_OUTPUTS))
-        outputs = earlier_outputs(plan.baseline, plan.place, ids)
+        ids = {findings.renamed.get(new, new): new for new in islice(moved, _MOST_EARLIER_OUTPUTS)}
+        found = earlier_outputs(plan.baseline, plan.place, ids)
+        outputs = {ids[old]: output for old, output in found.items()}
     counts = statuses(policy.slices[OVERALL])
-    slices = slice_reports(policy.slices, policy.fields)
+    slices = slice_reports(policy)
     report = Report(
         run=store.id,
         suite=origin.suite,
@@ -92,6 +96,11 @@ def store_report(plan: Plan, run: Finished, store: RunStore) -> Report:
         only=list(origin.only),
         overrides=list(origin.overrides),
         baseline_reference=origin.baseline_reference,
+        subset=origin.subset,
+        warnings=[*map(redact, decision.warnings)],
+        checks=check_reports(policy),
+        violations=decision.violations,
+        sensitivity=decision.sensitivity,
         cases=StoredCases(store.path, counts.total()),
     )
     store.add_outcomes(outcome_rows(policy.cases, decision.findings, outputs))
@@ -105,7 +114,7 @@ def _notes(plan: Plan, run: Finished) -> Iterator[str]:
     has_floors = isinstance(run.policy, Gate) and has_floor(run.policy.settings)
     if run.decision.failures and not plan.baseline and not has_floors:
         yield (
-            "With --only, every case must pass."
+            "With --only, every case must pass, unless --baseline names one to hold them against."
             if plan.origin.only
             else "With no baseline and no floor, every case must pass. "
             "`goldgate baseline update` records today's results, failures included."

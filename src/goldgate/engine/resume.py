@@ -2,14 +2,15 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from hashlib import blake2b
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
 import msgspec
 
+from goldgate.baselines.code import INPUT, Code, content_digest
 from goldgate.engine.plan import Plan
 from goldgate.engine.roster import Roster
 from goldgate.errors import InputError
@@ -20,6 +21,11 @@ from goldgate.system.redaction import is_secret_name
 
 _LARGEST_HASHED = 1 << 24
 _LOOK_EVERY_S = 1.0
+_MOST_KEPT = 200
+_NO_CODE = {"the number of trials", "--only", "the golden set", "the git commit"} | {
+    f"the suite's `{key}`"
+    for key in ("dataset", "trials", "concurrency", "baselines", "reports", "gate", "coverage")
+}
 
 
 class Start(msgspec.Struct):
@@ -55,7 +61,7 @@ def reopen(plan: Plan, experiment: str | None, stack: ExitStack) -> RunStore | N
         belongs = plan.reusable or experiment in (None, start.experiment)
         if start.purpose == plan.purpose and belongs:
             chosen = chosen or path
-            if start.fingerprint.get("--only") == digest(sorted(plan.origin.only)):
+            if start.fingerprint.get("--only") == digest(plan.origin.selection):
                 chosen = path
                 break
     if chosen is None:
@@ -70,16 +76,11 @@ def begin(plan: Plan, roster: Roster, store: RunStore, experiment: str) -> Start
     start: Start | None = store.get("start", Start)
     digests = roster.digests()
     stored_set = start and start.fingerprint.get("the golden set")
-    parts = {
-        **plan.identity,
-        "the number of trials": str(plan.trials),
-        "--only": digest(sorted(plan.origin.only)),
-        "the golden set": stored_set if stored_set and stored_set in digests else digests[0],
-        **{f"the prompt {name}": value for name, value in plan.origin.declared.hashes.items()},
+    parts = _parts(plan) | {
+        "the golden set": stored_set if stored_set and stored_set in digests else digests[0]
     }
     if start is None:
-        inputs = {name: file_digest(path) for name, path in _named_inputs(plan)}
-        start = Start(plan.purpose, timestamp(), parts, experiment, inputs)
+        start = Start(plan.purpose, timestamp(), parts, experiment, _inputs(plan))
         store.put("start", start)
         return start
     changed = [*_differences(start.fingerprint, parts)]
@@ -95,6 +96,32 @@ def begin(plan: Plan, roster: Roster, store: RunStore, experiment: str) -> Start
         raise InputError(f"cannot resume run {store.id}: {names} changed since", fix)
     store.forget("report")
     return start
+
+
+def _parts(plan: Plan) -> dict[str, str]:
+    return {
+        **plan.identity,
+        "the number of trials": str(plan.trials),
+        "--only": digest(plan.origin.selection),
+        **{f"the prompt {name}": value for name, value in plan.origin.declared.hashes.items()},
+    }
+
+
+def _inputs(plan: Plan) -> dict[str, str]:
+    return {name: file_digest(path) for name, path in _named_inputs(plan)}
+
+
+def present_code(plan: Plan) -> Code:
+    """What a run of the plan would record."""
+    start = Start(plan.purpose, "", _parts(plan), None, _inputs(plan))
+    return Code(plan.origin.tree.commit, code_of(start, ()))
+
+
+def code_of(start: Start, written: Collection[str]) -> dict[str, str]:
+    """What shaped the run's trials besides its commit and its cases, for a baseline to keep."""
+    inputs = ((name, value) for name, value in start.inputs.items() if name not in written)
+    parts = start.fingerprint | {INPUT + name: value for name, value in islice(inputs, _MOST_KEPT)}
+    return {name: value for name, value in sorted(parts.items()) if name not in _NO_CODE}
 
 
 def _differences(stored: Mapping[str, str], current: Mapping[str, str]) -> Iterator[str]:
@@ -117,8 +144,12 @@ class InputWatch:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.written()
+
+    def written(self) -> list[str]:
         self._due = 0.0
         self.look()
+        return self._store.get("written") or []
 
     def look(self) -> None:
         if not self._files or time.monotonic() < self._due:
@@ -148,6 +179,6 @@ def file_digest(path: Path) -> str:
         status = path.stat()
         if status.st_size > _LARGEST_HASHED or not path.is_file():
             return f"{status.st_size}:{status.st_mtime_ns}"
-        return blake2b(path.read_bytes(), digest_size=8).hexdigest()
+        return content_digest(path.read_bytes())
     except OSError:
         return "absent"

@@ -1,19 +1,18 @@
 """The cases of one run. Memory holds their scores; their text waits in the store."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from hashlib import blake2b
+from itertools import combinations, islice
 
 import msgspec
 
-from goldgate.errors import InputError, suggest
 from goldgate.gate.scores import (
-    DEFAULT_AGENT,
     CaseScores,
-    field_value,
+    checks_of,
     hashes_of,
-    label,
     labels_of,
+    shared,
 )
 from goldgate.records import GoldenExample
 from goldgate.store.database import RunStore
@@ -24,11 +23,8 @@ from goldgate.system.redaction import keep_readable, secrets_in
 _HELD_BYTES = 8 << 20
 # The others are read back this much at a time. Trials go in order, and a query for each is slow.
 _READ_BYTES = 32 << 10
+_MOST_FORMS = 128
 decode_case = msgspec.json.Decoder(GoldenExample).decode
-
-
-class NothingToRun(InputError):
-    """No case is left once the filters are applied."""
 
 
 def masked(case: GoldenExample) -> GoldenExample:
@@ -48,8 +44,6 @@ class Roster:
         self.scores: list[CaseScores] = []
         self.agents: set[str | None] = set()
         self.checks: set[str] = set()
-        self.masked_hashes: dict[str, str] = {}
-        """By id, the hashes that a case with a secret has once that is masked."""
         self._extra_turns: dict[int, int] = {}
         self._store = store
         self._held: dict[int, GoldenExample] = {}
@@ -58,7 +52,7 @@ class Roster:
         self._masked_digest: blake2b | None = None
 
     def enrol(
-        self, cases: Iterable[GoldenExample], checks_of: Callable[[GoldenExample], Iterable[str]]
+        self, cases: Iterable[GoldenExample], uses: Callable[[GoldenExample], Iterable[str]]
     ) -> Iterator[tuple[int, bytes]]:
         """Take the cases in, and yield the rows for the store."""
         room = _HELD_BYTES
@@ -70,11 +64,13 @@ class Roster:
                 self._held[position] = case
             if secrets_in(body) is not None and (hidden := masked(case)) != case:
                 self._held[position], body, case = case, encode(hidden), hidden
-                self.masked_hashes[case.id] = hashes_of(hidden)
                 self._masked_digest = self._masked_digest or self._digest.copy()
-            self.scores.append(CaseScores(case.id, labels_of(case, self.fields), hashes, position))
+            labels = labels_of(case, self.fields)
+            self.scores.append(
+                CaseScores(case.id, labels, hashes, position, checks=checks_of(case))
+            )
             self.agents.add(case.agent)
-            self.checks.update(checks_of(case))
+            self.checks.update(uses(case))
             if case.turns:
                 self._extra_turns[position] = len(case.turns) - 1
             self._digest.update(true)
@@ -93,6 +89,21 @@ class Roster:
             self._read = self._store.case_bodies(position, _READ_BYTES)
         return decode_case(self._read[position])
 
+    def earlier_forms(
+        self, suite_checks: Collection[str], scores: CaseScores
+    ) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """Other hashes that a baseline may have for the case, with the checks it then lacks."""
+        if not self._store and scores.position not in self._held:
+            return
+        case = self.case(scores.position)
+        yield hashes_of(masked(case)), ()  # Release 0.1.0 hashed a case with its secrets masked.
+        in_turns = {name for turn in case.turns for name in turn.expected}
+        names = [name for name in case.expected if name in suite_checks and name not in in_turns]
+        choices = (each for size in range(len(names)) for each in combinations(names, size + 1))
+        for new in islice(choices, _MOST_FORMS):
+            expected = {name: value for name, value in case.expected.items() if name not in new}
+            yield hashes_of(replace(case, expected=expected)), shared(new)
+
     def calls(self, position: int) -> int:
         """The agent calls that one trial of the case takes."""
         return 1 + self._extra_turns.get(position, 0)
@@ -100,58 +111,3 @@ class Roster:
     def digests(self) -> list[str]:
         """A hash of all the cases. After it comes that of the masked ones, which 0.1.0 stored."""
         return [each.hexdigest() for each in (self._digest, self._masked_digest) if each]
-
-
-def select(
-    cases: Iterable[GoldenExample],
-    only: Sequence[str],
-    keep: Callable[[GoldenExample], bool] | None,
-) -> Iterator[GoldenExample]:
-    """The cases that pass the `--only` filters and `keep`. None at all is an error."""
-    wanted: dict[str, set[str]] = {}
-    for text in only:
-        field, equals, value = text.partition("=")
-        if not equals or not field:
-            raise InputError(f"--only {text} has no value", "write it as FIELD=VALUE, like id=a")
-        wanted.setdefault(field, set()).add(value)
-    seen: dict[str, set[str]] = {field: set() for field in wanted}
-    unmatched = {field: set(values) for field, values in wanted.items()}
-    found = False
-    for case in cases:
-        if wanted:
-            values = {field: _values(case, field) for field in wanted}
-            for field, some in seen.items():
-                some.update(values[field] if len(some) < 5000 else ())
-                unmatched[field].difference_update(values[field])
-            if any(wanted[field].isdisjoint(values[field]) for field in wanted):
-                continue
-        if keep is None or keep(case):
-            found = True
-            yield case
-    if not found:
-        raise _nothing_left(only, wanted, seen)
-    for field, absent in unmatched.items():
-        for value in sorted(absent):
-            raise InputError(f"--only {field}={value} matches no case", suggest(value, seen[field]))
-
-
-def _values(case: GoldenExample, field: str) -> list[str]:
-    value = field_value(case, field)
-    if field == "agent":
-        value = value or DEFAULT_AGENT
-    items = value if isinstance(value, list) else [value]
-    return [text for item in items if (text := label(item)) is not None]
-
-
-def _nothing_left(
-    only: Sequence[str], wanted: dict[str, set[str]], seen: dict[str, set[str]]
-) -> NothingToRun:
-    if not wanted:
-        return NothingToRun("there are no cases to run", "add some to the golden set")
-    fix = "each filter matches some case, but no case matches them all"
-    for field, values in wanted.items():
-        if not seen[field]:
-            fix = f"no case has `{field}`; try id, agent, skill, category, or a key of metadata"
-        elif values.isdisjoint(seen[field]):
-            fix = suggest(min(values), seen[field])
-    return NothingToRun(f"--only {' '.join(only)} matches no case", fix)

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from goldgate.baselines.corrections import Corrections
+from goldgate.checks.graders import mean_score
 from goldgate.engine.plan import Plan
 from goldgate.engine.roster import Roster
 from goldgate.engine.totals import Totals
 from goldgate.gate.policy import Need, Policy
-from goldgate.gate.scores import CaseScores, Mark, shared
+from goldgate.gate.scores import CaseScores, Mark, mark_of_check, shared
 from goldgate.records import GoldenExample, Trial
 from goldgate.store.database import TRIAL_BITS, RunStore, decode_trial
 from goldgate.system.files.json import encode_redacted
@@ -57,6 +58,7 @@ class Scheduler:
     def __init__(
         self,
         plan: Plan,
+        policy: Policy,
         roster: Roster,
         store: RunStore,
         budget: Budget,
@@ -70,6 +72,8 @@ class Scheduler:
         self.calls = 0
         self._executor = plan.executor
         self._declared_audit = plan.origin.declared.audit
+        self._checks = plan.checks
+        self._policy = policy
         self._roster = roster
         self._store = store
         self._budget = budget
@@ -77,7 +81,7 @@ class Scheduler:
         self._before_commit = before_commit
         self._progress = progress
         self._asked = array("I", bytes(4 * len(roster.scores)))
-        self._long_marks: dict[int, list[Mark | None]] = {}
+        self._long_marks: dict[int, list[list[Mark | None]]] = {}
         self._unstored: list[tuple[int, bytes]] = []
         self._done = self._wanted = 0
         self._ungraded_in_a_row = 0
@@ -100,9 +104,9 @@ class Scheduler:
         self._settle_marks()
         self._store.drop_trials(ungraded)
 
-    async def serve(self, policy: Policy, slots: int) -> None:
+    async def serve(self, slots: int) -> None:
         """Fill the policy's needs until it has no more."""
-        for need in policy.needs():
+        for need in self._policy.needs():
             await self._fill(need, slots)
 
     async def _fill(self, need: Need, concurrency: int) -> None:
@@ -173,23 +177,48 @@ class Scheduler:
 
     def _count(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
         mark = None if trial.score is None else (trial.score, trial.passed)
-        marks = self._long_marks.get(scores.position) or list(scores.marks)
-        marks += [None] * (trial.number - len(marks))
-        marks[trial.number - 1] = mark
-        if len(marks) > _SHARED_MARKS:
-            self._long_marks[scores.position] = marks
+        if trial.number == 1 and not scores.marks and len(scores.checks) < 2:
+            scores.marks = shared((mark,))
         else:
-            scores.marks = shared(tuple(marks))
+            self._add_marks(scores, trial.number, [mark, *self._by_check(scores, trial)])
+        self._policy.observe(scores, case, trial)
         if trial.error and mark:
             scores.errors |= 1 << (trial.number - 1)
         self.totals.add(case, trial)
         if trial.checks and not trial.passed:
             self._corrections.add(scores, case, trial)
 
+    def _by_check(self, scores: CaseScores, trial: Trial) -> Iterator[Mark | None]:
+        if len(scores.checks) < 2:
+            return
+        marks = {name: mark_of_check(trial, name) for name in scores.checks}
+        yield from marks.values()
+        for is_new in (False, True) if scores.new_checks else ():
+            names = [name for name in marks if (name in scores.new_checks) == is_new]
+            results = [result for result in trial.checks if result.name in names]
+            if not results or any(marks[name] is None for name in names):
+                yield None if results else marks[names[0]]
+            else:
+                yield mean_score(self._checks, results), all(each.passed for each in results)
+
+    def _add_marks(self, scores: CaseScores, number: int, row: list[Mark | None]) -> None:
+        columns = self._long_marks.get(scores.position) or [
+            [*marks] for marks in (scores.marks, *(scores.check_marks or [()] * (len(row) - 1)))
+        ]
+        for marks, mark in zip(columns, row, strict=True):
+            marks += [None] * (number - len(marks))
+            marks[number - 1] = mark
+        if len(columns[0]) > _SHARED_MARKS:
+            self._long_marks[scores.position] = columns
+        else:
+            scores.marks = shared((*columns[0],))
+            scores.check_marks = shared(tuple(map(tuple, columns[1:])))
+
     def _settle_marks(self) -> None:
         while self._long_marks:
-            position, marks = self._long_marks.popitem()
-            self._roster.scores[position].marks = tuple(marks)
+            position, (marks, *by_check) = self._long_marks.popitem()
+            scores = self._roster.scores[position]
+            scores.marks, scores.check_marks = tuple(marks), tuple(map(tuple, by_check))
 
     def _watch_outage(self) -> None:
         if not self._ungraded_in_a_row:

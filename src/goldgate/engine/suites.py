@@ -12,24 +12,27 @@ import msgspec
 from goldgate.agents.kinds import agents_of
 from goldgate.agents.python import FunctionAgent
 from goldgate.baselines.files import Baseline, BaselineFolder
-from goldgate.baselines.provenance import declared_prompts, other_suite
+from goldgate.baselines.provenance import declared_prompts, other_suite, this_machine
 from goldgate.checks.graders import Graders
 from goldgate.datasets.cases import GoldenSet
 from goldgate.engine.fingerprint import fingerprint, input_files
 from goldgate.engine.plan import Executor, Origin, Plan, measure
-from goldgate.engine.roster import select
+from goldgate.engine.subsets import Subset, select
 from goldgate.engine.trials import TrialRunner
-from goldgate.errors import InputError
+from goldgate.errors import InputError, suggest
+from goldgate.gate.conduct import check_of
 from goldgate.gate.policy import Gate, Policy
+from goldgate.gate.reference import Reference
 from goldgate.gate.scores import (
     STANDARD_FIELDS,
     CaseScores,
-    Reference,
+    checks_of,
     field_value,
     label,
     slice_fields,
 )
 from goldgate.records import GoldenExample
+from goldgate.suite.check_keys import ALIASES
 from goldgate.suite.load import read_env_file
 from goldgate.suite.spec import GateSpec, Suite
 from goldgate.system.git import inspect_work_tree
@@ -48,6 +51,7 @@ class RunOptions:
     """`FIELD=VALUE` filters. Values of one field add up; different fields must all match."""
     keep: Callable[[GoldenExample], bool] | None = None
     """A further filter."""
+    subset: Subset | None = None
     gated: bool = True
     """False only measures: no baseline, no floors, no retries, and failures are no `fail`."""
     baseline: str | None = None
@@ -65,14 +69,13 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
     graders = Graders(suite, import_own=False)
     golden = GoldenSet(suite, graders)
     baseline = _choose_baseline(suite, options)
-    own = [*options.outputs, *(suite.folder / n for n in (suite.baselines, suite.reports) if n)]
-    own = [path for path in own if path.resolve() != suite.folder.resolve()]
+    own = written_by_goldgate(suite, options.outputs)
     tree = inspect_work_tree(suite.folder, own)
     foreign = other_suite(baseline if options.baseline is None else None, suite)
     settings = _settings(suite, options, golden) if options.gated else None
     return Plan(
         place=suite.runs,
-        cases=_with_fields(suite, options, select(golden, options.only, options.keep)),
+        cases=_cases(suite, options, golden),
         executor=executor_of(suite, options, graders),
         policy=partial(_gate, settings) if settings else measure,
         trials=suite.trials if options.trials is None else options.trials,
@@ -81,6 +84,7 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
         baseline=baseline,
         checks=lambda name: None if graders.is_own(name) else graders[name],
         checks_of=graders.used_by,
+        suite_checks={ALIASES.get(name, name) for name in suite.expected},
         identity=fingerprint(suite, tree),
         inputs=input_files(suite, tree, own),
         scope=partial(scope_of, suite),
@@ -89,6 +93,8 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
             suite=suite.reference,
             tree=tree,
             only=options.only,
+            subset=options.subset.flags if options.subset else None,
+            machine=this_machine(options.cluster),
             overrides=[
                 f"{key}={MASK if is_secret_name(key) else redact(label(value) or 'null')}"
                 for key, value in suite.overrides.items()
@@ -99,6 +105,11 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
             notes=lambda: [*foreign, *golden.notes],
         ),
     )
+
+
+def written_by_goldgate(suite: Suite, outputs: Sequence[Path]) -> list[Path]:
+    paths = [*outputs, *(suite.folder / n for n in (suite.baselines, suite.reports) if n)]
+    return [path for path in paths if path.resolve() != suite.folder.resolve()]
 
 
 def executor_of(suite: Suite, options: RunOptions, graders: Graders | None = None) -> Executor:
@@ -140,18 +151,31 @@ def _gate(
     return Gate(cases, trials, fields, settings, reference)
 
 
-def _with_fields(
-    suite: Suite, options: RunOptions, cases: Iterator[GoldenExample]
-) -> Iterator[GoldenExample]:
-    """Refuse a field of `gate.by` that no case has: a misspelt one would silently gate nothing."""
-    unseen = [] if options.only or options.keep else [*set(suite.gate.by) - {*STANDARD_FIELDS}]
-    for case in cases:
-        if unseen:
-            unseen = [field for field in unseen if field_value(case, field) is None]
+def _cases(suite: Suite, options: RunOptions, golden: GoldenSet) -> Iterator[GoldenExample]:
+    """Refuses a name under `gate` that no case has: a misspelt one would silently gate nothing."""
+    keep = options.keep
+    if options.subset:
+        ids = options.subset.ids(suite, select(golden, options.only, keep))
+        keep = lambda case: case.id in ids  # noqa: E731
+    fields = [] if options.only or keep else [*set(suite.gate.by) - {*STANDARD_FIELDS}]
+    checks: set[str] = set()
+
+    def all_cases() -> Iterator[GoldenExample]:
+        for case in golden:
+            checks.update(checks_of(case))
+            yield case
+
+    for case in select(all_cases() if suite.gate.never_fail else golden, options.only, keep):
+        if fields:
+            fields = [field for field in fields if field_value(case, field) is None]
         yield case
-    if unseen:
+    if fields:
         fix = "use agent, skill, scenario, category, difficulty, or a key of the cases' metadata"
-        raise suite.place(InputError(f"no case has the field `{min(unseen)}`", fix), "gate", "by")
+        raise suite.place(InputError(f"no case has the field `{min(fields)}`", fix), "gate", "by")
+    for key in suite.gate.never_fail:
+        if check_of(key) not in checks:
+            error = InputError(f"no case has the check `{key}`", suggest(key, checks))
+            raise suite.place(error, "gate", "never_fail")
 
 
 def _check_outputs(suite: Suite, outputs: Sequence[Path]) -> None:
@@ -168,12 +192,17 @@ def _check_outputs(suite: Suite, outputs: Sequence[Path]) -> None:
 def _choose_baseline(suite: Suite, options: RunOptions) -> Baseline | None:
     folder = BaselineFolder(suite.folder / suite.baselines)
     named = None if options.baseline is None else folder.find(options.baseline)
-    return None if options.only or not options.gated else named or folder.current()
+    if not options.gated or (options.only and not named and not options.subset):
+        return None
+    baseline = named or folder.current()
+    if baseline and not baseline.has_cases and (options.only or options.subset):
+        return None  # The whole set's scores say nothing of a part's, so every case must pass.
+    return baseline
 
 
 def _settings(suite: Suite, options: RunOptions, golden: GoldenSet) -> GateSpec:
     written = suite.written.data.get("gate") or {}
     changes = {key: value for key, value in golden.gate_defaults.items() if key not in written}
-    if options.only:
+    if options.only or options.subset:
         changes |= {"minimum_score": None, "minimum_pass_rate": None}
     return msgspec.structs.replace(suite.gate, **changes)

@@ -7,6 +7,7 @@ from math import comb
 from typing import Any
 
 from goldgate.gate.findings import BaselineFindings
+from goldgate.gate.policy import Policy
 from goldgate.gate.retries import is_solid
 from goldgate.gate.scores import (
     OVERALL,
@@ -23,18 +24,23 @@ from goldgate.gate.scores import (
     statuses,
 )
 from goldgate.stats.intervals import wilson_interval
-from goldgate.store.results import Before, Finding, Repeats, SliceReport, concern
+from goldgate.store.results import Before, CheckReport, Finding, Repeats, SliceReport, concern
 from goldgate.system.files.json import encode_redacted
 
 
-def slice_reports(slices: Mapping[SliceKey, Tally], fields: Sequence[str]) -> list[SliceReport]:
+def slice_reports(policy: Policy) -> list[SliceReport]:
     """`overall` first, then field by field."""
-    order = [OVERALL[0], *fields]
-    keys = sorted(slices, key=lambda key: (order.index(key[0]), key[1]))
-    return [_slice_report(key, slices[key]) for key in keys]
+    order = [OVERALL[0], *policy.fields]
+    keys = sorted(policy.slices, key=lambda key: (order.index(key[0]), key[1]))
+    return [_slice_report(key, policy.slices[key], policy.compared[key]) for key in keys]
 
 
-def _slice_report(key: SliceKey, tally: Tally) -> SliceReport:
+def check_reports(policy: Policy) -> list[CheckReport]:
+    parts = [_slice_report(key, tally, tally) for key, tally in sorted(policy.checks.items())]
+    return [CheckReport(p.value, p.cases, p.score, p.baseline_score, p.delta) for p in parts]
+
+
+def _slice_report(key: SliceKey, tally: Tally, compared: Tally) -> SliceReport:
     counts = statuses(tally)
     decided = counts["pass"] + counts["fail"]
     score = current_mean(tally, "score")
@@ -45,7 +51,7 @@ def _slice_report(key: SliceKey, tally: Tally) -> SliceReport:
         pass_rate=counts["pass"] / decided if decided else None,
         pass_rate_interval=wilson_interval(counts["pass"], decided),
     )
-    if means := paired_means(tally, "score"):
+    if means := paired_means(compared, "score"):
         report.baseline_score, report.delta = round(means[0], 9), round(means[1] - means[0], 6)
     return report
 

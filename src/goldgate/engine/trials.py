@@ -112,14 +112,16 @@ class TrialRunner:
         passed = all([result.passed for result in results])  # noqa: C419
         unpaid = [error.usage for _, error in faults]
         if not faults:
-            trial = _trial(whole, number, mean_score(self._graders, results), passed, None, results)
+            trial = _trial(
+                whole, number, mean_score(self._graders.__getitem__, results), passed, None, results
+            )
         elif passed:
             trial = _trial(whole, number, None, False, str(faults[0][1]), [])
             trial.grading_usage = total_usage([*unpaid, *(each.usage for each in results)])
         else:
             # It has failed whatever the other checks would say. Its score is the most it could be.
             unknown = [CheckResult(1.0, name=name) for name, _ in faults]
-            score = mean_score(self._graders, [*results, *unknown])
+            score = mean_score(self._graders.__getitem__, [*results, *unknown])
             trial = _trial(whole, number, score, False, str(faults[0][1]), results)
             trial.grading_usage = total_usage(unpaid)
         if case.turns:

@@ -24,6 +24,37 @@ class Regression(SliceChange, kw_only=True):
     """Why the drop is or is not confirmed, in plain words."""
 
 
+class Increase(Struct):
+    """A rise in `cost_usd`, `tokens` or `latency_s`, over the cases that the baseline has."""
+
+    metric: str
+    ratio: float
+    confirmed: bool
+
+
+class NewTool(Struct):
+    name: str
+    cases: list[str]
+
+
+class Violation(Struct):
+    """The trials of a case that made a forbidden call, or failed what must never fail."""
+
+    case: str
+    check: str
+    trials: int
+
+
+class Sensitivity(Struct):
+    """What a pass could have missed."""
+
+    decline: float | None
+    """The least even, relative fall of all pass rates that is caught four times in five."""
+    unguarded: list[str]
+    """The cases that pass at times, and whose total loss would go unnoticed."""
+    summary: str = ""
+
+
 class BaselineFindings(Struct):
     """A run against its baseline. The lists of cases hold ids."""
 
@@ -40,6 +71,10 @@ class BaselineFindings(Struct):
     changed: list[str] = field(default_factory=list)
     prompts_changed: list[str] = field(default_factory=list)
     summary: str = ""
+    renamed: dict[str, str] = field(default_factory=dict)
+    """By a case's id, the one that it has in the baseline."""
+    increases: list[Increase] = field(default_factory=list)
+    new_tools: list[NewTool] = field(default_factory=list)
 
 
 class PromptVersion(Struct, omit_defaults=True):
@@ -48,7 +83,7 @@ class PromptVersion(Struct, omit_defaults=True):
 
 
 class Provenance(Struct):
-    """What, besides the agent's code, produced a run's scores."""
+    """What, besides the commit, produced a run's scores."""
 
     dataset_version: str | None = None
     graders: dict[str, str] = field(default_factory=dict)
@@ -58,3 +93,7 @@ class Provenance(Struct):
     prompts: dict[str, PromptVersion] = field(default_factory=dict)
     check_revision: int = 1
     """Of the built-in checks."""
+    machine: str | None = None
+    """A hash that tells whether times compare."""
+    code: dict[str, str] | None = None
+    """By name, a hash of each setting, variable and file that the commit does not pin."""

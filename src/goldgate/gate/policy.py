@@ -12,25 +12,30 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from goldgate.gate import retries
+from goldgate.gate.conduct import Conduct
 from goldgate.gate.floors import FLOOR_ROUNDS, Miss, has_floor, missed_floors
+from goldgate.gate.reference import Reference
 from goldgate.gate.retries import Standing, Watch, count_of, is_solid, only_failed
 from goldgate.gate.scores import (
+    CHECK,
     OVERALL,
     STANDARD_FIELDS,
     CaseScores,
     Marks,
-    Reference,
     SliceKey,
     Tally,
     slices_of,
+    tally_checks,
     tally_slices,
 )
 from goldgate.gate.slices import MOST_ROUNDS, Look, look_at, look_at_aggregates
 from goldgate.gate.verdict import Decision, Gaps, decide, measured, sure_to_fail
+from goldgate.records import GoldenExample, Trial
 from goldgate.suite.spec import GateSpec
 
 _FIRST_BATCH = 10
 _FEW = 3
+_WORST_FIRST = ("broken", "open", "unknown", "flaky", "sound")
 # After errors, the first pause outlasts a blip of the service. The others spread the retries.
 _FIRST_PAUSE_S, _LATER_PAUSE_S = 1.5, 0.1
 
@@ -55,6 +60,9 @@ class Policy:
         self.fields = fields
         self.slices: dict[SliceKey, Tally] = {}
         """The marks that count so far."""
+        self.compared = self.slices
+        """The same, but without the checks that the baseline lacks."""
+        self.checks: dict[SliceKey, Tally] = {}
 
     def needs(self) -> Iterator[Need]:
         """Fulfil each need before asking for the next. A trial that cannot be had stays None."""
@@ -65,7 +73,10 @@ class Policy:
         while alike:
             trials, cases = alike.popitem()
             yield Need(cases, trials)
-        self.slices = tally_slices(self.cases, self.fields)
+        self._tally()
+
+    def observe(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
+        """Take from a trial what the verdict needs beyond its marks. No need may depend on it."""
 
     def forecast(self) -> Iterator[tuple[int, int]]:
         """For each case, its trials when nothing has changed, and the most that it can take."""
@@ -76,8 +87,27 @@ class Policy:
         """The verdict, once `needs` has ended."""
         return measured(self.slices[OVERALL], gaps)
 
+    def _tally(self) -> None:
+        self.compared = self.slices = tally_slices(self.cases, self.fields)
+        self.checks = tally_checks(self.cases)
+        if any(case.new_checks for case in self.cases):
+            self.compared = tally_slices(map(_as_compared, self.cases), self.fields)
+
     def _first_trials(self, case: CaseScores) -> int:
         return case.recorded.trials if case.recorded else self.trials
+
+
+def _as_compared(case: CaseScores) -> CaseScores:
+    return replace(case, marks=case.compared_marks()) if case.new_checks else case
+
+
+def _without_errors(case: CaseScores) -> CaseScores:
+    def masked(marks: Marks) -> Marks:
+        return tuple(None if case.errors >> n & 1 else mark for n, mark in enumerate(marks))
+
+    if not case.errors or case.recorded:
+        return case
+    return replace(case, marks=masked(case.marks), check_marks=(*map(masked, case.check_marks),))
 
 
 class Gate(Policy):
@@ -95,8 +125,9 @@ class Gate(Policy):
         super().__init__(cases, trials, fields)
         self.settings = settings
         self.reference = reference
-        live = {case.labels for case in cases if not case.recorded} if settings.confirm else ()
-        self.live = {key for labels in live for key in slices_of(labels, fields)}
+        self.conduct = Conduct(settings.never_fail, reference, len(cases))
+        live = {(c.labels, c.checks): c for c in cases if settings.confirm and not c.recorded}
+        self.live = {key for case in live.values() for key in self.slices_of(case)}
         """The slices that can have further trials."""
         self.adaptive = bool(live)
         self.broken: list[CaseScores] = []
@@ -119,7 +150,7 @@ class Gate(Policy):
 
     def needs(self) -> Iterator[Need]:
         yield from super().needs()
-        self.watch = Watch(self.slices[OVERALL])
+        self.watch = self._watch(self.compared[OVERALL])
         if not self.adaptive:
             self.rounds = max((case.rounds for case in self.cases), default=0)
         self._note_errors({c.position for c in self.cases if c.errors and self._erred(c, 0)})
@@ -139,14 +170,14 @@ class Gate(Policy):
             ]
             yield from self._ask(cases, rounds, as_rounds=True)
             self.rounds = rounds
-            self.slices = tally_slices(self.cases, self.fields)
+            self._tally()
             self._look()
         self._file_the_rest()
 
     def forecast(self) -> Iterator[tuple[int, int]]:
         by_case = self.reference is not None and self.reference.aggregate is None
         rounds = MOST_ROUNDS if by_case else FLOOR_ROUNDS[-1] * has_floor(self.settings)
-        watch = Watch(tally_slices(self.cases, self.fields)[OVERALL])
+        watch = self._watch(tally_slices(self.cases, self.fields)[OVERALL])
         for case, (usual, most) in zip(self.cases, super().forecast(), strict=True):
             if self.adaptive and not case.recorded:
                 guarded = watch.most_trials * (count_of(case.before) in watch.guarded)
@@ -157,14 +188,21 @@ class Gate(Policy):
         return decide(self, gaps)
 
     def slices_of(self, case: CaseScores) -> tuple[SliceKey, ...]:
-        return slices_of(case.labels, self.fields)
+        return (*slices_of(case.labels, self.fields), *((CHECK, name) for name in case.checks))
+
+    def observe(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
+        rounds = scores.recorded.rounds if scores.recorded else self.trials
+        self.conduct.add(scores, case, trial, rounds)
+
+    def _watch(self, overall: Tally) -> Watch:
+        return Watch(overall, self.reference.left_out if self.reference else {})
 
     def _ask(self, cases: list[CaseScores], trials: int, as_rounds: bool) -> Iterator[Need]:
         pauses = (0.0, _FIRST_PAUSE_S, _LATER_PAUSE_S)
         yield Need(cases, trials, pauses[min(self._waves_in_a_row, 2)])
         erred = set()
         for case in cases:
-            had = self._trials(case)
+            had = self.trials_of(case)
             if as_rounds:
                 case.rounds = trials
             else:
@@ -178,23 +216,22 @@ class Gate(Policy):
         if self.blip != was_blip and not as_rounds:
             self._look()
 
-    def _trials(self, case: CaseScores) -> int:
+    def trials_of(self, case: CaseScores) -> int:
         """How many have been asked for. A resumed run may hold more, which must not be read."""
         if case.recorded:
             return case.recorded.trials
         return max(case.rounds, self._retried.get(case.position, 0))
 
-    def _marks(self, case: CaseScores) -> Marks:
+    def _marks(self, case: CaseScores, *, of_new_checks: bool = False) -> Marks:
         """The trials that count as evidence, retries included."""
-        trials = self._trials(case)
-        marks = case.marks[:trials]
-        if case.errors and self.blip and not case.recorded:
-            marks = tuple(None if case.errors >> n & 1 else mark for n, mark in enumerate(marks))
+        trials = self.trials_of(case)
+        case = _without_errors(case) if self.blip else case
+        marks = (case.check_marks[-1] if of_new_checks else case.compared_marks())[:trials]
         return marks + (None,) * (trials - len(marks))
 
     def _erred(self, case: CaseScores, since: int) -> bool:
         """Whether the case had an error after that many trials, and is not known to fail."""
-        errors = (case.errors & ((1 << self._trials(case)) - 1)) >> since
+        errors = (case.errors & ((1 << self.trials_of(case)) - 1)) >> since
         return bool(errors) and not case.recorded and self._is_guarded(case)
 
     def _note_errors(self, erred: set[int]) -> None:
@@ -214,14 +251,15 @@ class Gate(Policy):
             )
             self.missing_agents = list(missing)
         elif self.reference:
-            weighed = self.slices if self.settings.confirm else {}
+            slices = self.checks | self.compared
+            weighed = slices if self.settings.confirm else {}
             if self.blip:
-                cases = (replace(c, marks=self._marks(c)) if c.errors else c for c in self.cases)
-                weighed = tally_slices(cases, self.fields)
-            self.look = look_at(self.slices, self.settings, weighed)
+                cases = [*map(_without_errors, self.cases)]
+                weighed = tally_checks(cases) | tally_slices(map(_as_compared, cases), self.fields)
+            self.look = look_at(slices, self.settings, weighed)
         drops = [drop for drop in self.look.drops if drop.evidence and not drop.proven]
-        self.case_odds = {drop.key: Counter() for drop in drops}
-        for case in self.cases if drops else ():
+        self.case_odds = {drop.key: Counter() for drop in drops if drop.key in self.slices}
+        for case in self.cases if self.case_odds else ():
             self._count_odds(case, +1)
 
     def _count_odds(self, case: CaseScores, change: int) -> None:
@@ -262,10 +300,15 @@ class Gate(Policy):
             else:
                 self._shown.discard(case.position)
         bar = retries.IN_COMPANY if len(self._shown) > 1 else retries.ALONE
-        return [
-            self.watch.standing(count_of(case.before), self._marks(case), bar, fewest)
-            for case in cases
-        ]
+        return [self._standing(case, bar, fewest) for case in cases]
+
+    def _standing(self, case: CaseScores, bar: float, fewest: int) -> Standing:
+        standing = self.watch.standing(count_of(case.before), self._marks(case), bar, fewest)
+        if not case.new_checks:
+            return standing
+        # The baseline says nothing of a new check, so that is held to the rule for a new case.
+        new = self.watch.standing((0, 0), self._marks(case, of_new_checks=True), bar, fewest)
+        return min(standing, new, key=_WORST_FIRST.index)
 
     def _judge_at_hand(self) -> None:
         """The cases that can have no further trial."""
@@ -274,9 +317,12 @@ class Gate(Policy):
         cases = [case for case in self._suspects() if case.recorded or not self.adaptive]
         standings = self._standings(cases, retries.FEWEST_AT_HAND)
         for case, standing in zip(cases, standings, strict=True):
-            failed = only_failed(self._marks(case))
+            failed = only_failed(case.marks[: self.trials_of(case)])
+            is_new = case.edit or (
+                case.new_checks and only_failed(self._marks(case, of_new_checks=True))
+            )
             # No slice covers a new or edited case, so nothing else would catch its failure.
-            if (case.edit and failed) or (standing == "broken" and self.settings.confirm):
+            if (is_new and failed) or (standing == "broken" and self.settings.confirm):
                 self.broken.append(case)
             elif case.edit or is_solid(case.before):
                 (self.failing if failed else self.flaky).append(case)
@@ -291,8 +337,8 @@ class Gate(Policy):
             # and for a steady agent. A flaky one would take many, to name them by luck.
             cheap = len(suspects) <= _FEW or self.watch.steady
             while batch and (cheap or not sure_to_fail(self)):
-                trials = min(map(self._trials, batch)) + 1
-                behind = [case for case in batch if self._trials(case) < trials]
+                trials = min(map(self.trials_of, batch)) + 1
+                behind = [case for case in batch if self.trials_of(case) < trials]
                 yield from self._ask(behind, trials, as_rounds=False)
                 batch = self._still_open(batch)
             start, size = start + size, size * 2
@@ -312,7 +358,7 @@ class Gate(Policy):
         for case in self._suspects():
             if case.recorded:
                 continue
-            if not only_failed(case.marks[: self._trials(case)]):
+            if not only_failed(case.marks[: self.trials_of(case)]):
                 self.flaky.append(case)
             elif case.edit or is_solid(case.before) or not lost:
                 self.failing.append(case)

@@ -1,6 +1,7 @@
 """Tell a flaky case from a broken one, by retrying it while that could change its standing."""
 
 from collections import Counter
+from collections.abc import Mapping
 from functools import lru_cache
 from math import ceil, log
 from typing import Literal
@@ -44,8 +45,8 @@ def only_failed(marks: Marks) -> bool:
 class Watch:
     """Which cases the baseline can vouch for one by one, and what their trials show."""
 
-    def __init__(self, overall: Tally) -> None:
-        self.baseline: Counter[Count] = Counter()
+    def __init__(self, overall: Tally, left_out: Mapping[Count, int]) -> None:
+        self.baseline = Counter(left_out)
         for pair, cases in overall.items():
             if pair.before:
                 self.baseline[count_of(pair.before)] += cases

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from math import sqrt
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from goldgate.records import GoldenExample, Status
+from goldgate.records import GoldenExample, Status, Trial
 from goldgate.system.files.json import digest, encode
 
 Metric = Literal["score", "pass_rate"]
@@ -21,6 +20,8 @@ Labels = tuple[str | None, ...]
 SliceKey = tuple[str, str]
 
 OVERALL: SliceKey = ("overall", "overall")
+CHECK = "check"
+"""The field of the slices that hold one check's marks."""
 DEFAULT_AGENT = "default"
 STANDARD_FIELDS = ("agent", "skill", "category", "difficulty")
 # Baselines keep six decimals, and 0.90 - 0.85 is more than 0.05 in floating point.
@@ -37,8 +38,8 @@ class Recorded(NamedTuple):
 class CaseScores(Struct, gc=False):
     """Small enough to hold a million: cases with equal marks or labels share the tuples.
 
-    The scheduler adds to `marks` and `errors`, and the policy sets `rounds`. The rest is fixed
-    before the first trial.
+    The scheduler adds to `marks`, `check_marks` and `errors`, and the policy sets `rounds`. The
+    rest is fixed before the first trial.
     """
 
     id: str
@@ -57,17 +58,21 @@ class CaseScores(Struct, gc=False):
     edit: Literal["added", "changed"] | None = None
     recorded: Recorded | None = None
     """Where its outputs exist already, so that no further trial can be had."""
+    checks: tuple[str, ...] = ()
+    check_marks: tuple[Marks, ...] = ()
+    """Those of each check, if it has several. With `new_checks`, two more follow: the marks of
+    the old checks together, and of the new ones."""
+    checks_before: tuple[tuple[Mark, ...], ...] = ()
+    """Each check's marks in the baseline, if it has several and the baseline tells them apart."""
+    new_checks: tuple[str, ...] = ()
+    """Those that the suite has given every case since the baseline."""
 
+    def compared_marks(self) -> Marks:
+        """Its marks by the checks that the baseline has too."""
+        return self.check_marks[-2] if self.new_checks and self.check_marks else self.marks
 
-@dataclass(frozen=True)
-class Reference:
-    """What the rule needs of a baseline, beyond the `before` and `edit` of each case."""
-
-    version: str
-    size: int = 0
-    removed: Sequence[str] = ()
-    aggregate: dict[str, float] | None = None
-    """Each agent's score, for a baseline that lists no cases."""
+    def marks_by(self, check: str) -> Marks:
+        return self.check_marks[self.checks.index(check)] if self.check_marks else self.marks
 
 
 @lru_cache(maxsize=1 << 16)
@@ -101,6 +106,28 @@ def hashes_of(case: GoldenExample) -> str:
     return digest((case.agent, None, inputs)) + digest(
         (case.expected, sorted(case.must_fail), expected)
     )
+
+
+def input_hash(hashes: str) -> str:
+    return hashes[: len(hashes) // 2]
+
+
+def checks_of(case: GoldenExample) -> tuple[str, ...]:
+    """The names of the case's checks, those of its turns too."""
+    if not case.turns:
+        return shared(tuple(case.expected))
+    parts = [*(turn.expected for turn in case.turns), case.expected]
+    return shared(tuple(dict.fromkeys(name for expected in parts for name in expected)))
+
+
+def mark_of_check(trial: Trial, name: str) -> Mark | None:
+    """Over all turns. An agent that gave no reply has failed every check."""
+    if trial.score is None or not trial.replied:
+        return None if trial.score is None else (0.0, False)
+    if not (results := [result for result in trial.checks if result.name == name]):
+        return None
+    score = sum(result.score for result in results) / len(results)
+    return score, all(result.passed for result in results)
 
 
 def slice_fields(by: Iterable[str]) -> tuple[str, ...]:
@@ -148,6 +175,21 @@ def tally_slices(cases: Iterable[CaseScores], fields: tuple[str, ...]) -> dict[S
     if not any(labels[0] for labels, _, _ in alike):
         slices.pop(unnamed, None)  # It would only repeat `overall`.
     return slices
+
+
+def tally_checks(cases: Iterable[CaseScores]) -> dict[SliceKey, Tally]:
+    """The tally of each check, over the cases that have it."""
+    alike = Counter(
+        (c.checks, c.before, c.checks_before, c.check_marks or c.marks, c.rounds) for c in cases
+    )
+    checks: dict[SliceKey, Tally] = {}
+    for (names, before, checks_before, marks, rounds), count in alike.items():
+        olds: Any = (before,) if len(names) == 1 else checks_before * bool(before)
+        news: Any = (marks,) if len(names) == 1 else marks
+        for at, name in enumerate(names):
+            pair = Pair(olds[at] if olds else (), graded(news[at][:rounds]) if news else ())
+            checks.setdefault((CHECK, name), Counter())[pair] += count
+    return checks
 
 
 @lru_cache(maxsize=1 << 12)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from goldgate.gate.findings import Regression, SliceChange
 from goldgate.gate.scores import (
+    CHECK,
     DEFAULT_AGENT,
     OVERALL,
     Metric,
@@ -24,6 +25,7 @@ CONVINCING = 25
 """The evidence that confirms a drop, where only one thing is tested."""
 MOST_ROUNDS = 8
 _OVERALL_SHARE = 2 / 3
+_WITH_NO_ALERT = 2  # The alert holds back some false alarms, so more evidence is asked without it.
 
 
 def fall_evidence(tally: Tally, metric: Metric = "score") -> float:
@@ -61,7 +63,7 @@ class Move(NamedTuple):
     def delta(self) -> float:
         return round(self.current - self.baseline, 9)
 
-    def improvement(self) -> SliceChange:
+    def change(self) -> SliceChange:
         means = round(self.baseline, 9), round(self.current, 9)
         return SliceChange(*self.key, *means, self.delta, self.metric)
 
@@ -98,9 +100,7 @@ def look_at(
     `weighed` has the marks that count as evidence, for the slices that are to have any.
     """
     gated = gated_slices(slices, settings)
-    whole = gated[OVERALL]
-    partial = any(score != passed for pair in whole for score, passed in pair.before + pair.now)
-    metrics: tuple[Metric, ...] = ("score", "pass_rate") if partial else ("score",)
+    metrics = _metrics(gated[OVERALL])
     bars, alert = bars_of(gated), settings.regression_alert
     look = Look([], [], [])
     for key, tally in gated.items():
@@ -125,19 +125,54 @@ def look_at(
     return look
 
 
+def window_starts(runs: int) -> dict[int, float]:
+    """The runs from which a slide is looked for, each with its share of the false alarms.
+
+    They are fixed in advance, and the shares of all that there will ever be add up to 1. So looking
+    again after each run finds no more by chance than looking once.
+    """
+    later = {2 << n: 1 / (2 * n * (n + 1)) for n in range(1, runs.bit_length()) if 2 << n < runs}
+    return {0: 0.5} | later
+
+
+def pooled_drops(slices: Mapping[SliceKey, Tally], settings: GateSpec, share: float) -> list[Move]:
+    """The gated slices that many runs together show to have fallen, by however little."""
+    gated = gated_slices(slices, settings)
+    bars, metrics = bars_of(gated), _metrics(gated[OVERALL])
+    drops = []
+    for key, tally in gated.items():
+        bar = bars[key] * len(metrics) * _WITH_NO_ALERT / share
+        moves = (
+            Move(key, each, *means, fall_evidence(tally, each), bar)
+            for each in metrics
+            if (means := paired_means(tally, each)) and exceeds(means[0] - means[1], 0)
+        )
+        drops += [move for move in moves if move.proven][:1]
+    return drops
+
+
+def _metrics(overall: Tally) -> tuple[Metric, ...]:
+    partial = any(score != passed for pair in overall for score, passed in pair.before + pair.now)
+    return ("score", "pass_rate") if partial else ("score",)
+
+
 def gated_slices(slices: Mapping[SliceKey, Tally], settings: GateSpec) -> dict[SliceKey, Tally]:
     """Each with the cases that both the baseline and the run have graded. `overall` is first."""
-    return {
+    gated = {
         key: comparable(slices[key])
         for key in sorted(slices, key=lambda key: (key != OVERALL, key))
-        if key == OVERALL or key[0] in settings.by
+        if key == OVERALL or key[0] in (CHECK, *settings.by)
     }
+    # A check that decides every case alone would only repeat `overall`.
+    return {key: each for key, each in gated.items() if key[0] != CHECK or each != gated[OVERALL]}
 
 
 def bars_of(gated: Mapping[SliceKey, Tally]) -> dict[SliceKey, float]:
     """The evidence that each slice needs, so that together they raise no more alarms than one."""
     size = gated[OVERALL].total()
-    parts = {key for key, tally in gated.items() if 0 < tally.total() < size}
+    parts = {
+        key for key, tally in gated.items() if tally and (tally.total() < size or key[0] == CHECK)
+    }
     whole = CONVINCING / _OVERALL_SHARE if parts else CONVINCING
     part = CONVINCING * len(parts) / (1 - _OVERALL_SHARE)
     return {key: part if key in parts else whole for key in gated}

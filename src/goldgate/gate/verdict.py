@@ -3,29 +3,40 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from math import inf
 from typing import TYPE_CHECKING
 
-from goldgate.gate.findings import BaselineFindings, SliceChange
+from goldgate.gate.findings import (
+    BaselineFindings,
+    Increase,
+    NewTool,
+    Sensitivity,
+    SliceChange,
+    Violation,
+)
 from goldgate.gate.floors import has_floor
 from goldgate.gate.permutation import permutation_p_value
+from goldgate.gate.reference import Reference
 from goldgate.gate.retries import only_failed
 from goldgate.gate.scores import (
     OVERALL,
     CaseScores,
     Marks,
-    Reference,
     SliceKey,
     Tally,
     graded,
+    paired_means,
     slice_name,
     status_of,
     statuses,
 )
+from goldgate.gate.sensitivity import sensitivity
 from goldgate.gate.slices import CONVINCING, Move
-from goldgate.gate.threshold import format_change, summarize
+from goldgate.gate.spending import COST, LATENCY, TOKENS, increase_of
+from goldgate.gate.threshold import exceeds, format_change, summarize
 from goldgate.plurals import count, first_few
 from goldgate.records import Verdict
 from goldgate.stats.evidence import joint_evidence
@@ -34,6 +45,7 @@ if TYPE_CHECKING:
     from goldgate.gate.policy import Gate
 
 _MOST_REASONS = 5
+_SPENDING = {COST: "cost", TOKENS: "use of tokens", LATENCY: "time"}
 # The cases' joint evidence rests on a model of the agent. So it takes more of it than of the
 # rounds' evidence, which needs no model, and that must point the same way.
 _JOINT_BAR, _ROUNDS_AGREE = 300 / CONVINCING, 3
@@ -63,8 +75,12 @@ class Decision:
     doubts: list[str] = field(default_factory=list)
     """Why the run could not be graded."""
     successes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    """What a reader must see first, although it fails no build."""
     notes: list[str] = field(default_factory=list)
     findings: BaselineFindings | None = None
+    violations: list[Violation] = field(default_factory=list)
+    sensitivity: Sensitivity | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -98,6 +114,7 @@ def decide(gate: Gate, gaps: Gaps) -> Decision:
     limit = gate.settings.max_ungraded
     graded_any = any(pair.now for pair in gate.slices[OVERALL])
     _add_gaps(decision, gaps, graded_any and (limit is None or gaps.ungraded_cases <= limit))
+    _add_violations(gate, decision)
     if gate.reference:
         _against_baseline(gate, gate.reference, decision)
     elif not has_floor(gate.settings):
@@ -113,6 +130,8 @@ def decide(gate: Gate, gaps: Gaps) -> Decision:
         (decision.doubts if unproven else decision.failures).append(f"{miss}{mean}")
     if has_floor(gate.settings):
         decision.successes.append("the floors are met")
+    if gate.reference and gate.reference.aggregate is None and decision.verdict == "pass":
+        decision.sensitivity = sensitivity(gate)
     return decision
 
 
@@ -141,6 +160,85 @@ def _add_gaps(decision: Decision, gaps: Gaps, tolerated: bool) -> None:
         )
 
 
+def _add_violations(gate: Gate, decision: Decision) -> None:
+    conduct = gate.conduct
+    decision.violations = conduct.violations()
+    fatal = {(case, key) for _, case, key in conduct.fatal}
+    groups: dict[tuple[str, bool], list[str]] = {}
+    for each in decision.violations:
+        groups.setdefault((each.check, (each.case, each.check) in fatal), []).append(each.case)
+    for (key, is_fatal), ids in groups.items():
+        cases = f"{count(len(ids), 'case')} ({first_few(ids, 5)})"
+        if is_fatal:
+            decision.failures.append(f"`{key}` must never fail, and did in {cases}")
+        else:
+            decision.warnings.append(
+                f"The agent made a forbidden call in {cases}. "
+                f"`gate.never_fail: [{key}]` fails the build for any."
+            )
+    for key in sorted({key for _, key in conduct.ungraded}):
+        ids = sorted(case for case, each in conduct.ungraded if each == key)
+        decision.doubts.append(f"`{key}` must never fail, and is unknown for {first_few(ids, 5)}")
+    for case, key in sorted(conduct.unknown_keys.items())[:_MOST_REASONS]:
+        decision.warnings.append(
+            f"The `never_fail` of {case} names `{key:.60}`, which the case does not check."
+        )
+
+
+def _add_new_tools(gate: Gate, reference: Reference, decision: Decision) -> list[NewTool]:
+    setting = gate.settings.new_tools
+    if setting == "fail" and reference.tools is None:
+        decision.warnings.append(_lacks(reference, "tools", "new_tools"))
+    elif setting == "fail" and not gate.conduct.reports_tools:
+        decision.doubts.append("gate.new_tools cannot be kept, as the agent reported no tool calls")
+    if setting == "ignore" or not (tools := gate.conduct.new_tools()):
+        return []
+    named = [f"{tool.name} (in {first_few(tool.cases, 3)})" for tool in tools]
+    text = f"agent called {count(len(tools), 'tool')} that the baseline never did: "
+    if setting == "fail":
+        decision.failures.append(f"the {text}{first_few(named, 5)}")
+    else:
+        decision.warnings.append(f"The {text}{first_few(named, 5)}.")
+    return tools
+
+
+def _add_increases(gate: Gate, reference: Reference, decision: Decision) -> list[Increase]:
+    limits: dict[str, float] = dict(gate.settings.max_increase.items())
+    before, now, increases = reference.spending, gate.conduct.spending, []
+    for metric, noun in _SPENDING.items():
+        setting = f"max_increase.{metric}"
+        if before is None or metric not in before.metrics:
+            decision.warnings += [_lacks(reference, noun, setting)] * (metric in limits)
+        elif metric == LATENCY and not reference.same_machine:
+            if metric in limits or now.exceeds_least(metric):
+                (decision.warnings if metric in limits else decision.notes).append(
+                    "The baseline's times are from another machine, so they are not compared. "
+                    "Give machines that are alike the same GOLDGATE_MACHINE."
+                )
+        elif metric in limits and metric not in now.metrics:
+            decision.doubts.append(f"gate.{setting} cannot be kept, as the {noun} is unknown")
+        elif now.exceeds_least(metric) and (pairs := now.since(before, metric)):
+            if not (found := increase_of(metric, pairs, limits)):
+                continue
+            increases.append(found)
+            times = f"{found.ratio:.3g}" if found.ratio < 100 else f"{found.ratio:,.0f}"
+            text = f"{noun} rose to {times} times the baseline's"
+            if not found.confirmed:
+                decision.warnings.append(f"The {text}, which chance could still explain.")
+            elif found.ratio > 1 + limits.get(metric, inf):
+                decision.failures.append(f"the {text}, past gate.{setting} of {limits[metric]:g}")
+            else:
+                decision.warnings.append(f"The {text}.")
+    return increases
+
+
+def _lacks(reference: Reference, what: str, setting: str) -> str:
+    return (
+        f"Baseline {reference.version} does not record the {what}, so gate.{setting} does not "
+        "apply. `goldgate baseline update` records all that the agent reports."
+    )
+
+
 def _too_many_broken(gate: Gate) -> bool:
     limit = gate.settings.max_broken
     return limit is not None and len(gate.broken) > limit
@@ -148,7 +246,16 @@ def _too_many_broken(gate: Gate) -> bool:
 
 def _broken_in(gate: Gate, key: SliceKey) -> int:
     """The slice's broken cases, of those that its comparison with the baseline covers."""
-    return sum(not case.edit and key in gate.slices_of(case) for case in gate.broken)
+    return sum(
+        not case.edit and key in gate.slices_of(case) and _fails_in(gate, case, key)
+        for case in gate.broken
+    )
+
+
+def _fails_in(gate: Gate, case: CaseScores, key: SliceKey) -> bool:
+    """A broken case says nothing against those of its checks that it still passes."""
+    marks = case.compared_marks() if key in gate.slices else case.marks_by(key[1])
+    return status_of(graded(marks[: gate.trials_of(case)])) == "fail"
 
 
 def _confirms(gate: Gate, drop: Move) -> bool:
@@ -171,7 +278,7 @@ def _cases_prove(gate: Gate, drop: Move) -> bool:
 def _p_value(gate: Gate, drop: Move) -> float | None:
     if not _is_tested(gate, drop):
         return None
-    return permutation_p_value(gate.slices[drop.key], drop.metric)
+    return permutation_p_value((gate.checks | gate.compared)[drop.key], drop.metric)
 
 
 def _rounds_are_missing(gate: Gate) -> bool:
@@ -193,15 +300,23 @@ def _has_gaps(gate: Gate) -> bool:
 
 def _against_baseline(gate: Gate, reference: Reference, decision: Decision) -> None:
     findings = decision.findings = _findings(gate, reference)
+    confirmed = [each for each in findings.regressions if each.confirmed]
+    by_check = [each for each in confirmed if (each.field, each.value) not in gate.slices]
+    confirmed = [each for each in confirmed if each not in by_check]
+    if by_check and ((held := _checks_that_held(gate)) or not confirmed):
+        fell = first_few([_in_words(each, "dropped ") for each in by_check], 3)
+        decision.failures.append(fell + (f", while {first_few(held, 3)} held" if held else ""))
     if _too_many_broken(gate):
         decision.failures += _breakage(gate)
-    confirmed = [each for each in findings.regressions if each.confirmed]
     decision.failures += [_in_words(each, "dropped ") for each in confirmed[:_MOST_REASONS]]
     if len(confirmed) > _MOST_REASONS:
         decision.failures.append(f"{count(len(confirmed) - _MOST_REASONS, 'more slice')} dropped")
     unsettled = sum(not case.recorded for case in gate.failing)
     if gate.adaptive and unsettled and not decision.failures and not gate.misses:
         decision.doubts.append(f"{count(unsettled, 'new failure')} could not be retried")
+    findings.new_tools = _add_new_tools(gate, reference, decision)
+    findings.increases = _add_increases(gate, reference, decision)
+    decision.notes += _edits(gate, reference)
     noun = "confirmed regression" if findings.regressions else "regression"
     decision.successes.append(f"no {noun} against baseline {reference.version}")
 
@@ -227,7 +342,7 @@ def _against_baseline(gate: Gate, reference: Reference, decision: Decision) -> N
                 f"The outputs of {count(recorded, 'case')} are recorded, so their trials at hand "
                 "count, and a slice of only such cases fails on any drop past the alert."
             )
-    if 2 * left < size or not left:
+    if 2 * left < size or not (left or reference.left_out):
         noun = "case" if reference.aggregate is None else "agent"
         decision.doubts.append(
             f"only {left:,} of the baseline's {count(size, noun)} can be compared; "
@@ -235,11 +350,36 @@ def _against_baseline(gate: Gate, reference: Reference, decision: Decision) -> N
         )
 
 
+def _checks_that_held(gate: Gate) -> list[str]:
+    """Those that fell by less than the alert, and failed in no broken case."""
+    return [
+        key[1]
+        for key, tally in sorted(gate.checks.items())
+        if (means := paired_means(tally, "score"))
+        and not exceeds(means[0] - means[1], gate.settings.regression_alert)
+        and not _broken_in(gate, key)
+    ]
+
+
+def _edits(gate: Gate, reference: Reference) -> Iterator[str]:
+    if reference.renamed:
+        names = [f"{old} -> {new}" for new, old in reference.renamed.items()]
+        yield f"Known by their input under another id: {first_few(names, 5)}."
+    if new := sorted({name for case in gate.cases for name in case.new_checks}):
+        yield (
+            f"The baseline lacks the suite's `{'`, `'.join(new)}`. Cases are compared by their "
+            "other checks, and one that used to pass must pass the new ones too."
+        )
+
+
 def _breakage(gate: Gate) -> list[str]:
     edited = sum(bool(case.edit) for case in gate.broken)
+    by_new = sum(bool(c.new_checks) and not _fails_in(gate, c, OVERALL) for c in gate.broken)
     reasons = []
-    if solid := len(gate.broken) - edited:
+    if solid := len(gate.broken) - edited - by_new:
         reasons.append(f"{count(solid, 'case')} broke")
+    if by_new:
+        reasons.append(f"{count(by_new, 'case')} failed a new check")
     if edited:
         reasons.append(f"{count(edited, 'new or edited case')} failed")
     if gate.failing:
@@ -254,10 +394,10 @@ def _findings(gate: Gate, reference: Reference) -> BaselineFindings:
         )
         for drop in gate.look.drops
     ]
-    improvements = [gain.improvement() for gain in gate.look.gains]
+    improvements = [gain.change() for gain in gate.look.gains]
     findings = BaselineFindings(reference.version, regressions, improvements)
     findings.broken, findings.failing = _ids(gate.broken), _ids(gate.failing)
-    findings.removed = list(reference.removed)
+    findings.removed, findings.renamed = reference.removed, reference.renamed
     retried = {case.position for case in gate.flaky}
     for case in gate.cases:
         passed, mixed = _pattern(case.marks[: case.rounds])

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 
 from goldgate.baselines.files import AgentScores, Baseline
+from goldgate.baselines.pooling import Accepted
 from goldgate.plurals import count
 from goldgate.reports import wording
 from goldgate.reports.page import Block, Page, Table, Text
 
 
-def describe_baseline(baseline: Baseline, *, just_recorded: bool = False) -> Page:
+def describe_baseline(baseline: Baseline, accepted: Sequence[Accepted] | None = None) -> Page:
+    """`accepted` is given for one that was just recorded."""
+    just_recorded = accepted is not None
     failing: list[str] = []
     flaky: list[str] = []
     for case in baseline.cases():
@@ -21,6 +24,10 @@ def describe_baseline(baseline: Baseline, *, just_recorded: bool = False) -> Pag
             f"pass rate {wording.percent(baseline.pass_rate)}."
         )
     blocks: list[Block] = [Text(summary), Table(["agent", "skill", "score"], _rows(baseline))]
+    if len(baseline.checks) > 1:
+        rows = [[name, wording.score(score)] for name, score in baseline.checks.items()]
+        blocks.append(Table(["check", "score"], rows))
+    blocks += map(_acceptance, accepted or ())
     for label, ids in (("Never passed", failing), ("Flaky", flaky)):
         if ids:
             blocks.append(Text(f"{label} ({len(ids):,}): {wording.some_of(ids)}", "warn"))
@@ -30,9 +37,21 @@ def describe_baseline(baseline: Baseline, *, just_recorded: bool = False) -> Pag
         blocks.append(Text(f"Recorded {baseline.timestamp}, commit {_commit(baseline)}.", "dim"))
     return Page(
         title=f"{'Recorded baseline' if just_recorded else 'Baseline'} {baseline.version}",
-        data=baseline.head() | {"failing": failing, "flaky": flaky},
+        data=baseline.head() | {"failing": failing, "flaky": flaky, "accepted": accepted or []},
         blocks=blocks,
     )
+
+
+def _acceptance(earlier: Accepted) -> Text:
+    text = (
+        f"Against {earlier.version}, on {count(earlier.cases, 'case')}: score "
+        f"{wording.score(earlier.baseline_score)} -> {wording.score(earlier.score)} "
+        f"({wording.change(earlier.delta)})."
+    )
+    if earlier.lost:
+        lost = wording.some_of(earlier.lost)
+        text += f" Passed then, and failing now ({len(earlier.lost):,}): {lost}"
+    return Text(text, "warn" if earlier.lost or earlier.delta < 0 else None)
 
 
 def describe_baselines(baselines: Sequence[Baseline], current: Baseline | None) -> Page:

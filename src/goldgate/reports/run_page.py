@@ -35,10 +35,13 @@ _MOST_RUNS = 30
 def describe_run(report: Report, history: Sequence[Report] = ()) -> Page:
     """`history` is the suite's runs, oldest first; those before this one give HTML its trend."""
     worst, known = _worst_cases(report)
-    blocks: list[Block] = [run_tables.summary(report, known)]
+    blocks: list[Block] = [Text(f"Warning: {each}", "warn") for each in report.warnings]
+    blocks.append(run_tables.summary(report, known))
+    if report.sensitivity:
+        blocks.append(Text(report.sensitivity.summary, "dim"))
     if report.notes:
         blocks += [Heading("Notes"), Bullets(report.notes)]
-    blocks += run_tables.slices(report)
+    blocks += [*run_tables.slices(report), *run_tables.checks(report)]
     if baseline := report.baseline:
         short, whole = ([*run_tables.movements(baseline, n)] for n in (_LOG_ROWS, _PAGE_ROWS))
         blocks.append(Abridged(short, whole))
@@ -58,7 +61,7 @@ def describe_run(report: Report, history: Sequence[Report] = ()) -> Page:
         reasons=report.reasons,
         blocks=blocks,
         outcomes=partial(run_outcomes, report),
-        notes=report.notes,
+        notes=[*report.warnings, *report.notes],
         cases=report.cases,
     )
 
@@ -69,6 +72,8 @@ def _subtitle(report: Report) -> str:
         parts.append(f"commit {report.commit[:9]}{' with changes' if report.dirty else ''}")
     if report.only:
         parts.append(one_line(f"only {' '.join(report.only)}", 80))
+    if report.subset:
+        parts.append(report.subset)
     if report.provenance.models:
         parts.append(one_line(", ".join(report.provenance.models), 80))
     return ", ".join(parts)
@@ -132,13 +137,14 @@ def _next_steps(report: Report, worst: list[CaseReport]) -> Iterator[Block]:
         report.counts.ungraded_trials or report.counts.ungraded
     ):
         filters = [word for only in report.only for word in ("--only", only)]
+        filters += (report.subset or "").split()
         filters += ["--baseline", report.baseline_reference] if report.baseline_reference else []
         yield from step("Redo only what could not be graded", "run", *filters, "--resume")
     elif worst and report.counts.cases > 1:
         yield from step("Rerun one case", "run", "--only", f"id={worst[0].id}")
     if _not_passing(report) > len(worst) > 0:
         yield from step("See every case", "view", "--run", report.run)
-    if report.only or report.counts.ungraded:
+    if report.is_partial or report.counts.ungraded:
         return
     baseline = report.baseline
     if baseline is None:

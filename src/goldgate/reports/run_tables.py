@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from goldgate.gate.findings import BaselineFindings, SliceChange
-from goldgate.gate.scores import SliceKey, slice_name
+from goldgate.gate.scores import CHECK, SliceKey, slice_name
 from goldgate.plurals import count
 from goldgate.reports import wording
 from goldgate.reports.page import (
@@ -118,6 +118,21 @@ def _slice_table(parts: Sequence[SliceReport], baseline: BaselineFindings | None
     return Table(columns, list(map(row, parts)))
 
 
+def checks(report: Report) -> Iterator[Block]:
+    if len(report.checks) < 2:
+        return
+    marks = _marks(report.baseline) if report.baseline else {}
+    compared = any(check.delta is not None for check in report.checks)
+    rows: list[list[str | Text]] = []
+    for check in report.checks:
+        mark = marks.get((CHECK, check.name), Text(""))
+        moved = Text(change(check.delta), mark.tone or (None if check.delta else "dim"))
+        against: list[str | Text] = [score(check.baseline_score), moved, mark] if compared else []
+        rows.append([one_line(check.name, 48), f"{check.cases:,}", score(check.score), *against])
+    yield Heading("Checks")
+    yield Table(["check", "cases", "score", *(["baseline", "change", ""] * compared)], rows)
+
+
 def _marks(baseline: BaselineFindings) -> dict[SliceKey, Text]:
     drops = baseline.regressions
     kinds: list[tuple[Sequence[SliceChange], Text]] = [
@@ -216,4 +231,4 @@ def score_trend(runs: Sequence[Report], fields: Sequence[str], limit: int = 6) -
 
 def shows_trend(report: Report) -> bool:
     """Whether the run measured the agent on the whole set. A baseline's run may hold only a few."""
-    return not report.only and report.purpose == "run"
+    return not report.is_partial and report.purpose == "run"

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from goldgate.gate.findings import BaselineFindings, Provenance
+from goldgate.gate.findings import BaselineFindings, Provenance, Sensitivity, Violation
 from goldgate.gate.scores import hashes_of
 from goldgate.records import GoldenExample, Status, Trial, Turn, Usage, Verdict
 
@@ -90,6 +90,16 @@ class SliceReport(Struct):
     """The change of score over the cases that are the same as in the baseline."""
 
 
+class CheckReport(Struct):
+    """One check, over the cases that have it."""
+
+    name: str
+    cases: int
+    score: float | None
+    baseline_score: float | None = None
+    delta: float | None = None
+
+
 class Repeats(Struct):
     """The chance that one of k trials passes (pass@k), and that all do (pass^k)."""
 
@@ -146,8 +156,21 @@ class Report(Struct, kw_only=True):
     """The `--set` flags."""
     baseline_reference: str | None = None
     """What `--baseline` named."""
+    subset: str | None = None
+    """The flags that chose a sample, or the cases that had failed."""
+    warnings: list[str] = field(default_factory=list)
+    """What a reader must see first, although it fails no build."""
+    checks: list[CheckReport] = field(default_factory=list)
+    violations: list[Violation] = field(default_factory=list)
+    sensitivity: Sensitivity | None = None
+    """For a pass against a baseline that lists its cases."""
     cases: Sequence[CaseReport] = ()
     """In the golden set's order. A stored run reads them from disk as they are iterated."""
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it ran only some of the golden set."""
+        return bool(self.only or self.subset)
 
     def __repr__(self) -> str:
         return f"Report(run={self.run!r}, verdict={self.verdict!r}, reasons={self.reasons!r})"

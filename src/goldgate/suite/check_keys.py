@@ -41,6 +41,10 @@ ANY_OF = "any_of"
 """The check that is made of others. It is a name only inside `expected`, and only in a suite that
 has no check of its own by that name, so it is not among the keys above."""
 
+FORBID = "tools.forbid"
+"""The part of `tools` that `never_fail` can name by itself, and its key in a result's details.
+There it holds the forbidden tools that were called, or None where the calls are unknown."""
+
 CHECKS = Registry(
     "goldgate.checks",
     "check",

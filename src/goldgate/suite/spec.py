@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
-from msgspec import field
+from msgspec import Meta, field
 
 from goldgate.errors import InputError
 from goldgate.records import GoldenExample
@@ -75,6 +75,11 @@ class GateSpec(Section, kw_only=True):
     minimum_score: Share | None = None
     minimum_pass_rate: Share | None = None
     approved_only: bool = False
+    never_fail: list[str] = field(default_factory=list)
+    max_increase: dict[Literal["cost_usd", "tokens", "latency_s"], Annotated[float, Meta(ge=0)]] = (
+        field(default_factory=dict)
+    )
+    new_tools: Literal["warn", "fail", "ignore"] = "warn"
 
 
 class CoverageSpec(Section, kw_only=True):

@@ -1,0 +1,2 @@
+def sensitivity(gate):
+    return None
