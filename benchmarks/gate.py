@@ -16,6 +16,7 @@ The real agents' worlds need two files in --data, made from public results (see 
 import argparse
 import json
 import random
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,7 +25,10 @@ from pathlib import Path
 
 from goldgate.gate.policy import Gate
 from goldgate.gate.reference import Reference
-from goldgate.gate.scores import STANDARD_FIELDS, CaseScores
+from goldgate.gate.scores import OVERALL, STANDARD_FIELDS, CaseScores, Pair
+from goldgate.gate.sensitivity import sensitivity
+from goldgate.gate.slices import pooled_drops, window_starts
+from goldgate.gate.spending import TOKENS, Spending, increase_of
 from goldgate.gate.verdict import Gaps
 from goldgate.suite.spec import GateSpec
 
@@ -69,8 +73,9 @@ class World:
             self.floor = min(1.0, mean(before) + scenario.floor_margin)
         self._drawn = [[] for _ in before]
         if scenario.stated_decline:
-            self.decline = gate_of(self).sensitivity().decline or 1.0
-            self.rates = [rate * (1 - self.decline) for rate in after]
+            decline = sensitivity(run_gate(self)).decline or 1.0
+            self.rates = [rate * (1 - decline) for rate in after]
+            self._drawn = [[] for _ in before]
 
     def _on_a_day(self, rates):
         """All of a run's trials, retries too, share one shift of their log odds."""
@@ -220,7 +225,7 @@ def mean(values):
     return sum(values) / len(values)
 
 
-def gate_of(world):
+def run_gate(world):
     with_baseline = world.floor is None
     cases = [
         CaseScores(
@@ -232,15 +237,16 @@ def gate_of(world):
         for index, agent in enumerate(world.agents)
     ]
     reference = Reference("1.0.0", len(cases)) if with_baseline else None
-    return Gate(cases, 1, STANDARD_FIELDS, GateSpec(minimum_pass_rate=world.floor), reference)
+    gate = Gate(cases, 1, STANDARD_FIELDS, GateSpec(minimum_pass_rate=world.floor), reference)
+    for need in gate.needs():
+        for case in need.cases:
+            case.marks = world.trials(case.position, max(need.trials, len(case.marks)))
+    return gate
 
 
 def goldgate(world):
     """Whether the build fails, and the calls for each case."""
-    gate = gate_of(world)
-    for need in gate.needs():
-        for case in need.cases:
-            case.marks = world.trials(case.position, max(need.trials, len(case.marks)))
+    gate = run_gate(world)
     return gate.decide(Gaps()).verdict != "pass", mean(len(case.marks) for case in gate.cases)
 
 
@@ -274,6 +280,52 @@ def measure(scenario, worlds, seed):
     return [None if column[0] is None else mean(column) for column in zip(*rows, strict=True)]
 
 
+def cost_alarms(deviation, factor, worlds, seed):
+    """The share of runs with a confirmed rise, where each case's tokens vary by factors."""
+    found = 0
+    for number in range(worlds):
+        rng = random.Random(f"{seed} {deviation} {factor} {number}")
+        before, now = Spending(45), Spending(45)
+        for case in range(45):
+            size = rng.gauss(7, 0.7)
+            tokens = [rng.lognormvariate(size, deviation) for _ in range(6)]
+            before.add(case, TOKENS, tuple(tokens[:5]))
+            now.add(case, TOKENS, (tokens[5] * factor,))
+        rise = increase_of(TOKENS, now.since(before, TOKENS), {})
+        found += bool(rise and rise.confirmed)
+    return found / worlds
+
+
+def nightly_alarms(scenario, nights, worlds, seed):
+    """The share of worlds in which `history --check` fails on any night."""
+    found = 0
+    for number in range(worlds):
+        world = scenario.world(random.Random(f"{seed} nightly {scenario.name} {number}"))
+        found += any(slid(world, night) for night in range(1, nights + 1))
+    return found / worlds
+
+
+def slid(world, runs):
+    for start, share in window_starts(runs).items():
+        pairs = (Pair(old, world.trials(n, runs)[start:]) for n, old in enumerate(world.before))
+        if pooled_drops({OVERALL: Counter(pairs)}, GateSpec(), share):
+            return True
+    return False
+
+
+def print_others(real, arguments):
+    worlds, seed = arguments.worlds, arguments.seed
+    print("\n| world | worlds | alarms |\n|---|---:|---:|")
+    for deviation, factor in ((0.5, 1), (1.0, 1), (0.5, 2), (1.0, 2)):
+        if arguments.only in (name := f"tokens vary by {deviation}, and are x {factor}"):
+            print(f"| {name} | {worlds:,} | {cost_alarms(deviation, factor, worlds, seed):.2%} |")
+    for scenario in real:
+        name = f"30 nights, {scenario.name}"
+        if name.endswith((": unchanged", "x 0.92")) and arguments.only in name:
+            share = nightly_alarms(scenario, 30, worlds // 4, seed)
+            print(f"| {name} | {worlds // 4:,} | {share:.2%} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, help="the directory of the real agents' results")
@@ -283,7 +335,7 @@ def main():
     arguments = parser.parse_args()
     print("| world | worlds | goldgate | its calls a case | plain 5% | McNemar |")
     print("|---|---:|---:|---:|---:|---:|")
-    real = real_scenarios(arguments.data) if arguments.data else ()
+    real = [*real_scenarios(arguments.data)] if arguments.data else []
     for scenario in (*real, *simulated_scenarios()):
         if arguments.only in scenario.name:
             worlds = round(arguments.worlds * scenario.weight)
@@ -293,6 +345,7 @@ def main():
                 f"| {scenario.name} | {worlds:,} | {failed:.2%} | {calls:.2f} | {cells} |",
                 flush=True,
             )
+    print_others(real, arguments)
 
 
 if __name__ == "__main__":

@@ -194,6 +194,17 @@ class Gate(Policy):
         rounds = scores.recorded.rounds if scores.recorded else self.trials
         self.conduct.add(scores, case, trial, rounds)
 
+    def guards(self, case: CaseScores) -> bool:
+        """Whether the build would fail if this case alone stopped passing."""
+        before = count_of(case.before)
+        if self.settings.max_broken != 0 or before not in self.watch.guarded:
+            return False
+        if self.adaptive and not case.recorded:
+            return True
+        failed = ((0.0, False),) * self.trials_of(case)
+        standing = self.watch.standing(before, failed, retries.ALONE, retries.FEWEST_AT_HAND)
+        return self.settings.confirm and standing == "broken"
+
     def _watch(self, overall: Tally) -> Watch:
         return Watch(overall, self.reference.left_out if self.reference else {})
 

@@ -100,7 +100,7 @@ def look_at(
     `weighed` has the marks that count as evidence, for the slices that are to have any.
     """
     gated = gated_slices(slices, settings)
-    metrics = _metrics(gated[OVERALL])
+    metrics = metrics_of(gated[OVERALL])
     bars, alert = bars_of(gated), settings.regression_alert
     look = Look([], [], [])
     for key, tally in gated.items():
@@ -138,7 +138,7 @@ def window_starts(runs: int) -> dict[int, float]:
 def pooled_drops(slices: Mapping[SliceKey, Tally], settings: GateSpec, share: float) -> list[Move]:
     """The gated slices that many runs together show to have fallen, by however little."""
     gated = gated_slices(slices, settings)
-    bars, metrics = bars_of(gated), _metrics(gated[OVERALL])
+    bars, metrics = bars_of(gated), metrics_of(gated[OVERALL])
     drops = []
     for key, tally in gated.items():
         bar = bars[key] * len(metrics) * _WITH_NO_ALERT / share
@@ -151,7 +151,7 @@ def pooled_drops(slices: Mapping[SliceKey, Tally], settings: GateSpec, share: fl
     return drops
 
 
-def _metrics(overall: Tally) -> tuple[Metric, ...]:
+def metrics_of(overall: Tally) -> tuple[Metric, ...]:
     partial = any(score != passed for pair in overall for score, passed in pair.before + pair.now)
     return ("score", "pass_rate") if partial else ("score",)
 
