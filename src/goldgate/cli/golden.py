@@ -12,6 +12,7 @@ from goldgate.cli.run_options import suite_with
 from goldgate.cli.streams import warn
 from goldgate.curation import review as reviews
 from goldgate.curation.coverage import describe_coverage, measure_coverage
+from goldgate.curation.labels import label_cases
 from goldgate.curation.validation import describe_validation, validate_set
 from goldgate.datasets.approval import Review
 from goldgate.datasets.cases import Entry
@@ -86,6 +87,23 @@ def _ask_about(
             seen = {case_id: entry.content}
             recorded |= reviews.record_reviews(suite, {case_id: decision}, reviewer, note, seen)
     return recorded
+
+
+@golden.command()
+@suite_argument
+@click.option(
+    "--skill",
+    multiple=True,
+    metavar="NAME=PATTERN",
+    help="Give this skill to the cases whose id matches, like 'route=master/00[1-3]*'. Repeatable.",
+)
+@click.option("--scenario", multiple=True, metavar="NAME=PATTERN", help="Likewise. Repeatable.")
+@with_output
+def label(suite_path: Path, output: Output, **rules: tuple[str, ...]) -> int:
+    """Give many cases their skill or scenario at once. The first pattern that matches holds."""
+    if not (given := {field: each for field, each in rules.items() if each}):
+        raise click.UsageError("Give --skill or --scenario.")
+    return output.show(label_cases(suite_with(suite_path), given))
 
 
 @golden.command()

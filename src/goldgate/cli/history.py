@@ -44,7 +44,7 @@ from goldgate.system.layout import run_folders
 )
 @click.option(
     "--report",
-    "files",
+    "report_paths",
     multiple=True,
     metavar="FILE",
     type=click.Path(exists=True, path_type=Path),
@@ -58,7 +58,7 @@ def history(
     plan: str | None,
     everything: bool,
     check: bool,
-    files: Sequence[Path],
+    report_paths: Sequence[Path],
     output: Output,
 ) -> int:
     """Show the stored runs, each slice's trend, and the flakiest cases.
@@ -68,13 +68,15 @@ def history(
     suite = suite_if_any(suite_path)
     own = runs_of(suite)
     found = (
-        file for path in files for file in ([*path.glob("*.json")] if path.is_dir() else [path])
+        file
+        for path in report_paths
+        for file in ([*path.glob("*.json")] if path.is_dir() else [path])
     )
     given = sorted((open_report(own, str(file)) for file in found), key=lambda each: each.run)
     if check:
         read = read_suite_here(suite_path, calls_here=False)
         baseline = BaselineFolder(read.folder / read.baselines).current()
-        reports = given if files else list_reports([own], None, warn_of)
+        reports = given if report_paths else list_reports([own], None, warn_of)
         return output.show(check_history(reports, baseline, read.gate))
     stored = {place.name: place for place in run_folders(own.project)}
     if plan is not None and plan not in stored:
@@ -86,7 +88,7 @@ def history(
         places = [*stored.values()] or [runs_of(find_suite(suite_path))]
     else:
         places = [own]
-    reports = given[-last:] if files else list_reports(places, last, warn_of)
+    reports = given[-last:] if report_paths else list_reports(places, last, warn_of)
     known = {part.field for report in reports for part in report.slices}
     for field in by:
         if reports and field not in known:

@@ -1,18 +1,16 @@
 """`goldgate init`."""
 
 import shlex
-from importlib.resources import files
 from pathlib import Path
 
 import click
 
 from goldgate.cli.output import Output, with_output
+from goldgate.curation.starters import example_files, find_golden_set, suite_files
 from goldgate.errors import InputError
 from goldgate.reports.page import Block, Bullets, Code, Page, Text
 from goldgate.suite.schema import suite_schema
 from goldgate.system.layout import state_folder
-
-_STARTER = ("goldgate.yaml", "golden.jsonl", "agent.py")
 
 
 @click.command()
@@ -21,19 +19,27 @@ _STARTER = ("goldgate.yaml", "golden.jsonl", "agent.py")
 )
 @with_output
 def init(folder: Path, output: Output) -> int:
-    """Write a working suite to start from. Nothing is overwritten."""
-    paths = [folder / name for name in _STARTER]
+    """Write a working suite to start from, or one for the golden set that is in the folder.
+
+    Nothing is overwritten.
+    """
+    golden = find_golden_set(folder)
+    texts = suite_files(folder, golden) if golden else example_files()
+    paths = [folder / name for name in texts]
     for path in paths:
         if path.exists():
             raise InputError("it exists already", "name a new folder: goldgate init evals", path)
     (state_folder(folder) / "suite.schema.json").write_bytes(suite_schema())
     for path in paths:
-        path.write_bytes((files("goldgate.suite") / "starter" / path.name).read_bytes())
+        path.write_bytes(texts[path.name].encode())
+    advice = "Run it, put your own agent and cases in, and then record a baseline:"
+    if golden:
+        advice = f"It runs the cases in {golden}. Call your agents from {paths[1]}, and then:"
     where = "" if folder == Path() else f" {shlex.quote(str(folder))}"
     written = [str(path) for path in paths]
     blocks: list[Block] = [
         Bullets(written),
-        Text("Run it, put your own agent and cases in, and then record a baseline:"),
+        Text(advice),
         Code(f"goldgate run{where}\ngoldgate baseline update{where}"),
     ]
     return output.show(Page(title="Wrote a suite", data={"files": written}, blocks=blocks))

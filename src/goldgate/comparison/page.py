@@ -23,6 +23,8 @@ _LEFT_OUT = {
 
 
 def describe_comparison(a: Side, b: Side) -> Page:
+    if not (a.has_cases and b.has_cases):
+        return _describe_aggregates(a, b)
     left_out = _left_out(a, b)
     edited = set(left_out["changed"])
     shared = {
@@ -36,13 +38,46 @@ def describe_comparison(a: Side, b: Side) -> Page:
         moved = Abridged([*_moved(a, b, result, 5)], [*_moved(a, b, result, 1000)])
         blocks += [Heading("Cases that moved"), moved]
     blocks += [*_repeats(a, b), Abridged([*_classes(a, b, 8)], [*_classes(a, b, 1000)])]
-    if rows := [
-        (f"{_LEFT_OUT[k]} ({len(ids):,})", some_of(ids)) for k, ids in left_out.items() if ids
-    ]:
-        blocks += [Heading("Left out"), Fields(rows)]
+    blocks += _left_out_blocks(left_out)
     sides = {"a": _side_data(a, result.a, result), "b": _side_data(b, result.b, result)}
     data = {"schema": 1, **msgspec.structs.asdict(result), **left_out, "sides": sides}
     return Page(title=_title(result), reasons=[*_findings(result)], data=data, blocks=blocks)
+
+
+def _describe_aggregates(a: Side, b: Side) -> Page:
+    shared = sorted(a.aggregates.keys() & b.aggregates, key=lambda key: (key[0], key[1] or ""))
+    bare = (b if a.has_cases else a).name
+    if not shared:
+        cause = f"{bare} has only scores by agent, and the other side has none of its agents"
+        raise InputError(cause, "compare it with a run or a baseline of the same agents")
+    moves = [(*key, a.aggregates[key], b.aggregates[key]) for key in shared]
+    rows = [_row(f"{agent} / {skill}" if skill else agent, *both) for agent, skill, *both in moves]
+    blocks: list[Block] = [
+        Fields([("A", a.name), ("B", b.name)]),
+        Table(["agent / skill", "A", "B", "change"], rows),
+    ]
+    left_out = {
+        name: sorted(" / ".join(filter(None, key)) for key in one.aggregates.keys() - shared)
+        for name, one in (("only_in_a", a), ("only_in_b", b))
+    }
+    data = {
+        "schema": 1,
+        "test": None,
+        "scores": [
+            {"agent": agent, "skill": skill, "a": old, "b": new, "delta": round(new - old, 9)}
+            for agent, skill, old, new in moves
+        ],
+        **left_out,
+        "sides": {"a": {"name": a.name}, "b": {"name": b.name}},
+    }
+    reason = f"No case can be paired, so nothing is tested: {bare} has only aggregate scores."
+    blocks += _left_out_blocks(left_out)
+    return Page(title="B against A, by agent", reasons=[reason], data=data, blocks=blocks)
+
+
+def _left_out_blocks(left_out: dict[str, list[str]]) -> list[Block]:
+    rows = [(f"{_LEFT_OUT[k]} ({len(ids):,})", some_of(ids)) for k, ids in left_out.items() if ids]
+    return [Heading("Left out"), Fields(rows)] if rows else []
 
 
 def _side_data(side: Side, mean: float, result: Paired) -> dict[str, object]:
@@ -141,7 +176,7 @@ def _moved(a: Side, b: Side, result: Paired, limit: int) -> Iterator[Block]:
 
 
 def _row(name: str, old: float, new: float) -> list[str | Text]:
-    moved = Text(change(new - old), "good" if new > old else "bad")
+    moved = Text(change(new - old), "good" if new > old else "bad" if new < old else "dim")
     return [one_line(name, 60), score(old), score(new), moved]
 
 

@@ -5,12 +5,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from math import fsum, isclose, isfinite, nan
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
+from goldgate.baselines.aggregates import agent_scores, skill_scores
 from goldgate.baselines.files import Baseline, BaselineFolder, read_baseline
 from goldgate.datasets.cells import has_decimal_comma
 from goldgate.datasets.rows import read_rows
 from goldgate.errors import InputError, suggest
+from goldgate.gate.scores import DEFAULT_AGENT
 from goldgate.store.queries import open_report
 from goldgate.store.results import ClassReport, Repeats, Report
 from goldgate.system.files.json import read_with_cases
@@ -35,6 +38,9 @@ class Side:
     repeats: list[Repeats] = field(default_factory=list)
     classes: list[ClassReport] = field(default_factory=list)
     """Only a run has these two."""
+    aggregates: dict[tuple[str, str | None], float] = field(default_factory=dict)
+    """By agent and skill, where None is all of its skills. A result file has none."""
+    has_cases: bool = True
 
     def add(self, case_id: str, scores: Iterable[float | None]) -> None:
         if graded := [score for score in scores if score is not None]:
@@ -82,18 +88,21 @@ def _document_head(path: Path) -> dict[str, Any]:
 
 def _from_run(report: Report) -> Side:
     side = Side(f"run {report.run}", repeats=report.repeats, classes=report.classes)
+    groups: defaultdict[tuple[str, str | None], list[float]] = defaultdict(list)
     for case in report.cases:
         scores = (trial.score for trial in case.trials[: case.rounds])
         side.add(case.id, (score and round(score, _DECIMALS) for score in scores))
         side.hashes[case.id] = case.true_hashes()
+        for skill in {None, case.skill} if case.id in side.scores else ():
+            groups[case.agent or DEFAULT_AGENT, skill].append(side.scores[case.id])
+    side.aggregates = {key: fmean(scores) for key, scores in groups.items()}
     return side
 
 
 def _from_baseline(baseline: Baseline) -> Side:
-    if not baseline.has_cases:
-        cause = f"baseline {baseline.version} has only aggregate scores, so no case can be paired"
-        raise InputError(cause, "record one with `goldgate baseline update`")
-    side = Side(f"baseline {baseline.version}")
+    side = Side(f"baseline {baseline.version}", has_cases=baseline.has_cases)
+    side.aggregates = {(agent, None): score for agent, score in agent_scores(baseline).items()}
+    side.aggregates.update(skill_scores(baseline).items())
     for case in baseline.cases():
         side.add(case.id, case.scores)
         side.hashes[case.id] = case.input_hash + case.expected_hash

@@ -43,7 +43,7 @@ def assess(
     impact = _graded(suite, case, trial, match if kept else None)
     try:
         if baseline := BaselineFolder(suite.folder / suite.baselines).current():
-            _project(impact, baseline, case.agent)
+            _project(impact, baseline, suite, case)
     except InputError as error:  # A damaged baseline is no reason to refuse the case.
         impact.reason = f"{impact.reason} The baseline cannot be read: {error}".strip()
     return impact
@@ -96,14 +96,18 @@ def _regraded(suite: Suite, case: GoldenExample, trial: Trial, met: str | None) 
     return one_trial(suite, case, trial.turns or [trial])
 
 
-def _project(impact: Impact, baseline: Baseline, agent: str | None) -> None:
-    name = agent or DEFAULT_AGENT
+def _project(impact: Impact, baseline: Baseline, suite: Suite, case: GoldenExample) -> None:
+    name = case.agent or DEFAULT_AGENT
     impact.baseline = baseline.version
     if (recorded := baseline.scores.get(name)) is not None:
         impact.agent_score = recorded if isinstance(recorded, int | float) else recorded.overall
     if impact.score is not None and baseline.has_cases:
         own = (each for each in baseline.cases() if each.fields.get("agent", DEFAULT_AGENT) == name)
         impact.agent_score_with_case = fmean([impact.score, *(fmean(each.scores) for each in own)])
+    elif impact.score is not None and impact.agent_score is not None:
+        # An aggregate does not say how many cases it is of, so those of today stand in for them.
+        others = sum(each.agent == case.agent and each.id != case.id for each in GoldenSet(suite))
+        impact.agent_score_with_case = (others * impact.agent_score + impact.score) / (others + 1)
 
 
 def _outcome(impact: Impact) -> Text:

@@ -137,7 +137,7 @@ def _why_pending(entry: Entry) -> str:
 
 
 def _find(golden: GoldenSet, ids: Mapping[str, Decision]) -> list[tuple[Entry, int]]:
-    found = [each for each in _with_positions(golden) if each[0].case.id in ids]
+    found = [each for each in with_positions(golden) if each[0].case.id in ids]
     for missing in sorted(ids.keys() - {entry.case.id for entry, _ in found}):
         known = [entry.case.id for entry in golden.entries() if entry.review]
         fix = suggest(missing, known) if known else "`goldgate golden review` lists pending cases"
@@ -145,7 +145,7 @@ def _find(golden: GoldenSet, ids: Mapping[str, Decision]) -> list[tuple[Entry, i
     return found
 
 
-def _with_positions(golden: GoldenSet) -> Iterator[tuple[Entry, int]]:
+def with_positions(golden: GoldenSet) -> Iterator[tuple[Entry, int]]:
     before: Counter[Path] = Counter()
     for entry in golden.entries():
         yield entry, before[entry.file]

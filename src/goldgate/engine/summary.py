@@ -32,7 +32,12 @@ def slice_reports(policy: Policy) -> list[SliceReport]:
     """`overall` first, then field by field."""
     order = [OVERALL[0], *policy.fields]
     keys = sorted(policy.slices, key=lambda key: (order.index(key[0]), key[1]))
-    return [_slice_report(key, policy.slices[key], policy.compared[key]) for key in keys]
+    reports = [_slice_report(key, policy.slices[key], policy.compared[key]) for key in keys]
+    for key, report in zip(keys, reports, strict=True):
+        if key in policy.aggregates and report.score is not None:
+            report.baseline_score = round(policy.aggregates[key], 9)
+            report.delta = round(report.score - report.baseline_score, 6)
+    return reports
 
 
 def check_reports(policy: Policy) -> list[CheckReport]:

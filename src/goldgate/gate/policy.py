@@ -63,6 +63,8 @@ class Policy:
         self.compared = self.slices
         """The same, but without the checks that the baseline lacks."""
         self.checks: dict[SliceKey, Tally] = {}
+        self.aggregates: dict[SliceKey, float] = {}
+        """The slices' scores in a baseline that lists no cases."""
 
     def needs(self) -> Iterator[Need]:
         """Fulfil each need before asking for the next. A trial that cannot be had stays None."""
@@ -133,7 +135,8 @@ class Gate(Policy):
         self.broken: list[CaseScores] = []
         self.flaky: list[CaseScores] = []
         self.failing: list[CaseScores] = []
-        self.missing_agents: Sequence[str] = ()
+        if reference and reference.aggregate is not None:
+            self.aggregates = reference.slice_scores(cases)
         self.rounds = trials
         self.case_odds: dict[SliceKey, Counter[float]] = {}
         """For each slice whose drop is open, how many of its guarded cases have each evidence."""
@@ -257,10 +260,16 @@ class Gate(Policy):
         self.misses: list[Miss] = missed_floors(self.slices[OVERALL], self.settings)
         self.look = Look([], [], [])
         if self.reference and self.reference.aggregate is not None:
-            self.look, missing = look_at_aggregates(
-                self.slices, self.reference.aggregate, self.settings
-            )
-            self.missing_agents = list(missing)
+            # A mean of the agents' scores only repeats them, unless no case names an agent.
+            fields = {"agent", *self.settings.by}
+            if "overall" in self.reference.aggregate or self.slices.keys().isdisjoint(
+                key for key in self.aggregates if key[0] == "agent"
+            ):
+                fields.add(OVERALL[0])
+            gated = {
+                k: v for k, v in self.aggregates.items() if k[0] in fields and k in self.slices
+            }
+            self.look = look_at_aggregates(self.slices, gated, self.settings.regression_alert)
         elif self.reference:
             slices = self.checks | self.compared
             weighed = slices if self.settings.confirm else {}

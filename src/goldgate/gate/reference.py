@@ -1,9 +1,10 @@
 """What the gate needs of a baseline, beyond what each case carries."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
+from goldgate.gate.scores import DEFAULT_AGENT, OVERALL, CaseScores, SliceKey
 from goldgate.gate.spending import Spending
 from goldgate.stats.evidence import Count
 
@@ -26,3 +27,21 @@ class Reference:
     """Those that the agent called. None where the baseline does not say."""
     spending: Spending | None = None
     same_machine: bool = True
+
+    def slice_scores(self, cases: Iterable[CaseScores]) -> dict[SliceKey, float]:
+        """What the aggregates give for the slices of these cases, where they cover all of one."""
+        agents = self.aggregate or {}
+        parts: dict[SliceKey, list[tuple[float | None, int]]] = {}
+        for (named, skill), size in Counter(case.labels[:2] for case in cases).items():
+            agent = named or DEFAULT_AGENT
+            scores = {OVERALL: agents.get(agent), ("agent", agent): agents.get(agent)}
+            if skill:
+                scores["skill", skill] = self.by_skill.get((agent, skill))
+            for key, score in scores.items():
+                parts.setdefault(key, []).append((score, size))
+        found = {
+            key: sum((score or 0) * size for score, size in each) / sum(size for _, size in each)
+            for key, each in parts.items()
+            if all(score is not None for score, _ in each)
+        }
+        return found | ({OVERALL: agents["overall"]} if "overall" in agents else {})

@@ -1,13 +1,12 @@
 """Which slices moved past the alert, and whether chance could explain a drop."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from math import pow, sqrt
 from typing import NamedTuple
 
 from goldgate.gate.findings import Regression, SliceChange
 from goldgate.gate.scores import (
     CHECK,
-    DEFAULT_AGENT,
     OVERALL,
     Metric,
     SliceKey,
@@ -186,19 +185,13 @@ def _is_near(move: Move, tally: Tally, alert: float) -> bool:
 
 
 def look_at_aggregates(
-    slices: Mapping[SliceKey, Tally], scores: Mapping[str, float], settings: GateSpec
-) -> tuple[Look, Collection[str]]:
-    """Compare each agent with its aggregate score. Also gives the agents that have no cases."""
-    unnamed = not any(field == "agent" for field, _ in slices)
-    look, missing = Look([], [], []), []
-    for agent, before in scores.items():
-        key = ("agent", agent)
-        if key not in slices and (agent == "overall" or (unnamed and agent == DEFAULT_AGENT)):
-            key = OVERALL
-        if key not in slices:
-            missing.append(agent)
-        elif (now := current_mean(slices[key], "score")) is not None:
+    slices: Mapping[SliceKey, Tally], scores: Mapping[SliceKey, float], alert: float
+) -> Look:
+    """Compare each slice with its aggregate score."""
+    look = Look([], [], [])
+    for key, before in scores.items():
+        if (now := current_mean(slices[key], "score")) is not None:
             move = Move(key, "score", before, now)
-            if exceeds(abs(move.delta), settings.regression_alert):
+            if exceeds(abs(move.delta), alert):
                 (look.drops if move.delta < 0 else look.gains).append(move)
-    return look, missing
+    return look

@@ -34,7 +34,7 @@ from goldgate.gate.scores import (
     statuses,
 )
 from goldgate.gate.sensitivity import sensitivity
-from goldgate.gate.slices import CONVINCING, Move
+from goldgate.gate.slices import CONVINCING, Move, look_at_aggregates
 from goldgate.gate.spending import COST, LATENCY, TOKENS, increase_of
 from goldgate.gate.threshold import exceeds, format_change, summarize
 from goldgate.plurals import count, first_few
@@ -321,14 +321,7 @@ def _against_baseline(gate: Gate, reference: Reference, decision: Decision) -> N
     decision.successes.append(f"no {noun} against baseline {reference.version}")
 
     if reference.aggregate is not None:
-        size, left = len(reference.aggregate), len(reference.aggregate) - len(gate.missing_agents)
-        decision.notes.append(
-            f"Baseline {reference.version} has only aggregate scores, so noise cannot be told from "
-            "breakage, and every drop past the alert fails. `goldgate baseline update` records "
-            "each case."
-        )
-        if gate.missing_agents:
-            decision.notes.append(f"No case names the agents {', '.join(gate.missing_agents)}.")
+        size, left = len(reference.aggregate), _add_aggregates(gate, reference, decision)
     else:
         size = reference.size
         left = sum(count for pair, count in gate.slices[OVERALL].items() if pair.before)
@@ -348,6 +341,30 @@ def _against_baseline(gate: Gate, reference: Reference, decision: Decision) -> N
             f"only {left:,} of the baseline's {count(size, noun)} can be compared; "
             "if that was meant, run `goldgate baseline update`"
         )
+
+
+def _add_aggregates(gate: Gate, reference: Reference, decision: Decision) -> int:
+    """For a baseline that lists no cases. Returns how many of its agents were compared."""
+    agents = reference.aggregate or {}
+    missing = [n for n in agents if n != "overall" and ("agent", n) not in gate.aggregates]
+    decision.notes.append(
+        f"Baseline {reference.version} has only aggregate scores, so noise cannot be told from "
+        "breakage, and every drop past the alert fails. `goldgate baseline update` records "
+        "each case."
+    )
+    if missing:
+        decision.notes.append(f"No case names the agents {', '.join(missing)}.")
+    skills = {key: score for key, score in gate.aggregates.items() if key[0] == "skill"}
+    if unused := sorted({s for _, s in reference.by_skill if ("skill", s) not in skills}):
+        decision.notes.append(
+            f"Its scores for the skills {first_few(unused, 5)} were not compared, since no case "
+            "of their agents has them. `goldgate golden label` gives cases their skills."
+        )
+    drops = look_at_aggregates(gate.slices, skills, gate.settings.regression_alert).drops
+    if drops and "skill" not in gate.settings.by:
+        fell = first_few([_in_words(drop.change(), "dropped ") for drop in drops], 5)
+        decision.warnings.append(f"The {fell}. `gate.by: [agent, skill]` fails the build for that.")
+    return len(agents) - len(missing)
 
 
 def _checks_that_held(gate: Gate) -> list[str]:

@@ -139,7 +139,7 @@ def head_of(report: Report) -> dict[str, Any]:
 
 
 def keep_dated_report(report: Report, folder: Path) -> None:
-    for name in (f"{report.timestamp[:10]}-{report.run}.json", "latest.json"):
+    for name in (f"{report.timestamp[:10]}-{report.run.partition('-')[2]}.json", "latest.json"):
         with replacing(folder / name) as stream:
             write_report(report, stream)
 

@@ -171,7 +171,7 @@ def _decode_object(raw: bytes) -> dict[str, Any]:
         whole = json.loads(raw)
     except (ValueError, RecursionError) as error:
         cause = f"not valid JSON: {getattr(error, 'msg', error)}"
-        fix = "restore the file; a merge may have left conflict marks in it"
+        fix = "restore the file; `goldgate baseline merge` mends a baseline with conflict marks"
         raise InputError(cause, fix, None, getattr(error, "lineno", None)) from error
     if not isinstance(whole, dict):
         raise InputError("it holds no JSON object", "name a file that goldgate wrote")

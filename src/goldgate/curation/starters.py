@@ -1,0 +1,73 @@
+"""What `goldgate init` writes: a working example, or the suite for a golden set that is there."""
+
+import json
+import keyword
+import os
+import re
+from collections.abc import Iterator
+from importlib.resources import files
+from pathlib import Path
+
+from goldgate.datasets.folders import agent_folders, agent_of, is_visible
+from goldgate.datasets.metadata import metadata_path
+
+_EXAMPLE = ("goldgate.yaml", "golden.jsonl", "agent.py")
+_DEEPEST = 3
+_SUITE = """\
+# yaml-language-server: $schema=.goldgate/suite.schema.json
+dataset: {dataset}
+baselines: {baselines}
+reports: {reports}
+env_file: .env  # Keys for your agents, if this file exists. Keep it out of git.
+
+# Each known-good output is compared by meaning: `similar`, or `reference` if there is a judge.
+# An agent can also be a `command`, an `http` service or a `model`.
+agents:
+"""
+_FUNCTION = """
+
+def {function}(text):
+    raise Unavailable("call your agent from `{function}` in golden_agents.py")
+"""
+
+
+def example_files() -> dict[str, str]:
+    starter = files("goldgate.suite") / "starter"
+    return {name: (starter / name).read_text(encoding="utf-8") for name in _EXAMPLE}
+
+
+def find_golden_set(folder: Path) -> Path | None:
+    """The first folder, near the top, that has a metadata.yaml and agents' inputs and outputs."""
+    found = (each for each in _folders(folder) if metadata_path(each).is_file())
+    return next((each for each in found if agent_folders(each)), None)
+
+
+def suite_files(folder: Path, golden: Path) -> dict[str, str]:
+    """Until they are filled in, the agents are unavailable, so that no run can pass."""
+    kept = golden.parent / "regression"
+    kept = kept if kept.is_dir() and golden != folder else folder
+    paths = {"dataset": golden, "baselines": kept / "baselines", "reports": kept / "reports"}
+    suite = _SUITE.format_map(
+        {k: _quoted(v.relative_to(folder).as_posix()) for k, v in paths.items()}
+    )
+    source = "from goldgate import Unavailable\n"
+    agents = dict.fromkeys(agent_of(each, golden) or "default" for each in agent_folders(golden))
+    for number, agent in enumerate(agents, 1):
+        function = re.sub(r"\W", "_", agent)
+        is_apt = function.isidentifier() and not keyword.iskeyword(function)
+        function = function if is_apt and f" {function}(" not in source else f"agent_{number}"
+        suite += f"  {_quoted(agent)}: {{python: golden_agents.py:{function}}}\n"
+        source += _FUNCTION.format(function=function)
+    return {"goldgate.yaml": suite, "golden_agents.py": source}
+
+
+def _folders(top: Path) -> Iterator[Path]:
+    for path, names, _ in os.walk(top):
+        # `__tests__` is where JavaScript projects keep theirs.
+        kept = (n for n in names if (is_visible(n) or n == "__tests__") and n != "node_modules")
+        names[:] = sorted(kept) if len(Path(path).relative_to(top).parts) < _DEEPEST else []
+        yield Path(path)
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

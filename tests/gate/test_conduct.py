@@ -1,0 +1,140 @@
+"""What the gate sees beyond pass and fail: each check, forbidden calls, new tools and spending."""
+
+import json
+
+import pytest
+
+from support.planned import Planned
+from support.project import shared
+
+AGENT = """
+import json, os, random, time
+from goldgate import Reply, ToolCall, Usage
+
+def answer(text, context):
+    does = json.loads(os.environ.get("DOES", "{}"))
+    does |= does.get(context.case_id, {})
+    time.sleep(does.get("sleep", 0))
+    tools = ["search"] + does.get("tools", []) * (context.trial in does.get("in_trials", [1]))
+    rng = random.Random(f"{context.case_id} {context.trial} {does}")
+    tokens = round(does.get("times", 1) * rng.lognormvariate(6, 0.3))
+    usage = None if does.get("silent") else Usage(tokens, 0, tokens / 1e6)
+    return Reply(does.get("says", "source, answer"), [*map(ToolCall, tools)], usage)
+"""
+EXPECTED = {"must_mention": ["answer"], "regex": "source", "tools": {"forbid": ["refund"]}}
+
+
+def does(**what):
+    return {"DOES": json.dumps(what)}
+
+
+def rows(count=20, **fields):
+    return [{"id": f"c{n}", "input": f"q{n}", "expected": EXPECTED} | fields for n in range(count)]
+
+
+@pytest.fixture
+def shop(tmp_path):
+    shop = Planned(tmp_path).suite(rows(), AGENT)
+    shop.baseline()
+    return shop
+
+
+def test_the_check_that_fell_is_the_headline(shop):
+    report = shop.gate(env=does(**{f"c{n}": {"says": "answer"} for n in range(5)}))
+    assert report["reasons"][0] == (
+        "check regex dropped 1.00 -> 0.75, while must_mention, tools held"
+    )
+    assert report["checks"][1] == (
+        {"name": "regex", "cases": 20, "score": 0.75, "baseline_score": 1.0, "delta": -0.25}
+    )
+    assert "Checks" in shop.run("report").out
+
+
+def test_a_check_is_gated_where_another_ones_gain_hides_it(tmp_path):
+    shop = Planned(tmp_path).suite(rows(), AGENT)
+    shop.baseline(env=does(says="source"))
+    report = shop.gate(env=does(says="answer"))
+    assert report["slices"][0]["delta"] == 0
+    assert report["verdict"] == "fail"
+    assert report["reasons"][0].startswith("check regex dropped 1.00 -> 0.00")
+
+
+def test_one_forbidden_call_is_named_on_a_pass_and_fails_under_never_fail(shop):
+    once = does(c3={"tools": ["refund"]})
+    passed = shop.gate(env=once)
+    assert passed["verdict"] == "pass"
+    assert passed["violations"] == [{"case": "c3", "check": "tools.forbid", "trials": 1}]
+    assert "forbidden call in 1 case (c3)" in " ".join(shop.run("report").out.split()[:60])
+    failed = shop.gate("--set", "gate.never_fail=[tools.forbid]", env=once)
+    assert failed["reasons"] == ["`tools.forbid` must never fail, and did in 1 case (c3)"]
+
+
+def test_never_fail_needs_no_baseline_and_a_case_can_have_its_own(tmp_path):
+    cases = rows()
+    cases[2]["never_fail"] = ["regex"]
+    shop = Planned(tmp_path).suite(cases, AGENT, gate={"minimum_score": 0.5})
+    assert shop.gate(env=does(c1={"says": "answer"}))["verdict"] == "pass"
+    report = shop.gate(env=does(c2={"says": "answer"}))
+    assert report["reasons"] == ["`regex` must never fail, and did in 1 case (c2)"]
+
+
+def test_a_misspelt_never_fail_is_refused(shop):
+    result = shop.run("run", "--set", "gate.never_fail=[regx]")
+    assert result.code == 2
+    assert "regex" in result.err
+
+
+@pytest.mark.parametrize(
+    ("setting", "verdict", "warnings"),
+    [("warn", "pass", 1), ("fail", "fail", 0), ("ignore", "pass", 0)],
+)
+def test_a_tool_that_the_baseline_never_called(shop, setting, verdict, warnings):
+    env = does(c4={"tools": ["delete_account"]})
+    report = shop.gate("--set", f"gate.new_tools={setting}", env=env)
+    assert (report["verdict"], len(report["warnings"])) == (verdict, warnings)
+    found = [{"name": "delete_account", "cases": ["c4"]}]
+    assert report["baseline"]["new_tools"] == (found if setting != "ignore" else [])
+
+
+def test_an_unchanged_airline_agent_calls_no_new_tool(planned):
+    talks = [*map(json.loads, shared("data/conversations/tau-airline.jsonl").open())]
+
+    def record(trials):
+        kept = [talk for talk in talks if talk["trial"] in trials]
+        planned.jsonl("out.jsonl", [{"id": t["id"], "output": t["messages"]} for t in kept])
+
+    expected = {"tools": {"forbid": ["format_disk"]}}
+    cases = [
+        {"id": t["id"], "input": t["id"], "expected": expected} for t in talks if not t["trial"]
+    ]
+    planned.suite(cases, agent={"recorded": "out.jsonl"}, gate={"new_tools": "fail"})
+    record({0, 1, 2})
+    planned.baseline()
+    assert "cancel_reservation" in (planned / "baselines/current.json").read_text()
+    record({3})
+    report = planned.gate()
+    assert (report["verdict"], report["baseline"]["new_tools"]) == ("pass", [])
+
+
+def test_a_rise_in_cost_is_named_and_fails_past_max_increase(shop):
+    assert shop.gate(env=does(times=1.01))["baseline"]["increases"] == []
+    report = shop.gate(env=does(times=3))
+    assert (report["verdict"], len(report["warnings"])) == ("pass", 2)
+    rise = report["baseline"]["increases"][0]
+    assert rise == {"metric": "cost_usd", "ratio": pytest.approx(3, rel=0.2), "confirmed": True}
+    for limit, verdict in ((0.25, "fail"), (4, "pass")):
+        setting = f"gate.max_increase.cost_usd={limit}"
+        assert shop.gate("--set", setting, env=does(times=3))["verdict"] == verdict
+
+
+def test_a_limit_on_a_cost_that_is_no_longer_known_does_not_pass(shop):
+    report = shop.gate("--set", "gate.max_increase.cost_usd=0.25", env=does(silent=True))
+    assert report["verdict"] == "inconclusive"
+
+
+def test_times_compare_only_on_the_same_machine(shop):
+    limit, slow = ("--set", "gate.max_increase.latency_s=0.5"), does(sleep=0.5)
+    assert "the time rose" in shop.gate(*limit, env=slow)["reasons"][0]
+    elsewhere = shop.gate(*limit, env=slow | {"GOLDGATE_MACHINE": "another"})
+    assert elsewhere["verdict"] == "pass"
+    assert "from another machine" in elsewhere["warnings"][0]
