@@ -115,5 +115,7 @@ def test_compare_takes_aggregates(tree):
 
 
 def test_the_impact_of_a_new_case_is_the_score_with_and_without_it(tree):
-    impact = tree.json("golden", "add", "--agent", "master", "--input", "m11")["impact"]
+    impact = tree.json("golden", "add", "--agent", "master", "--input", "m11", "--no-edit")[
+        "impact"
+    ]
     assert (impact["agent_score"], impact["agent_score_with_case"]) == (0.9, pytest.approx(10 / 11))

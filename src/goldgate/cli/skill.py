@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -11,7 +11,7 @@ from goldgate.cli.progress import show_progress
 from goldgate.cli.streams import warn
 from goldgate.errors import InputError
 from goldgate.skills import scaffold
-from goldgate.skills.config import load_config
+from goldgate.skills.config import Flow, load_config
 from goldgate.skills.model_choice import DEFAULT_MODELS
 from goldgate.skills.templates import CATEGORIES
 
@@ -96,11 +96,32 @@ def list_skills(output: Output) -> int:
 
 
 @skill.command()
+@click.argument("name", metavar="[SKILL]", required=False)
+@with_output
+def history(name: str | None, output: Output) -> int:
+    """List the past results of one skill, or of all, oldest first."""
+    from goldgate.skills.history import past_runs
+    from goldgate.skills.page import describe_past
+
+    notes: list[str] = []
+    return output.show(describe_past(past_runs(Path(), name, notes), notes))
+
+
+@skill.command()
 @click.argument("evals", metavar="[EVAL]...", nargs=-1)
 @click.option("--skill", "skills", multiple=True, metavar="NAME", help="A skill. Repeatable.")
 @click.option("--all", "every", is_flag=True, help="Run every eval.")
 @click.option("--evals-dir", metavar="DIR", help="Run every eval under this folder.")
 @click.option("--trials", type=_POSITIVE, help="Trials an arm.  [default: 3]")
+@click.option("--confirm", is_flag=True, help="Add trials while a pass is within noise.")
+@click.option(
+    "--max-trials", type=_POSITIVE, help="The most trials an arm with --confirm.  [default: 24]"
+)
+@click.option(
+    "--flow",
+    type=click.Choice(get_args(Flow)),
+    help="skill-bench's has one trial an arm, and no skill text for the baseline's judge.",
+)
 @click.option("--concurrency", type=_POSITIVE, help="Trials at once.  [default: 4]")
 @click.option("--model", metavar="PROVIDER/NAME", help="The agent's model.")
 @click.option("--judge", metavar="PROVIDER/NAME", help="The judge's model.  [default: the agent's]")

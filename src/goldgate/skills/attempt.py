@@ -13,9 +13,12 @@ from goldgate.skills.changes import find_changes
 from goldgate.skills.evals import Eval
 from goldgate.skills.selection import Pairing
 from goldgate.skills.shell import Shell
-from goldgate.skills.workspace import ToolError, Workspace, temporary_workspace
+from goldgate.skills.workspace import SKILLS_MOUNT, ToolError, Workspace, temporary_workspace
 
 _MAX_LISTED_FILES = 200
+_ON_DISK = (
+    "The paths in these instructions name files that you can read and run, but not change, in"
+)
 
 
 class ToolUse(Struct):
@@ -72,8 +75,12 @@ class Arm(Agent):
 
     async def __call__(self, input: str, context: Context) -> Reply:
         pairing = self._pairings[context.case_id]
-        skills = pairing.context if self._with_skill else ""
-        with temporary_workspace(pairing.eval.files) as workspace:
+        skills, files = (pairing.context, pairing.files) if self._with_skill else ("", {})
+        with temporary_workspace(pairing.eval.files, files) as workspace:
+            if workspace.skills:
+                root = SKILLS_MOUNT if self._shell.confinement else workspace.skills
+                folders = ", ".join(f"{root}/{skill.name}" for skill in pairing.skills)
+                skills += f"\n\n{_ON_DISK} {folders}."
             reply = await self._solver.work(skills, _task_message(pairing.eval), workspace)
             evidence: Evidence = reply.trace
             # Before the tests, whose by-products are not the agent's work.

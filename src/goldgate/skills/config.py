@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -20,6 +20,8 @@ from goldgate.system.redaction import protect
 CONFIG_FILE = "skill-bench.json"
 HISTORY_FILE = ".skill-bench-history.json"
 TRENDS_FILE = ".skill-bench-trends.json"
+Flow = Literal["goldgate", "skill-bench"]
+"""skill-bench's has one trial an arm, and judges the baseline without the skill's text."""
 
 
 class OwnAgent(Section, kw_only=True):
@@ -51,7 +53,9 @@ class SkillSettings(Struct, kw_only=True):
     # What skill-bench itself does not have.
     judge: _JudgeSettings | None = None
     agent: OwnAgent | None = None
+    flow: Flow = "goldgate"
     trials: Positive = 3
+    max_trials: Positive = 24
     concurrency: Positive = 4
     max_steps: Positive = 25
     max_trial_time: Seconds = 600
@@ -115,6 +119,8 @@ def load_config(folder: Path, **overrides: Any) -> Config:
     if steps := providers.get(merged.get("provider") or "", {}).get("max_iterations"):
         merged.setdefault("max_steps", steps)
     merged |= {key: value for key, value in overrides.items() if value is not None}
+    if merged.get("flow") == "skill-bench":
+        merged.setdefault("trials", 1)
     try:
         return Config(
             folder, msgspec.convert(merged | {"providers": providers}, SkillSettings, strict=False)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from goldgate.errors import InputError
-from goldgate.skills.workspace import MOUNT, scratch_folder
+from goldgate.skills.workspace import MOUNT, SKILLS_MOUNT, scratch_folder
 
 HOME = "/tmp"
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -39,7 +39,9 @@ class Confinement:
             cause = f"the sandbox cannot show {clash}, since it has the task's files at {MOUNT}"
             raise InputError(cause, f"move it out of {MOUNT}")
 
-    def command(self, folder: Path, arguments: Sequence[str]) -> list[str]:
+    def command(
+        self, folder: Path, arguments: Sequence[str], skills: Path | None = None
+    ) -> list[str]:
         """The command that runs `arguments` with `folder` as the project."""
         line = [self.program, *_ISOLATION, *["--share-net"] * self.network, "--hostname", "sandbox"]
         line += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", HOME]
@@ -51,6 +53,7 @@ class Confinement:
                 line += ["--symlink", str(Path(path).readlink()), path]
         for _, mount in sorted(self._mounts(), key=lambda each: len(each[0].parts)):
             line += mount
+        line += ["--ro-bind", str(skills), SKILLS_MOUNT] if skills else []
         return [*line, "--bind", str(folder), MOUNT, "--chdir", MOUNT, "--", *arguments]
 
     def _mounts(self) -> Iterable[tuple[Path, list[str]]]:

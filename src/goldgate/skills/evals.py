@@ -14,7 +14,7 @@ from goldgate.skills.discovery import BY_PRODUCTS, SKILL_FILE, folder_name
 from goldgate.skills.documents import near_misses, read_document
 from goldgate.skills.hydration import is_private, source_context
 from goldgate.skills.workspace import StartingFile
-from goldgate.system.files.text import open_bytes, read_text
+from goldgate.system.files.text import read_text
 from goldgate.system.files.typed import convert
 from goldgate.system.files.yaml import KeyPath
 
@@ -93,7 +93,7 @@ def read_eval_folder(folder: Path) -> Eval:
     paths = dict(_task_files(folder, folder, notes))
     sources = [(name, path) for name, path in paths.items() if name.startswith("source/")]
     bundled = metadata.context_mode == "skill_bundle_xml"
-    files = {name: _starting_file(path) for name, path in paths.items()}
+    files = {name: StartingFile.of(path) for name, path in paths.items()}
     return Eval(
         name=folder_name(folder),
         path=folder,
@@ -177,7 +177,7 @@ def _case_files(case: _Case, home: Path, notes: list[str]) -> Iterator[tuple[str
         if not path.exists():
             raise InputError(f"the file `{name}` is not in {home}", "add it, or mend the path")
         for shown, file in _task_files(path, home, notes):
-            yield shown, _starting_file(file)
+            yield shown, StartingFile.of(file)
 
 
 def _task_files(path: Path, root: Path, notes: list[str]) -> Iterator[tuple[str, Path]]:
@@ -202,11 +202,6 @@ def _task_files(path: Path, root: Path, notes: list[str]) -> Iterator[tuple[str,
             yield from _task_files(child, root, notes)
     else:
         notes.append(f"{name} is left out of the sandbox: it is no plain file or folder")
-
-
-def _starting_file(path: Path) -> StartingFile:
-    with open_bytes(path) as file:
-        return StartingFile(file.read(), bool(path.stat().st_mode & 0o100))
 
 
 def _inline_files(task: str, file: Path) -> Iterator[tuple[str, StartingFile]]:

@@ -1,6 +1,9 @@
 """A skill evaluation: two runs of the engine, without and with the skill, and their comparison."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 
@@ -9,10 +12,11 @@ from goldgate.engine.plan import Plan
 from goldgate.engine.resume import timestamp
 from goldgate.engine.scheduler import Progress
 from goldgate.engine.trials import TrialRunner
-from goldgate.records import GoldenExample, Verdict, total_usage
+from goldgate.plurals import count
+from goldgate.records import GoldenExample, Trial, Verdict, total_usage
 from goldgate.skills import history
 from goldgate.skills.attempt import Arm
-from goldgate.skills.config import CONFIG_FILE, Config, load_config
+from goldgate.skills.config import CONFIG_FILE, Config, Flow, load_config
 from goldgate.skills.judging import CHECK, CriteriaCheck
 from goldgate.skills.results import EvalResult, SkillReport
 from goldgate.skills.rig import MOCK, Rig, build_rig
@@ -33,6 +37,9 @@ def evaluate_skill(
     *,
     folder: str | PathLike[str] = ".",
     trials: int | None = None,
+    confirm: bool = False,
+    max_trials: int | None = None,
+    flow: Flow | None = None,
     concurrency: int | None = None,
     model: str | None = None,
     judge: str | None = None,
@@ -52,6 +59,8 @@ def evaluate_skill(
     config = load_config(
         Path(folder),
         trials=trials,
+        max_trials=max_trials,
+        flow=flow,
         concurrency=concurrency,
         max_steps=max_steps,
         allow_host_execution=allow_host_execution or None,
@@ -80,11 +89,12 @@ def evaluate_skill(
             warn(note)
     with Experiment(resume=resume, max_cost=max_cost) as experiment:
         try:
-            runs = _run_arms(config, pairings, rig, experiment, progress)
+            arms = _Arms(config, rig, experiment, progress)
+            evals = arms.compare(pairings, confirm=confirm and bool(rig.judge))
         finally:
             experiment.loop.run(rig.close())
-    report = _report(config, pairings, rig, runs, notes)
-    report.reasons += [run.reasons[0] for run in runs.values() if run.counts.skipped_trials]
+    report = _report(config, evals, rig, arms.runs, notes)
+    report.reasons += [run.reasons[0] for run in arms.runs.values() if run.counts.skipped_trials]
     history.record(config.folder, report, past)
     return report
 
@@ -93,38 +103,68 @@ def _several(names: str | Sequence[str]) -> Sequence[str]:
     return [names] if isinstance(names, str) else names
 
 
-def _run_arms(
-    config: Config,
-    pairings: Sequence[Pairing],
-    rig: Rig,
-    experiment: Experiment,
-    progress: Progress | None,
-) -> dict[str, Report]:
-    settings = config.settings
-    by_name = {each.eval.name: each for each in pairings}
-    checks = {CHECK: CriteriaCheck(rig.judge, by_name).grader()}
-    identity = rig.identity | _identity(pairings)
-    each_arm = len(pairings) * settings.trials
+@dataclass
+class _Arms:
+    config: Config
+    rig: Rig
+    experiment: Experiment
+    progress: Progress | None
+    runs: dict[str, Report] = field(default_factory=dict)
+    _trials: dict[tuple[str, str], list[Trial]] = field(default_factory=lambda: defaultdict(list))
 
-    def run(name: str, *, with_skill: bool) -> Report:
-        arm = Arm(by_name, rig.solver, rig.shell, settings.max_trial_time, with_skill=with_skill)
+    def compare(self, pairings: Sequence[Pairing], *, confirm: bool) -> list[EvalResult]:
+        """To `confirm`, the trials of each eval that passes within noise are doubled."""
+        settings = self.config.settings
+        totals = [settings.trials]
+        while confirm and totals[-1] < settings.max_trials:
+            totals.append(min(2 * totals[-1], settings.max_trials))
+        results: dict[str, EvalResult] = {}
+        for wave, (had, total) in enumerate(pairwise([0, *totals]), 1):
+            is_whole = self._run_wave(pairings, total - had, wave)
+            for each in pairings:
+                name = each.eval.name
+                both = self._trials["baseline", name], self._trials["context", name]
+                results[name] = score_eval(each, *both, total, looks=len(totals))
+            pairings = [each for each in pairings if results[each.eval.name].passes_in_noise]
+            if not (pairings and is_whole):  # A resume must come to the same next wave.
+                break
+        for result in (results[each.eval.name] for each in pairings if confirm):
+            result.verdict = "inconclusive"
+            result.reasons[0] += f" after {count(len(result.context.trials), 'trial')} an arm"
+        return [*results.values()]
+
+    def _run_wave(self, pairings: Sequence[Pairing], trials: int, wave: int) -> bool:
+        """Whether every trial was graded."""
+        baseline = self._run("baseline", pairings, trials, wave)
+        if baseline.score is None or baseline.counts.agent_calls < len(pairings) * trials:
+            return False  # It was halted or all was down: spend no more.
+        return baseline.verdict == self._run("context", pairings, trials, wave).verdict == "pass"
+
+    def _run(self, arm: str, pairings: Sequence[Pairing], trials: int, wave: int) -> Report:
+        settings, rig, progress = self.config.settings, self.rig, self.progress
+        by_name = {each.eval.name: each for each in pairings}
+        with_skill, is_fair = arm == "context", settings.flow == "goldgate"
+        agent = Arm(by_name, rig.solver, rig.shell, settings.max_trial_time, with_skill=with_skill)
+        check = CriteriaCheck(rig.judge, by_name, sees_skill=with_skill or is_fair)
+        identity = rig.identity | _identity(pairings) | ({} if is_fair else {"the flow": 1})
         plan = Plan(
-            place=RunFolder(config.folder, f"skill-{name}"),
+            place=RunFolder(self.config.folder, f"skill-{arm}"),
             cases=[_case(each) for each in pairings],
-            executor=TrialRunner(arm, checks),
-            trials=settings.trials,
+            executor=TrialRunner(agent, {CHECK: check.grader()}),
+            trials=trials,
             concurrency=settings.concurrency,
+            purpose="run" if wave == 1 else f"confirmation {wave}",
             identity={part: digest(value) for part, value in identity.items()},
         )
+        each_arm = len(pairings) * trials
         end = 2 * each_arm if with_skill else each_arm
-        return experiment.run(
+        run = self.experiment.run(
             plan, progress and (lambda done, due: progress(end - due + done, 2 * each_arm))
         )
-
-    baseline = run("baseline", with_skill=False)
-    if baseline.score is None or baseline.counts.agent_calls < each_arm:
-        return {"baseline": baseline}  # It was halted or all was down: spend no more.
-    return {"baseline": baseline, "context": run("context", with_skill=True)}
+        self.runs[arm if wave == 1 else f"{arm} {wave}"] = run
+        for case in run.cases:
+            self._trials[arm, case.id] += case.trials
+        return run
 
 
 def _case(pairing: Pairing) -> GoldenExample:
@@ -134,6 +174,8 @@ def _case(pairing: Pairing) -> GoldenExample:
 
 def _identity(pairings: Sequence[Pairing]) -> dict[str, object]:
     identity: dict[str, object] = {"the skill": [each.context for each in pairings]}
+    if any(each.files for each in pairings):
+        identity["the skill's files"] = [each.files for each in pairings]
     for evaluation in (each.eval for each in pairings):
         parts = [evaluation.task, evaluation.criteria, evaluation.files, evaluation.sources]
         identity[f"the eval {evaluation.name}"] = [*parts, evaluation.test_command]
@@ -141,18 +183,8 @@ def _identity(pairings: Sequence[Pairing]) -> dict[str, object]:
 
 
 def _report(
-    config: Config, pairings: Sequence[Pairing], rig: Rig, runs: dict[str, Report], notes: list[str]
+    config: Config, evals: list[EvalResult], rig: Rig, runs: dict[str, Report], notes: list[str]
 ) -> SkillReport:
-    trials = {(arm, case.id): case.trials for arm, run in runs.items() for case in run.cases}
-    evals = [
-        score_eval(
-            each,
-            trials["baseline", each.eval.name],
-            trials.get(("context", each.eval.name), []),
-            config.settings.trials,
-        )
-        for each in pairings
-    ]
     if not rig.judge:
         for each in evals:
             each.verdict, each.reasons = "inconclusive", [_MOCKED]
@@ -168,6 +200,7 @@ def _report(
         judge=rig.judge.identity if rig.judge else MOCK,
         mock=not rig.judge,
         trials=config.settings.trials,
+        flow=config.settings.flow,
         runs={arm: run.run for arm, run in runs.items()},
         usage=total_usage(run.usage for run in runs.values()),
         grading_usage=total_usage(run.grading_usage for run in runs.values()),
@@ -183,6 +216,8 @@ def _conclude(evals: Sequence[EvalResult]) -> tuple[Verdict, list[str]]:
         return evals[0].verdict, evals[0].reasons
     short = [each for each in evals if each.verdict != "pass"]
     reasons = [f"{len(evals) - len(short)} of {len(evals)} evals pass"]
+    if noisy := sum(each.passes_in_noise for each in evals):
+        reasons[0] += f", {noisy} of them within noise"
     reasons += [f"{each.name}: {'; '.join(each.reasons)}" for each in short[:_MOST_REASONS]]
     if any(each.verdict == "fail" for each in short):
         return "fail", reasons

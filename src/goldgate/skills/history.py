@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from goldgate.datasets.json_rows import parse_json
-from goldgate.errors import InputError
+from goldgate.errors import InputError, suggest
 from goldgate.skills.config import HISTORY_FILE, TRENDS_FILE
 from goldgate.skills.results import Direction, EvalResult, Movement, PastRun, SkillReport
 from goldgate.system.files.json import digest, encode_redacted
@@ -48,6 +48,17 @@ def record(folder: Path, report: SkillReport, past: Sequence[PastRun]) -> None:
         entries = [*_entries(folder / HISTORY_FILE), *new]
         with replacing(folder / HISTORY_FILE) as file:
             file.write(msgspec.json.format(encode_redacted(entries), indent=2) + b"\n")
+
+
+def past_runs(folder: Path, skill: str | None, notes: list[str]) -> list[PastRun]:
+    """Those of one skill, or of all."""
+    runs = read_history(folder, notes)
+    if skill is None:
+        return runs
+    name, known = Path(skill.removesuffix("SKILL.md")).name, {n for r in runs for n in _skills(r)}
+    if known and name not in known:
+        raise InputError(f"the history has no run of the skill `{skill}`", suggest(name, known))
+    return [run for run in runs if name in _skills(run)]
 
 
 def _entries(path: Path) -> list[Any]:
@@ -97,18 +108,20 @@ def _as_past_run(result: EvalResult, report: SkillReport) -> PastRun | None:
         judge=report.judge,
         criteria=digest(
             [{n: float(top) for n, top in result.max_scores.items()}, result.descriptions]
+            + [report.flow] * (report.flow != "goldgate")
         ),
     )
 
 
-def _same_subject(past: PastRun, run: PastRun) -> bool:
+def _skills(run: PastRun) -> set[str]:
     # skill-bench records an eval and its skills as they were typed: as names or as paths.
-    def names(skills: list[str]) -> set[str]:
-        return {Path(skill.removesuffix("SKILL.md")).name for skill in skills}
+    return {Path(skill.removesuffix("SKILL.md")).name for skill in run.skill_names}
 
+
+def _same_subject(past: PastRun, run: PastRun) -> bool:
     place = Path(past.eval_path or past.eval_name).as_posix()
     same_eval = run.eval_path in (place, f"evals/{place}") or place == run.eval_name
-    return same_eval and names(past.skill_names) == names(run.skill_names)
+    return same_eval and _skills(past) == _skills(run)
 
 
 def _trend(run: PastRun, earlier: list[PastRun]) -> Movement | None:

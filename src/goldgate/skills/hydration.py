@@ -7,28 +7,49 @@ from pathlib import Path
 from xml.sax.saxutils import escape, quoteattr
 
 from goldgate.errors import InputError
+from goldgate.plurals import count, first_few
 from goldgate.skills.config import CONFIG_FILE, HISTORY_FILE, TRENDS_FILE
 from goldgate.skills.discovery import BY_PRODUCTS, SKILL_FILE, Skill
+from goldgate.skills.workspace import SKILLS_MOUNT, StartingFile
 from goldgate.system.files.text import read_text
 
 TEXT_TYPES = (".md", ".rb", ".json", ".yml", ".yaml", ".txt")
 MAX_FILE_BYTES = 50 * 1024
+_MAX_SKILL_BYTES = 200 * 1024**2
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def skill_context(skills: Sequence[Skill], notes: list[str]) -> str:
-    """The text that the context arm gets. Each file that is left out is named in `notes`."""
-    elements = []
+def skill_context(skills: Sequence[Skill], notes: list[str]) -> tuple[str, dict[str, StartingFile]]:
+    """The text that the context arm gets, and the skills' files if that does not hold them all.
+
+    Each file that is left out is named in `notes`.
+    """
+    elements: list[str] = []
+    on_disk: dict[str, Path] = {}
     for skill in skills:
         main = skill.folder / SKILL_FILE
         if not _text_of(main).strip():
             raise InputError("it is empty", "write the skill's instructions in it", main)
         files = [main, *_companions(skill, notes)]
         # With the skill's name in their paths, a model takes it for a folder to write its work in.
-        named = [(file.relative_to(skill.folder).as_posix(), file) for file in files]
-        elements += _elements(named, notes, skill.name)
-    return _wrap("agent_context", elements)
+        named = {file.relative_to(skill.folder).as_posix(): file for file in files}
+        texts = {name: file for name, file in named.items() if file.suffix.lower() in TEXT_TYPES}
+        elements += _elements(texts.items(), notes, skill.name)
+        if others := [name for name in named if name not in texts]:
+            notes.append(
+                f"{skill.name} has {count(len(others), 'file')} in {SKILLS_MOUNT}/{skill.name} "
+                f"only, and not in the prompt: {first_few(others, 5)}"
+            )
+        on_disk |= {f"{skill.name}/{name}": file for name, file in named.items() if file.is_file()}
+    if len(on_disk) == len(elements):
+        on_disk = {}
+    if sum(file.stat().st_size for file in on_disk.values()) > _MAX_SKILL_BYTES:
+        largest = max(on_disk.values(), key=lambda file: file.stat().st_size)
+        fix = "move large files out; `sandbox_paths` can show them"
+        raise InputError("the skills' files are over 200 MB, and this is the largest", fix, largest)
+    copies = {name: StartingFile.of(file) for name, file in on_disk.items()}
+    return _wrap("agent_context", elements), copies
 
 
 def source_context(files: Iterable[tuple[str, Path]], notes: list[str]) -> str:

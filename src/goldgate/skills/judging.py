@@ -1,4 +1,4 @@
-"""The blind judge: one prompt for both arms, with the skill's text in both and no arm's name."""
+"""The blind judge: one prompt for both arms, which names neither."""
 
 from collections.abc import Mapping
 
@@ -24,7 +24,10 @@ _INSTRUCTIONS = (
 class CriteriaCheck:
     """The check of every trial. With no judge, which is the mock, nothing earns a point."""
 
-    def __init__(self, judge: Judge | None, pairings: Mapping[str, Pairing]) -> None:
+    def __init__(
+        self, judge: Judge | None, pairings: Mapping[str, Pairing], *, sees_skill: bool
+    ) -> None:
+        self._sees_skill = sees_skill
         self._judge = judge
         self._pairings = pairings
 
@@ -39,6 +42,8 @@ class CriteriaCheck:
             return CheckResult(0, details=msgspec.to_builtins(Scores(zeros, "")))
         instructions = "\n\n".join(filter(None, [_INSTRUCTIONS, criteria.context]))
         material = _material(pairing, reply)
+        if not self._sees_skill:
+            del material["skill"]
         judgement = await self._judge.ask(instructions, material, Scorecard(criteria.dimensions))
         marks = judgement.answer
         return CheckResult(

@@ -27,6 +27,7 @@ from goldgate.skills.results import (
     ArmResult,
     EvalResult,
     Movement,
+    PastRun,
     SkillReport,
     Spending,
     TrialResult,
@@ -52,12 +53,37 @@ def describe(report: SkillReport) -> Page:
     trials = count(report.trials, "trial")
     return Page(
         title=f"skill {wording.some_of(list(skills), 4)}",
-        subtitle=f"agent {report.model}, judge {report.judge}, {trials} an arm",
+        subtitle=f"agent {report.model}, judge {report.judge}, {trials} an arm"
+        + ", in skill-bench's flow" * (report.flow == "skill-bench"),
         data=report,
         verdict=report.verdict,
         reasons=report.reasons,
         blocks=blocks,
         outcomes=lambda: map(_outcome, report.evals),
+    )
+
+
+def describe_past(runs: list[PastRun], notes: list[str]) -> Page:
+    verdicts = {True: Text("pass", "good"), False: Text("fail", "bad"), None: Text("-")}
+    rows: list[list[str | Text]] = [
+        [
+            run.timestamp[:16].replace("T", " "),
+            wording.one_line(f"{'+'.join(run.skill_names)} on {run.eval_name}", 60),
+            points(run.baseline_total),
+            points(run.context_total),
+            _delta(run.context_total - run.baseline_total),
+            verdicts[run.verdict],
+            Text(wording.one_line(run.model or "", 30), "dim"),
+        ]
+        for run in runs
+    ]
+    columns = ["when", "skill and eval", "baseline", "context", "delta", "verdict", "agent"]
+    blocks: list[Block] = [Table(columns, rows)] if runs else []
+    return Page(
+        title=f"History of {count(len(runs), 'graded eval')}",
+        reasons=[] if runs else ["`goldgate skill run` adds each one that a real model ran."],
+        data={"schema": 1, "runs": runs, "notes": notes},
+        blocks=blocks + ([Heading("Notes"), Bullets(notes)] if notes else []),
     )
 
 

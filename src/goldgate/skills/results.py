@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from goldgate.records import Usage, Verdict
 from goldgate.skills.attempt import Evidence
+from goldgate.skills.config import Flow
 from goldgate.stats.paired import Paired
 
 Direction = Literal["improved", "regressed", "unchanged"]
@@ -104,6 +105,10 @@ class EvalResult(Struct, kw_only=True):
     context: ArmResult
 
     @property
+    def passes_in_noise(self) -> bool:
+        return self.verdict == "pass" and self.within_noise is not False
+
+    @property
     def arms(self) -> list[tuple[str, ArmResult]]:
         return [("baseline", self.baseline), ("context", self.context)]
 
@@ -118,8 +123,10 @@ class SkillReport(Struct, kw_only=True):
     judge: str
     mock: bool
     trials: int
+    """Of each arm, before any that confirm a pass."""
+    flow: Flow = "goldgate"
     runs: dict[str, str]
-    """The id of each arm's stored run."""
+    """The id of each arm's stored run, and of the runs that confirm, as `context 2` and so on."""
     usage: Usage | None
     grading_usage: Usage | None
     paired: Paired | None

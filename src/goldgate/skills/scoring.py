@@ -1,8 +1,8 @@
 """From the trials of two arms to deltas, their noise and a verdict."""
 
 from collections.abc import Iterable, Sequence
-from math import fsum, sqrt
-from statistics import fmean, variance
+from math import fsum
+from statistics import fmean
 
 import msgspec
 
@@ -12,19 +12,30 @@ from goldgate.skills.attempt import Evidence
 from goldgate.skills.criteria import ADHERENCE, Criteria
 from goldgate.skills.results import ArmResult, Difference, EvalResult, Spending, TrialResult
 from goldgate.skills.selection import Pairing
+from goldgate.stats.intervals import welch_margin
 from goldgate.stats.paired import Paired, compare_scores
 
 # So that 70.1 - 60.1 meets a minimum of 10, whatever floating point says.
 _DECIMALS = 9
+_DOUBTS = {
+    True: ", but the delta is within noise",
+    None: ", but one trial cannot tell it from noise",
+    False: "",
+}
 
 
 def score_eval(
-    pairing: Pairing, without: Sequence[Trial], with_skill: Sequence[Trial], trials: int
+    pairing: Pairing,
+    without: Sequence[Trial],
+    with_skill: Sequence[Trial],
+    trials: int,
+    looks: int = 1,
 ) -> EvalResult:
+    """With several `looks`, intervals are widened so that 95% holds for all of them together."""
     criteria = pairing.eval.criteria
     baseline, context = _arm(without, criteria), _arm(with_skill, criteria)
     max_scores = {each.name: each.max_score for each in criteria.dimensions}
-    whole = _difference(baseline, context, max_scores)
+    whole = _difference(baseline, context, max_scores, looks)
     verdict, reasons = _verdict(baseline, context, whole, criteria, trials)
     result = EvalResult(
         name=pairing.eval.name,
@@ -50,7 +61,7 @@ def score_eval(
         result.deltas = {n: _tidy(context.scores[n] - baseline.scores[n]) for n in max_scores}
         rest = {name: top for name, top in max_scores.items() if name != ADHERENCE}
         if 0 < len(rest) < len(max_scores):
-            result.without_skill_adherence = _difference(baseline, context, rest)
+            result.without_skill_adherence = _difference(baseline, context, rest, looks)
     return result
 
 
@@ -93,6 +104,7 @@ def _verdict(
         shortfalls.append(f"the delta {delta} is under minimum_delta {minimum}")
     reasons = shortfalls or [
         f"the context total {total} meets {threshold}, and the delta {delta} meets {minimum}"
+        + _DOUBTS[whole.within_noise]
     ]
     for name, arm in (("baseline", baseline), ("context", context)):
         if errors := [each.error for each in arm.trials if each.error]:
@@ -100,7 +112,7 @@ def _verdict(
     tests = [each.evidence.tests for each in context.trials]
     if failed := sum(each.passed is False for each in tests if each):
         reasons.append(f"the eval's tests failed in {failed} of {trials} context trials")
-    if whole.within_noise:
+    if whole.within_noise and shortfalls:
         reasons.append("the delta is within noise")
     if not shortfalls and all(each.error for each in baseline.trials):
         return "inconclusive", ["no baseline trial got as far as the judge", *reasons[1:]]
@@ -145,7 +157,7 @@ def _trial(trial: Trial, criteria: Criteria) -> TrialResult:
 
 
 def _difference(
-    baseline: ArmResult, context: ArmResult, max_scores: dict[str, float]
+    baseline: ArmResult, context: ArmResult, max_scores: dict[str, float], looks: int
 ) -> Difference | None:
     before, after = (
         [fsum(each.scores[name] for name in max_scores) for each in arm.trials if each.scores]
@@ -157,7 +169,7 @@ def _difference(
     delta = _tidy(fmean(after) - fmean(before))
     interval = None
     if len(before) > 1 and len(after) > 1:
-        margin = _welch_margin(before, after)
+        margin = welch_margin(before, after, 1 - 0.05 / looks)
         interval = (_tidy(max(-top, delta - margin)), _tidy(min(top, delta + margin)))
     return Difference(
         baseline_total=_tidy(fmean(before)),
@@ -167,18 +179,6 @@ def _difference(
         interval=interval,
         within_noise=interval[0] <= 0 <= interval[1] if interval else None,
     )
-
-
-def _welch_margin(*samples: Sequence[float]) -> float:
-    """Half the width of the 95% interval. Trials of two arms are independent, and no pairs."""
-    errors = [(variance(sample) / len(sample), len(sample) - 1) for sample in samples]
-    squared = fsum(error for error, _ in errors)
-    if not round(squared, _DECIMALS):
-        return 0.0
-    from scipy.special import stdtrit
-
-    freedom = squared**2 / fsum(error**2 / degrees for error, degrees in errors)
-    return float(stdtrit(freedom, 0.975)) * sqrt(squared)
 
 
 def _extra(baseline: Spending, context: Spending) -> Spending:

@@ -1,7 +1,7 @@
 """Turn what the user named into evals, each with the skills to try on it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from goldgate.skills.discovery import (
 )
 from goldgate.skills.evals import EVALS_FILE, TASK_FILE, Eval, read_eval_folder, read_evals_file
 from goldgate.skills.hydration import skill_context
+from goldgate.skills.workspace import StartingFile
 from goldgate.system.files.text import read_text
 
 
@@ -29,6 +30,8 @@ class Pairing:
     address: str
     skills: Sequence[Skill]
     context: str
+    files: Mapping[str, StartingFile]
+    """The skills' folders, where they hold more than `context` does."""
 
 
 def select(
@@ -40,7 +43,7 @@ def select(
         evals = _distinct((e for name in eval_names for e in _resolve(name, config)), config)
     elif not (evals := find_evals(config, given)):
         raise InputError("there are no evals in evals/", "run `goldgate eval new NAME`")
-    contexts: dict[tuple[Skill, ...], str] = {}
+    contexts: dict[tuple[Skill, ...], tuple[str, dict[str, StartingFile]]] = {}
     pairings = []
     for each in evals:
         skills = given or (_own_skill(each, config),)
@@ -48,7 +51,7 @@ def select(
             contexts[skills] = skill_context(skills, notes)
         _refuse_leak(each, skills)
         notes += [f"{each.name}: {note}" for note in each.notes]
-        pairings.append(Pairing(each, address(each, config), skills, contexts[skills]))
+        pairings.append(Pairing(each, address(each, config), skills, *contexts[skills]))
     return pairings
 
 

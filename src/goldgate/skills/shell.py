@@ -45,6 +45,7 @@ class Shell:
         folder: Path,
         timeout_s: float,
         *,
+        skills: Path | None = None,
         input: bytes = b"",
         variables: Mapping[str, str] | None = None,
         keep: int = _KEPT_BYTES,
@@ -55,7 +56,7 @@ class Shell:
         command = [*_LIMITED, *arguments]
         with ExitStack() as stack:
             if self.confinement:
-                command = self.confinement.command(folder, command)
+                command = self.confinement.command(folder, command, skills)
                 tools = [path / "bin" for path in self.confinement.shown]
                 path = ":".join([*(str(each) for each in tools if each.is_dir()), SYSTEM_PATH])
                 environment = {"PATH": path, "HOME": HOME}

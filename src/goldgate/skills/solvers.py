@@ -134,6 +134,7 @@ class CommandSolver:
                 command,
                 workspace.folder,
                 self._timeout_s,
+                skills=workspace.skills,
                 input=prompt.encode() if command == self._command else b"",
                 variables=self._variables,
                 keep=_MAX_ANSWER_BYTES,

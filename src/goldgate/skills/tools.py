@@ -57,7 +57,8 @@ class Toolbox:
                 return self._write(*values)
             seconds = min(self.settings.max_execution_time, seconds_left)
             command = _command_line(values[0], self.settings)
-            return (await self.shell.run(command, self.workspace.folder, seconds)).describe()
+            folder, skills = self.workspace.folder, self.workspace.skills
+            return (await self.shell.run(command, folder, seconds, skills=skills)).describe()
         except ToolError as error:
             return f"Error: {error}"
 

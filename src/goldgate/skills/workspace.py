@@ -10,11 +10,14 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NamedTuple
 
 from goldgate.errors import InputError, Unavailable
+from goldgate.system.files.text import open_bytes
 from goldgate.system.git import git_stream
 from goldgate.system.processes import outliving
 
 MOUNT = "/project"
 """Where commands see the folder."""
+SKILLS_MOUNT = "/skills"
+"""Where they see the skills' files, in the arm that has the skills."""
 
 _GIT_ENVIRONMENT = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -33,18 +36,29 @@ class StartingFile(NamedTuple):
     content: bytes
     executable: bool = False
 
+    @classmethod
+    def of(cls, path: Path) -> "StartingFile":
+        with open_bytes(path) as file:
+            return cls(file.read(), bool(path.stat().st_mode & 0o100))
+
 
 class ToolError(Exception):
     """A tool call that was refused or went wrong. The agent is told, and goes on."""
 
 
 class Workspace:
-    """Reads and writes files under `folder`, and nowhere else."""
+    """Writes files under `folder` and nowhere else. It also reads those under `skills`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, skills: Path | None = None) -> None:
         self.folder = folder.resolve()
+        self.skills = skills and skills.resolve()
 
     def read(self, path: str, limit: int) -> bytes:
+        for root in (SKILLS_MOUNT, self.skills):
+            if self.skills and root and PurePosixPath(path).is_relative_to(root):
+                return Workspace(self.skills).read(
+                    str(PurePosixPath(path).relative_to(root)), limit
+                )
         with self._open(path, writing=False) as file:
             return file.read(limit)
 
@@ -112,16 +126,27 @@ def scratch_folder() -> Iterator[Path]:
 
 
 @contextmanager
-def temporary_workspace(files: Mapping[str, StartingFile]) -> Iterator[Workspace]:
+def temporary_workspace(
+    files: Mapping[str, StartingFile], skill_files: Mapping[str, StartingFile] | None = None
+) -> Iterator[Workspace]:
     """A repository with these files committed. It is removed however the block ends."""
     # The outer folder stays private even if the agent opens up the one that it is given.
     with scratch_folder() as root:
-        workspace = Workspace(root / "project")
+        workspace = Workspace(root / "project", root / "skills" if skill_files else None)
         try:
+            if workspace.skills and skill_files:
+                _copy(Workspace(workspace.skills), skill_files)
             _fill(workspace, files)
         except (OSError, ToolError) as error:
             raise Unavailable(f"the sandbox could not be set up: {error}") from error
         yield workspace
+
+
+def _copy(workspace: Workspace, files: Mapping[str, StartingFile]) -> None:
+    workspace.folder.mkdir()
+    for name, file in files.items():
+        workspace.write(name, file.content)
+        (workspace.folder / name).chmod(0o755 if file.executable else 0o644)
 
 
 def _fill(workspace: Workspace, files: Mapping[str, StartingFile]) -> None:
@@ -132,10 +157,7 @@ def _fill(workspace: Workspace, files: Mapping[str, StartingFile]) -> None:
         settings = ["-c", "init.defaultBranch=main", "-c", "gc.auto=0"]
         git_stream(workspace.folder, *settings, *arguments, env=environment).close()
 
-    workspace.folder.mkdir()
-    for name, file in files.items():
-        workspace.write(name, file.content)
-        (workspace.folder / name).chmod(0o755 if file.executable else 0o644)
+    _copy(workspace, files)
     git("init", "--quiet", "--template=")
     with (workspace.folder / ".git" / "config").open("a", encoding="utf-8") as config:
         config.write(_GIT_CONFIG)

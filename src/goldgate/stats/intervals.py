@@ -1,6 +1,9 @@
 """Intervals for rates."""
 
+import warnings
+from collections.abc import Sequence
 from math import sqrt
+from statistics import stdev
 
 Z_95 = 1.959963984540054
 
@@ -13,3 +16,14 @@ def wilson_interval(successes: float, count: int) -> tuple[float, float]:
     centre, scale = successes + Z_95**2 / 2, count + Z_95**2
     low, high = (centre - spread) / scale, (centre + spread) / scale
     return 0.0 if successes == 0 else low, 1.0 if successes == count else high
+
+
+def welch_margin(before: Sequence[float], after: Sequence[float], level: float = 0.95) -> float:
+    """Half the width of the interval for a difference of means, of samples that are no pairs."""
+    if stdev(before) + stdev(after) < 1e-6:
+        return 0.0
+    from scipy.stats import ttest_ind
+
+    with warnings.catch_warnings(action="ignore"):  # It warns of a sample that does not vary.
+        low, high = ttest_ind(after, before, equal_var=False).confidence_interval(level)
+    return float(high - low) / 2
