@@ -137,3 +137,13 @@ def test_bad_settings_are_refused():
         TriageAgent("tiny:1b")({"description": "x"})
     with pytest.raises(InputError, match="give it a `priority`"):
         TriageAgent("tiny:1b", examples=[ISSUE])
+
+
+def test_a_story_can_be_passed_by_either_name(monkeypatch):
+    with ollama_host(monkeypatch, "8"):
+        agent = EstimationAgent("tiny:1b")
+        assert (
+            agent.predict(story=ISSUE)["predicted_sp"]
+            == agent.predict(issue=ISSUE)["predicted_sp"]
+            == 8
+        )

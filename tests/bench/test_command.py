@@ -161,3 +161,21 @@ def test_a_servers_error_is_not_scored_as_the_models_answer(project, monkeypatch
     with ollama_host(monkeypatch, right_answer):
         (condition,) = project.json(*command, "--resume")["conditions"]
     assert condition["metrics"]["f1_macro"] == 1
+
+
+def test_a_rerun_gives_the_same_report_above_time_and_energy(project, monkeypatch):
+    write_csv(project / "issues.csv", issue_rows(60))
+    command = ("bench", "estimation", "issues.csv", "--model", "tiny", "--strategy", "zero-shot")
+    with ollama_host(monkeypatch, right_answer):
+        for name in "ab":
+            assert (
+                project.run(*command, "--balanced", "--n-per-class", 3, "-o", f"{name}.md").code
+                == 0
+            )
+    first, second = (
+        (project / f"{n}.md").read_text(encoding="utf-8").split("# Time and energy") for n in "ab"
+    )
+    assert first[0] == second[0]
+    assert first[1] != second[1]
+    for part in ("In the file", "tiny zero-shot", "figures/confusion", "from all of issues.csv"):
+        assert part in first[0]

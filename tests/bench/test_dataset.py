@@ -125,6 +125,8 @@ def test_story_points_keep_their_true_values(tmp_path):
         ("3/{day}/2024 13:05", "creation date", [18, 19, 20]),
         ("3/{day}/2024 01:05:00 PM", "creation date", [18, 19, 20]),
         ("{day}/03/2024", "creation date", [18, 19, 20]),
+        ("Dec {day:02}, 2024", "creation date", [18, 19, 20]),
+        ("{day}.03.24 13:05", "creation date", [18, 19, 20]),
         ("day {day}", "order in the file", [13, 12, 11]),
     ],
 )
@@ -196,3 +198,11 @@ def test_the_mean_and_median_have_their_published_errors(tmp_path, name, sizes, 
     errors = {baseline.name: round(baseline.metrics.mae, 4) for baseline in run.baselines}
     assert (run.sample.training, len(run.sample.ids)) == sizes
     assert (errors["mean"], errors["median"]) == (mean, median)
+
+
+def test_stories_can_be_sampled_in_balance(tmp_path):
+    rows = [[n, f"Title {n}", (1, 2, 2, 2, 4, 8)[n % 6]] for n in range(60)]
+    path = write_csv(tmp_path / "a.csv", rows, ["Key", "Title", "Points"])
+    frame, metadata = load_dataset(path, "tawos", n_per_class=6, balanced=True)
+    assert metadata["class_counts"] == {"1": 6, "2": 6, "8": 6}
+    assert (len(frame), metadata["training"]) == (18, 42)

@@ -7,7 +7,7 @@ from sklearn.metrics import f1_score
 
 from goldgate import InputError
 from goldgate.bench import evaluate
-from goldgate.bench.metrics import holm
+from goldgate.stats.paired import holm
 from support.project import shared
 from support.tracker import CLASSES
 
@@ -115,3 +115,20 @@ def test_holm_steps_down_and_never_reorders():
 def test_bad_input_is_refused(predictions, truth, task, message):
     with pytest.raises(InputError, match=message):
         evaluate(predictions, truth, task)
+
+
+def test_three_inputs_are_tested_against_a_stated_constant():
+    truth = ["High"] * 4 + ["Low", "Medium", "Critical"] * 2
+    metrics, report = evaluate(truth, truth, "triage")
+    assert metrics["p_value"] == pytest.approx(stats.wilcoxon([1] * 6).pvalue)
+    assert (metrics["wilcoxon_stat"], metrics["effect_r"] > 0) == (0, True)
+    assert "always High, the commonest true class" in report
+    assert "always 3" in evaluate([1, 3, 8], [1, 3, 8], "estimation")[0]["baseline"]
+
+
+def test_an_unknown_prediction_shows_scikit_learns_figure_beside_ours():
+    truth = ["Critical", "High", "Medium", "Low"]
+    metrics, report = evaluate(["Critical", "High", "High", "Unknown"], truth, "triage")
+    figures = round(metrics["f1_macro"], 3), round(metrics["f1_macro_sklearn"], 3)
+    assert figures == (0.417, 0.333)
+    assert "0.333" in report

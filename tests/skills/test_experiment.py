@@ -133,7 +133,7 @@ def test_a_noisy_delta_has_welchs_interval_and_is_called_noise(project):
         report = evaluate(project, trials=3)
     expected = ttest_ind([75, 45, 51], [20, 60, 40], equal_var=False).confidence_interval()
     assert report.evals[0].interval == pytest.approx(tuple(expected))
-    assert report.verdict == "pass" and "the delta is within noise" in report.reasons
+    assert report.verdict == "pass" and "the delta is within noise" in report.reasons[0]
 
 
 def test_many_evals_get_a_paired_test_and_the_worse_ones_are_named(project):

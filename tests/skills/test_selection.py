@@ -219,7 +219,7 @@ def test_the_context_is_escaped_xml_and_each_file_left_out_is_named(project):
     assert {file.get("skill") for file in root} == {"polite"}
     assert texts['docs/a"&.md'] == tricky
     left_out = {note.split()[0].removeprefix("polite/") for note in notes}
-    assert left_out == {"big.txt", "tool.py", "image.txt", "evals", "link.json"}
+    assert left_out == {"big.txt", "polite", "image.txt", "evals", "link.json"}
 
 
 @pytest.mark.parametrize(("text", "said"), [(" ", "empty"), ("x" * 60_000, "over 50 KB")])

@@ -47,7 +47,7 @@ def test_the_command_line_runs_it(project):
     assert project.json("report", "evals.py:suite")["run"] == report["run"]
     assert project.json("regrade", "evals.py:suite")["verdict"] == "fail"
     assert project.run("golden", "validate", "evals.py:suite").code == 0
-    added = project.run("golden", "add", "evals.py:suite", "--input", "x", "--expected", "y")
+    added = project.run("golden", "add", "evals.py:suite", "--input", "x", "--output", "y")
     assert (added.code, "`dataset`" in added.err) == (2, True), added
 
 

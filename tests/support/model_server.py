@@ -27,6 +27,7 @@ class Say:
     tokens: tuple = (10, 5)
     model: str | None = None
     delay_s: float = 0
+    logprobs: Any = None
 
 
 @dataclass
@@ -167,7 +168,7 @@ def _ollama(say, model):
         "done_reason": "length" if say.truncated else "stop",
         "prompt_eval_count": say.tokens[0],
         "eval_count": say.tokens[1],
-    }
+    } | ({"logprobs": say.logprobs} if say.logprobs else {})
 
 
 def _openai(say, model):

@@ -1,10 +1,12 @@
 """The two agents, for one issue at a time from Python."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, ClassVar
 
 from msgspec import to_builtins
 
+from goldgate.bench.calibration import Calibrator, require_labels
 from goldgate.bench.energy import EnergyMeter
 from goldgate.bench.examples import Examples
 from goldgate.bench.issues import Issue, read_label
@@ -12,11 +14,12 @@ from goldgate.bench.predictor import (
     DEFAULT_MODELS,
     FALLBACK_AFTER_S,
     FALLBACK_MODEL,
+    Attempt,
     Predictor,
 )
 from goldgate.bench.prompting import DESCRIPTION_CHARS, Prompter
 from goldgate.bench.results import Prediction
-from goldgate.bench.tasks import ESTIMATION, TRIAGE, Task, priority_table
+from goldgate.bench.tasks import CALIBRATED, ESTIMATION, TRIAGE, Task, priority_table
 from goldgate.errors import InputError
 from goldgate.system.files.json import digest
 
@@ -36,8 +39,12 @@ class _IssueAgent:
         fallback_after_s: float = FALLBACK_AFTER_S,
         country: str | None = None,
     ) -> None:
-        past = Examples(self._task, [self._example(row) for row in examples], seed)
+        known = [self._example(row) for row in examples]
+        past = Examples(self._task, known, seed)
         self._prompter = Prompter(self._task, strategy, past, description_chars)
+        self._known = known
+        if strategy == CALIBRATED:
+            require_labels(self._task, known, "pass them as `examples`")
         self._predictor = Predictor(
             self._prompter,
             EnergyMeter(country),
@@ -50,12 +57,22 @@ class _IssueAgent:
     def predict(self, issue: Mapping[str, Any]) -> dict[str, Any]:
         """An advisory prediction. No reply makes this raise; a server that is down does."""
         asked = _issue(issue)
-        attempt = self._predictor.during(self._predictor.ask(self._prompter.messages(asked)))[-1]
+        attempt = self._ask(asked)
+        if self._prompter.strategy == CALIBRATED:
+            attempt = self._calibrator(attempt)
         prediction = Prediction.of(attempt, asked.id, self._task, self._prompter.strategy)
         fields: dict[str, Any] = to_builtins(prediction)
         return fields
 
     __call__ = predict
+
+    def _ask(self, issue: Issue) -> Attempt:
+        return self._predictor.during(self._predictor.ask(self._prompter.messages(issue)))[-1]
+
+    @cached_property
+    def _calibrator(self) -> Calibrator:
+        """It costs a call for each example, once."""
+        return Calibrator(self._task, [(self._ask(each), each.label) for each in self._known])
 
     def _example(self, row: Mapping[str, Any]) -> Issue:
         issue, field = _issue(row), self._task.field
@@ -81,6 +98,16 @@ class EstimationAgent(_IssueAgent):
     """
 
     _task = ESTIMATION
+
+    def predict(
+        self, issue: Mapping[str, Any] | None = None, *, story: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """An advisory prediction. `story` is another name for `issue`."""
+        if (issue is None) == (story is None):
+            raise TypeError("predict() takes one story, as `story` or as `issue`")
+        return super().predict(issue or story or {})
+
+    __call__ = predict
 
 
 def _issue(row: Mapping[str, Any]) -> Issue:

@@ -42,6 +42,7 @@ def run_benchmark(
     strategies: Sequence[str] = (),
     *,
     n_per_class: int | None = None,
+    balanced: bool = False,
     seed: int = 42,
     priority_map: Mapping[str, str] | None = None,
     columns: Mapping[str, str] | None = None,
@@ -71,7 +72,9 @@ def run_benchmark(
         fallback_after_s=fallback_after_s,
         country=check_country(country),
     )
-    dataset = prepare_dataset(Path(dataset_path), spec, n_per_class, seed, priority_map, columns)
+    dataset = prepare_dataset(
+        Path(dataset_path), spec, n_per_class, seed, priority_map, columns, balanced
+    )
     examples = Examples(spec, dataset.spare, seed)
     prompters = [
         Prompter(spec, strategy, examples, description_chars)

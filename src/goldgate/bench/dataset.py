@@ -71,17 +71,20 @@ def load_dataset(
     *,
     priority_map: Mapping[str, str] | None = None,
     columns: Mapping[str, str] | None = None,
+    balanced: bool = False,
 ) -> tuple["pandas.DataFrame", dict[str, Any]]:
     """The rows to evaluate, and an account of how they were chosen.
 
     `jira-sr` gives a balanced sample, of 50 a class by default. `tawos` gives the newest fifth
-    of the stories, all of it by default.
+    of the stories, all of it by default, or with `balanced` such a sample of each point value.
     """
     tasks = {task.dataset_type: task for task in TASKS.values()}
     if dataset_type not in tasks:
         raise InputError(f"`{dataset_type}` is no type of data set", suggest(dataset_type, tasks))
     task = tasks[dataset_type]
-    dataset = prepare_dataset(Path(dataset_path), task, n_per_class, seed, priority_map, columns)
+    dataset = prepare_dataset(
+        Path(dataset_path), task, n_per_class, seed, priority_map, columns, balanced
+    )
     texts = ["id", "title", "description", *([] if task is TRIAGE else ["acceptance_criteria"])]
     frame = import_extra("pandas", "bench").DataFrame(
         {name: getattr(issue, name) for name in texts} | {task.field: issue.label}
@@ -97,6 +100,7 @@ def prepare_dataset(
     seed: int = 42,
     priority_map: Mapping[str, str] | None = None,
     columns: Mapping[str, str] | None = None,
+    balanced: bool = False,
 ) -> Dataset:
     if n_per_class is not None and n_per_class < 1:
         raise InputError(f"{n_per_class} issues a class is no sample", "ask for 1 or more")
@@ -104,12 +108,15 @@ def prepare_dataset(
         file_hash = file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
     priorities = priority_table(priority_map) if task is TRIAGE else {}
     issues, left_out = read_issues(path, task, priorities, columns or {})
-    if task is not TRIAGE:
+    if task is not TRIAGE and not balanced:
         issues, left_out = _without_undated(issues, left_out)
     _require_enough(path, task, issues, left_out)
     if task is TRIAGE:
         n_per_class, ordered_by = n_per_class or DEFAULT_PER_CLASS, None
         evaluated, training = draw(issues, n_per_class, seed)
+    elif balanced:
+        n_per_class, ordered_by = n_per_class or DEFAULT_PER_CLASS, None
+        evaluated, training = _draw_on_the_scale(path, task, issues, n_per_class, seed)
     else:
         evaluated, training, ordered_by = _split_in_time(issues)
         if n_per_class:
@@ -165,6 +172,19 @@ def draw(issues: list[Issue], n_per_class: int, seed: int) -> tuple[list[Issue],
         seen[issue.label] += 1
         (drawn if seen[issue.label] <= n_per_class else rest).append(issue)
     return drawn, rest
+
+
+def _draw_on_the_scale(
+    path: Path, task: Task, stories: list[Issue], n_per_class: int, seed: int
+) -> tuple[list[Issue], list[Issue]]:
+    drawn, rest = draw(stories, n_per_class, seed)
+    evaluated = [story for story in drawn if story.label in task.answers]
+    rest += [story for story in drawn if story.label not in task.answers]
+    if not evaluated or not rest:
+        cause = f"{n_per_class} stories of each Fibonacci value would be "
+        cause += "all that it has, with none left to train on" if evaluated else "none"
+        raise InputError(cause, "ask for fewer a class, or for the split in time", path)
+    return evaluated, rest
 
 
 def _without_undated(

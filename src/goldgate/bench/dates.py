@@ -1,42 +1,33 @@
 """When an issue was created, from the many ways in which trackers write that."""
 
+import re
+import warnings
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
 
-_TIMES = (" %H:%M", " %I:%M %p", " %H:%M:%S %z", " %H:%M:%S", " %I:%M:%S %p", "")
-_UNAMBIGUOUS = ("%d/%b/%y", "%Y/%m/%d", "%d/%b/%Y", "%d.%m.%Y", "%d.%m.%y")
-_DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y")
-_MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y")
+from goldgate.errors import import_extra
+
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2\d\d")
+_HAS_YEAR = re.compile(r"\d{4}|\d[/. -]\w+[/. -]\d\d")  # Without one, pandas makes it up.
 
 
 def read_dates(cells: Sequence[str]) -> list[float | None]:
     """A column's timestamps, with None for a cell that is empty, unreadable or ambiguous."""
-    read = {cell: _iso(cell) or _parse(cell, _UNAMBIGUOUS) for cell in set(cells) if cell}
-    rest = [cell for cell, moment in read.items() if moment is None]
+    dated = {cell: _DAY_AND_MONTH.match(cell) for cell in {*cells} if _HAS_YEAR.search(cell)}
+    numeric = [found for found in dated.values() if found]
     # 03/04/2024 is read only where the column as a whole fits just one of the two orders.
-    orders = [{cell: _parse(cell, days) for cell in rest} for days in (_DAY_FIRST, _MONTH_FIRST)]
-    dated = [cell for cell in rest if any(order[cell] for order in orders)]
-    fitting = [order for order in orders if all(order[cell] for cell in dated)]
-    if len(fitting) == 1:
-        read |= fitting[0]
-    return [_timestamp(read.get(cell)) for cell in cells]
+    day_first = any(int(found[1]) > 12 or found[2] == "." for found in numeric)
+    month_first = any(int(found[3]) > 12 for found in numeric)
+    read = _timestamps([cell for cell, found in dated.items() if not found], day_first=False)
+    if day_first != month_first:
+        read |= _timestamps([found.string for found in numeric], day_first)
+    return [read.get(cell) for cell in cells]
 
 
-def _iso(cell: str) -> datetime | None:
-    try:
-        return datetime.fromisoformat(cell)
-    except ValueError:
-        return None
-
-
-def _parse(cell: str, days: Sequence[str]) -> datetime | None:
-    for day in days:
-        for time in _TIMES:
-            with suppress(ValueError):
-                return datetime.strptime(cell, day + time)
-    return None
-
-
-def _timestamp(moment: datetime | None) -> float | None:
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
+def _timestamps(cells: list[str], day_first: bool) -> dict[str, float]:
+    pandas = import_extra("pandas", "bench")
+    with warnings.catch_warnings(action="ignore"):
+        moments = pandas.to_datetime(
+            cells, format="mixed", dayfirst=day_first, utc=True, errors="coerce"
+        )
+    pairs = zip(cells, moments, strict=True)
+    return {cell: moment.timestamp() for cell, moment in pairs if moment is not pandas.NaT}

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from io import BytesIO
+from statistics import median, mode
 from typing import Any
 
 from msgspec import to_builtins
 
 from goldgate.bench.issues import read_label
 from goldgate.bench.metrics import decide_h1, score
-from goldgate.bench.tables import metrics_table
+from goldgate.bench.tables import literal_f1_notes, metrics_table, tests_table
 from goldgate.bench.tasks import PRIORITIES, TRIAGE, Label, Task, find_task, priority_table
 from goldgate.errors import InputError
 from goldgate.reports.formats import write_page
-from goldgate.reports.page import Page
+from goldgate.reports.page import Block, Page, Text
 
 
 def evaluate(
@@ -25,31 +26,35 @@ def evaluate(
 ) -> tuple[dict[str, Any], str]:
     """The metrics, and a Markdown report of them.
 
-    A prediction is an agent's result or a bare label. The Wilcoxon test needs the `baseline`'s
-    predictions of the same issues; with them, triage's metrics also have `h1`.
+    A prediction is an agent's result or a bare label. The Wilcoxon test is against the
+    `baseline`'s predictions of the same issues, and with them triage's metrics also have `h1`.
+    By default it is against the best constant answer: the truth's commonest class, or its median.
     """
     spec, priorities = find_task(task), priority_table(priority_map)
     truth = [_truth(spec, value, priorities) for value in ground_truth]
     if not truth:
         raise InputError("there is nothing to evaluate", "pass at least one true label")
     read = _read(spec, predictions, priorities, len(truth))
-    reference = None if baseline is None else _read(spec, baseline, priorities, len(truth))
-    metrics = score(
-        spec,
-        truth,
-        [label for label, _ in read],
-        None if reference is None else [label for label, _ in reference],
-    )
+    if baseline is None:
+        constant = mode(truth) if spec is TRIAGE else median(map(float, truth))
+        kind = "commonest true class" if spec is TRIAGE else "median of the true points"
+        reference, against = [constant] * len(truth), f"always {constant}, the {kind}"
+    else:
+        reference = [label for label, _ in _read(spec, baseline, priorities, len(truth))]
+        against = "the given predictions"
+    metrics = score(spec, truth, [label for label, _ in read], reference)
     metrics.unreadable_rate = sum(not readable for _, readable in read) / len(read)
     metrics.p_holm = metrics.p_value
-    result: dict[str, Any] = to_builtins(metrics)
+    result: dict[str, Any] = to_builtins(metrics) | {"baseline": against}
     reasons = []
-    if reference is not None and spec is TRIAGE:
+    if baseline is not None and spec is TRIAGE:
         h1 = decide_h1({"the model": metrics})
         result["h1"] = h1.holds
         reasons.append(h1.verdict)
-    table = metrics_table(spec, {"the model": metrics})
-    page = Page(title=f"Metrics for {task}", data=result, reasons=reasons, blocks=[table])
+    methods = {"the model": metrics}
+    blocks: list[Block] = [metrics_table(spec, methods), *literal_f1_notes(methods)]
+    blocks += [Text(f"Against the baseline, which is {against}:"), tests_table(methods)]
+    page = Page(title=f"Metrics for {task}", data=result, reasons=reasons, blocks=blocks)
     write_page(page, "markdown", report := BytesIO())
     return result, report.getvalue().decode()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 from io import BytesIO
 from typing import Any
 
@@ -37,7 +38,7 @@ def plot_quality_against_energy(benchmark: Benchmark) -> Figure:
         axes.set_xlim(left=0)
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         caption = f"{name} against energy, with 95% intervals; the lines are the baselines"
-        return _finish(axes, benchmark, caption, "quality-against-energy")
+        return _finish(axes, caption, "quality-against-energy")
 
 
 def plot_confusion(benchmark: Benchmark, condition: Condition) -> Figure:
@@ -55,7 +56,7 @@ def plot_confusion(benchmark: Benchmark, condition: Condition) -> Figure:
         )
         axes.set(xlabel="Predicted", ylabel="True")
         axes.tick_params(axis="y", rotation=0)
-        return _finish(axes, benchmark, f"Confusion matrix of {condition.name}", "confusion")
+        return _finish(axes, f"Confusion matrix of {condition.name}", "confusion")
 
 
 @contextmanager
@@ -69,6 +70,8 @@ def _axes(width: float, height: float) -> Iterator[Any]:
         yield figure(figsize=(width, height), layout="constrained").subplots()
 
 
-def _finish(axes: Any, benchmark: Benchmark, caption: str, name: str) -> Figure:
+def _finish(axes: Any, caption: str, name: str) -> Figure:
     axes.figure.savefig(png := BytesIO(), format="png", dpi=150, metadata={"Software": None})
-    return Figure(caption, f"figures/{benchmark.run}-{name}.png", png.getvalue())
+    return Figure(
+        caption, f"figures/{name}-{sha256(png.getvalue()).hexdigest()[:8]}.png", png.getvalue()
+    )

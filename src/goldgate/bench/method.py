@@ -1,10 +1,14 @@
 """The report's account of how the figures were obtained, as a paper needs it."""
 
-from goldgate.bench.metrics import H1_MINIMUM_F1, RESAMPLES
+from collections.abc import Iterator
+
+from goldgate.bench.metrics import H1_MINIMUM_F1
 from goldgate.bench.prompting import REASONING_CHARS
 from goldgate.bench.results import Benchmark
-from goldgate.bench.tasks import PRIORITIES, TASKS, TRIAGE
+from goldgate.bench.tasks import CALIBRATED, PRIORITIES, TASKS, TRIAGE
+from goldgate.plurals import count
 from goldgate.reports.page import Block, Bullets, Code, Heading, Table, Text
+from goldgate.stats.intervals import RESAMPLES
 from goldgate.stats.power import ALPHA
 
 _STRATEGIES = {
@@ -13,6 +17,9 @@ _STRATEGIES = {
     "few-shot-6": "the same six solved examples before every issue",
     "cot": f"no examples; the model writes up to {REASONING_CHARS} characters of reasoning first",
     "similar": "the titles and labels of the three past issues that are nearest by TF-IDF",
+    CALIBRATED: (
+        "no examples; a logistic regression maps the answers' log-probabilities to the true label"
+    ),
 }
 
 
@@ -25,6 +32,7 @@ def describe_method(benchmark: Benchmark) -> list[Block]:
             Code(TASKS[benchmark.task].instructions),
             Text("The strategies:"),
             Bullets([f"{name}: {_STRATEGIES.get(name, '')}" for name in strategies]),
+            *map(Text, dict.fromkeys(fitted_on(benchmark))),
         ]
     return [
         *blocks,
@@ -34,13 +42,23 @@ def describe_method(benchmark: Benchmark) -> list[Block]:
     ]
 
 
+def fitted_on(benchmark: Benchmark) -> Iterator[str]:
+    for fit in (each.calibration for each in benchmark.conditions if each.calibration):
+        rows = f"{count(len(fit.training_ids), 'row')} outside the sample"
+        if fit.folds:
+            yield (
+                f"`{CALIBRATED}` is cross-fitted, as the file has too few rows to spare: each of "
+                f"{fit.folds} folds of the sample is predicted from the other folds and {rows}."
+            )
+        else:
+            yield f"`{CALIBRATED}` is fitted on {rows}, and on no evaluated row."
+
+
 def describe_provenance(benchmark: Benchmark) -> list[Block]:
     digests = {each.model: each.digest or "unknown" for each in benchmark.conditions}
     rows = [
-        ["Run", benchmark.run],
         [f"SHA-256 of {benchmark.sample.file}", benchmark.sample.sha256],
         *([f"Digest of {model}", digest] for model, digest in digests.items()),
-        ["Machine", benchmark.machine],
         *([library, version] for library, version in benchmark.versions.items()),
     ]
     return [Heading("Provenance"), Table(["Item", "Value"], rows)]
@@ -58,6 +76,11 @@ def _sampling(benchmark: Benchmark) -> str:
         return (
             f"Priority names in {sample.file} were mapped to four classes: {mapped}. "
             f"Up to {sample.n_per_class} issues of each class were drawn {drawn}."
+        )
+    if sample.ordered_by is None:
+        return (
+            f"Up to {sample.n_per_class} stories of each value of the Fibonacci scale were drawn "
+            f"from all of {sample.file}, {drawn}. The others are for training, older or not."
         )
     limit = f", up to {sample.n_per_class} of each value, {drawn}" if sample.n_per_class else ""
     return (

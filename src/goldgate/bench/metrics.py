@@ -1,20 +1,19 @@
 """Scores with their intervals, the paired test against a baseline, and the hypothesis."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from goldgate.bench.results import Condition, Hypothesis, Interval, Metrics
+from goldgate.bench.results import Condition, Hypothesis, Metrics
 from goldgate.bench.tasks import PRIORITIES, TRIAGE, Label, Task
 from goldgate.errors import import_extra
-from goldgate.stats.paired import wilcoxon_p
+from goldgate.stats.intervals import bootstrap_intervals
+from goldgate.stats.paired import holm, wilcoxon_p
 from goldgate.stats.power import ALPHA
 
 H1_MINIMUM_F1 = 0.55
-RESAMPLES = 2000
-_BATCH = 100
 _DECIMALS = 12  # So that errors which differ only by floating point tie.
 
 Array = Any
@@ -32,7 +31,7 @@ def score(
         return metrics
     gains = (_losses(task, truth, reference) - _losses(task, truth, predicted)).round(_DECIMALS)
     ranks = import_extra("scipy.stats", "bench").rankdata(abs(moved := gains[gains != 0]))
-    intervals = _bootstrap(len(truth), lambda rows: {"effect_r": _effect_r(gains[rows])})
+    intervals = bootstrap_intervals(len(truth), lambda rows: {"effect_r": _effect_r(gains[rows])})
     return replace(
         metrics,
         wilcoxon_stat=float(min(ranks[moved > 0].sum(), ranks[moved < 0].sum())),
@@ -40,15 +39,6 @@ def score(
         effect_r=float(_effect_r(gains[None, :])[0]),
         intervals=metrics.intervals | intervals,
     )
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's step-down correction, in the order given."""
-    corrected, highest = [1.0] * len(p_values), 0.0
-    for rank, at in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[at]))
-        corrected[at] = highest
-    return corrected
 
 
 def with_holm(conditions: Sequence[Condition]) -> list[Condition]:
@@ -109,11 +99,12 @@ def _classification(truth: Sequence[Label], predicted: Sequence[Label]) -> Metri
     return Metrics(
         n=len(truth),
         f1_macro=float(learn.f1_score(truth, predicted, average="macro", **options)),
+        f1_macro_sklearn=float(learn.f1_score(truth, predicted, average="macro", zero_division=0)),
         f1_per_class=dict(zip(PRIORITIES, map(float, per_class), strict=True)),
         precision=float(learn.precision_score(truth, predicted, average="macro", **options)),
         recall=float(learn.recall_score(truth, predicted, average="macro", **options)),
         accuracy=float((actual & said).sum() / len(truth)),
-        intervals=_bootstrap(len(truth), resampled),
+        intervals=bootstrap_intervals(len(truth), resampled),
     )
 
 
@@ -128,7 +119,7 @@ def _regression(truth: Sequence[Label], predicted: Sequence[Label]) -> Metrics:
         n=len(truth),
         mae=float(learn.mean_absolute_error(truth, predicted)),
         rmse=float(learn.root_mean_squared_error(truth, predicted)),
-        intervals=_bootstrap(len(truth), resampled),
+        intervals=bootstrap_intervals(len(truth), resampled),
     )
 
 
@@ -149,15 +140,3 @@ def _effect_r(gains: Array) -> Array:
             test = stats.wilcoxon(gains[differ], alternative="greater", method="approx", axis=1)
         effects[differ] = test.zstatistic / gains.shape[1] ** 0.5
     return effects
-
-
-def _bootstrap(n: int, statistics: Callable[[Array], dict[str, Array]]) -> dict[str, Interval]:
-    """95% percentile intervals. `statistics` gets one resample's row numbers in each row."""
-    numpy = import_extra("numpy", "bench")
-    random = numpy.random.RandomState(0)  # NumPy promises never to change this generator's stream.
-    batches = [statistics(random.randint(n, size=(_BATCH, n))) for _ in range(RESAMPLES // _BATCH)]
-    intervals = {}
-    for name in batches[0]:
-        low, high = numpy.percentile([batch[name] for batch in batches], [2.5, 97.5])
-        intervals[name] = (float(low), float(high))
-    return intervals

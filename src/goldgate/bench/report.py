@@ -10,7 +10,7 @@ from msgspec import to_builtins
 from goldgate.bench import tables
 from goldgate.bench.dataset import FILE_ORDER
 from goldgate.bench.figures import plot_confusion, plot_quality_against_energy
-from goldgate.bench.method import describe_method, describe_provenance
+from goldgate.bench.method import describe_method, describe_provenance, fitted_on
 from goldgate.bench.results import Benchmark, Reproduction
 from goldgate.bench.review import Review, describe_review
 from goldgate.bench.tasks import TASKS, TRIAGE
@@ -53,12 +53,12 @@ def describe_benchmark(benchmark: Benchmark, format: str, review: Review | None 
         *(describe_method(benchmark) if full else ()),
         *_data(benchmark, full),
         *_results(benchmark, full),
-        *_energy(benchmark, full),
         *(_errors(benchmark) if full else ()),
         *(describe_review(review) if review else ()),
         *_reproduction(benchmark.reproduction),
         *(describe_provenance(benchmark) if full else ()),
         Text(_ADVISORY, "dim"),
+        *_energy(benchmark, full),
     ]
     verdict: Verdict | None = None
     if benchmark.reproduction:
@@ -66,7 +66,7 @@ def describe_benchmark(benchmark: Benchmark, format: str, review: Review | None 
     what = "Issue triage" if benchmark.task == TRIAGE.name else "Story point estimation"
     return Page(
         title=f"{what} on {benchmark.sample.file}",
-        subtitle=f"run {benchmark.run}",
+        subtitle="" if full else f"run {benchmark.run}",
         data=to_builtins(benchmark) | ({"review": review} if review else {}),
         verdict=verdict,
         reasons=list(_findings(benchmark)),
@@ -85,6 +85,7 @@ def _caveats(benchmark: Benchmark) -> Iterator[str]:
         yield f"The sample is not balanced: of the {sample.n_per_class} a class, {short}."
     if benchmark.task == TRIAGE.name and 0 in sample.class_counts.values():
         yield "A class with no issue has F1 0, and still counts in macro-F1."
+    yield from dict.fromkeys(fitted_on(benchmark))
     if any(condition.stand_in_examples for condition in benchmark.conditions):
         yield "Too few rows lie outside the sample, so some examples are goldgate's invented ones."
     for condition in benchmark.conditions:
@@ -119,16 +120,21 @@ def _results(benchmark: Benchmark, full: bool) -> Iterator[Block]:
     task = TASKS[benchmark.task]
     methods = {method.name: method.metrics for method in benchmark.methods}
     yield from (Heading("Results"), tables.metrics_table(task, methods))
+    yield from tables.literal_f1_notes(methods)
     yield from (Text(f"Against the {task.reference} baseline:"), tables.tests_table(methods))
     if full and task is TRIAGE:
         yield from (Text("F1 of each class:"), tables.class_f1_table(methods))
 
 
 def _energy(benchmark: Benchmark, full: bool) -> Iterator[Block]:
-    if not benchmark.conditions:
-        return
-    yield from (Heading("Time and energy"), tables.energy_table(benchmark.conditions))
+    """It comes last, and holds all that a rerun changes."""
+    if full or benchmark.conditions:
+        yield Heading("Time and energy")
     if full:
+        yield Text(f"Run {benchmark.run}, on {benchmark.machine}.")
+    if benchmark.conditions:
+        yield tables.energy_table(benchmark.conditions)
+    if benchmark.conditions and full:
         grid = benchmark.settings.country or "the world on average"
         yield Text(
             "CodeCarbon tracked the whole client machine during each call, offline, with the grid "

@@ -61,6 +61,8 @@ class Metrics(Struct, kw_only=True):
 
     n: int
     f1_macro: float | UnsetType = UNSET
+    f1_macro_sklearn: float | UnsetType = UNSET
+    """By `f1_score(average="macro")` alone: over the labels that occur, `Unknown` among them."""
     f1_per_class: dict[str, float] | UnsetType = UNSET
     precision: float | UnsetType = UNSET
     recall: float | UnsetType = UNSET

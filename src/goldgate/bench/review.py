@@ -1,6 +1,7 @@
 """People's validation: a sheet of predictions to check, and what their corrections show."""
 
 from collections.abc import Iterator
+from math import ceil
 from pathlib import Path
 
 from msgspec import Struct
@@ -19,6 +20,7 @@ from goldgate.reports.wording import percent
 
 SAMPLE_SIZE = 20
 _SAMPLED = "sampled"
+_LEAST_SURE = 0.2
 _FAR_APART = 2  # Steps on the scale of answers.
 
 
@@ -151,12 +153,14 @@ def describe_review(review: Review) -> list[Block]:
 
 
 def _doubts(benchmark: Benchmark, condition: Condition) -> Iterator[tuple[str, str]]:
-    """Predictions that are unreadable, or far from most other methods that read the issue."""
+    """Predictions that are unreadable, the least sure, or far from most methods that read them."""
     others = [
         benchmark.predicted_by(method)
         for method in benchmark.methods
         if method is not condition and method.name not in ("majority", "mean", "median")
     ]
+    rated = [(each.confidence, each.id) for each in condition.predictions if each.confidence]
+    unsure = {name: share for share, name in sorted(rated)[: ceil(_LEAST_SURE * len(rated))]}
     for prediction in condition.predictions:
         opinions = [other[prediction.id] for other in others if prediction.id in other]
         steps = [_step(label) for label in opinions if label != TRIAGE.unreadable]
@@ -166,6 +170,8 @@ def _doubts(benchmark: Benchmark, condition: Condition) -> Iterator[tuple[str, s
         far = sum(abs(step - _step(prediction.predicted)) >= _FAR_APART for step in steps)
         if far and 2 * far >= len(steps):
             yield prediction.id, f"far from {far} of {len(steps)} other methods"
+        elif prediction.id in unsure:
+            yield prediction.id, f"low confidence ({percent(unsure[prediction.id])})"
 
 
 def _step(label: Label) -> int:

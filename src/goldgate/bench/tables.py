@@ -3,11 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from msgspec import UNSET
+
 from goldgate.bench.dataset import Sample
 from goldgate.bench.issues import LeftOut
 from goldgate.bench.results import Benchmark, Condition, Metrics
 from goldgate.bench.tasks import PRIORITIES, TASKS, TRIAGE, Label, Task
-from goldgate.reports.page import Table
+from goldgate.reports.page import Table, Text
 from goldgate.reports.wording import one_line, p_value, percent
 
 _WORST_ERRORS = 10
@@ -28,6 +30,17 @@ def metrics_table(task: Task, methods: Mapping[str, Metrics]) -> Table:
         for name, metrics in methods.items()
     ]
     return Table(["Method", "n", *shown, "Unreadable"], rows)
+
+
+def literal_f1_notes(methods: Mapping[str, Metrics]) -> list[Text]:
+    """Where scikit-learn's default gives another macro-F1 than the mean over the four classes."""
+    figures = [
+        f"{name} {literal:.3f}"
+        for name, each in methods.items()
+        if (literal := each.f1_macro_sklearn) is not UNSET and abs(literal - each.headline) > 1e-9
+    ]
+    rule = 'f1_score(average="macro") goes by the labels that occur, Unknown among them, and gives'
+    return [Text(f"{rule}: {', '.join(figures)}.")] if figures else []
 
 
 def tests_table(methods: Mapping[str, Metrics]) -> Table:

@@ -150,6 +150,11 @@ def triage(**options: Any) -> int:
 
 @bench.command()
 @_run_options(ESTIMATION, "The most test stories of each point value.  [default: all]")
+@click.option(
+    "--balanced",
+    is_flag=True,
+    help="Draw --n-per-class stories (50) of each value from the whole file, not the newest.",
+)
 def estimation(**options: Any) -> int:
     """Predict the story points of a Jira or TAWOS export."""
     return _run(ESTIMATION, **options)

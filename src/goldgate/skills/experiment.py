@@ -90,10 +90,10 @@ def evaluate_skill(
     with Experiment(resume=resume, max_cost=max_cost) as experiment:
         try:
             arms = _Arms(config, rig, experiment, progress)
-            evals = arms.compare(pairings, confirm=confirm and bool(rig.judge))
+            results = arms.compare(pairings, confirm=confirm and bool(rig.judge))
         finally:
             experiment.loop.run(rig.close())
-    report = _report(config, evals, rig, arms.runs, notes)
+    report = _report(config, results, rig, arms.runs, notes)
     report.reasons += [run.reasons[0] for run in arms.runs.values() if run.counts.skipped_trials]
     history.record(config.folder, report, past)
     return report

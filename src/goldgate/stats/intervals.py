@@ -1,11 +1,14 @@
 """Intervals for rates."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import sqrt
 from statistics import stdev
+from typing import Any
 
 Z_95 = 1.959963984540054
+
+RESAMPLES = 2000
 
 
 def wilson_interval(successes: float, count: int) -> tuple[float, float]:
@@ -27,3 +30,24 @@ def welch_margin(before: Sequence[float], after: Sequence[float], level: float =
     with warnings.catch_warnings(action="ignore"):  # It warns of a sample that does not vary.
         low, high = ttest_ind(after, before, equal_var=False).confidence_interval(level)
     return float(high - low) / 2
+
+
+def bootstrap_intervals(
+    rows: int, statistics: Callable[[Any], Mapping[str, Any]]
+) -> dict[str, tuple[float, float]]:
+    """95% percentile intervals. `statistics` gets an array with one resample in each of its rows."""
+    import numpy
+    from scipy.stats import bootstrap
+
+    numbers = numpy.arange(max(rows, 2)) % rows  # scipy wants two.
+    names = [*statistics(numbers[None, :])]
+    with warnings.catch_warnings(action="ignore"):  # It warns of a statistic that does not vary.
+        low, high = bootstrap(
+            (numbers,),
+            lambda drawn, axis: numpy.array([*statistics(drawn.astype(int)).values()]),
+            n_resamples=RESAMPLES,
+            batch=100,
+            method="percentile",
+            random_state=numpy.random.RandomState(0),  # NumPy promises never to change its stream.
+        ).confidence_interval
+    return {name: (float(low[at]), float(high[at])) for at, name in enumerate(names)}

@@ -126,3 +126,12 @@ def _span(a: Mapping[str, float], b: Mapping[str, float], ids: list[str]) -> flo
     """The largest change there can be. Only scores from 0 to 1 have one."""
     shares = all(0 <= a[name] <= 1 and 0 <= b[name] <= 1 for name in ids)
     return 1.0 if shares else float("inf")
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's step-down correction, in the order given."""
+    corrected, highest = [1.0] * len(p_values), 0.0
+    for rank, at in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[at]))
+        corrected[at] = highest
+    return corrected
