@@ -16,16 +16,16 @@ COMMAND = ("bench", "triage", "issues.csv", "--model", "tiny", "--strategy", "ca
 
 def stubborn(request):
     number = number_in(request.last)
-    if "priority" in request.body["format"]["properties"]:
-        field, said, right, answers = "priority", '"High"', CLASSES[number % 4], CLASSES
+    if request.body["format"]["type"] == "string":
+        said, right, answers = '"High"', CLASSES[number % 4], CLASSES
     else:
-        field, said, right, answers = "story_points", "5", labels_of(number)[1], (1, 2, 3, 5, 8)
+        said, right, answers = "5", labels_of(number)[1], (1, 2, 3, 5, 8)
     hint = 0.05 + 0.01 * (number % 7)
     shares = {str(each): 0.01 + hint * (each == right) for each in answers}
     shares[said.strip('"')] += 0.7
     top = [{"token": token, "logprob": log(share)} for token, share in shares.items()]
     token = {"token": said.strip('"'), "logprob": log(0.7), "top_logprobs": top}
-    return Say(f'{{"{field}": {said}}}', logprobs=[token])
+    return Say(said, logprobs=[token])
 
 
 @pytest.mark.parametrize(

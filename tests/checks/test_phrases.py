@@ -151,7 +151,7 @@ def test_any_text_mentions_answers_and_equals_itself(text):
         assert graded(text, **{key: text}).passed
 
 
-@pytest.mark.parametrize(("name", "agreed"), [("nq301", 0), ("evouna-nq", 0)])
+@pytest.mark.parametrize(("name", "agreed"), [("nq301", 1117), ("evouna-nq", 1232)])
 def test_answers_agrees_with_people_no_less_than_in_the_first_release(name, agreed):
     lines = shared(f"data/answers/{name}.jsonl").read_text(encoding="utf-8").splitlines()
     rows = map(json.loads, lines)

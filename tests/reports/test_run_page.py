@@ -182,7 +182,7 @@ def test_junit_fails_only_what_the_gate_does_not_tolerate(regressed):
 def test_junit_has_no_failure_where_a_floor_is_met(project):
     cases = [{"input": str(n), "expected": str(n or "other")} for n in range(10)]
     result = project.suite(cases, gate={"minimum_score": 0.5}).run("run", "--format", "junit")
-    totals = ElementTree.fromstring(result.out).attrib
+    totals = ElementTree.fromstring(result.out)[0].attrib
     assert (result.code, totals["failures"], totals["skipped"]) == (0, "0", "1")
 
 

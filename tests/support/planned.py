@@ -88,7 +88,16 @@ class Planned(Project):
 def essence(report):
     """What must not depend on where, or in how many goes, a run was made."""
     kept = ("verdict", "reasons", "score", "pass_rate", "counts", "slices", "baseline")
-    return {key: report[key] for key in kept} | {
-        case["id"]: (case["status"], case["score"], [trial["output"] for trial in case["trials"]])
-        for case in report["cases"]
-    }
+    untimed = {"baseline": report["baseline"] and report["baseline"] | {"increases": None}}
+    return (
+        {key: report[key] for key in kept}
+        | untimed
+        | {
+            case["id"]: (
+                case["status"],
+                case["score"],
+                [trial["output"] for trial in case["trials"]],
+            )
+            for case in report["cases"]
+        }
+    )

@@ -98,7 +98,7 @@ def calibrate(path: Path, suite: Suite, options: CalibrationOptions) -> Calibrat
     plan = Plan(
         place=RunFolder(suite.folder, f"calibrate-{re.sub(r'[^A-Za-z0-9_]', '-', key)}"),
         cases=cases,
-        executor=_Replay(rows, executor_of(suite, RunOptions(in_worker=True), graders)),
+        executor=_Replay(rows, key, executor_of(suite, RunOptions(in_worker=True), graders)),
         concurrency=suite.concurrency,
         checks_of=lambda case: (
             name for value in case.expected[key] for name in graders.names_in({key: value})
@@ -124,7 +124,8 @@ def calibrate(path: Path, suite: Suite, options: CalibrationOptions) -> Calibrat
 class _Replay:
     """Grades each row's output against its values in turn, until one passes."""
 
-    def __init__(self, rows: Mapping[str, Labelled], grader: Executor) -> None:
+    def __init__(self, rows: Mapping[str, Labelled], key: str, grader: Executor) -> None:
+        self._key = key
         self._rows = rows
         self._grader = grader
 
@@ -133,18 +134,18 @@ class _Replay:
         return self._grader.refusal
 
     def load(self, uses: Uses) -> Loaded:
-        return self._grader.load(uses._replace(agents=()))
+        return self._grader.load(uses._replace(agents=(), only_check=self._key))
 
     async def run(
         self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
     ) -> Trial:
-        row, [(key, values)] = self._rows[case.id], case.expected.items()
+        row = self._rows[case.id]
         try:
             reply = as_reply(Reply(row.output, trace=row.trace), asked=case.input)
         except AgentFailure as error:
             return unanswered(number, str(error))
-        for value in values:
-            asked = replace(case, expected={key: value})
+        for value in case.expected[self._key]:
+            asked = replace(case, expected=row.case.expected | {self._key: value})
             trial = await self._grader.run(asked, number, [reply])
             if trial.passed or trial.score is None:
                 break

@@ -105,7 +105,7 @@ def _load(kind: str, name: str) -> Any:
         build = getattr(import_extra("sentence_transformers", "semantic"), kind)
     with _quiet():
         # A model that is on disk needs no network, and so stays the same from run to run.
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError, TypeError):  # A download that is half done gives any.
             return build(name, local_files_only=True)
         try:
             return build(name)

@@ -77,6 +77,7 @@ _AMOUNT = r"\d{1,12}+(?:,\d{3}){0,3}+(?:\.\d{1,12})?+"
 # These come before `last_number`, in this order.
 _NOTATIONS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\n(?<!\n\n)(?!\n)(?:(?<!\d\n)|(?!\d))", " "),  # a wrapped line
+    (r" (?:(?<!\d ) ++| ++(?!\d))", " "),  # Between digits, a wide gap parts two columns.
     (r"．(?<=\d．)(?=\d)", "."),
     (r"\[\^\d{1,3}\^?\]|\^\[\d{1,3}\]", " "),  # a footnote
     (r"10(?<!\d10)(⁻?[⁰¹²³⁴-⁹]+)", lambda found: f"10^{found[1].translate(_RAISED)}"),

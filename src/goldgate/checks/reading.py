@@ -63,7 +63,7 @@ def _parser() -> MarkdownIt:
 
 
 @lru_cache(maxsize=1)  # The checks of a trial follow each other.
-def _rendered(text: str) -> str:
+def _rendered(text: str, is_fenced: bool = False) -> str:
     blocks = _parser().parse(text)
     if any(block.level >= _DEEPEST - 1 for block in blocks):  # The parser drops what lies deeper.
         blocks = _parser().parseInline(text)
@@ -72,7 +72,10 @@ def _rendered(text: str) -> str:
         if block.type == "inline":
             shown += [_inline(block), "\n\n"]
         elif block.type == "fence":  # Models fence JSON and Markdown as well as code.
-            shown += [_inline(_parser().parseInline(block.content or block.info)[0]), "\n\n"]
+            is_language = block.content and re.fullmatch(r"[\w+#-]*", block.info.strip())
+            inner = block.content if is_language else f"{block.info}\n{block.content}"
+            read = _inline(_parser().parseInline(inner)[0]) if is_fenced else _rendered(inner, True)
+            shown += [read, "\n\n"]
         elif block.type == "list_item_open" and block.info:
             shown.append(f"{block.info}{block.markup} ")  # The reply `42.` is such an item.
         elif block.type == "list_item_open" and blocks[at - 1].type == "list_item_close":

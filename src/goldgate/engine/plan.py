@@ -24,6 +24,8 @@ class Uses(NamedTuple):
     checks: Collection[str]
     will_grade: bool = True
     """False for a dry run, which spares slow set-up such as loading a model."""
+    only_check: str | None = None
+    """The one check that grades. The rest of a case's `expected` is then only for it to read."""
 
 
 class Loaded(NamedTuple):

@@ -39,6 +39,7 @@ class TrialRunner:
         self._suite = settings or SuiteFile()
         self._session_prefix = _uuid_prefix()
         self._sessions = 0
+        self._only_check: str | None = None
         self.refusal: str | None = None
 
     @classmethod
@@ -46,6 +47,7 @@ class TrialRunner:
         return cls(agents_of(suite), Graders(suite), suite)
 
     def load(self, uses: Uses) -> Loaded:
+        self._only_check = uses.only_check
         # The agents first, so that a check which imports one finds it loaded.
         for name in sorted(uses.agents, key=str):
             self._agents[name] = self._agent_for(name)
@@ -101,6 +103,8 @@ class TrialRunner:
         faults: list[tuple[str, Unavailable]] = []
         for asked, reply, turn in _to_grade(case, replies, whole):
             for name, value in asked.expected.items():
+                if self._only_check not in (None, name):
+                    continue
                 try:
                     result = await run_check(self._graders[name], name, asked, reply, value)
                 except Unavailable as error:

@@ -14,6 +14,7 @@ NOTABLE_INCREASE = 0.25
 
 # Amounts are compared by their logarithms. A time under 10 ms is mostly the machine's.
 _LEAST = {COST: 1e-9, TOKENS: 1, LATENCY: 0.01}
+_NOTABLE_S = 0.1  # A busy machine alone can make a quicker agent several times slower.
 _WIDTH = len(Amounts._fields)
 
 
@@ -67,6 +68,12 @@ def increase_of(
     ratio = round(ratio_of_totals(pairs), 3)
     if ratio <= 1 + min(limits.get(metric, NOTABLE_INCREASE), NOTABLE_INCREASE):
         return None
+    if metric == LATENCY and metric not in limits and _mean_now(pairs) < _NOTABLE_S:
+        return None
     confirmed = rose(pairs)
     is_past_limit = metric in limits and ratio > 1 + limits[metric]
     return Increase(metric, ratio, confirmed) if confirmed or is_past_limit else None
+
+
+def _mean_now(pairs: Sequence[tuple[Amounts, Amounts]]) -> float:
+    return sum(now.total / now.trials for _, now in pairs) / len(pairs)

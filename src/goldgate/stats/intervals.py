@@ -35,7 +35,7 @@ def welch_margin(before: Sequence[float], after: Sequence[float], level: float =
 def bootstrap_intervals(
     rows: int, statistics: Callable[[Any], Mapping[str, Any]]
 ) -> dict[str, tuple[float, float]]:
-    """95% percentile intervals. `statistics` gets an array with one resample in each of its rows."""
+    """95% percentile intervals. `statistics` gets an array with a resample in each row."""
     import numpy
     from scipy.stats import bootstrap
 
