@@ -80,7 +80,7 @@ def test_a_worse_b_is_said_plainly_and_still_exits_0(project):
         ('{"id": "x", "score": 1}\n{"id": "y", "scor": 1}', "b.jsonl:2: this row has no `score`"),
         ('{"id": "x", "score": "NaN"}', "b.jsonl:1: the score 'NaN' is not a number"),
         ('{"id": ["x"], "score": 1}', "b.jsonl:1: the id"),
-        ('{"id": "x", "score": "1,234"}', "b.jsonl:1: the score '1,234' is not a number"),
+        ('{"id": "x", "score": "1,2,3"}', "b.jsonl:1: the score '1,2,3' is not a number"),
         ('{"id": "x", "score": null}', "edited or ungraded"),
         ("", "b.jsonl: it holds no results"),
         (None, "b.jsonl: there is no such file"),
@@ -94,10 +94,11 @@ def test_results_that_cannot_be_paired_are_refused(project, content, message):
     assert message in result.err
 
 
-def test_a_baseline_without_cases_is_refused(project):
+def test_a_baseline_without_cases_cannot_be_paired_with_a_result_file(project):
     project.write("old.json", '{"version": "1.0.0", "scores": {"router": {"overall": 0.9}}}')
-    result = project.run("compare", "old.json", "old.json")
-    assert (result.code, "only aggregate scores" in result.err) == (2, True)
+    project.jsonl("new.jsonl", [{"id": "a", "score": 1}])
+    result = project.run("compare", "old.json", "new.jsonl")
+    assert (result.code, "only scores by agent" in result.err) == (2, True)
 
 
 def test_a_spreadsheets_padding_and_decimal_commas_are_read(project):

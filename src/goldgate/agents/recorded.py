@@ -1,11 +1,13 @@
 """Outputs that were recorded earlier, as an agent. Rows with the same id are further trials."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from goldgate.agents.agent import Agent
 from goldgate.agents.replies import as_reply
-from goldgate.datasets.rows import read_rows
+from goldgate.datasets.cells import flag_in, list_cell, number_in, structure_in
+from goldgate.datasets.rows import format_of, read_rows
 from goldgate.errors import AgentFailure, InputError, Unavailable
 from goldgate.records import Context, Reply
 from goldgate.suite.spec import AgentSpec, Suite
@@ -20,8 +22,10 @@ class RecordedAgent(Agent):
         self._path = path
         self._folders = (path.parent, suite_folder)
         self._trials: dict[str, list[list[Reply | str]]] = {}
-        for line, row in read_rows(path):
+        is_table = format_of(path) == "table"
+        for line, row in read_rows(path, ["error", "turns", *Reply.__struct_fields__]):
             try:
+                row = {name: _cell(name, cell) for name, cell in row.items()} if is_table else row
                 if row.get("id") in (None, ""):
                     raise InputError("this row has no `id`", "give it the id of its case")
                 turns = [self._read(turn) for turn in _turns(row)]
@@ -44,7 +48,7 @@ class RecordedAgent(Agent):
     def _read(self, row: dict[str, Any]) -> Reply | str:
         """The reply, or the error that was recorded in its place."""
         if row.get("error"):
-            return str(row["error"])
+            return "an error was recorded" if row["error"] is True else str(row["error"])
         if "output" not in row and not row.get("trace"):
             raise InputError("this row has no `output`", "give it an `output`, a `trace` or both")
         fields = {
@@ -68,6 +72,20 @@ class RecordedAgent(Agent):
             if (folder / name).is_file():
                 return read_trace_file(folder / name)
         raise InputError(f"there is no trace file {name!r:.200}", "give its path from this file")
+
+
+def _cell(name: str, cell: str) -> Any:
+    """What a table's text stands for. What cannot be read stays text, and is refused later."""
+    if not cell.strip() or name in ("id", "output"):
+        return cell if name == "output" else cell.strip()
+    if name == "tool_calls":
+        return list_cell(name, cell)
+    readers: dict[str, Callable[[str], Any]] = {"latency_s": number_in}
+    if name == "error":  # Any other word, such as `rejected`, is the error itself.
+        return {"false": "", "no": "", "0": "", "true": True}.get(cell.strip().lower(), cell)
+    readers["truncated"] = flag_in
+    readers |= dict.fromkeys(["usage", "prompt_audit", "trace", "turns"], structure_in)
+    return cell if name not in readers or (value := readers[name](cell)) is None else value
 
 
 def _turns(row: dict[str, Any]) -> list[dict[str, Any]]:

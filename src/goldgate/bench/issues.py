@@ -1,7 +1,6 @@
 """The issues of a tracker's export, and the rows that could not be used."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
@@ -11,6 +10,7 @@ from msgspec import Struct
 
 from goldgate.bench.dates import read_dates
 from goldgate.bench.tasks import TRIAGE, Label, Task, priority_key
+from goldgate.datasets.cells import number_in
 from goldgate.datasets.tables import read_table
 from goldgate.errors import InputError, suggest
 
@@ -85,10 +85,8 @@ def read_label(task: Task, cell: str, priorities: Mapping[str, str]) -> Label:
 def _points(cell: str) -> int | float:
     if not cell:
         raise ValueError("no story points")
-    number = unicodedata.normalize("NFKC", cell)
-    if not re.fullmatch(r"(\d{1,9}([.,]\d*)?|[.,]\d+)([eE][+-]?0?\d)?", number, re.ASCII):
+    if (points := number_in(cell)) is None or not 0 <= points < 1e9:
         raise ValueError(f"story points `{cell[:40]}` are no number of 0 or more")
-    points = float(number.replace(",", "."))
     return int(points) if points.is_integer() else points
 
 

@@ -1,12 +1,11 @@
 """A file of outputs that people have judged."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from goldgate.datasets.cells import check_cell, structure_in
+from goldgate.datasets.cells import check_cell, flag_in, structure_in
 from goldgate.datasets.fields import label
 from goldgate.datasets.rows import Row, format_of, read_rows
 from goldgate.errors import InputError, suggest
@@ -15,8 +14,6 @@ from goldgate.suite.check_keys import holds_text
 from goldgate.system.files.yaml import KeyPath
 
 _FIELDS = ("id", "input", "expected", "output", "trace", "metadata")
-_YES = re.compile(r"true|yes|y|1(\.0)?|pass(ed)?|correct|accept(ed)?")
-_NO = re.compile(r"false|no|n|0(\.0)?|fail(ed)?|incorrect|wrong|reject(ed)?")
 
 
 @dataclass(frozen=True)
@@ -90,7 +87,7 @@ def _expected(row: Row, checks: Collection[str], is_table: bool) -> dict[str, An
 
 def _verdict(value: Any) -> bool | None:
     word = "" if value is None else str(value).strip().lower()
-    if word and not (_YES.fullmatch(word) or _NO.fullmatch(word)):
+    if word and flag_in(word) is None:
         fix = "write true or false, or leave it empty to skip the row"
         raise InputError(f"the verdict {value!r:.40} is neither a pass nor a fail", fix)
-    return bool(_YES.fullmatch(word)) if word else None
+    return flag_in(word)

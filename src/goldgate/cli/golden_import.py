@@ -16,7 +16,7 @@ from goldgate.suite.load import SUITE_NAMES, read_suite
     "--tool",
     "tool",
     metavar="TOOL",
-    help="promptfoo, deepeval, inspect or openai-evals. Default: by the file's fields.",
+    help="promptfoo, deepeval, inspect, openai-evals or adk. Default: by the file's fields.",
 )
 @click.option(
     "-o",

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from math import fsum, isclose, isfinite, nan
+from math import fsum, isclose
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from goldgate.baselines.aggregates import agent_scores, skill_scores
 from goldgate.baselines.files import Baseline, BaselineFolder, read_baseline
-from goldgate.datasets.cells import has_decimal_comma
+from goldgate.datasets.cells import flag_in, number_in
 from goldgate.datasets.rows import read_rows
 from goldgate.errors import InputError, suggest
 from goldgate.gate.scores import DEFAULT_AGENT
@@ -22,7 +22,6 @@ from goldgate.system.layout import RunFolder
 
 # Baselines keep this many, and a run must not differ from its own baseline by the rest.
 _DECIMALS = 6
-_WORDS = {"true": 1.0, "pass": 1.0, "false": 0.0, "fail": 0.0}
 _SUMMARIES = ("total", "sum", "grand total", "mean", "average")
 _ROW = 'give each row an id and a score, like {"id": "a", "score": 1}'
 
@@ -156,13 +155,8 @@ def _score(row: dict[str, Any]) -> float | None:
     text = str(value).strip().lower()
     if value is None or not text:
         return None
-    if has_decimal_comma(text):
-        text = text.replace(",", ".")
-    try:
-        score = float(_WORDS.get(text, text))
-    except ValueError:
-        score = nan
-    if not isfinite(score) or abs(score) > 1e100:
+    score = number_in(text) if (flag := flag_in(text)) is None else float(flag)
+    if score is None or abs(score) > 1e100:
         fix = "give a number, higher being better, or null for a trial that was not graded"
         raise InputError(f"the score {value!r:.40} is not a number that can be compared", fix)
     return score

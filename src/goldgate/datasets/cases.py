@@ -93,7 +93,9 @@ class GoldenSet:
         if graders.has_groups:
             names -= {ANY_OF}  # A column of that name is metadata.
         try:
-            self.columns = Columns(suite.columns, names, suite.match or "equals", self._note)
+            self.columns = Columns(
+                suite.columns, names, suite.match or "equals", self._note, bool(suite.expected)
+            )
         except InputError as error:
             raise suite.place(error, "columns") from error
         for_outputs = suite.match or ("reference" if suite.judge else "similar")
@@ -231,7 +233,7 @@ class GoldenSet:
         for folder in stray_folders(path, folders):
             if folder.resolve() not in read:
                 self._note(f"{folder} is not read, since it has no `inputs` folder")
-        return find_pairs(path, folders, on_problem), []
+        return find_pairs(path, folders, on_problem, self._note), []
 
     def _note(self, text: str, *, always: bool = False) -> None:
         if text not in self.notes and (always or len(self.notes) < _MAX_NOTES):

@@ -3,19 +3,26 @@
 import ast
 import re
 import warnings
+from math import isfinite
 from typing import Any
+from unicodedata import normalize
 
 from goldgate.datasets.json_rows import parse_json
 from goldgate.errors import InputError
 from goldgate.suite.check_keys import CHECK_KEYS
 from goldgate.system.files.json import plain
 
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_FLAGS = dict.fromkeys(
+    ["true", "yes", "y", "pass", "passed", "correct", "accept", "accepted"], True
+)
+_FLAGS |= dict.fromkeys(
+    ["false", "no", "n", "fail", "failed", "incorrect", "wrong", "reject", "rejected"], False
+)
 _OPTIONS_KEY = {"similar": "text", "rubric": "dimensions"}
 _MAX_LITERAL = 100_000
 # A comma before three digits may separate thousands, unless a 0 stands before it.
 _DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d\d?|\d{4,}))")
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 
 
 def structure_in(cell: str) -> Any:
@@ -52,8 +59,25 @@ def list_cell(column: str, cell: str) -> Any:
     return [item.strip() for item in cell.split("|") if item.strip()]
 
 
-def has_decimal_comma(cell: str) -> bool:
-    return bool(_DECIMAL_COMMA.fullmatch(cell.strip()))
+def number_in(cell: str) -> float | None:
+    """The one reading of a number in any table: `1,25` is 1.25, and `1,250` is 1250."""
+    try:
+        number = float(_plain_number(cell))
+    except ValueError:
+        return None
+    return number if isfinite(number) and "_" not in cell else None
+
+
+def flag_in(cell: str) -> bool | None:
+    word = cell.strip().lower()
+    return _FLAGS.get(word, bool(number) if (number := number_in(word)) in (0, 1) else None)
+
+
+def _plain_number(cell: str) -> str:
+    text = normalize("NFKC", cell).strip()
+    if _DECIMAL_COMMA.fullmatch(text):
+        return text.replace(",", ".")
+    return text.replace(",", "") if _THOUSANDS.fullmatch(text) else text
 
 
 def check_cell(check: str, cell: str) -> Any:
@@ -62,14 +86,11 @@ def check_cell(check: str, cell: str) -> Any:
     if kind == "list":
         options = structure_in(cell) if check == "tools" else None
         return list_cell(check, cell) if options is None else options
-    if kind == "number" and has_decimal_comma(cell):
-        return cell.replace(",", ".")
-    if kind == "number" and _THOUSANDS.fullmatch(cell.strip()):
-        return cell if check == "number" else cell.replace(",", "")
-    if kind == "flag":
-        return _FLAGS.get(cell.strip().lower(), cell)
-    if kind is None and cell.strip().lower() in ("true", "false"):
-        return _FLAGS[cell.strip().lower()]
+    if kind == "number" and "," in cell and number_in(cell) is not None:
+        is_read_later = check == "number" and _THOUSANDS.fullmatch(cell.strip())
+        return cell if is_read_later else _plain_number(cell)
+    if kind == "flag" or (kind is None and cell.strip().lower() in ("true", "false")):
+        return cell if (flag := flag_in(cell)) is None else flag
     if kind == "text" and check not in _OPTIONS_KEY:
         return cell
     if kind == "json" and cell.lstrip().startswith(("[", "{")):

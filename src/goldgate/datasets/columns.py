@@ -38,7 +38,9 @@ class Columns:
         checks: Collection[str] = CHECK_KEYS,
         match: str = "equals",
         note: Note = ignore,
+        has_shared_checks: bool = False,
     ) -> None:
+        self._has_shared_checks = has_shared_checks
         named = named or {}
         self.renamed = {key: name for key, name in named.items() if isinstance(name, str)}
         for key in sorted(named.keys() - {*self.renamed, "metadata"}):
@@ -67,20 +69,34 @@ class Columns:
         table = format_of(path) == "table"
         as_it_is = not table and not self.renamed and not self._kept
         doubts = Doubts(path, self.names, self._note)
+        short: list[InputError] = []
         rows = read_rows(
-            path, self.names, is_text=self.is_text, on_problem=on_problem, note=self._note
+            path,
+            self.names,
+            is_text=self.is_text,
+            on_problem=on_problem,
+            note=self._note,
+            on_short=short.append,
         )
         for line, row in rows:
             if as_it_is and row.keys() <= FIELDS:
                 yield line, row
                 continue
+            uneven = short.pop() if short else None
             try:
                 fields = self.arrange(row, table)
+                if uneven and not self._is_whole(fields):
+                    raise uneven
             except InputError as error:
                 on_problem(InputError(error.cause, error.fix, path, line))
             else:
-                if not table or doubts.is_case(line, row, fields):
+                if not table or doubts.is_case(line, row, fields, is_short=bool(uneven)):
                     yield line, fields
+        doubts.note_the_whole()
+
+    def _is_whole(self, fields: Row) -> bool:
+        is_checked = self._has_shared_checks or fields.get("expected")
+        return bool(fields.get("turns") or (fields.get("input") and is_checked))
 
     def arrange(self, row: Row, table: bool = False) -> Row:
         """The row under a case's names, with checks in `expected` and the rest in `metadata`."""

@@ -12,11 +12,11 @@ from goldgate.datasets.columns import FIELDS, Columns
 from goldgate.datasets.fields import as_checks
 from goldgate.datasets.json_rows import parse_json
 from goldgate.datasets.metadata import metadata_path, read_metadata
-from goldgate.datasets.problems import OnProblem
+from goldgate.datasets.problems import Note, OnProblem, ignore
 from goldgate.datasets.rows import Row
 from goldgate.errors import InputError
 from goldgate.suite.check_keys import CHECK_KEYS
-from goldgate.system.files.text import MAX_LINE, read_text
+from goldgate.system.files.text import MAX_LINE, drafts_in, read_text
 from goldgate.system.files.yaml import read_yaml
 
 PARTS = ("inputs", "outputs", "cases")
@@ -92,7 +92,9 @@ def number_of(path: Path) -> int | None:
     return int(found[0]) if found else None
 
 
-def find_pairs(root: Path, folders: list[Path], on_problem: OnProblem) -> list[Pair]:
+def find_pairs(
+    root: Path, folders: list[Path], on_problem: OnProblem, note: Note = ignore
+) -> list[Pair]:
     pairs = []
     for folder in folders:
         try:
@@ -101,10 +103,14 @@ def find_pairs(root: Path, folders: list[Path], on_problem: OnProblem) -> list[P
             on_problem(error)
             agent = folder.name
         inputs, outputs, details = (_by_number(part_of(folder, part), on_problem) for part in PARTS)
-        pairs += [
-            Pair(folder, agent, inputs.get(number), outputs.get(number), details.get(number))
-            for number in sorted({*inputs, *outputs, *details})
-        ]
+        # The input is moved in last, so without it `golden add` was killed before it had ended.
+        unfinished = {number_of(path) for path in drafts_in(part_of(folder, "inputs"))} - {*inputs}
+        for number in sorted({*inputs, *outputs, *details}):
+            pair = Pair(folder, agent, inputs.get(number), outputs.get(number), details.get(number))
+            if number in unfinished:
+                note(f"{pair.file} is not read: its `golden add` was killed, so add it again")
+            else:
+                pairs.append(pair)
     return pairs
 
 

@@ -1,6 +1,7 @@
 """Rows from a file of any format, each with its line."""
 
 from collections.abc import Callable, Collection, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -59,6 +60,7 @@ def read_rows(
     is_text: Callable[[KeyPath], bool] = _is_plain_text,
     on_problem: OnProblem = stop,
     note: Note = ignore,
+    on_short: OnProblem | None = None,
 ) -> Iterator[tuple[int, Row]]:
     """Each row and its line. A table's cells are text, and an empty one is `""`.
 
@@ -68,14 +70,14 @@ def read_rows(
     """
     kind = format_of(path)
     if kind == "table":
-        yield from _table_rows(path, [*_USUAL_NAMES, *names], on_problem, note)
+        yield from _table_rows(path, [*_USUAL_NAMES, *names], on_problem, note, on_short)
         return
 
     def note_here(remark: str) -> None:
         note(f"{path}: {remark}")
 
     if kind == "jsonl":
-        values = read_json_lines(path, on_problem)
+        values = _without_meta(read_json_lines(path, on_problem), note_here)
     elif kind == "json":
         values = read_json_document(path, note_here)
     else:
@@ -88,6 +90,15 @@ def read_rows(
             on_problem(InputError(f"this row is {value!r:.40}, not a mapping", fix, path, line))
 
 
+def _without_meta(values: Iterator[tuple[int, Any]], note: Note) -> Iterator[tuple[int, Any]]:
+    for line, first in islice(values, 1):
+        if isinstance(first, dict) and first.keys() == {"_meta"}:
+            note(f"line {line} holds only `_meta`, so it is not read as a row")
+        else:
+            yield line, first
+    yield from values
+
+
 def name_columns(header: list[str], names: Collection[str]) -> list[str]:
     """The header with each of `names` in its own spelling."""
     spellings = {loose(name): name for name in names}
@@ -98,9 +109,13 @@ def name_columns(header: list[str], names: Collection[str]) -> list[str]:
 
 
 def _table_rows(
-    path: Path, names: Collection[str], on_problem: OnProblem, note: Note
+    path: Path,
+    names: Collection[str],
+    on_problem: OnProblem,
+    note: Note,
+    on_short: OnProblem | None,
 ) -> Iterator[tuple[int, Row]]:
-    table = read_table(path, names, on_problem, note)
+    table = read_table(path, names, on_problem, note, on_short)
     line, header = next(table, (0, []))
     columns = name_columns(header, names)
     seen = set()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeGuard
 
 from goldgate.datasets.cells import check_cell
-from goldgate.datasets.columns import JSON_COLUMNS, Columns
+from goldgate.datasets.columns import JSON_COLUMNS, LABELS, Columns
 from goldgate.datasets.delimited import Dialect, find_dialect, read_delimited
 from goldgate.datasets.rows import Row, name_columns
 from goldgate.datasets.tables import FENCE_END, read_table
@@ -35,10 +35,14 @@ def table_with_field(
 ) -> str:
     """The file's text with this field set in the row that starts on this line."""
     table = _Table(path, text, columns)
-    table.widen([field])
+    column = columns.renamed.get(field, field)
+    if field in LABELS and not _is_safe(value):
+        column = f"{field}_json"
+    table.widen([column])
     cells = table.rows[line]
     height = _height(cells)
-    cells[table.columns.index(field)] = _json(value)
+    cells += [""] * (len(table.columns) - len(cells))
+    cells[table.columns.index(column)] = value if _is_safe(value) else _json(value)
     table.lines[line - 1 : line - 1 + height] = [table.line(cells)]
     return "\n".join(table.lines)
 

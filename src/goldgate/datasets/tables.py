@@ -16,11 +16,16 @@ FENCE_END = ["```"]
 
 
 def read_table(
-    path: Path, names: Collection[str] = (), on_problem: OnProblem = stop, note: Note = ignore
+    path: Path,
+    names: Collection[str] = (),
+    on_problem: OnProblem = stop,
+    note: Note = ignore,
+    on_short: OnProblem | None = None,
 ) -> Iterator[tuple[int, list[str]]]:
     """The header and then each row, with its line. Titles and empty rows are left out.
 
-    `names` are the columns that the caller hopes for, which help to find the header.
+    `names` are the columns that the caller hopes for, which help to find the header. Given
+    `on_short`, a row with too few cells is filled with empty ones, just after that is told of it.
     """
     workbook = is_workbook(path)
     rows = read_sheet(path, names) if workbook else read_delimited(path, find_dialect(path, names))
@@ -44,7 +49,9 @@ def read_table(
             continue
         if len(cells) != width:
             fits = workbook or width < len(cells) <= len(written)
-            if not fits or any(map(str.strip, cells[width:])):
+            if on_short and not fits and len(cells) < width:
+                on_short(_uneven(len(cells), width, workbook).at(path, line))
+            elif not fits or any(map(str.strip, cells[width:])):
                 on_problem(_uneven(len(cells), width, workbook).at(path, line))
                 continue
             cells = cells[:width] + [""] * (width - len(cells))

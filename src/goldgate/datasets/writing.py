@@ -73,6 +73,7 @@ def text_with_field(
     text = drafts.get(path) or (read_text(path) if path.exists() else "")
     if kind == "table":
         return {path: table_with_field(path, text, entry.line, field, value, columns)}
+    field = field if entry.pair else columns.renamed.get(field, field)
     if kind == "yaml":
         rows_at, count = ((), None) if entry.pair else _yaml_rows(path, text)
         keys = (field,) if count is None else (*rows_at, position, field)

@@ -232,3 +232,49 @@ def test_an_option_that_would_have_no_effect_is_refused(project):
     result = project.run("golden", "import", source, "--match", "similar")
     assert result.code == 2
     assert "not for promptfoo" in result.err
+
+
+def test_file_variables_start_at_the_configs_folder_and_may_use_each_other(project, imported):
+    project.write("p/promptfooconfig.yaml", "tests: file://tests/all.yaml")
+    project.write(
+        "p/tests/all.yaml",
+        """
+        - vars: {text: "file://data/*.txt", q: why, ask: "Tell me {{q}}, {{ other }}"}
+          assert: [{type: contains, value: "{{ask}}"}]
+        """,
+    )
+    for name in "ab":
+        project.write(f"p/data/{name}.txt", name)
+    _, cases = imported("p")
+    assert [case["input"] for case in cases] == [
+        {"text": name, "q": "why", "ask": "Tell me why, {{ other }}"} for name in "ab"
+    ]
+
+
+def test_tool_used_becomes_the_tools_check(project, imported):
+    project.write(
+        "promptfooconfig.yaml",
+        """
+        tests:
+          - vars: {q: hi}
+            assert:
+              - {type: "trajectory:tool-used", value: [find, send]}
+              - {type: "trajectory:tool-used", value: {name: find, min: 2}}
+              - {type: "not-trajectory:tool-used", value: delete}
+              - {type: "trajectory:tool-used", value: {pattern: "search_*"}}
+        """,
+    )
+    result, (case,) = imported("promptfooconfig.yaml")
+    assert case["expected"] == {"tools": {"calls": ["find", "find", "send"], "forbid": ["delete"]}}
+    assert (result["carried"], len(result["not_carried"])) == (3, 1)
+
+
+def test_the_error_names_the_transform_that_blocks_every_assertion(project):
+    tests = "".join(
+        f"  - vars: {{q: q{n}}}\n    assert: [{{type: contains, value: a}}]\n" for n in range(5)
+    )
+    project.write(
+        "promptfooconfig.yaml", f"defaultTest: {{options: {{transform: x}}}}\ntests:\n{tests}"
+    )
+    result = project.run("golden", "import", "promptfooconfig.yaml")
+    assert (result.code, "what a `transform` makes" in result.err) == (2, True)

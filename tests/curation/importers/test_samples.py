@@ -112,3 +112,16 @@ def test_an_answer_that_the_chosen_check_cannot_take_is_listed(project, imported
         (2, 'the answer ["Paris"]'),
         (2, 'the case "b"'),
     ]
+
+
+def test_deepevals_expectations_become_a_rubric(project, imported):
+    golden = {"input": "Refund?", "expectations": {"must": ["Is polite"], "mustNot": ["Promises"]}}
+    result, (case,) = imported(project.jsonl("a.jsonl", [golden]))
+    assert (result["tool"], result["carried"], "metadata" in case) == ("deepeval", 2, False)
+    assert "must hold: Is polite\n- This must not hold: Promises" in case["expected"]["rubric"]
+
+
+@pytest.mark.parametrize(("target", "decision"), [("AB", "A, B"), ("B,A", "A, B"), ("CA", "C")])
+def test_inspects_target_may_be_several_letters(project, imported, target, decision):
+    sample = {"input": "Which?", "choices": ["x", "y", "CA"], "target": target}
+    assert imported(project.jsonl("a.jsonl", [sample]))[1][0]["expected"] == {"decision": decision}

@@ -1,7 +1,9 @@
 """promptfoo's assertions as goldgate's checks."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -28,6 +30,7 @@ _SHORTHAND = re.compile(
     r"(?:\((\d+(?:\.\d+)?)\))?(?::(.*))?",
     re.DOTALL,
 )
+_TOOL_USED = "trajectory:tool-used"
 _MOST_MEMBERS = 12
 _MOST_GROUPS = 70
 _OLD_NAMES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
@@ -69,6 +72,8 @@ def translate(kind: str, value: Any, threshold: Any, *, groups: bool = True) -> 
     if base in _CODE or is_code_file(value):
         raise NotCarried("it is code, which is never run; rewrite it as one of your own `checks`")
     translator = (_TRANSLATORS if base == kind else _NEGATED).get(base.split(":")[0])
+    if base == _TOOL_USED:
+        translator = partial(_tools, "calls" if base == kind else "forbid")
     if groups:
         translator = _AS_GROUPS.get(kind, translator)
     if translator is None:
@@ -92,6 +97,11 @@ def merge(expected: dict[str, Any], key: str, value: Any) -> None:
         heading = "All of these must hold:"
         start = earlier if earlier.startswith(heading) else f"{heading}\n- {earlier}"
         expected[key] = f"{start}\n- {value}"
+    elif key == "tools":
+        expected[key] = {
+            rule: [*(Counter(earlier.get(rule, ())) | Counter(value.get(rule, ()))).elements()]
+            for rule in earlier | value
+        }
     elif key == ANY_OF:
         expected[key] = _limited([_joined([one, other]) for one in earlier for other in value])
     elif key in ("max_cost_usd", "max_latency_s"):
@@ -164,6 +174,25 @@ def _schema(value: Any, types: list[str]) -> Checks:
     if isinstance(value, str):
         value = parse_yaml(value).data
     return "schema", value or {"type": types}
+
+
+def _tools(rule: str, value: Any) -> Checks:
+    if not isinstance(value, dict):
+        return "tools", {rule: as_texts(value)}
+    name, least = as_text(value.get("name", value.get("pattern"))), value.get("min")
+    if rule == "calls" and value.get("max") == 0 and not least:
+        rule, value = "forbid", {}
+    if "max" in value or re.search(r"[*?]", name) or (least not in (None, 1) and rule == "forbid"):
+        raise NotCarried(
+            "`tools` has no patterns and no highest count; use one of your own `checks`"
+        )
+    if (
+        not 1
+        <= (times := as_number(1 if least is None or not value else least, "its `min`"))
+        <= 100
+    ):
+        raise NotCarried("its `min` is not from 1 to 100")
+    return "tools", {rule: [name] * int(times)}
 
 
 def _rubric(value: Any) -> Checks:

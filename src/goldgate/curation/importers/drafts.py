@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from goldgate.checks.graders import Graders
 from goldgate.checks.values import quote
+from goldgate.curation.importers.assertions import merge
 from goldgate.errors import InputError
 from goldgate.suite.spec import Suite
 
@@ -47,9 +48,15 @@ class Draft:
     assertions: int = 0
     """How many the source made, whether or not `expected` holds them."""
     carried: int = 0
+    turns: list[dict[str, Any]] = field(default_factory=list)
+    """For a conversation, each with its `input` and `expected`."""
+
+    @property
+    def is_checked(self) -> bool:
+        return bool(self.expected) or any(turn["expected"] for turn in self.turns)
 
     def expect(self, key: str, value: Any) -> None:
-        self.expected[key] = value
+        merge(self.expected, key, value)
         self.assertions += 1
         self.carried += 1
 

@@ -35,6 +35,7 @@ _WHY_NOT = {
 }
 _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _MOST_COMBINATIONS = 10_000
+_DEEPEST_VARIABLE = 2  # Each pass doubles the length of the chains that are filled in.
 
 
 def read(path: Path, importing: Importing) -> Iterator[Draft]:
@@ -85,7 +86,7 @@ class _Reader:
             self._importing.omit(place, "a test, with its assertions", str(reason))
             return
         self._importing.note(_input_note(variables))
-        for values in combinations:
+        for values in map(_resolved, combinations):
             draft = Draft(place, next(iter(values.values())) if len(values) == 1 else values)
             for at, layer in layers:
                 draft.description = layer.get("description") or draft.description
@@ -220,6 +221,22 @@ def _combinations(variables: dict[str, Any], expand: bool) -> list[dict[str, Any
     if prod(map(len, choices)) > _MOST_COMBINATIONS:
         raise NotCarried(f"its lists of variables make over {_MOST_COMBINATIONS:,} cases")
     return [dict(zip(variables, each, strict=True)) for each in product(*choices)]
+
+
+def _resolved(variables: dict[str, Any]) -> dict[str, Any]:
+    """A variable may use the others. Braces that name none of them are its own text."""
+
+    def text_of(match: re.Match[str]) -> str:
+        return Reply(variables[match[1]]).text if match[1] in variables else match[0]
+
+    for _ in range(_DEEPEST_VARIABLE):
+        variables = {
+            name: _VARIABLE.sub(text_of, value)
+            if isinstance(value, str) and name not in _VARIABLE.findall(value)
+            else value
+            for name, value in variables.items()
+        }
+    return variables
 
 
 def _filled(value: Any, variables: dict[str, Any]) -> Any:

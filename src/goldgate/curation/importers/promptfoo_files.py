@@ -25,6 +25,7 @@ class SourceFiles:
 
     def __init__(self, first: Path, importing: Importing) -> None:
         self._folders = [first.resolve().parent, Path.cwd().resolve()]
+        self._config_folder = first.parent
         self._importing = importing
         self._being_read = [first.resolve()]
 
@@ -61,12 +62,24 @@ class SourceFiles:
             yield from self._referred_to(value["path"] if type(value) is dict else value, place)
 
     def value_of(self, value: Any, place: Place) -> Any:
-        """The value, or the content of the data file that it names. Raises NotCarried."""
+        """The value, or the content of the data file that it names. Raises NotCarried.
+
+        A pattern gives a list of contents. promptfoo looks from the config's folder.
+        """
         if not (isinstance(value, str) and value.startswith(("file://", "package:"))):
             return value
         if is_code_file(value):
             raise NotCarried(f"{value} is code, which is never run")
-        path = self._allowed(place.file.parent / value.removeprefix("file://"))
+        name = value.removeprefix("file://")
+        for folder in (self._config_folder, place.file.parent):
+            if (folder / name).is_file():
+                return self._content(folder / name, value)
+            if found := sorted(glob(name, root_dir=folder, recursive=True)):  # noqa: PTH207
+                return [self._content(folder / each, value) for each in found]
+        return self._content(self._config_folder / name, value)
+
+    def _content(self, path: Path, value: str) -> Any:
+        self._allowed(path)
         try:
             if path.suffix in (".yaml", ".yml"):
                 return read_yaml(path).data

@@ -1,5 +1,6 @@
 """The formats that hold one sample a row: DeepEval, Inspect and OpenAI Evals."""
 
+import re
 from collections.abc import Collection, Iterator
 from functools import cache
 from pathlib import Path
@@ -23,7 +24,7 @@ _DEEPEVAL_RESULTS = ("actual_output", "tools_called")
 _DEEPEVAL_CONTEXTS = ("context", "retrieval_context")
 _DEEPEVAL_METADATA = ("additional_metadata", "custom_column_key_values")
 _DEEPEVAL_FIELDS = (
-    *("expected_tools", "name", "comments", "source_file", "scenario", "turns"),
+    *("expected_tools", "name", "comments", "source_file", "scenario", "turns", "expectations"),
     *(_DEEPEVAL_RESULTS + _DEEPEVAL_CONTEXTS + _DEEPEVAL_METADATA),
 )
 _ARGUMENT_NAMES = ("input_parameters", "inputParameters", "input", "arguments")
@@ -43,9 +44,11 @@ def read_deepeval(path: Path, importing: Importing) -> Iterator[Draft]:
         if name and name != draft.description:
             draft.metadata["name"] = name
         if "expected_output" in row:
-            _expect_answer(draft, match, [row.pop("expected_output")], importing)
+            expect_answer(draft, match, [row.pop("expected_output")], importing)
         if "expected_tools" in row:
             draft.expect("tools", _tools(row.pop("expected_tools"), place))
+        if "expectations" in row:
+            _expect_conditions(draft, row.pop("expectations"))
         for key in _DEEPEVAL_RESULTS:
             if row.pop(key, None) is not None:
                 importing.omit(place, f"`{key}`", "it is a past result, not an expectation")
@@ -61,13 +64,14 @@ def read_inspect(path: Path, importing: Importing) -> Iterator[Draft]:
         choices = _choices(row.pop("choices", []), place)
         targets = _listed(row.pop("target", []))
         if choices:
+            targets = [part for each in targets for part in _split_letters(each, choices)]
             draft.metadata["choices"] = choices
             draft.input = _with_choices(draft.input, choices, several=len(targets) > 1)
             importing.note("`choices` were added to the input, which asks for the letter alone")
         if choices and targets:
             draft.expect("decision", ", ".join(sorted(_letters(targets, choices, place))))
         elif targets:
-            _expect_answer(draft, importing.match or "answers", targets, importing)
+            expect_answer(draft, importing.match or "answers", targets, importing)
         for key in _INSPECT_SANDBOX:
             if key in row:
                 importing.omit(place, f"`{key}`", "the agent brings its own sandbox", row.pop(key))
@@ -78,9 +82,7 @@ def read_openai_evals(path: Path, importing: Importing) -> Iterator[Draft]:
     for place, row in _rows(path, importing, "ideal", ("metadata",)):
         draft = _draft(place, row)
         if "ideal" in row:
-            _expect_answer(
-                draft, importing.match or "answers", _listed(row.pop("ideal")), importing
-            )
+            expect_answer(draft, importing.match or "answers", _listed(row.pop("ideal")), importing)
         yield _with_metadata(draft, row, "metadata")
 
 
@@ -145,7 +147,7 @@ def _draft(place: Place, row: Row) -> Draft:
     return Draft(place, row.pop("input"), id=str(row.pop("id")) if "id" in row else None)
 
 
-def _expect_answer(draft: Draft, match: str, answers: list[Any], importing: Importing) -> None:
+def expect_answer(draft: Draft, match: str, answers: list[Any], importing: Importing) -> None:
     # Any one of the answers is right, so a check that needs all of a list gets only the first.
     takes_several = match in ("answers", "similar", "must_not_mention") or match not in CHECK_KEYS
     try:
@@ -165,6 +167,18 @@ def _expect_answer(draft: Draft, match: str, answers: list[Any], importing: Impo
         importing.omit(draft.place, "the further answer", f"`{match}` accepts only one", value)
     if not importing.match:
         importing.note(f"the file does not say how to grade, so `{match}` does; see --match")
+
+
+def _expect_conditions(draft: Draft, written: Any) -> None:
+    """DeepEval has a model judge each of these sentences."""
+    conditions = structure_in(written) if isinstance(written, str) else written
+    if not isinstance(conditions, dict):
+        fix = 'write it like {"must": ["..."], "must_not": ["..."]}'
+        raise draft.place.error("`expectations` is not a mapping", fix)
+    for key, given in conditions.items():
+        if lead := {"must": "This must hold", "mustnot": "This must not hold"}.get(loose(key)):
+            for condition in _listed(given or []):
+                draft.expect("rubric", f"{lead}: {condition}")
 
 
 def _with_metadata(draft: Draft, rest: Row, *groups: str) -> Draft:
@@ -198,6 +212,14 @@ def _choices(value: Any, place: Place) -> list[str]:
     if not isinstance(value, list) or len(value) > len(ascii_uppercase):
         raise place.error("`choices` is not a list of up to 26", "give one text for each letter")
     return [str(choice).strip() for choice in value]
+
+
+def _split_letters(target: Any, choices: list[str]) -> list[Any]:
+    """`AB` and `A,B` are two letters, unless a choice reads so."""
+    if not isinstance(target, str) or target.strip() in choices:
+        return [target]
+    letters = re.sub(r"[\s,]", "", target)
+    return [*letters] if letters and {*letters} <= {*ascii_uppercase[: len(choices)]} else [target]
 
 
 def _letters(targets: list[Any], choices: list[str], place: Place) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from goldgate.curation.importers import promptfoo, samples
+from goldgate.curation.importers import adk, promptfoo, samples
 from goldgate.curation.importers.drafts import Draft, Importing
 from goldgate.datasets.headers import loose
 from goldgate.datasets.rows import format_of
@@ -16,12 +16,14 @@ READERS: dict[str, Callable[[Path, Importing], Iterator[Draft]]] = {
     "deepeval": samples.read_deepeval,
     "inspect": samples.read_inspect,
     "openai-evals": samples.read_openai_evals,
+    "adk": adk.read,
 }
 
 _OTHER_NAMES = {"openai": "openai-evals", "evals": "openai-evals", "inspectai": "inspect"}
 _PROMPTFOO_COLUMNS = ("__expected", "__metadata", "__description")
 # In the order of how surely they give the tool away.
 _TELLING_FIELDS = {
+    "adk": ("eval_cases",),
     "promptfoo": ("vars", "assert"),
     "openai-evals": ("ideal",),
     "deepeval": (
@@ -30,6 +32,7 @@ _TELLING_FIELDS = {
         "expected_tools",
         "retrieval_context",
         "expected_outcome",
+        "expectations",
     ),
     "inspect": (*samples.TARGET_NAMES, "choices"),
 }

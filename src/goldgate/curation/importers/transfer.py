@@ -1,5 +1,6 @@
 """`golden import`: read another tool's file, and add its cases to one of ours."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -21,6 +22,7 @@ from goldgate.suite.spec import Suite
 from goldgate.system.files.json import digest
 
 _ANY_REPLY = {"regex": r"\S"}
+_NOTHING_LEFT = "none of its assertions came over, so it would check nothing"
 _SHOWN_PLACES = 5
 
 
@@ -53,7 +55,10 @@ def import_cases(
     drafts = list(READERS[tool](source, importing))
     rows = list(_rows(drafts, importing))
     if not rows:
-        reasons = (f"{each.what}: {each.why}" for each in importing.omissions[-3:])
+        # A case that is left out only follows from what was left out before it.
+        causes = [each for each in importing.omissions if each.why != _NOTHING_LEFT]
+        commonest = Counter(each.why for each in causes).most_common(3)
+        reasons = (f"{next(e.what for e in causes if e.why == why)}: {why}" for why, _ in commonest)
         fix = (
             "; ".join(dict.fromkeys(reasons))
             or f"check that it is a file of {tool}, with tests in it"
@@ -117,11 +122,10 @@ def _is_part(file: Path, suite: Suite) -> bool:
 
 def _rows(drafts: Iterable[Draft], importing: Importing) -> Iterator[Row]:
     for draft in drafts:
-        if draft.assertions and not draft.expected:
-            why = "none of its assertions came over, so it would check nothing"
-            importing.omit(draft.place, "the case", why, draft.input)
+        if draft.assertions and not draft.is_checked:
+            importing.omit(draft.place, "the case", _NOTHING_LEFT, draft.input)
             continue
-        if not draft.expected:
+        if not draft.is_checked:
             draft.metadata["needs_check"] = True
             importing.note(
                 "a case with no assertion in the source only checks that there is a reply; "
@@ -130,8 +134,8 @@ def _rows(drafts: Iterable[Draft], importing: Importing) -> Iterator[Row]:
         optional = {"description": draft.description, "metadata": draft.metadata}
         yield {
             **({"id": draft.id} if draft.id else {}),
-            "input": draft.input,
-            "expected": draft.expected or _ANY_REPLY,
+            **({"turns": draft.turns} if draft.turns else {"input": draft.input}),
+            "expected": draft.expected if draft.is_checked else _ANY_REPLY,
             **{field: value for field, value in optional.items() if value},
         }
 
@@ -141,8 +145,8 @@ def _new_rows(rows: list[Row], golden: GoldenSet, source_name: str) -> list[Row]
     ids, known = set(), set()
     for entry in golden.entries(missing_ok=True):
         ids.add(entry.case.id)
-        known.add(_likeness(entry.case.input, entry.row.get("expected")))
-    new = [row for row in rows if _likeness(row["input"], row["expected"]) not in known]
+        known.add(_likeness(entry.row.get("turns") or entry.case.input, entry.row.get("expected")))
+    new = [r for r in rows if _likeness(r.get("turns") or r["input"], r["expected"]) not in known]
     for row in new:
         if wanted := row.get("id"):
             count = 1
@@ -160,11 +164,13 @@ def _likeness(input: Any, expected: Any) -> str:
             key: str(value) if isinstance(value, int | float) else value
             for key, value in expected.items()
         }
-    return digest([input, expected])
+    return digest([input, expected or None])
 
 
 def _note_needs(rows: list[Row], importing: Importing) -> None:
-    keys = {key for row in rows for key in row["expected"]}
+    keys = {
+        key for row in rows for part in (row, *row.get("turns", ())) for key in part["expected"]
+    }
     if keys & {"rubric", "reference"} and not importing.has_judge:
         importing.note("`rubric` and `reference` need a `judge` in the suite")
     if "similar" in keys:

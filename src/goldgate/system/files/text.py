@@ -186,3 +186,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def drafts_in(folder: Path) -> Iterator[Path]:
+    """The files that `replacing` had written, and not yet moved in, when its process was killed."""
+    for draft in folder.glob(".*.????????.tmp"):
+        yield folder / draft.name[1:].rsplit(".", 2)[0]

@@ -1,0 +1,26 @@
+import json
+
+from support.project import shared
+
+
+def test_an_eval_set_becomes_a_conversation_that_can_be_imported_again(project, imported):
+    source = shared("formats/adk/order_query.test.json")
+    result, (case,) = imported(source, "--match", "equals")
+    assert (result["tool"], result["not_carried"]) == ("adk", [])
+    assert [len(turn["expected"]["tools"]["calls"]) for turn in case["turns"]] == [1, 1, 4, 1]
+    assert imported(source, "--match", "equals")[0]["already_there"] == 1
+    assert project.suite().run("golden", "validate").code == 0
+
+
+def test_camel_case_and_events_are_read_and_a_simulated_user_is_listed(project, imported):
+    call = {"functionCall": {"name": "roll", "args": {"sides": 6}}}
+    turn = {
+        "userContent": {"parts": [{"text": "Roll a die."}]},
+        "finalResponse": {"parts": [{"text": "Hm.", "thought": True}, {"text": "4"}]},
+        "intermediateData": {"invocationEvents": [{"content": {"parts": [call]}}]},
+    }
+    cases = [{"evalId": "a", "conversation": [turn]}, {"evalId": "b", "conversationScenario": {}}]
+    result, (case,) = imported(project.write("a.evalset.json", json.dumps({"evalCases": cases})))
+    calls = [{"name": "roll", "arguments": {"sides": 6}}]
+    assert case["expected"] == {"similar": "4", "tools": {"calls": calls, "order": "exact"}}
+    assert result["not_carried"][0]["what"] == 'the case "b"'
