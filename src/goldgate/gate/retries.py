@@ -16,7 +16,7 @@ FAILURES_TO_BREAK = 10
 """A new or edited case is broken after this many. No other is called broken in fewer trials."""
 FEWEST_AT_HAND = 3
 """The same, where no further trial can be had."""
-ALONE, IN_COMPANY = 70, 10
+ALONE, IN_COMPANY = 100, 10
 """The evidence, for each case that is watched, that shows one case broken, or each of several."""
 
 _WATCHED_ABOVE = 0.6

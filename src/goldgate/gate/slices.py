@@ -49,6 +49,8 @@ class Move(NamedTuple):
     evidence: float | None = None
     """That the slice fell. None where it is not weighed."""
     bar: float = CONVINCING
+    share: float = 1
+    """Of the cases, and so of what a round of the whole set costs."""
 
     @property
     def proven(self) -> bool:
@@ -56,7 +58,9 @@ class Move(NamedTuple):
 
     def worth_a_round(self, rounds: int) -> bool:
         """Each round must be earned with more evidence, so that an unchanged agent gets few."""
-        return (self.evidence or 0) > 1.4 * pow(rounds, 0.8) * sqrt(self.bar / CONVINCING)
+        return (self.evidence or 0) > 1.4 * pow(rounds, 0.8) * sqrt(
+            max(1, self.share * self.bar / CONVINCING)
+        )
 
     @property
     def delta(self) -> float:
@@ -101,10 +105,10 @@ def look_at(
     gated = gated_slices(slices, settings)
     metrics = metrics_of(gated[OVERALL])
     bars, alert = bars_of(gated), settings.regression_alert
-    look = Look([], [], [])
+    look, size = Look([], [], []), gated[OVERALL].total()
     for key, tally in gated.items():
         moves = [
-            Move(key, each, *means, bar=bars[key] * len(metrics))
+            Move(key, each, *means, bar=bars[key] * len(metrics), share=tally.total() / size)
             for each in metrics
             if (means := paired_means(tally, each))
         ]

@@ -25,7 +25,7 @@ _MOST_LOG = 600
 # share of the cases shift far.
 _FACTORS = (0.94, 0.85, 0.7)
 _SHIFTS = (0.2, 0.7, 1.5)
-_SHARES, _FAR = (0.08, 0.25), 4.0
+_SHARES, _FAR = (0.08, 0.25, 0.9), 4.0
 # What a case that lost most of its passes has left of them, and how often.
 _REMAINS = ((0.0, 0.55), (0.15, 0.2), (0.35, 0.25))
 _FALLEN_SHARES = (0.1, 0.3)
