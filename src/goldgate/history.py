@@ -129,6 +129,8 @@ def check_history(reports: Sequence[Report], baseline: Baseline | None, gate: Ga
         reasons = [
             f"only {found.compared:,} of the baseline's {baseline.case_count:,} cases compare"
         ]
+    if verdict == "pass" and runs[-1].verdict != "pass":
+        reasons.append(f"the latest run did not pass by itself: {runs[-1].reasons[0]}")
     data = SlideCheck(
         verdict=verdict,
         reasons=reasons,

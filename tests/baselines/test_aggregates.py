@@ -119,3 +119,10 @@ def test_the_impact_of_a_new_case_is_the_score_with_and_without_it(tree):
         "impact"
     ]
     assert (impact["agent_score"], impact["agent_score_with_case"]) == (0.9, pytest.approx(10 / 11))
+
+
+def test_init_leaves_alone_a_golden_set_that_has_its_suite(bare):
+    (bare / "app").mkdir()
+    for name in ("goldgate.yaml", "golden_agents.py", GOLDEN.partition("/")[0]):
+        (bare / name).rename(bare / "app" / name)
+    assert bare.json("init")["files"] == ["goldgate.yaml", "golden.jsonl", "agent.py"]

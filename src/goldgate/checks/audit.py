@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from goldgate.checks.grader import Grader
-from goldgate.checks.trace_values import NO_TRACE, listing
-from goldgate.checks.values import as_text, from_cell, quote, require_keys
+from goldgate.checks.trace_values import NO_TRACE
+from goldgate.checks.values import as_text, from_cell, listing, quote, require_keys
 from goldgate.errors import InputError
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.spec import Suite
@@ -58,7 +58,7 @@ def require_gatekeeper_rules(suite: Suite) -> Grader:
         result = find_object(reply.trace, path)
         if result is None:
             return listing([f"gatekeeper_result.rules is missing: {_not_at(path, reply)}"])
-        return listing(_rule_problems(result.get("rules")))
+        return listing(_rule_problems(result.get("rules")), most=None)
 
     return Grader(check, _flag)
 
@@ -86,7 +86,7 @@ def _audit_grader(
         if audit is None or declared:
             audit = find_object(reply.trace, path)
         if audit is not None:
-            return listing(problems(as_dict(plain(audit)), wanted))
+            return listing(problems(as_dict(plain(audit)), wanted), most=None)
         # The suite's catalog says what should have run. Only the agent can say what did.
         note = "; the one declared by the suite's catalog does not count" if declared else ""
         first = next(iter(problems({}, wanted)))

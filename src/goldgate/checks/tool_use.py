@@ -5,8 +5,8 @@ from typing import Any
 
 from goldgate.checks.grader import Grader
 from goldgate.checks.structured import differences
-from goldgate.checks.trace_values import listing, unknown_calls, without_evidence
-from goldgate.checks.values import as_text, from_cell, quote, require_keys, shorten
+from goldgate.checks.trace_values import unknown_calls, without_evidence
+from goldgate.checks.values import as_text, from_cell, listing, quote, require_keys, shorten
 from goldgate.errors import InputError, suggest
 from goldgate.records import CheckResult, GoldenExample, Reply, ToolCall
 from goldgate.suite.check_keys import FORBID
@@ -42,7 +42,7 @@ def tools(suite: Suite) -> Grader:
             return unknown(case, rule, reason)
         seen = [call for call in reply.tool_calls if not unknown_part(call)]
         made = [ToolCall(call.name, decoded(plain(call.arguments))) for call in seen]
-        result = listing(_problems(rule, made))
+        result = listing(_problems(rule, made), most=None)
         doubt = unknown_calls(reply.tool_calls)
         forbidden = [call.name for call in made if any(_fits(ban, call) for ban in rule["forbid"])]
         if forbidden:

@@ -5,7 +5,7 @@ from typing import Any
 
 from goldgate.checks.grader import Grader
 from goldgate.checks.structured import differences
-from goldgate.checks.values import from_cell, quote
+from goldgate.checks.values import from_cell, listing, quote
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import CheckResult, GoldenExample, Reply, ToolCall
 from goldgate.suite.paths import leading_names, require_path
@@ -24,7 +24,7 @@ def trace(suite: Suite) -> Grader:
         doubt = unknown_calls(reply.tool_calls)
         if doubt and any("tool_calls" in leading_names(path) for path in wanted):
             return without_evidence(case, "trace", doubt)
-        return listing(differences_at_paths(wanted, plain(reply.trace)))
+        return listing(differences_at_paths(wanted, plain(reply.trace)), most=None)
 
     return Grader(check, _prepare)
 
@@ -41,11 +41,6 @@ def differences_at_paths(wanted: Mapping[str, Any], trace: Any) -> Iterator[str]
             yield f"{path} is missing; expected {quote(value)}"
         else:
             yield from differences(value, found, path)
-
-
-def listing(problems: Iterable[str]) -> CheckResult:
-    shown = list(problems)
-    return CheckResult(float(not shown), not shown, "; ".join(shown))
 
 
 def unknown_calls(calls: Iterable[ToolCall]) -> str | None:

@@ -73,10 +73,10 @@ def require_keys(value: Mapping[str, Any], required: str, optional: Collection[s
         raise InputError(f"it has no `{required}`", f"add `{required}`")
 
 
-def listing(problems: Iterable[str]) -> CheckResult:
+def listing(problems: Iterable[str], most: int | None = _SHOWN_PROBLEMS) -> CheckResult:
     """A pass where there are no problems, and else a failure that names the first few."""
-    shown = list(islice(problems, _SHOWN_PROBLEMS + 1))
-    if len(shown) > _SHOWN_PROBLEMS:
+    shown = list(islice(problems, most and most + 1))
+    if most and len(shown) > most:
         shown[-1] = "and more"
     return CheckResult(float(not shown), not shown, "; ".join(shown))
 

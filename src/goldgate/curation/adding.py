@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
-from difflib import SequenceMatcher
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -73,12 +71,12 @@ class Draft:
 
     def warnings(self) -> Iterator[str]:
         """The cases that this one nearly repeats, and an agent that is new to the set."""
-        matcher = _Likeness(self.case)
+        words = _words_of(self.case)
         agents, alike = set(), []
         for entry in self._entries():
             agents.add(entry.case.agent)
             same_agent = entry.case.agent == self.case.agent and entry.status != "rejected"
-            if same_agent and (likeness := matcher.to(entry.case)) >= _NEAR:
+            if same_agent and (likeness := _likeness(words, _words_of(entry.case))) >= _NEAR:
                 alike.append((likeness, entry.case.id, f"{entry.file}:{entry.line}"))
         for likeness, case_id, place in sorted(alike, reverse=True)[:3]:
             how = (
@@ -169,28 +167,18 @@ def _in_order(row: Row) -> Row:
     return {field: row[field] for field in _ORDER if row.get(field) is not None}
 
 
-class _Likeness:
-    """How alike other inputs are to one case's, from 0 to 1, apart from case and spacing."""
+def _words_of(case: GoldenExample) -> list[str]:
+    return fold(" ".join(value_text(turn.input) for turn in case.turns or [case])).split()
 
-    def __init__(self, case: GoldenExample) -> None:
-        self._words = self._words_of(case)
-        self._by_word = len(" ".join(self._words)) > _COMPARED_CHARACTERS
-        self._matcher: SequenceMatcher[Any] = SequenceMatcher(
-            None, "", self._parts(self._words), False
-        )
 
-    def to(self, other: GoldenExample) -> float:
-        words = self._words_of(other)
-        if words == self._words:
-            return 1
-        self._matcher.set_seq1(self._parts(words))
-        if self._matcher.real_quick_ratio() < _NEAR or self._matcher.quick_ratio() < _NEAR:
-            return 0
-        return min(self._matcher.ratio(), 0.99)
+def _likeness(words: list[str], others: list[str]) -> float:
+    """From 0 to 1. Long inputs are compared word by word, and by their start alone."""
+    from rapidfuzz.distance.Indel import normalized_similarity
 
-    def _parts(self, words: list[str]) -> list[str] | str:
-        return words[:_COMPARED_WORDS] if self._by_word else " ".join(words)
-
-    @staticmethod
-    def _words_of(case: GoldenExample) -> list[str]:
-        return fold(" ".join(value_text(turn.input) for turn in case.turns or [case])).split()
+    if words == others:
+        return 1
+    by_word = len(" ".join(words)) > _COMPARED_CHARACTERS
+    ours, theirs = (
+        each[:_COMPARED_WORDS] if by_word else " ".join(each) for each in (words, others)
+    )
+    return min(normalized_similarity(ours, theirs, score_cutoff=_NEAR), 0.99)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from goldgate.datasets.folders import agent_folders, agent_of, is_visible
 from goldgate.datasets.metadata import metadata_path
+from goldgate.suite.load import SUITE_NAMES
 
 _EXAMPLE = ("goldgate.yaml", "golden.jsonl", "agent.py")
 _DEEPEST = 3
@@ -65,6 +66,8 @@ def _folders(top: Path) -> Iterator[Path]:
     for path, names, _ in os.walk(top):
         # `__tests__` is where JavaScript projects keep theirs.
         kept = (n for n in names if (is_visible(n) or n == "__tests__") and n != "node_modules")
+        # A folder with a suite of its own has claimed the cases in it.
+        kept = (n for n in kept if not any(Path(path, n, each).is_file() for each in SUITE_NAMES))
         names[:] = sorted(kept) if len(Path(path).relative_to(top).parts) < _DEEPEST else []
         yield Path(path)
 

@@ -10,18 +10,14 @@ from pathlib import Path
 @contextmanager
 def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
     """Hold the lock file at `path`. Without `wait`, raise BlockingIOError if it is taken."""
-    with path.open("ab") as file:
-        if sys.platform == "win32":
-            import msvcrt
+    from filelock import FileLock, Timeout
 
-            try:
-                msvcrt.locking(file.fileno(), msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
-            except PermissionError as error:
-                raise BlockingIOError(*error.args) from error
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    lock = FileLock(path, thread_local=False)
+    try:
+        held = lock.acquire(blocking=wait)
+    except Timeout as error:
+        raise BlockingIOError(*error.args) from error
+    with held:
         yield
 
 
