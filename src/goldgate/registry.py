@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from goldgate.errors import InputError, suggest
 
 
-class Entry(NamedTuple):
+class EntryPoint(NamedTuple):
     target: str
     package: str | None = None
     """The installed package that brings it. None for one of goldgate's own."""
@@ -34,9 +34,9 @@ class Registry:
     def __contains__(self, name: object) -> bool:
         return name in self.built_in or name in self._installed()
 
-    def entry(self, name: str) -> Entry:
+    def entry(self, name: str) -> EntryPoint:
         if name in self.built_in:
-            return Entry(self.built_in[name])
+            return EntryPoint(self.built_in[name])
         if name not in self:
             raise InputError(f"unknown {self._noun} `{name}`", suggest(name, self))
         first, *others = self._installed()[name]
@@ -56,15 +56,15 @@ class Registry:
             fix = f"mend, upgrade or reinstall {package}"
             raise InputError(f"{cause}: {type(error).__name__}: {error}", fix) from error
 
-    def _installed(self) -> Mapping[str, list[Entry]]:
+    def _installed(self) -> Mapping[str, list[EntryPoint]]:
         return _entry_points(tuple(sys.path)).get(self._group, {})
 
 
 @lru_cache(maxsize=8)
-def _entry_points(path: tuple[str, ...]) -> dict[str, dict[str, list[Entry]]]:
+def _entry_points(path: tuple[str, ...]) -> dict[str, dict[str, list[EntryPoint]]]:
     """By group and name. importlib.metadata would add a quarter to a small run, so it is only
     asked about the packages that mention goldgate."""
-    groups: dict[str, dict[str, list[Entry]]] = {}
+    groups: dict[str, dict[str, list[EntryPoint]]] = {}
     seen = set()
     for folder in path:
         for file in Path(folder).glob("*-info/entry_points.txt"):
@@ -75,6 +75,6 @@ def _entry_points(path: tuple[str, ...]) -> dict[str, dict[str, list[Entry]]]:
             package = PathDistribution(file.parent)
             for point in () if package.name in seen else package.entry_points:
                 entries = groups.setdefault(point.group, {}).setdefault(point.name, [])
-                entries.append(Entry(f"{point.module}:{point.attr or ''}", package.name))
+                entries.append(EntryPoint(f"{point.module}:{point.attr or ''}", package.name))
             seen.add(package.name)
     return groups

@@ -13,7 +13,7 @@ FILE, INPUT = "the file ", "the input "
 """What the name of a part starts with, if it is source, or a file that the agent may read."""
 
 
-class Code(NamedTuple):
+class CodeVersion(NamedTuple):
     commit: str | None
     parts: Mapping[str, str] | None
     """By name, a hash of all that the commit does not pin. None where that was not recorded."""
@@ -23,7 +23,9 @@ def content_digest(content: bytes) -> str:
     return blake2b(content, digest_size=8).hexdigest()
 
 
-def code_changes(old: Code, new: Code, folder: Path, ignored: Sequence[Path]) -> Iterator[str]:
+def code_changes(
+    old: CodeVersion, new: CodeVersion, folder: Path, ignored: Sequence[Path]
+) -> Iterator[str]:
     """What differs, in words. It goes by content, so committing a file is no change.
 
     `ignored` are the files and folders that shape no trial, or that are compared otherwise.
@@ -61,7 +63,7 @@ def code_changes(old: Code, new: Code, folder: Path, ignored: Sequence[Path]) ->
             yield name
 
 
-def _committed(code: Code, file: str, folder: Path) -> str | None:
+def _committed(code: CodeVersion, file: str, folder: Path) -> str | None:
     name = f"{code.commit}:./{Path(file).as_posix()}"
     with suppress(OSError):
         if code.commit:

@@ -27,7 +27,7 @@ from goldgate.system.files.json import encode
 _decode = msgspec.json.Decoder(BaselineCase).decode
 
 
-class Draft:
+class BaselineDraft:
     def __init__(self, fields: tuple[str, ...], sources: Sequence[Baseline] = ()) -> None:
         """`sources` are the baselines whose cases may be taken over. The first wins."""
         self.taken_over: dict[tuple[str, str], str] = {}

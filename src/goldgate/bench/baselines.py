@@ -10,7 +10,7 @@ from goldgate.bench.dataset import FOLDS, Dataset, folds_for
 from goldgate.bench.issues import Issue
 from goldgate.bench.masking import mask
 from goldgate.bench.metrics import score
-from goldgate.bench.results import Baseline
+from goldgate.bench.results import BaselineMethod
 from goldgate.bench.tasks import PRIORITIES, TRIAGE, Label
 from goldgate.errors import import_extra
 
@@ -28,13 +28,13 @@ _Predicted = tuple[str, list[Label]]
 """How the predictions were made, and they."""
 
 
-def run_baselines(dataset: Dataset) -> list[Baseline]:
+def run_baselines(dataset: Dataset) -> list[BaselineMethod]:
     task = dataset.task
     methods = _triage_methods(dataset) if task is TRIAGE else _estimation_methods(dataset)
     truth = [issue.label for issue in dataset.evaluated]
     reference = methods[task.reference][1]
     return [
-        Baseline(
+        BaselineMethod(
             name=name,
             method=method,
             metrics=score(task, truth, predicted, None if name == task.reference else reference),

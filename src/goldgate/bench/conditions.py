@@ -14,7 +14,7 @@ from goldgate.bench.issues import Issue
 from goldgate.bench.metrics import score
 from goldgate.bench.predictor import Attempt, Predictor, model_digest
 from goldgate.bench.prompting import Prompter
-from goldgate.bench.results import Calibration, Condition, Prediction, Settings
+from goldgate.bench.results import Condition, Fitting, Prediction, Settings
 from goldgate.bench.tasks import CALIBRATED, Label
 from goldgate.checks.grader import Grader
 from goldgate.engine.experiment import Experiment
@@ -66,7 +66,7 @@ class Bench:
             calibrated |= {issue.id: calibrate(raw[issue.id]) for issue in asked}
         condition = self._condition(prompter, calibrated)
         condition.digest = weights
-        condition.calibration = Calibration(
+        condition.calibration = Fitting(
             training_ids=[issue.id for issue in training],
             folds=len(folds) if len(folds) > 1 else None,
             energy=total_energy([raw[issue.id].energy for issue in training]),

@@ -12,7 +12,7 @@ from goldgate.bench.dataset import FILE_ORDER
 from goldgate.bench.figures import plot_confusion, plot_quality_against_energy
 from goldgate.bench.method import describe_method, describe_provenance, fitted_on
 from goldgate.bench.results import Benchmark, Reproduction
-from goldgate.bench.review import Review, describe_review
+from goldgate.bench.review import HumanReview, describe_review
 from goldgate.bench.tasks import TASKS, TRIAGE
 from goldgate.plurals import count
 from goldgate.records import Verdict
@@ -27,7 +27,7 @@ _ADVISORY = "Predictions are advisory: a person decides each issue's priority or
 
 
 def write_report(
-    benchmark: Benchmark, path: str | PathLike[str], *, review: Review | None = None
+    benchmark: Benchmark, path: str | PathLike[str], *, review: HumanReview | None = None
 ) -> None:
     """Write the report in the format of the path's extension, with any figures beside it."""
     path = Path(path)
@@ -46,7 +46,9 @@ def write_figures(page: Page, folder: Path) -> None:
                 file.write(block.png)
 
 
-def describe_benchmark(benchmark: Benchmark, format: str, review: Review | None = None) -> Page:
+def describe_benchmark(
+    benchmark: Benchmark, format: str, review: HumanReview | None = None
+) -> Page:
     """The whole report for Markdown and HTML, and for other formats the results alone."""
     full = format in _FULL_FORMATS
     blocks = [

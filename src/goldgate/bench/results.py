@@ -85,7 +85,7 @@ class Metrics(Struct, kw_only=True):
         return value
 
 
-class Calibration(Struct, kw_only=True):
+class Fitting(Struct, kw_only=True):
     """What the `calibrated` strategy was fitted on."""
 
     training_ids: list[str]
@@ -109,7 +109,7 @@ class Condition(Struct, kw_only=True):
     latency_s: float
     """The mean."""
     stand_in_examples: bool = False
-    calibration: Calibration | UnsetType = UNSET
+    calibration: Fitting | UnsetType = UNSET
     predictions: list[Prediction]
 
     @property
@@ -118,7 +118,7 @@ class Condition(Struct, kw_only=True):
         return f"{self.model} {self.strategy}{standing_in}"
 
 
-class Baseline(Struct, kw_only=True):
+class BaselineMethod(Struct, kw_only=True):
     """A method with no language model. Its predictions are in the order of the sample."""
 
     name: str
@@ -177,11 +177,11 @@ class Benchmark(Struct, kw_only=True):
     reproduction: Reproduction | None = None
     sample: Sample
     conditions: list[Condition]
-    baselines: list[Baseline]
+    baselines: list[BaselineMethod]
     issues: list[Evaluated]
 
     @property
-    def methods(self) -> list[Condition | Baseline]:
+    def methods(self) -> list[Condition | BaselineMethod]:
         return [*self.conditions, *self.baselines]
 
     @property
@@ -191,7 +191,7 @@ class Benchmark(Struct, kw_only=True):
         choose = max if self.task == TRIAGE.name else min
         return choose(whole, key=lambda condition: condition.metrics.headline, default=None)
 
-    def predicted_by(self, method: Condition | Baseline) -> dict[str, Label]:
+    def predicted_by(self, method: Condition | BaselineMethod) -> dict[str, Label]:
         """A method's predictions by issue id."""
         if isinstance(method, Condition):
             return {each.id: each.predicted for each in method.predictions}

@@ -30,7 +30,7 @@ class Agreement(Struct):
     with_tracker: int
 
 
-class Review(Struct, kw_only=True):
+class HumanReview(Struct, kw_only=True):
     """What people said of one condition's predictions. The condition's own metrics never change."""
 
     task: str
@@ -82,7 +82,7 @@ def export_review(benchmark: Benchmark, condition: Condition, path: Path, sample
     return len(rows)
 
 
-def read_review(benchmark: Benchmark, path: Path) -> Review:
+def read_review(benchmark: Benchmark, path: Path) -> HumanReview:
     """Set a filled-in sheet beside the predictions that it was made from."""
     task = TASKS[benchmark.task]
     rows = read_sheet(path, ["id", "advisory_prediction", "human_label", "why", "condition"])
@@ -117,7 +117,7 @@ def read_review(benchmark: Benchmark, path: Path) -> Review:
     corrected = score(task, list(truth.values()), [labels.get(n, predicted[n]) for n in truth])
     unread = sum(each.status != "ok" and each.id not in labels for each in condition.predictions)
     corrected.unreadable_rate = unread / len(truth)
-    return Review(
+    return HumanReview(
         task=task.name,
         condition=condition.name,
         unchecked=len(rows) - len(labels),
@@ -129,7 +129,7 @@ def read_review(benchmark: Benchmark, path: Path) -> Review:
     )
 
 
-def describe_review(review: Review) -> list[Block]:
+def describe_review(review: HumanReview) -> list[Block]:
     groups = {"Sampled at random": review.sampled, "Doubtful": review.doubtful}
     rows = [
         [name, str(group.checked)]

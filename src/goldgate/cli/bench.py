@@ -13,7 +13,13 @@ from goldgate.bench.predictor import DEFAULT_MODELS, FALLBACK_AFTER_S, FALLBACK_
 from goldgate.bench.prompting import DESCRIPTION_CHARS
 from goldgate.bench.report import describe_benchmark, write_figures
 from goldgate.bench.reproduction import TOLERANCE, check_reproduction
-from goldgate.bench.review import SAMPLE_SIZE, Review, export_review, find_condition, read_review
+from goldgate.bench.review import (
+    SAMPLE_SIZE,
+    HumanReview,
+    export_review,
+    find_condition,
+    read_review,
+)
 from goldgate.bench.stored import open_benchmark
 from goldgate.bench.tasks import ESTIMATION, TRIAGE, Task
 from goldgate.cli.output import Output, with_output
@@ -226,7 +232,7 @@ def _run(
     return _show(benchmark, output)
 
 
-def _show(benchmark: Benchmark, output: Output, review: Review | None = None) -> int:
+def _show(benchmark: Benchmark, output: Output, review: HumanReview | None = None) -> int:
     # Each format gets its own page: a terminal the results, and a paper all of the report.
     page = describe_benchmark(benchmark, output.format, review)
     if output.format == "markdown":

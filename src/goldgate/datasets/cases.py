@@ -20,7 +20,13 @@ from goldgate.datasets.fields import (
     derive_id,
     label,
 )
-from goldgate.datasets.folders import Pair, agent_folders, find_pairs, read_pairs, stray_folders
+from goldgate.datasets.folders import (
+    CaseFiles,
+    agent_folders,
+    find_pairs,
+    read_pairs,
+    stray_folders,
+)
 from goldgate.datasets.headers import loose
 from goldgate.datasets.ids import Ids
 from goldgate.datasets.metadata import gate_defaults, read_metadata
@@ -37,7 +43,7 @@ from goldgate.system.files.json import digest
 from goldgate.system.files.locks import folders_locked
 
 _MAX_NOTES = 20
-_Found = tuple[Path, int, Row, Pair | None]
+_Found = tuple[Path, int, Row, CaseFiles | None]
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -47,7 +53,7 @@ class Entry(msgspec.Struct, gc=False):
     file: Path
     line: int
     row: Row
-    pair: Pair | None
+    pair: CaseFiles | None
     review: Review | None
 
     @property
@@ -221,7 +227,7 @@ class GoldenSet:
             except InputError as error:
                 on_problem(error)
 
-    def _contents(self, path: Path, on_problem: OnProblem) -> tuple[list[Pair], list[Path]]:
+    def _contents(self, path: Path, on_problem: OnProblem) -> tuple[list[CaseFiles], list[Path]]:
         """The pairs that a `dataset` entry stands for, or else its files of cases."""
         if not path.is_dir():
             return [], [path]

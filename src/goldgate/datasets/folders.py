@@ -29,7 +29,7 @@ _CLUTTER = re.compile(
 
 
 @dataclass(frozen=True)
-class Pair:
+class CaseFiles:
     """The files that share a number. `details` holds the case's other fields and further checks."""
 
     folder: Path
@@ -94,7 +94,7 @@ def number_of(path: Path) -> int | None:
 
 def find_pairs(
     root: Path, folders: list[Path], on_problem: OnProblem, note: Note = ignore
-) -> list[Pair]:
+) -> list[CaseFiles]:
     pairs = []
     for folder in folders:
         try:
@@ -106,7 +106,9 @@ def find_pairs(
         # The input is moved in last, so without it `golden add` was killed before it had ended.
         unfinished = {number_of(path) for path in drafts_in(part_of(folder, "inputs"))} - {*inputs}
         for number in sorted({*inputs, *outputs, *details}):
-            pair = Pair(folder, agent, inputs.get(number), outputs.get(number), details.get(number))
+            pair = CaseFiles(
+                folder, agent, inputs.get(number), outputs.get(number), details.get(number)
+            )
             if number in unfinished:
                 note(f"{pair.file} is not read: its `golden add` was killed, so add it again")
             else:
@@ -115,8 +117,8 @@ def find_pairs(
 
 
 def read_pairs(
-    pairs: Iterable[Pair], columns: Columns, on_problem: OnProblem
-) -> Iterator[tuple[Pair, Row]]:
+    pairs: Iterable[CaseFiles], columns: Columns, on_problem: OnProblem
+) -> Iterator[tuple[CaseFiles, Row]]:
     """Each case's fields. The known-good output is the value of the check `columns.match`."""
     for pair in pairs:
         try:
@@ -174,7 +176,7 @@ def _by_number(folder: Path, on_problem: OnProblem) -> dict[int, Path]:
     return files
 
 
-def _read_pair(pair: Pair, columns: Columns) -> Row:
+def _read_pair(pair: CaseFiles, columns: Columns) -> Row:
     row, match = _read_details(pair.details, columns) if pair.details else ({}, columns.match)
     if pair.input:
         if "input" in row:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from goldgate.baselines.aggregates import skill_scores
 from goldgate.baselines.cases import baseline_case, metadata_hash
-from goldgate.baselines.code import Code, code_changes
-from goldgate.baselines.draft import Draft
+from goldgate.baselines.code import CodeVersion, code_changes
+from goldgate.baselines.draft import BaselineDraft
 from goldgate.baselines.files import Baseline, BaselineFolder
 from goldgate.baselines.outputs import typical_output
 from goldgate.baselines.pooling import Accepted, accepted, fair_trials, slide
@@ -94,7 +94,7 @@ class Recorder:
             _check_fit(run)
             if run.run in taken or run.purpose == "regrade":
                 raise InputError(f"the trials of run {run.run} would count twice", "leave it out")
-            code = Code(run.commit, run.provenance.code)
+            code = CodeVersion(run.commit, run.provenance.code)
             self._require_same(old, f"run {run.run}", code, run.cases)
             for note in differences(old, run.provenance):
                 raise InputError(f"run {run.run} is unlike the baseline. {note}", _ANEW)
@@ -105,7 +105,7 @@ class Recorder:
             tools |= {call.name for c in run.cases for t in c.trials for call in t.tool_calls}
             taken.insert(0, run.run)
         self._require_no_worse(old, runs)
-        draft = Draft(self._fields)
+        draft = BaselineDraft(self._fields)
         for line in lines.values():
             draft.add(line)
         head = draft.head(old, timestamp(), self.suite.path.name, old.commit, old.dirty)
@@ -147,10 +147,10 @@ class Recorder:
 
     def _record(self, update: Update, sources: Sequence[Baseline]) -> Baseline:
         """A case that one of the `sources` has, as it is now, is taken over from there."""
-        draft, report = Draft(self._fields, sources), update.from_run
+        draft, report = BaselineDraft(self._fields, sources), update.from_run
         if report:
             _check_fit(report)
-            made_on = Code(report.commit, report.provenance.code), report.dirty
+            made_on = CodeVersion(report.commit, report.provenance.code), report.dirty
         else:
             plan = self._plan(lambda case: not draft.take_over(masked(case), hashes_of(case)))
             made_on = present_code(plan), plan.origin.tree.dirty
@@ -182,7 +182,7 @@ class Recorder:
         return self._write(head, update.version, draft, outputs)
 
     def _add_run(
-        self, draft: Draft, report: Report, provenance: Provenance, allow_errors: bool
+        self, draft: BaselineDraft, report: Report, provenance: Provenance, allow_errors: bool
     ) -> set[str]:
         """Take in the run's trials, and return the tools that were called in them."""
         errors: Counter[str] = Counter()
@@ -218,14 +218,20 @@ class Recorder:
                     "`goldgate golden label` gives cases their skills."
                 )
 
-    def _changes(self, baseline: Baseline, code: Code) -> list[str]:
+    def _changes(self, baseline: Baseline, code: CodeVersion) -> list[str]:
         suite = self.suite
         ignored = [*written_by_goldgate(suite, self.options.outputs), *suite.dataset_paths]
         ignored += [] if suite.code else [suite.path]  # Its settings are among the parts.
-        return [*code_changes(Code(baseline.commit, baseline.code), code, suite.folder, ignored)]
+        return [
+            *code_changes(CodeVersion(baseline.commit, baseline.code), code, suite.folder, ignored)
+        ]
 
     def _require_same(
-        self, old: Baseline, what: str, code: Code, cases: Iterable[GoldenExample | CaseReport]
+        self,
+        old: Baseline,
+        what: str,
+        code: CodeVersion,
+        cases: Iterable[GoldenExample | CaseReport],
     ) -> None:
         if changes := self._changes(old, code):
             cause = (
@@ -258,7 +264,7 @@ class Recorder:
         self,
         head: Baseline,
         version: str | None,
-        draft: Draft,
+        draft: BaselineDraft,
         outputs: Iterable[tuple[str, Any]] | None,
     ) -> Baseline:
         with locked(state_folder(self.suite.folder) / "baselines.lock"):

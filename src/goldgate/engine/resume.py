@@ -10,7 +10,7 @@ from typing import Self
 
 import msgspec
 
-from goldgate.baselines.code import INPUT, Code, content_digest
+from goldgate.baselines.code import INPUT, CodeVersion, content_digest
 from goldgate.engine.plan import Plan
 from goldgate.engine.roster import Roster
 from goldgate.errors import InputError
@@ -111,10 +111,10 @@ def _inputs(plan: Plan) -> dict[str, str]:
     return {name: file_digest(path) for name, path in _named_inputs(plan)}
 
 
-def present_code(plan: Plan) -> Code:
+def present_code(plan: Plan) -> CodeVersion:
     """What a run of the plan would record."""
     start = Start(plan.purpose, "", _parts(plan), None, _inputs(plan))
-    return Code(plan.origin.tree.commit, code_of(start, ()))
+    return CodeVersion(plan.origin.tree.commit, code_of(start, ()))
 
 
 def code_of(start: Start, written: Collection[str]) -> dict[str, str]:

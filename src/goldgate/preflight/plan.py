@@ -26,7 +26,7 @@ R = TypeVar("R", bound=RequestSpec)
 
 
 @dataclass(frozen=True)
-class Plan:
+class Routes:
     """Every URL here is absolute. A step that the suite does not set is None."""
 
     settings: PreflightSpec
@@ -37,7 +37,7 @@ class Plan:
     feedback: StepSpec | None
 
 
-def make_plan(suite: Suite, graders: Graders, base_url: str | None) -> Plan:
+def make_plan(suite: Suite, graders: Graders, base_url: str | None) -> Routes:
     """Raises InputError before any request is sent."""
     settings = suite.preflight
     if settings is None:
@@ -54,7 +54,7 @@ def make_plan(suite: Suite, graders: Graders, base_url: str | None) -> Plan:
         written = written or (base_url if chat.url.startswith("/") else None) or origin(chat.url)
         routes = _Routes(written.rstrip("/"), (base_url or written).rstrip("/"))
         trace = routes.place(chat.trace) if isinstance(chat.trace, TraceSpec) else chat.trace
-        return Plan(
+        return Routes(
             settings,
             routes.base,
             case,

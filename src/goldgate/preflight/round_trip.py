@@ -21,7 +21,7 @@ from goldgate.engine.plan import Uses
 from goldgate.engine.trials import TrialRunner
 from goldgate.errors import AgentFailure, InputError, Refused, Unavailable
 from goldgate.preflight.bundle import Bundle
-from goldgate.preflight.plan import Plan, make_plan
+from goldgate.preflight.plan import Routes, make_plan
 from goldgate.preflight.results import PreflightResult, StepResult
 from goldgate.providers.transport import Response, TimedOut, Transport, public_url
 from goldgate.records import Context, Reply
@@ -61,7 +61,7 @@ async def run_preflight(
 class _RoundTrip:
     """Nothing is retried: a preflight is to say at once that something is down."""
 
-    def __init__(self, suite: Suite, plan: Plan, graders: Graders, session_id: str) -> None:
+    def __init__(self, suite: Suite, plan: Routes, graders: Graders, session_id: str) -> None:
         self._suite = suite
         self._plan = plan
         self._graders = graders
@@ -185,7 +185,9 @@ class _RoundTrip:
         return None
 
 
-def _advise(step: str, error: Exception, sent: bool, response: Response | None, plan: Plan) -> str:
+def _advise(
+    step: str, error: Exception, sent: bool, response: Response | None, plan: Routes
+) -> str:
     """`response` is the step's last, or None where the service did not answer."""
     if step == "checks":
         return "read the answer and the trace in the bundle, then mend the service or the case"
@@ -209,7 +211,7 @@ def _advise(step: str, error: Exception, sent: bool, response: Response | None, 
     return _WHEN_ANSWERED[step]
 
 
-def _when_unanswered(step: str, error: Exception, plan: Plan) -> str:
+def _when_unanswered(step: str, error: Exception, plan: Routes) -> str:
     if isinstance(error, AgentFailure):  # Only a reply that is too large to read fails so.
         return "have the route send less, or raise `max_output_bytes`"
     if step == "trace":

@@ -26,10 +26,10 @@ from goldgate.skills.criteria import ADHERENCE
 from goldgate.skills.results import (
     ArmResult,
     EvalResult,
+    MeanUsage,
     Movement,
     PastRun,
     SkillReport,
-    Spending,
     TrialResult,
 )
 from goldgate.skills.scoring import points, signed
@@ -155,7 +155,7 @@ def _noise(delta: float, interval: tuple[float, float] | None, within: bool | No
     return Text(f"{text}: within noise", "warn") if within else Text(text)
 
 
-def _extra(extra: Spending) -> str:
+def _extra(extra: MeanUsage) -> str:
     tokens = "unknown" if extra.tokens is None else f"{extra.tokens:+z,.0f}"
     time = "unknown time" if extra.seconds is None else f"{extra.seconds:+z.1f} s"
     cost = "unknown cost"

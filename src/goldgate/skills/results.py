@@ -25,7 +25,7 @@ class TrialResult(Struct, kw_only=True):
     evidence: Evidence
 
 
-class Spending(Struct):
+class MeanUsage(Struct):
     """The agent's mean for one trial. None is unknown."""
 
     tokens: float | None
@@ -38,7 +38,7 @@ class ArmResult(Struct, kw_only=True):
 
     total: float | None
     scores: dict[str, float]
-    spending: Spending
+    spending: MeanUsage
     trials: list[TrialResult]
 
 
@@ -98,7 +98,7 @@ class EvalResult(Struct, kw_only=True):
     descriptions: dict[str, str]
     pass_threshold: float
     minimum_delta: float
-    extra: Spending
+    extra: MeanUsage
     """What a trial with the skill takes, over one without."""
     trend: Movement | None = None
     baseline: ArmResult

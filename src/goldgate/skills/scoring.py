@@ -10,7 +10,7 @@ from goldgate.checks.judged.forms import Scores
 from goldgate.records import Trial, Verdict
 from goldgate.skills.attempt import Evidence
 from goldgate.skills.criteria import ADHERENCE, Criteria
-from goldgate.skills.results import ArmResult, Difference, EvalResult, Spending, TrialResult
+from goldgate.skills.results import ArmResult, Difference, EvalResult, MeanUsage, TrialResult
 from goldgate.skills.selection import Pairing
 from goldgate.stats.intervals import welch_margin
 from goldgate.stats.paired import Paired, compare_scores
@@ -128,7 +128,7 @@ def _arm(stored: Sequence[Trial], criteria: Criteria) -> ArmResult:
     return ArmResult(
         total=_mean(each.total for each in graded),
         scores={name: _tidy(fmean(each.scores[name] for each in graded)) for name in names},
-        spending=Spending(
+        spending=MeanUsage(
             _mean(each.input_tokens + each.output_tokens if each else None for each in usages),
             _mean(each.seconds for each in worked),
             _mean(each.cost_usd if each else None for each in usages),
@@ -181,9 +181,9 @@ def _difference(
     )
 
 
-def _extra(baseline: Spending, context: Spending) -> Spending:
+def _extra(baseline: MeanUsage, context: MeanUsage) -> MeanUsage:
     pairs = zip(msgspec.structs.astuple(baseline), msgspec.structs.astuple(context), strict=True)
-    return Spending(*(None if None in pair else _tidy(pair[1] - pair[0]) for pair in pairs))
+    return MeanUsage(*(None if None in pair else _tidy(pair[1] - pair[0]) for pair in pairs))
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

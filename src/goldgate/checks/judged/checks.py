@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from goldgate.checks.grader import Grader
-from goldgate.checks.judged.forms import Decision, Dimension, PassOrFail, Scorecard, Scores, key
+from goldgate.checks.judged.forms import Dimension, Opinion, PassOrFail, Scorecard, Scores, key
 from goldgate.checks.judged.images import set_images_apart
 from goldgate.checks.judged.judge import Judge, Judgement
 from goldgate.errors import InputError, suggest
@@ -92,7 +92,7 @@ def _material(
     return set_images_apart(material | {"reply": reply.text}, case.input)
 
 
-def _decided(judgement: Judgement[Decision]) -> CheckResult:
+def _decided(judgement: Judgement[Opinion]) -> CheckResult:
     passed = judgement.answer.passed
     reason = judgement.answer.reason or f"the judge says {'pass' if passed else 'fail'}"
     return CheckResult(float(passed), passed, reason, usage=judgement.usage, model=judgement.model)

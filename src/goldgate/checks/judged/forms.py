@@ -107,7 +107,7 @@ class Form(Protocol[T_co]):
         """The answer in `text`, or Unreadable. What the judge repeats of `quoted` is no answer."""
 
 
-class Decision(Struct, frozen=True):
+class Opinion(Struct, frozen=True):
     passed: bool
     reason: str
 
@@ -125,7 +125,7 @@ class PassOrFail:
         verdict = {"type": "string", "enum": ["pass", "fail"]}
         return _closed(reason={"type": "string"}, verdict=verdict)
 
-    def read(self, text: str, quoted: Sequence[str] = ()) -> Decision:
+    def read(self, text: str, quoted: Sequence[str] = ()) -> Opinion:
         answer = Answer(text, quoted)
         found = [*_in_objects(answer), *_in_prose(answer)]
         if not found:
@@ -139,7 +139,7 @@ class PassOrFail:
         return decision
 
 
-def _in_objects(answer: Answer) -> Iterator[Decision]:
+def _in_objects(answer: Answer) -> Iterator[Opinion]:
     for fields, is_repeated in answer.objects:
         for name in (*_VERDICT_KEYS, *_VAGUE_KEYS):
             word = str(fields.get(name)).strip(" .!*").lower()
@@ -149,10 +149,10 @@ def _in_objects(answer: Answer) -> Iterator[Decision]:
                     raise Unreadable("its verdict is neither pass nor fail")
                 passed = _YES_OR_NO[word]
             if passed is not None and not (passed and is_repeated):
-                yield Decision(passed, _reason(fields))
+                yield Opinion(passed, _reason(fields))
 
 
-def _in_prose(answer: Answer) -> Iterator[Decision]:
+def _in_prose(answer: Answer) -> Iterator[Opinion]:
     prose = answer.prose
     said = [*_LABELLED.finditer(prose), *_ALONE.finditer(prose)]
     # "PASS: it is right" is a verdict, but "Pass: no" begins the same way.
@@ -164,7 +164,7 @@ def _in_prose(answer: Answer) -> Iterator[Decision]:
         # A lone word is the judge's own, however often the material happens to have it too.
         if not (passed and not _ALONE.fullmatch(prose) and answer.repeats(found[0])):
             rest = f"{prose[: found.start()]} {prose[found.end() :]}"
-            yield Decision(passed, " ".join(rest.split()).strip("*.: "))
+            yield Opinion(passed, " ".join(rest.split()).strip("*.: "))
 
 
 class Dimension(Struct, frozen=True):

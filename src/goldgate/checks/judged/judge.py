@@ -44,7 +44,7 @@ _SETTINGS = (
 _CONTROL_TOKENS = r"[|｜]|(?:start|end)_of_turn>"
 
 
-class Entry(msgspec.Struct):
+class CachedReply(msgspec.Struct):
     """What the judge said, and the id that its provider gave it."""
 
     text: str
@@ -62,13 +62,13 @@ class VerdictCache:
         # Far longer than a baseline's hashes: a collision here would be a wrong verdict.
         return blake2b(encode(parts), digest_size=20).hexdigest()
 
-    def get(self, key: str) -> Entry | None:
+    def get(self, key: str) -> CachedReply | None:
         try:
-            return msgspec.json.decode(self._path(key).read_bytes(), type=Entry)
+            return msgspec.json.decode(self._path(key).read_bytes(), type=CachedReply)
         except (OSError, msgspec.DecodeError, UnicodeDecodeError):
             return None
 
-    def put(self, key: str, entry: Entry) -> None:
+    def put(self, key: str, entry: CachedReply) -> None:
         path = self._path(key)
         draft = path.with_suffix(f".{uuid4().hex}")
         try:
@@ -154,7 +154,7 @@ class Judge:
             if judgement := self._recall(self._cache.get(key), form, quoted):
                 return judgement
             judgement, text = await self._ask_twice(messages, form, quoted)
-            self._cache.put(key, Entry(text, judgement.model))
+            self._cache.put(key, CachedReply(text, judgement.model))
             return judgement
 
     async def close(self) -> None:
@@ -171,7 +171,9 @@ class Judge:
             question = fill_text(self._spec.prompt, question, Context("", 1, ""))
         return [{"role": "system", "content": system}, {"role": "user", "content": question}]
 
-    def _recall(self, entry: Entry | None, form: Form[T], quoted: list[str]) -> Judgement[T] | None:
+    def _recall(
+        self, entry: CachedReply | None, form: Form[T], quoted: list[str]
+    ) -> Judgement[T] | None:
         # Once a provider is seen to serve another model under this name, older verdicts are stale.
         if entry is None or self._live_model not in (None, entry.model):
             return None

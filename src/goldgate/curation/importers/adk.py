@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from goldgate.curation.importers.drafts import Draft, Importing, Place, is_given
+from goldgate.curation.importers.drafts import ImportedCase, Importing, Location, is_given
 from goldgate.curation.importers.samples import expect_answer
 from goldgate.datasets.headers import loose
 from goldgate.datasets.rows import read_rows
 
 
-def read(path: Path, importing: Importing) -> Iterator[Draft]:
+def read(path: Path, importing: Importing) -> Iterator[ImportedCase]:
     for line, eval_set in read_rows(path):
-        place = Place(path, line)
+        place = Location(path, line)
         if not (cases := _list(eval_set, "eval_cases")):
             raise place.error("it has no `eval_cases`", "name a .test.json or .evalset.json file")
         for case in cases:
@@ -24,10 +24,10 @@ def read(path: Path, importing: Importing) -> Iterator[Draft]:
                 yield _case(case, turns, importing)
 
 
-def _case(case: Any, turns: list[Draft], importing: Importing) -> Draft:
+def _case(case: Any, turns: list[ImportedCase], importing: Importing) -> ImportedCase:
     draft = turns[0]
     if len(turns) > 1:
-        draft = Draft(draft.place, None)
+        draft = ImportedCase(draft.place, None)
         draft.turns = [{"input": turn.input, "expected": turn.expected} for turn in turns]
         draft.assertions = sum(turn.assertions for turn in turns)
         draft.carried = sum(turn.carried for turn in turns)
@@ -40,8 +40,8 @@ def _case(case: Any, turns: list[Draft], importing: Importing) -> Draft:
     return draft
 
 
-def _turn(invocation: Any, place: Place, importing: Importing) -> Draft:
-    draft = Draft(place, _text(_get(invocation, "user_content")))
+def _turn(invocation: Any, place: Location, importing: Importing) -> ImportedCase:
+    draft = ImportedCase(place, _text(_get(invocation, "user_content")))
     if answer := _text(_get(invocation, "final_response")):
         match = importing.match or ("reference" if importing.has_judge else "similar")
         expect_answer(draft, match, [answer], importing)
@@ -59,7 +59,7 @@ def _turn(invocation: Any, place: Place, importing: Importing) -> Draft:
     return draft
 
 
-def _add_rubrics(draft: Draft, owner: Any) -> None:
+def _add_rubrics(draft: ImportedCase, owner: Any) -> None:
     for rubric in _list(owner, "rubrics"):
         if text := _get(_get(rubric, "rubric_content"), "text_property"):
             draft.expect("rubric", str(text))

@@ -27,7 +27,7 @@ class Omission(Struct):
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     file: Path
     line: int | None = None
 
@@ -36,10 +36,10 @@ class Place:
 
 
 @dataclass
-class Draft:
+class ImportedCase:
     """A case on its way in."""
 
-    place: Place
+    place: Location
     input: Any
     expected: dict[str, Any] = field(default_factory=dict)
     id: str | None = None
@@ -80,7 +80,7 @@ class Importing:
         if key in _VALIDATED:
             self._graders.prepare({key: value})
 
-    def omit(self, place: Place, what: str, why: str, value: Any = None) -> None:
+    def omit(self, place: Location, what: str, why: str, value: Any = None) -> None:
         shown = what if value is None else f"{what} {quote(value)}"
         self.omissions.append(Omission(str(place.file), place.line, shown, why))
 

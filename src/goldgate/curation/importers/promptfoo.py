@@ -14,7 +14,7 @@ from goldgate.curation.importers.assertions import (
     merge,
     translate,
 )
-from goldgate.curation.importers.drafts import Draft, Importing, Place, is_given
+from goldgate.curation.importers.drafts import ImportedCase, Importing, Location, is_given
 from goldgate.curation.importers.promptfoo_files import SourceFiles, Test
 from goldgate.datasets.rows import format_of
 from goldgate.errors import InputError
@@ -38,7 +38,7 @@ _MOST_COMBINATIONS = 10_000
 _DEEPEST_VARIABLE = 2  # Each pass doubles the length of the chains that are filled in.
 
 
-def read(path: Path, importing: Importing) -> Iterator[Draft]:
+def read(path: Path, importing: Importing) -> Iterator[ImportedCase]:
     if importing.columns or importing.match:
         cause = "--column and --match are not for promptfoo, whose tests say how they are graded"
         raise InputError(cause, "leave them out")
@@ -55,11 +55,11 @@ class _Reader:
         self.files = SourceFiles(path, importing)
         self._importing = importing
 
-    def config(self, config: Document, path: Path) -> Iterator[Draft]:
+    def config(self, config: Document, path: Path) -> Iterator[ImportedCase]:
         for key in config.data:
             if key not in _READ_FROM_CONFIG:  # Values stay unshown: providers and env hold keys.
                 why = _WHY_NOT.get(key, "it is no part of a case")
-                self._importing.omit(Place(path, config.line((key,))), f"`{key}`", why)
+                self._importing.omit(Location(path, config.line((key,))), f"`{key}`", why)
         defaults = self._under(config, "defaultTest")
         for test in self._under(config, "tests"):
             yield from self.drafts([*defaults, test])
@@ -68,7 +68,7 @@ class _Reader:
             for setting, test in product(self._under(inner, "config"), self._under(inner, "tests")):
                 yield from self.drafts([*defaults, setting, test])
 
-    def drafts(self, layers: list[Test]) -> Iterator[Draft]:
+    def drafts(self, layers: list[Test]) -> Iterator[ImportedCase]:
         """The cases of one test, which is the last of `layers`, over its defaults."""
         place = layers[-1][0]
         try:
@@ -87,7 +87,7 @@ class _Reader:
             return
         self._importing.note(_input_note(variables))
         for values in map(_resolved, combinations):
-            draft = Draft(place, next(iter(values.values())) if len(values) == 1 else values)
+            draft = ImportedCase(place, next(iter(values.values())) if len(values) == 1 else values)
             for at, layer in layers:
                 draft.description = layer.get("description") or draft.description
                 draft.metadata |= layer["metadata"]
@@ -100,7 +100,7 @@ class _Reader:
     def _under(self, document: Document, key: str) -> list[Test]:
         return list(self.files.tests_at(document, (key,))) if key in document.data else []
 
-    def _shaped(self, test: dict[str, Any], place: Place) -> dict[str, Any]:
+    def _shaped(self, test: dict[str, Any], place: Location) -> dict[str, Any]:
         shaped = dict(test)
         for key, kind in _SHAPES.items():
             value = test.get(key) or kind()
@@ -111,13 +111,18 @@ class _Reader:
                 raise NotCarried(f"its `{key}` is not a {'list' if kind is list else 'mapping'}")
         return shaped
 
-    def _omit_settings(self, test: dict[str, Any], place: Place) -> None:
+    def _omit_settings(self, test: dict[str, Any], place: Location) -> None:
         options = test["options"].keys() - {"disableVarExpansion", "disableDefaultAsserts"}
         for key in sorted((test.keys() - _READ_FROM_TEST) | options):
             self._importing.omit(place, f"`{key}`", _WHY_NOT.get(key, "cases have no such setting"))
 
     def _assert(
-        self, draft: Draft, assertion: Any, values: dict[str, Any], place: Place, blocked: str
+        self,
+        draft: ImportedCase,
+        assertion: Any,
+        values: dict[str, Any],
+        place: Location,
+        blocked: str,
     ) -> None:
         """Carry an assertion over, or say why not. `blocked` is a reason that is known already."""
         if not isinstance(assertion, dict):
@@ -153,10 +158,10 @@ class _Reader:
 
     def _assert_enough(
         self,
-        draft: Draft,
+        draft: ImportedCase,
         given: dict[str, Any],
         values: dict[str, Any],
-        place: Place,
+        place: Location,
         blocked: str,
     ) -> None:
         """Carry over an `assert-set` of which only some members need pass."""
@@ -164,7 +169,7 @@ class _Reader:
             blocked = blocked or "its `assert-set` needs `any_of`, which the suite has redefined"
         members, carried = [], 0
         for member in given["assert"]:
-            part, weight = Draft(place, None), 1
+            part, weight = ImportedCase(place, None), 1
             if isinstance(member, dict) and member.get("weight") is not None:
                 member = dict(member)
                 weight = member["weight"] and member.pop("weight")
@@ -187,7 +192,7 @@ class _Reader:
         kind: str,
         assertion: dict[str, Any],
         values: dict[str, Any],
-        place: Place,
+        place: Location,
         groups: bool,
     ) -> tuple[str, Any]:
         value = assertion.get("value")

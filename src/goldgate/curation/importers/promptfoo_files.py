@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from goldgate.curation.importers.assertions import NotCarried, is_code_file, parse_cell
-from goldgate.curation.importers.drafts import Importing, Place, is_given
+from goldgate.curation.importers.drafts import Importing, Location, is_given
 from goldgate.datasets.json_rows import parse_json
 from goldgate.datasets.rows import FORMATS, Row, format_of, read_rows
 from goldgate.errors import InputError
 from goldgate.system.files.text import MAX_LINE, read_text
 from goldgate.system.files.yaml import Document, read_yaml
 
-Test = tuple[Place, dict[str, Any]]
+Test = tuple[Location, dict[str, Any]]
 
 _TEST_FIELDS = ("__description", "__threshold", "__providerOutput")
 _COLUMNS = ("__expected", "__expected1", "__metric", *_TEST_FIELDS)
@@ -33,9 +33,9 @@ class SourceFiles:
         """The tests of a file that is nothing but tests."""
         if format_of(path) == "table":
             for line, row in read_rows(path, _COLUMNS):
-                yield Place(path, line), _from_cells(row)
+                yield Location(path, line), _from_cells(row)
         elif format_of(path) == "jsonl":
-            yield from ((Place(path, line), row) for line, row in read_rows(path))
+            yield from ((Location(path, line), row) for line, row in read_rows(path))
         else:
             document = read_yaml(path)
             keys = (
@@ -49,7 +49,7 @@ class SourceFiles:
         value = document.data
         for key in keys:
             value = value[key]
-        place = Place(document.file, document.line(keys))
+        place = Location(document.file, document.line(keys))
         if isinstance(value, list):
             for index in range(len(value)):
                 yield from self.tests_at(document, (*keys, index))
@@ -61,7 +61,7 @@ class SourceFiles:
         elif value is not None:
             yield from self._referred_to(value["path"] if type(value) is dict else value, place)
 
-    def value_of(self, value: Any, place: Place) -> Any:
+    def value_of(self, value: Any, place: Location) -> Any:
         """The value, or the content of the data file that it names. Raises NotCarried.
 
         A pattern gives a list of contents. promptfoo looks from the config's folder.
@@ -88,7 +88,7 @@ class SourceFiles:
         except InputError as error:
             raise NotCarried(f"{value}: {error.cause}") from error
 
-    def _referred_to(self, reference: Any, place: Place) -> Iterator[Test]:
+    def _referred_to(self, reference: Any, place: Location) -> Iterator[Test]:
         name = str(reference).removeprefix("file://")
         try:
             if "://" in name:

@@ -8,7 +8,7 @@ from string import ascii_uppercase
 from typing import Any
 
 from goldgate.checks.values import as_text, as_texts
-from goldgate.curation.importers.drafts import Draft, Importing, Place, is_given
+from goldgate.curation.importers.drafts import ImportedCase, Importing, Location, is_given
 from goldgate.datasets.cells import structure_in
 from goldgate.datasets.headers import loose
 from goldgate.datasets.rows import Row, format_of, read_rows
@@ -31,7 +31,7 @@ _ARGUMENT_NAMES = ("input_parameters", "inputParameters", "input", "arguments")
 _INSPECT_SANDBOX = ("sandbox", "files", "setup")
 
 
-def read_deepeval(path: Path, importing: Importing) -> Iterator[Draft]:
+def read_deepeval(path: Path, importing: Importing) -> Iterator[ImportedCase]:
     match = importing.match or ("reference" if importing.has_judge else "similar")
     for place, row in _rows(path, importing, "expected_output", _DEEPEVAL_FIELDS):
         if "input" not in row and row.keys() & {"scenario", "turns"}:
@@ -58,7 +58,7 @@ def read_deepeval(path: Path, importing: Importing) -> Iterator[Draft]:
         yield _with_metadata(draft, row, *_DEEPEVAL_METADATA)
 
 
-def read_inspect(path: Path, importing: Importing) -> Iterator[Draft]:
+def read_inspect(path: Path, importing: Importing) -> Iterator[ImportedCase]:
     for place, row in _rows(path, importing, "target", ("choices", "metadata", *_INSPECT_SANDBOX)):
         draft = _draft(place, row)
         choices = _choices(row.pop("choices", []), place)
@@ -78,7 +78,7 @@ def read_inspect(path: Path, importing: Importing) -> Iterator[Draft]:
         yield _with_metadata(draft, row, "metadata")
 
 
-def read_openai_evals(path: Path, importing: Importing) -> Iterator[Draft]:
+def read_openai_evals(path: Path, importing: Importing) -> Iterator[ImportedCase]:
     for place, row in _rows(path, importing, "ideal", ("metadata",)):
         draft = _draft(place, row)
         if "ideal" in row:
@@ -104,13 +104,13 @@ def named_rows(path: Path, names: Collection[str]) -> Iterator[tuple[int, Row]]:
 
 def _rows(
     path: Path, importing: Importing, answer: str, names: Collection[str]
-) -> Iterator[tuple[Place, Row]]:
+) -> Iterator[tuple[Location, Row]]:
     """Rows under the tool's own names, without the fields that are not set."""
     is_table = format_of(path) == "table"
     wanted = [answer, *names, *INPUT_NAMES, *TARGET_NAMES, *importing.columns.values()]
     columns = None
     for line, row in named_rows(path, wanted):
-        place = Place(path, line)
+        place = Location(path, line)
         if columns is None:
             columns = _columns(row, importing, answer, place)
         renamed = {field: row.pop(column, None) for field, column in columns.items()}
@@ -122,7 +122,7 @@ def _rows(
         yield place, row
 
 
-def _columns(first: Row, importing: Importing, answer: str, place: Place) -> dict[str, str]:
+def _columns(first: Row, importing: Importing, answer: str, place: Location) -> dict[str, str]:
     """The file's fields that stand for the tool's: as the user says, or by their usual names."""
     aliases = ("expected", "target", "ideal", "expected_output")
     columns = {answer if key in aliases else key: name for key, name in importing.columns.items()}
@@ -139,15 +139,17 @@ def _columns(first: Row, importing: Importing, answer: str, place: Place) -> dic
     return columns
 
 
-def _draft(place: Place, row: Row) -> Draft:
+def _draft(place: Location, row: Row) -> ImportedCase:
     if "input" not in row:
         fields = ", ".join(map(str, row)) or "none"
         fix = f"fill it in, or name its field with --column input=NAME; it has {fields}"
         raise place.error("this row has no `input`", fix)
-    return Draft(place, row.pop("input"), id=str(row.pop("id")) if "id" in row else None)
+    return ImportedCase(place, row.pop("input"), id=str(row.pop("id")) if "id" in row else None)
 
 
-def expect_answer(draft: Draft, match: str, answers: list[Any], importing: Importing) -> None:
+def expect_answer(
+    draft: ImportedCase, match: str, answers: list[Any], importing: Importing
+) -> None:
     # Any one of the answers is right, so a check that needs all of a list gets only the first.
     takes_several = match in ("answers", "similar", "must_not_mention") or match not in CHECK_KEYS
     try:
@@ -169,7 +171,7 @@ def expect_answer(draft: Draft, match: str, answers: list[Any], importing: Impor
         importing.note(f"the file does not say how to grade, so `{match}` does; see --match")
 
 
-def _expect_conditions(draft: Draft, written: Any) -> None:
+def _expect_conditions(draft: ImportedCase, written: Any) -> None:
     """DeepEval has a model judge each of these sentences."""
     conditions = structure_in(written) if isinstance(written, str) else written
     if not isinstance(conditions, dict):
@@ -181,7 +183,7 @@ def _expect_conditions(draft: Draft, written: Any) -> None:
                 draft.expect("rubric", f"{lead}: {condition}")
 
 
-def _with_metadata(draft: Draft, rest: Row, *groups: str) -> Draft:
+def _with_metadata(draft: ImportedCase, rest: Row, *groups: str) -> ImportedCase:
     for group in groups:
         value = rest.get(group)
         if isinstance(value := structure_in(value) if isinstance(value, str) else value, dict):
@@ -191,7 +193,7 @@ def _with_metadata(draft: Draft, rest: Row, *groups: str) -> Draft:
     return draft
 
 
-def _tools(value: Any, place: Place) -> list[Any]:
+def _tools(value: Any, place: Location) -> list[Any]:
     if isinstance(value, str):
         value = structure_in(value) or [name.strip() for name in value.split(";") if name.strip()]
     calls = []
@@ -206,7 +208,7 @@ def _tools(value: Any, place: Place) -> list[Any]:
     return calls
 
 
-def _choices(value: Any, place: Place) -> list[str]:
+def _choices(value: Any, place: Location) -> list[str]:
     if isinstance(value, str):
         value = structure_in(value) or value.split("," if "," in value else None)
     if not isinstance(value, list) or len(value) > len(ascii_uppercase):
@@ -222,7 +224,7 @@ def _split_letters(target: Any, choices: list[str]) -> list[Any]:
     return [*letters] if letters and {*letters} <= {*ascii_uppercase[: len(choices)]} else [target]
 
 
-def _letters(targets: list[Any], choices: list[str], place: Place) -> Iterator[str]:
+def _letters(targets: list[Any], choices: list[str], place: Location) -> Iterator[str]:
     letters = list(ascii_uppercase[: len(choices)])
     for target in targets:
         # A number could be a choice's text, or its place from 0 or from 1.

@@ -5,13 +5,13 @@ from itertools import islice
 from pathlib import Path
 
 from goldgate.curation.importers import adk, promptfoo, samples
-from goldgate.curation.importers.drafts import Draft, Importing
+from goldgate.curation.importers.drafts import ImportedCase, Importing
 from goldgate.datasets.headers import loose
 from goldgate.datasets.rows import format_of
 from goldgate.errors import InputError, suggest
 from goldgate.system.files.yaml import read_yaml
 
-READERS: dict[str, Callable[[Path, Importing], Iterator[Draft]]] = {
+READERS: dict[str, Callable[[Path, Importing], Iterator[ImportedCase]]] = {
     "promptfoo": promptfoo.read,
     "deepeval": samples.read_deepeval,
     "inspect": samples.read_inspect,

@@ -10,7 +10,7 @@ import msgspec
 
 from goldgate.checks.graders import Graders
 from goldgate.curation.changes import curating, save
-from goldgate.curation.importers.drafts import Draft, Importing, Omission
+from goldgate.curation.importers.drafts import ImportedCase, Importing, Omission
 from goldgate.curation.importers.tools import READERS, choose_tool
 from goldgate.datasets.cases import GoldenSet
 from goldgate.datasets.rows import Row
@@ -120,7 +120,7 @@ def _is_part(file: Path, suite: Suite) -> bool:
     return any(file.resolve() == path.resolve() for path in suite.dataset_paths)
 
 
-def _rows(drafts: Iterable[Draft], importing: Importing) -> Iterator[Row]:
+def _rows(drafts: Iterable[ImportedCase], importing: Importing) -> Iterator[Row]:
     for draft in drafts:
         if draft.assertions and not draft.is_checked:
             importing.omit(draft.place, "the case", _NOTHING_LEFT, draft.input)
