@@ -4,7 +4,7 @@
 
 A world is a golden set whose cases each pass at a hidden rate. It gets a baseline, perhaps a change
 for the worse, and one run. The real gate code decides on that run, and so do two other rules, on
-the same draws. Unchanged real agents get five times as many worlds, as false alarms are rare.
+the same draws. The main unchanged agents get five times as many worlds, as false alarms are rare.
 
 The real agents' worlds need two files in --data, made from public results (see docs/gate.md):
 
@@ -152,8 +152,8 @@ def cases_fall(agent, count=1, low=1, high=1, left=0):
 def simulated_scenarios():
     small, large = simulated(sum(AGENTS)), simulated(sum(LARGE))
     sliced = partial(Scenario, agents=AGENTS)
-    yield sliced("unchanged", times(small, 1))
-    yield sliced("unchanged, 60% flaky", times(simulated(sum(AGENTS), 0.6), 1))
+    yield sliced("unchanged", times(small, 1), weight=5)
+    yield sliced("unchanged, 60% flaky", times(simulated(sum(AGENTS), 0.6), 1), weight=5)
     yield sliced("unchanged, graded scores", times(small, 1), graded=True)
     yield sliced("unchanged, one-trial baseline", times(small, 1), baseline_trials=1)
     yield Scenario("unchanged, 1,000 cases", times(large, 1), LARGE)
