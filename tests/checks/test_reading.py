@@ -31,7 +31,7 @@ ANSWERS = [
     ("number", 21, "It is twenty one", "It is twenty two"),
 ]
 WORD_MARKS = ["{}", "**{}**", "*{}*", "__{}__", "_{}_", "`{}`", "***{}***", "<b>{}</b>"]
-WORD_MARKS += ["[{}](https://example.org/9)"]
+WORD_MARKS += ["[{}](https://example.org/9)", "\x1b[1;32m{}\x1b[0m"]
 GAPS = [" ", "  ", "\n", "\r\n", "  \n"]
 BLOCKS = [
     lambda text: text,

@@ -1,4 +1,4 @@
-"""A reply's text as a person reads it: without JSON's escapes, LaTeX's spacing or Markdown."""
+"""A reply's text as a person reads it: without escapes, colour codes, LaTeX or Markdown."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ _TAGS |= dict.fromkeys(["br", "/p", "p", "div", "ul", "ol", "h1", "h2", "h3", "h
 _TAGS |= {"li": "\n• ", "/li": "", "sup": "^", "/sup": ""}
 # Bold that Markdown does not close, as between a Chinese full stop and the next word.
 _STRAY_BOLD = r"\*\*(?:(?<=[^\x00-\x7f]\*\*)|(?=[^\x00-\x7f]))"
+_COLOUR = r"\x1b\[[0-9;:]*+[mK]"
 _DEEPEST = 20
 
 
@@ -46,6 +47,8 @@ def as_read(text: str) -> str:
         text = unescaped(unescaped(text))  # JSON is often a string inside other JSON.
         for pattern, shown in _LATEX:
             text = re.sub(pattern, shown, text)
+    if "\x1b" in text:
+        text = re.sub(_COLOUR, "", text)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if re.search(_MARKUP, text):
