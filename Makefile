@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 # The tests start thousands of processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format docs
+.PHONY: demo check test lint format docs
 
 demo: .venv/.core
 	@echo "== The support agent, against its committed baseline =="
@@ -20,21 +20,33 @@ demo: .venv/.core
 	@echo
 	@echo "The gate caught the change. The same report as a page: build/demo/report.html"
 
-test: lint
+# The quick tests of the way from a case to its verdict. None of them needs a model.
+CORE := tests/stats tests/suite tests/traces tests/checks \
+	$(addprefix --ignore=tests/checks/,judged test_groups.py test_meaning.py) \
+	$(addprefix tests/gate/,test_statistics.py test_verdicts.py) \
+	$(addprefix tests/engine/,test_false_verdicts.py test_scheduling.py) \
+	$(addprefix tests/datasets/,test_cases.py test_folders.py test_tables.py) \
+	$(addprefix tests/providers/,test_faults.py test_protocols.py) \
+	$(addprefix tests/release/,test_stored.py test_surface.py)
+
+check: lint
+	pytest -q -n auto --maxprocesses 4 $(CORE) $(ARGS)
+
+test: lint .venv/.dev
 	pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-lint: .venv/.dev
+lint: .venv/.check
 	ruff check .
 	ruff format --check .
 	mypy
 	lint-imports
 
-format: .venv/.dev
+format: .venv/.check
 	ruff check --fix .
 	ruff format .
 
 # Rewrite the files that are generated from the code.
-docs: .venv/.dev
+docs: .venv/.check
 	python tests/support/surface.py
 
 .venv/.core: pyproject.toml constraints.txt
@@ -43,6 +55,10 @@ docs: .venv/.dev
 	$(INSTALL) -e .
 	@touch $@
 
-.venv/.dev: .venv/.core
-	$(INSTALL) -e '.[dev,semantic,bench,cluster]'
+.venv/.check: .venv/.core
+	$(INSTALL) -e '.[dev,bench,cluster]'
+	@touch $@
+
+.venv/.dev: .venv/.check
+	$(INSTALL) -e '.[semantic]'
 	@touch $@

@@ -91,11 +91,13 @@ def test_an_update_shows_what_it_accepts_against_the_oldest_too(planned):
 def test_history_finds_a_slide_that_no_run_showed(planned):
     planned.setup(50).baseline()
     assert planned.run("history", "--check").code == 3
-    for night in range(12):
-        steps = plan(**{f"c{night}": "FP", f"c{night + 20}": "FP"})
+    assert planned.run("run", "-o", "nights/unchanged.json").code == 0
+    assert planned.run("history", "--check").code == 0
+    for night in range(3):
+        # Two of the 50 cases fail in each round, which is within the alert.
+        failing = {(16 * night + n) % 50: n // 2 for n in range(16)}
+        steps = plan(**{f"c{case}": "P" * trial + "FP" for case, trial in failing.items()})
         assert planned.run("run", "-o", f"nights/{night}.json", env=steps).code == 0
-        if night == 1:
-            assert planned.run("history", "--check").code == 0
     planned.forget_calls()
     found = planned.run("history", "--check", "--format", "json")
     assert (found.code, found.json["declines"][0]["field"]) == (1, "overall")

@@ -133,7 +133,7 @@ def test_a_baseline_that_a_formatter_rewrote_still_gates(planned):
 def test_dated_reports_are_kept_beside_the_latest(planned):
     planned.setup(1, reports="reports")
     runs = [planned.gate() for _ in range(2)]
-    names = {f"{run['timestamp'][:10]}-{run['run']}.json" for run in runs}
+    names = {f"{run['timestamp'][:10]}-{run['run'].partition('-')[2]}.json" for run in runs}
     assert {path.name for path in (planned / "reports").iterdir()} == {*names, "latest.json"}
     assert json.loads((planned / "reports/latest.json").read_text()) == runs[1]
 

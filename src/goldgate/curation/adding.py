@@ -9,7 +9,7 @@ import msgspec
 
 from goldgate.checks.graders import Graders
 from goldgate.checks.words import fold
-from goldgate.curation.changes import curating, save
+from goldgate.curation.changes import curating, require_files, save
 from goldgate.curation.metadata import MetadataEdit, root_of
 from goldgate.curation.places import Place, find_place
 from goldgate.curation.references import conflicts_of
@@ -54,6 +54,7 @@ class Draft:
         self._graders = graders
         self._to = to
         self._golden = GoldenSet(suite, graders)
+        require_files(suite)
         with folders_locked(suite.dataset_paths, shared=True):
             self._place = find_place(suite, self._entries(), row.get("agent"), to)
         self._usual_match = (

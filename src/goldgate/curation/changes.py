@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from goldgate.errors import StorageError
+from goldgate.errors import InputError, StorageError
 from goldgate.suite.spec import Suite
 from goldgate.system.files.locks import folders_locked, locked
 from goldgate.system.files.text import encode_like, replacing
@@ -15,9 +15,16 @@ Texts = Mapping[Path, str]
 """The new text of each file."""
 
 
+def require_files(suite: Suite) -> None:
+    if not suite.dataset_paths:
+        fix = "edit them there, or keep them in a file that `dataset` names"
+        raise InputError("this suite's cases are written in Python, not in a `dataset`", fix)
+
+
 @contextmanager
 def curating(suite: Suite) -> Iterator[None]:
     """Keep other goldgate commands from changing the golden set meanwhile."""
+    require_files(suite)
     with locked(state_folder(suite.folder) / "golden.lock"):
         yield
 

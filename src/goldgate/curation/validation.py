@@ -119,7 +119,8 @@ class _Validator:
                 self._report(InputError(cause, error.fix, placed.file, placed.line))
         if not self.result.cases and not self._problems:
             fix = "add one with `goldgate golden add`"
-            self._report(InputError("there are no cases", fix, self._suite.dataset_paths[0]))
+            place = next(iter(self._suite.dataset_paths), self._suite.path)
+            self._report(InputError("there are no cases", fix, place))
         self.result.warnings[:0] = self._golden.notes
 
     def check_metadata(self, fix: bool) -> None:
