@@ -1,10 +1,13 @@
 """Write what this release stores into tests/release/stored/, for every later release to open.
 
-PYTHONPATH=tests python -m support.stored_project
+PYTHONPATH=tests python -m support.stored_project [NAME]
+
+The folder is named after the version, unless NAME tells it from an earlier format of that version.
 """
 
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -98,4 +101,6 @@ if __name__ == "__main__":
         record(Project(folder))
         for hidden, kept in HIDDEN.items():
             (folder / hidden).rename(folder / kept)
-        shutil.copytree(folder, STORED / __version__, ignore=shutil.ignore_patterns("*.lock"))
+        shutil.copytree(
+            folder, STORED / [*sys.argv, __version__][1], ignore=shutil.ignore_patterns("*.lock")
+        )
