@@ -25,6 +25,7 @@ from pathlib import Path
 
 from goldgate.gate.policy import Gate
 from goldgate.gate.reference import Reference
+from goldgate.gate.retries import pooled_losses
 from goldgate.gate.scores import OVERALL, STANDARD_FIELDS, CaseScores, Pair
 from goldgate.gate.sensitivity import sensitivity
 from goldgate.gate.slices import pooled_drops, window_starts
@@ -308,7 +309,8 @@ def nightly_alarms(scenario, nights, worlds, seed):
 def slid(world, runs):
     for start, share in window_starts(runs).items():
         pairs = (Pair(old, world.trials(n, runs)[start:]) for n, old in enumerate(world.before))
-        if pooled_drops({OVERALL: Counter(pairs)}, GateSpec(), share):
+        overall = Counter(pairs)
+        if pooled_drops({OVERALL: overall}, GateSpec(), share) or pooled_losses(overall, share):
             return True
     return False
 

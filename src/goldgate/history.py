@@ -10,7 +10,7 @@ from goldgate.errors import InputError
 from goldgate.gate.findings import SliceChange
 from goldgate.gate.scores import slice_name
 from goldgate.gate.threshold import format_change
-from goldgate.plurals import count
+from goldgate.plurals import count, first_few
 from goldgate.records import Verdict
 from goldgate.reports.page import VERDICT_TONES, Abridged, Block, Heading, Page, Table, Text
 from goldgate.reports.run_tables import rate_interval, score_trend, shows_trend
@@ -95,6 +95,7 @@ class SlideCheck(Struct, kw_only=True):
     runs: list[str]
     """Those that were pooled."""
     declines: list[SliceChange]
+    broken: list[str]
     notes: list[str]
 
 
@@ -114,14 +115,18 @@ def check_history(reports: Sequence[Report], baseline: Baseline | None, gate: Ga
     found = slide(runs, baseline, gate)
     against = f"since baseline {baseline.version}"
     verdict: Verdict = "pass"
-    reasons = [f"{count(len(runs), 'run')} {against} together show no decline"]
-    if found.drops:
+    reasons = [f"{count(len(runs), 'run')} {against} together confirm no decline"]
+    if found.drops or found.broken:
         verdict = "fail"
         reasons = [
             f"{slice_name(drop.key)} {drop.metric.replace('_', ' ')} slid "
             f"{format_change(drop.baseline, drop.current)} over the last {count(found.runs, 'run')}"
             for drop in found.drops[:5]
         ]
+        if found.broken:
+            reasons.append(
+                f"{count(len(found.broken), 'case')} broke ({first_few(found.broken, 5)})"
+            )
     elif not runs:
         verdict, reasons = "inconclusive", [f"there is no run of the whole set {against}"]
     elif 2 * found.compared < baseline.case_count:
@@ -137,6 +142,7 @@ def check_history(reports: Sequence[Report], baseline: Baseline | None, gate: Ga
         baseline=baseline.version,
         runs=[run.run for run in runs],
         declines=[drop.change() for drop in found.drops],
+        broken=[*found.broken],
         notes=notes,
     )
     blocks: list[Block] = [*map(Text, notes)]

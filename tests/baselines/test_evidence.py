@@ -125,3 +125,40 @@ def test_two_branches_baselines_merge_in_one_command(planned):
     planned.commit()
     report = planned.gate()
     assert (report["verdict"], report["baseline"]["added"]) == ("pass", [])
+
+
+def test_extend_refuses_a_case_that_broke(planned):
+    planned.setup(30).baseline()
+    refused = planned.run("baseline", "extend", env=plan(c1="F"))
+    assert (refused.code, "1 case broke" in refused.err) == (2, True)
+    assert planned.gate(env=plan(c1="F"))["baseline"]["broken"] == ["c1"]
+
+
+def test_extend_refuses_a_case_that_broke_in_a_run_that_was_not_gated(planned):
+    planned.setup(30).baseline()
+    (run,) = planned.baseline("--set", "baselines=other", env=plan(c1="F"))["runs"]
+    refused = planned.run("baseline", "extend", "--from-run", run)
+    assert (refused.code, "c1 lost most" in refused.err) == (2, True), refused
+
+
+def test_history_finds_one_case_that_broke_among_many(planned):
+    planned.setup(60, gate={"confirm": False}).baseline()
+    for _ in range(6):
+        assert planned.gate(env=plan(c1="F"))["verdict"] == "pass"
+    found = planned.json("history", "--check")
+    assert (found["verdict"], found["broken"]) == ("fail", ["c1"])
+
+
+def test_a_new_check_that_fails_at_times_is_named_on_a_pass(planned):
+    planned.suite(cases(3, expected={"must_mention": ["right"]}), AGENT).baseline()
+    new = ("--set", "expected={regex: answer}")
+    assert planned.gate(*new)["warnings"] == []
+    report = planned.gate(*new, env=plan(c0="HP", c2="HHP"))
+    assert report["verdict"] == "pass"
+    assert report["warnings"][0].startswith("The new `regex` fails at times in 2 cases (c0, c2)")
+
+
+def test_a_broken_case_is_not_also_flaky(planned):
+    planned.setup(10).baseline()
+    found = planned.gate("--trials", 13, env=plan(c1="PF"))["baseline"]
+    assert (found["broken"], found["flaky"]) == (["c1"], [])

@@ -44,3 +44,12 @@ def test_a_sample_resumes(planned):
     assert planned.gate("--sample", 6, "--max-calls", 2)["verdict"] == "inconclusive"
     assert planned.gate("--sample", 6, "--resume")["verdict"] == "pass"
     assert len(planned.log()) == 6
+
+
+def test_failed_leaves_out_a_suite_in_which_nothing_failed(planned):
+    planned.setup(3).write("other.yaml", (planned / "goldgate.yaml").read_text())
+    planned.run("run", "other.yaml")
+    planned.run("run", env=KNOWN)
+    again = planned.run("run", "goldgate.yaml", "other.yaml", "--failed")
+    assert (again.code, "other.yaml is left out" in again.err) == (0, True), again
+    assert planned.run("run", "goldgate.yaml", "other.yaml", "--failed").code == 2

@@ -138,3 +138,36 @@ def test_times_compare_only_on_the_same_machine(shop):
     elsewhere = shop.gate(*limit, env=slow | {"GOLDGATE_MACHINE": "another"})
     assert elsewhere["verdict"] == "pass"
     assert "from another machine" in elsewhere["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("setting", "change"),
+    [("gate.new_tools=fail", {"tools": ["rm"]}), ("gate.max_increase.tokens=0.25", {"times": 9})],
+)
+def test_extend_takes_in_nothing_that_a_setting_forbids(shop, setting, change):
+    refused = shop.run("baseline", "extend", "--set", setting, env=does(**change))
+    assert (refused.code, "are worse" in refused.err) == (2, True), refused
+    warned = shop.run("baseline", "extend", env=does(**change))
+    assert (warned.code, "takes this in" in warned.err) == (0, True), warned
+
+
+@pytest.mark.parametrize(("silent", "verdict"), [(2, "pass"), (19, "inconclusive")])
+def test_a_limit_says_how_many_cases_it_could_measure(shop, silent, verdict):
+    steps = does(**{f"c{n}": {"silent": True} for n in range(silent)})
+    report = shop.gate("--set", "gate.max_increase.tokens=1", env=steps)
+    assert report["verdict"] == verdict
+    assert f"only {20 - silent} of 20 cases" in " ".join(report["reasons"] + report["warnings"])
+
+
+def test_a_setting_that_needs_a_baseline_says_when_there_is_none(shop):
+    report = shop.gate("--set", "gate.new_tools=fail", "--only", "id=c1", env=does(tools=["rm"]))
+    assert report["warnings"] == ["This run has no baseline, so gate.new_tools does not apply."]
+
+
+def test_a_check_that_stops_passing_in_one_known_failure_fails_the_build(tmp_path):
+    cases = rows(30)
+    cases[1]["expected"] = {"must_mention": ["never"], "must_not_mention": ["bad"]}
+    shop = Planned(tmp_path).suite(cases, AGENT)
+    shop.baseline()
+    report = shop.gate(env=does(says="source, answer, bad"))
+    assert report["reasons"][0].startswith("check must_not_mention dropped 1.00 -> 0.00")

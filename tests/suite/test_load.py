@@ -86,3 +86,10 @@ def test_the_schema_takes_every_example_and_no_misspelt_key(project):
         jsonschema.validate(YAML(typ="safe").load(path), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"dataset": "a.jsonl", "gate": {"max_brokn": 1}}, schema)
+
+
+def test_an_env_file_that_no_environment_could_hold_is_refused(project):
+    project.suite([{"input": "hi", "expected": "hi"}], env_file=".env")
+    project.write(".env", "FINE=a long enough line\nBAD=a\0b\n")
+    result = project.run("run")
+    assert (result.code, ".env:2" in result.err) == (2, True), result

@@ -8,6 +8,7 @@ from msgspec import Struct
 from goldgate.baselines.cases import BaselineCase, baseline_case
 from goldgate.baselines.files import Baseline
 from goldgate.baselines.reference import attach
+from goldgate.gate.retries import pooled_losses
 from goldgate.gate.scores import (
     OVERALL,
     CaseScores,
@@ -41,6 +42,8 @@ class Slide(NamedTuple):
     """How many of the latest runs show them."""
     compared: int
     """The cases that the baseline has too."""
+    broken: Sequence[str] = ()
+    """The cases that those runs show to have lost most of their passes."""
 
 
 def accepted(new: Baseline, earlier: Baseline) -> Accepted | None:
@@ -60,9 +63,12 @@ def accepted(new: Baseline, earlier: Baseline) -> Accepted | None:
 _LOST = ("pass", "fail")
 
 
-def fair_trials(report: Report, fields: Sequence[str]) -> Iterator[BaselineCase]:
+def fair_trials(
+    report: Report, fields: Sequence[str], most: int | None = None
+) -> Iterator[BaselineCase]:
     """The graded rounds that every case had. The others were made because of how the first went."""
     rounds = min((case.rounds for case in report.cases), default=0)
+    rounds = min(rounds, most or rounds)
     for case in report.cases:
         if trials := [t for t in case.trials if t.number <= rounds and t.score is not None]:
             yield baseline_case(case, trials, fields)
@@ -83,8 +89,12 @@ def slide(runs: Sequence[Report], baseline: Baseline, settings: GateSpec) -> Sli
         if at in starts:
             cases = _lined_up(pool.values(), baseline, fields)
             slices = tally_checks(cases) | tally_slices(cases, fields)
-            if drops := pooled_drops(slices, settings, starts[at]):
-                found = Slide(drops, len(runs) - at, 0)
+            lost = pooled_losses(slices[OVERALL], starts[at])
+            broken = [c.id for c in cases if lost and (c.before, graded(c.marks)) in lost]
+            if settings.max_broken is None or len(broken) <= settings.max_broken:
+                broken = []
+            if (drops := pooled_drops(slices, settings, starts[at])) or broken:
+                found = Slide(drops, len(runs) - at, 0, broken)
             found = found._replace(compared=len(cases))
     return found
 

@@ -12,7 +12,7 @@ from goldgate.cli.progress import show_progress
 from goldgate.cli.streams import warn, warn_of
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.plan import Plan
-from goldgate.engine.subsets import Subset
+from goldgate.engine.subsets import NothingFailed, Subset
 from goldgate.engine.suites import RunOptions, plan_of
 from goldgate.errors import InputError
 from goldgate.plurals import count
@@ -84,9 +84,13 @@ def run(
         for plan in plans:
             try:
                 results[plan.origin.suite] = page_of(plan)
+            except NothingFailed as error:
+                warn_of(f"{plan.origin.suite} is left out: {error.cause}.")
             except InputError as error:
                 warn(f"error: {error}")
                 results[plan.origin.suite] = error
+    if not results:
+        raise NothingFailed("no case failed in these suites' latest runs", "run without --failed")
     code = output.show(describe_several(results))
     return 2 if any(isinstance(each, InputError) for each in results.values()) else code
 

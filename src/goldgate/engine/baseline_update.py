@@ -84,10 +84,12 @@ class Recorder:
             raise InputError(f"{cause}, so no trials can be added", _ANEW)
         if any(spec.recorded for spec in self.suite.agent_specs):
             raise InputError("recorded outputs would only be counted twice", _ANEW)
+        asked = None
         if not runs:
-            plan = self._plan(purpose="extension")
+            # Gated, since whatever would fail a build must not become the norm.
+            plan = replace(self._plan(gated=True), purpose="extension", reports=None)
             self._require_same(old, "the suite", present_code(plan), self._plan().cases)
-            runs = [self._run(plan)]
+            runs, asked = [self._run(plan)], plan.trials
         lines = {case.id: case for case in old.cases()}
         tools, taken = {*(old.tools or ())}, [*old.runs]
         for run in runs:
@@ -98,13 +100,15 @@ class Recorder:
             self._require_same(old, f"run {run.run}", code, run.cases)
             for note in differences(old, run.provenance):
                 raise InputError(f"run {run.run} is unlike the baseline. {note}", _ANEW)
-            for line in fair_trials(run, self._fields):
+            for line in fair_trials(run, self._fields, asked):
+                if run.baseline is None:  # Nothing has held its spending against a baseline.
+                    line.spent = {}
                 if run.provenance.machine != old.machine:
                     line.spent.pop(LATENCY, None)
                 lines[line.id] = lines[line.id].followed_by(line)
             tools |= {call.name for c in run.cases for t in c.trials for call in t.tool_calls}
             taken.insert(0, run.run)
-        self._require_no_worse(old, runs)
+        self._require_no_worse(old, runs, tools)
         draft = BaselineDraft(self._fields)
         for line in lines.values():
             draft.add(line)
@@ -129,16 +133,16 @@ class Recorder:
         return current
 
     def _plan(
-        self, keep: Callable[[GoldenExample], bool] | None = None, purpose: str = "baseline"
+        self, keep: Callable[[GoldenExample], bool] | None = None, *, gated: bool = False
     ) -> Plan:
         trials = self.options.trials
         trials = max(BASELINE_TRIALS, self.suite.trials) if trials is None else trials
-        options = replace(self.options, trials=trials, gated=False, keep=keep)
-        return replace(plan_of(self.suite, options), purpose=purpose)
+        options = replace(self.options, trials=trials, gated=gated, keep=keep)
+        return replace(plan_of(self.suite, options), purpose="baseline")
 
     def _run(self, plan: Plan) -> Report:
         report = self.experiment.run(plan, self.progress)
-        if report.verdict != "pass":
+        if report.verdict == "inconclusive":
             raise Unavailable(
                 f"no baseline was recorded: {'; '.join(report.reasons)}\n"
                 "  fix: the same command with --resume runs just the trials that are missing"
@@ -249,16 +253,22 @@ class Recorder:
             cause = f"{what} does not have baseline {old.version}'s cases: see {first_few(ids, 5)}"
             raise InputError(cause, "first run `goldgate baseline update --changed`")
 
-    def _require_no_worse(self, old: Baseline, runs: Sequence[Report]) -> None:
+    def _require_no_worse(self, old: Baseline, runs: Sequence[Report], tools: set[str]) -> None:
         """The same code may meet a model that has drifted, which must not become the norm."""
         reasons = [reason for run in runs if run.verdict == "fail" for reason in run.reasons]
+        found = slide(runs, old, self.suite.gate)
         reasons += [
             f"{slice_name(drop.key)} dropped {format_change(drop.baseline, drop.current)}"
-            for drop in slide(runs, old, self.suite.gate).drops
+            for drop in found.drops
         ]
+        reasons += [f"the case {case} lost most of its passes" for case in found.broken]
+        if self.suite.gate.new_tools == "fail" and old.tools is not None:
+            reasons += [f"they call the new tool {name}" for name in sorted(tools - {*old.tools})]
         if reasons:
             cause = f"the further trials are worse than baseline {old.version}: {reasons[0]}"
             raise InputError(cause, f"look for what changed outside the code, or {_ANEW}")
+        for warning in dict.fromkeys(each for run in runs for each in run.warnings):
+            self.warn(f"The baseline takes this in: {warning}")
 
     def _write(
         self,

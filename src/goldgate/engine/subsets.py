@@ -20,6 +20,10 @@ class NothingToRun(InputError):
     """No case is left once the filters are applied."""
 
 
+class NothingFailed(NothingToRun):
+    """The latest run has no case for `--failed`."""
+
+
 class Subset(NamedTuple):
     """Some of the cases, which are held against their part of the baseline."""
 
@@ -49,7 +53,7 @@ def _failed(resume: bool, suite: Suite, cases: Iterable[GoldenExample]) -> set[s
     ids = {c.id for c in latest.cases if is_same_run or c.status != "pass" or c.finding == "broken"}
     ids |= {violation.case for violation in latest.violations}
     if not ids:
-        raise NothingToRun(f"no case failed in run {latest.run}", "run without --failed")
+        raise NothingFailed(f"no case failed in run {latest.run}", "run without --failed")
     return ids
 
 

@@ -293,9 +293,7 @@ class Gate(Policy):
     def _next_round(self) -> tuple[int, set[SliceKey]]:
         """How many rounds to go on to, and the slices for which that could change the verdict."""
         rounds, falls = self.rounds + 1, self.look.drops + self.look.near
-        doubtful = {
-            fall.key for fall in falls if rounds <= MOST_ROUNDS and fall.worth_a_round(self.rounds)
-        }
+        doubtful = {fall.key for fall in falls if fall.worth_a_round(self.rounds)}
         if self.blip and self.rounds == self.trials:  # To see whether the errors come back.
             doubtful |= {drop.key for drop in self.look.drops}
         if rounds <= FLOOR_ROUNDS[-1] and any(miss.within_noise for miss in self.misses):

@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import ceil, log
 from typing import Literal
 
-from goldgate.gate.scores import Mark, Marks, Tally, graded
+from goldgate.gate.scores import Mark, Marks, Pair, Tally, graded
 from goldgate.stats.evidence import Count, beliefs, case_evidence
 
 Standing = Literal["sound", "open", "flaky", "broken", "unknown"]
@@ -76,7 +76,7 @@ class Watch:
             broken, is_open = not passes and failures >= FAILURES_TO_BREAK, not passes
         else:
             evidence = self.evidence(before, now) / self.size
-            lost_most = 2 * passes * sum(before) < before[0] * trials
+            lost_most = _lost_most(before, now)
             # A case whose latest trial passed may be recovering, so it gets another.
             shown = evidence > bar and lost_most and trials >= fewest and not graded(marks)[-1][1]
             broken = shown or (not passes and failures >= self.most_trials)
@@ -99,3 +99,20 @@ class Watch:
             if not count[1]
         )
         return max(_MOST_TRIALS, ceil(log(1 + lucky / 0.01) / -log(0.8)))
+
+
+def pooled_losses(overall: Tally, share: float) -> set[Pair]:
+    """The cases that many runs together show to be broken, within this share of the false alarms."""
+    watch = Watch(overall, {})
+    return {
+        pair
+        for pair in overall
+        if (before := count_of(pair.before)) in watch.guarded
+        and len(pair.now) >= FEWEST_AT_HAND
+        and _lost_most(before, now := count_of(pair.now))
+        and watch.evidence(before, now) > ALONE * watch.size / share
+    }
+
+
+def _lost_most(before: Count, now: Count) -> bool:
+    return 2 * now[0] * sum(before) < before[0] * sum(now)

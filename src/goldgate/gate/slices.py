@@ -22,7 +22,9 @@ from goldgate.suite.spec import GateSpec
 
 CONVINCING = 25
 """The evidence that confirms a drop, where only one thing is tested."""
-MOST_ROUNDS = 8
+MOST_ROUNDS = 20
+"""For a slice that has not scored at all. A short baseline of a few cases needs that many."""
+_USUAL_MOST_ROUNDS = 8
 _OVERALL_SHARE = 2 / 3
 _WITH_NO_ALERT = 2  # The alert holds back some false alarms, so more evidence is asked without it.
 
@@ -58,6 +60,8 @@ class Move(NamedTuple):
 
     def worth_a_round(self, rounds: int) -> bool:
         """Each round must be earned with more evidence, so that an unchanged agent gets few."""
+        if rounds >= (_USUAL_MOST_ROUNDS if self.current else MOST_ROUNDS):
+            return False
         return (self.evidence or 0) > 1.4 * pow(rounds, 0.8) * sqrt(
             max(1, self.share * self.bar / CONVINCING)
         )

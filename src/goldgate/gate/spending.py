@@ -53,6 +53,9 @@ class Spending:
         pairs = zip(before._of(metric), self._of(metric), strict=False)
         return [(old, new) for old, new in pairs if old.trials and new.trials]
 
+    def cases_with(self, metric: str) -> int:
+        return sum(map(bool, self.metrics[metric][::_WIDTH]))
+
     def exceeds_least(self, metric: str) -> bool:
         sums = self.metrics.get(metric, array("d"))
         return sum(sums[1::_WIDTH]) > 1.001 * _LEAST[metric] * sum(sums[::_WIDTH])

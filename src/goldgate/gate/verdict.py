@@ -20,7 +20,7 @@ from goldgate.gate.findings import (
 from goldgate.gate.floors import has_floor
 from goldgate.gate.permutation import permutation_p_value
 from goldgate.gate.reference import Reference
-from goldgate.gate.retries import only_failed
+from goldgate.gate.retries import count_of, only_failed
 from goldgate.gate.scores import (
     OVERALL,
     CaseScores,
@@ -119,6 +119,10 @@ def decide(gate: Gate, gaps: Gaps) -> Decision:
         _against_baseline(gate, gate.reference, decision)
     elif not has_floor(gate.settings):
         _every_case(gate, decision)
+    if not gate.reference:
+        unused = ["gate.max_increase"] * bool(gate.settings.max_increase)
+        unused += ["gate.new_tools"] * (gate.settings.new_tools == "fail")
+        decision.warnings += [f"This run has no baseline, so {s} does not apply." for s in unused]
     overall = gate.slices[OVERALL]
     ungraded = sum(count for pair, count in overall.items() if not pair.now)
     tolerated = gate.settings.max_ungraded is None or ungraded <= gate.settings.max_ungraded
@@ -217,8 +221,15 @@ def _add_increases(gate: Gate, reference: Reference, decision: Decision) -> list
                 )
         elif metric in limits and metric not in now.metrics:
             decision.doubts.append(f"gate.{setting} cannot be kept, as the {noun} is unknown")
-        elif now.exceeds_least(metric) and (pairs := now.since(before, metric)):
-            if not (found := increase_of(metric, pairs, limits)):
+        elif metric in limits or now.exceeds_least(metric):
+            pairs, known = now.since(before, metric), before.cases_with(metric)
+            if metric in limits and len(pairs) < known:
+                part = f"the {noun} is known for only {len(pairs):,} of {count(known, 'case')}"
+                if 2 * len(pairs) < known:
+                    decision.doubts.append(f"gate.{setting} cannot be kept, as {part}")
+                else:
+                    decision.warnings.append(f"gate.{setting} is kept in part, as {part}.")
+            if not (found := pairs and increase_of(metric, pairs, limits)):
                 continue
             increases.append(found)
             times = f"{found.ratio:.3g}" if found.ratio < 100 else f"{found.ratio:,.0f}"
@@ -317,6 +328,7 @@ def _against_baseline(gate: Gate, reference: Reference, decision: Decision) -> N
     findings.new_tools = _add_new_tools(gate, reference, decision)
     findings.increases = _add_increases(gate, reference, decision)
     decision.notes += _edits(gate, reference)
+    decision.warnings += _shaky_new_checks(gate)
     noun = "confirmed regression" if findings.regressions else "regression"
     decision.successes.append(f"no {noun} against baseline {reference.version}")
 
@@ -385,7 +397,23 @@ def _edits(gate: Gate, reference: Reference) -> Iterator[str]:
     if new := sorted({name for case in gate.cases for name in case.new_checks}):
         yield (
             f"The baseline lacks the suite's `{'`, `'.join(new)}`. Cases are compared by their "
-            "other checks, and one that used to pass must pass the new ones too."
+            "other checks, and one that used to pass is broken if it never passes the new ones."
+        )
+
+
+def _shaky_new_checks(gate: Gate) -> Iterator[str]:
+    """No baseline tells whether that is worse than before, so it fails no build."""
+    cases = [
+        case
+        for case in gate.flaky
+        if case.new_checks and count_of(case.check_marks[-1][: gate.trials_of(case)])[1]
+    ]
+    if cases:
+        names = sorted({name for case in cases for name in case.new_checks})
+        yield (
+            f"The new `{'`, `'.join(names)}` fails at times in {count(len(cases), 'case')} "
+            f"({first_few(_ids(cases), 5)}). The baseline cannot tell whether that is worse; "
+            "`gate.never_fail` fails the build for any such failure."
         )
 
 
@@ -416,11 +444,12 @@ def _findings(gate: Gate, reference: Reference) -> BaselineFindings:
     findings.broken, findings.failing = _ids(gate.broken), _ids(gate.failing)
     findings.removed, findings.renamed = reference.removed, reference.renamed
     retried = {case.position for case in gate.flaky}
+    broken = {case.position for case in gate.broken}
     for case in gate.cases:
         passed, mixed = _pattern(case.marks[: case.rounds])
         if passed and only_failed(case.before):
             findings.fixed.append(case.id)
-        elif mixed or case.position in retried:
+        elif (mixed or case.position in retried) and case.position not in broken:
             findings.flaky.append(case.id)
         if case.edit:
             (findings.added if case.edit == "added" else findings.changed).append(case.id)

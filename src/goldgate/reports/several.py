@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from goldgate.errors import InputError
+from goldgate.plurals import count
 from goldgate.records import Verdict
 from goldgate.reports.page import (
     VERDICT_TONES,
@@ -60,7 +61,7 @@ def describe_several(results: Mapping[str, Page | InputError]) -> Page:
             yield Outcome("gate", "error", error, group=name)
 
     data = Several(verdict, reasons, errors, [page.data for page in pages.values()])
-    title = f"{len(results)} suites"
+    title = count(len(results), "suite")
     notes = [f"{name}: {note}" for name, page in pages.items() for note in page.notes]
     return Page(
         title=title,

@@ -114,7 +114,11 @@ def read_env_file(folder: Path, name: str | None) -> dict[str, str]:
         return {}
     from dotenv import dotenv_values
 
-    found = dotenv_values(stream=StringIO(read_text(folder / name)))
+    text = read_text(folder / name)
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError("a variable cannot hold a NUL", "remove it", folder / name, line)
+    found = dotenv_values(stream=StringIO(text))
     variables = {key: value for key, value in found.items() if value is not None}
     protect_variables(variables)
     return variables
