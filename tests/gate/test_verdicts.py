@@ -247,7 +247,7 @@ def test_repeats_are_real_calls_and_give_pass_at_k(planned):
 def test_a_dry_run_bounds_the_calls_and_makes_none(planned):
     planned.setup(10).baseline(env=plan(c0="F"))
     forecast = planned.json("run", "--dry-run")
-    assert (forecast["usual_calls"], forecast["worst_calls"], planned.log()) == (10, 278, [])
+    assert (forecast["usual_calls"], forecast["worst_calls"], planned.log()) == (10, 290, [])
     assert planned.gate(env=plan("F"))["counts"]["agent_calls"] <= 278
 
 

@@ -102,7 +102,7 @@ class Watch:
 
 
 def pooled_losses(overall: Tally, share: float) -> set[Pair]:
-    """The cases that many runs together show to be broken, within this share of the false alarms."""
+    """The cases that many runs together show to be broken, within a share of the false alarms."""
     watch = Watch(overall, {})
     return {
         pair
