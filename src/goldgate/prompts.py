@@ -12,7 +12,7 @@ from goldgate.errors import InputError, suggest
 from goldgate.system.files.text import read_text
 
 if TYPE_CHECKING:
-    from goldgate.system.files.yaml import Document, KeyPath
+    from goldgate.system.files.document import Document, KeyPath
 
 
 class Prompt(NamedTuple):

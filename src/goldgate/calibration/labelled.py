@@ -11,7 +11,7 @@ from goldgate.datasets.rows import Row, format_of, read_rows
 from goldgate.errors import InputError, suggest
 from goldgate.records import GoldenExample
 from goldgate.suite.check_keys import holds_text
-from goldgate.system.files.yaml import KeyPath
+from goldgate.system.files.document import KeyPath
 
 _FIELDS = ("id", "input", "expected", "output", "trace", "metadata")
 

@@ -14,9 +14,10 @@ from goldgate.calibration.agreement import Interval, Verdicts, kappa, rate
 from goldgate.calibration.labelled import Labelled, read_labelled
 from goldgate.checks.graders import Graders
 from goldgate.checks.values import as_texts
+from goldgate.engine.executor import Executor, Loaded, Uses
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.fingerprint import fingerprint
-from goldgate.engine.plan import Executor, Loaded, Plan, Uses
+from goldgate.engine.plan import Plan
 from goldgate.engine.scheduler import Progress
 from goldgate.engine.suites import RunOptions, executor_of
 from goldgate.engine.trials import unanswered

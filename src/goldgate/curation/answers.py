@@ -7,7 +7,7 @@ from goldgate.checks.exact import decision_of
 from goldgate.checks.graders import Graders
 from goldgate.datasets.approval import REVIEW_FIELD
 from goldgate.datasets.rows import Row
-from goldgate.engine.plan import Uses
+from goldgate.engine.executor import Uses
 from goldgate.engine.suites import RunOptions, executor_of
 from goldgate.errors import InputError, suggest
 from goldgate.records import GoldenExample, Reply, Trial

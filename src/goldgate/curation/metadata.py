@@ -20,8 +20,8 @@ from goldgate.datasets.folders import agent_folders, agent_of
 from goldgate.datasets.metadata import metadata_path, read_metadata
 from goldgate.records import GoldenExample
 from goldgate.suite.spec import Suite
+from goldgate.system.files.document import Document, KeyPath
 from goldgate.system.files.text import read_text
-from goldgate.system.files.yaml import Document, KeyPath
 from goldgate.system.files.yaml_edits import set_value
 
 

@@ -15,7 +15,7 @@ from goldgate.datasets.rows import Row, format_of, read_rows
 from goldgate.datasets.unknown_columns import UNKNOWN, Unknown
 from goldgate.errors import InputError, suggest
 from goldgate.suite.check_keys import ALIASES, ANY_OF, CHECK_KEYS, holds_text
-from goldgate.system.files.yaml import KeyPath
+from goldgate.system.files.document import KeyPath
 
 LABELS = ("id", "agent", "skill", "scenario", "category", "difficulty", "description")
 FIELDS = frozenset([*LABELS, "input", "expected", "metadata", "turns", "must_fail", REVIEW_FIELD])

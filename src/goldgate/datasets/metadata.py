@@ -5,8 +5,9 @@ from typing import Any
 
 from goldgate.errors import InputError
 from goldgate.suite.spec import GateSpec
+from goldgate.system.files.document import Document, KeyPath
 from goldgate.system.files.typed import convert
-from goldgate.system.files.yaml import Document, KeyPath, parse_yaml, read_yaml
+from goldgate.system.files.yaml import parse_yaml, read_yaml
 
 METADATA_NAMES = ("metadata.yaml", "metadata.yml")
 _MAPPINGS = ("statistics", "quality_thresholds", "skill_coverage", "scenario_coverage")

@@ -16,8 +16,9 @@ from goldgate.datasets.problems import Note, OnProblem, ignore, stop
 from goldgate.datasets.tables import read_table
 from goldgate.datasets.workbooks import split_sheet
 from goldgate.errors import InputError
+from goldgate.system.files.document import KeyPath
 from goldgate.system.files.text import first_line
-from goldgate.system.files.yaml import KeyPath, read_yaml
+from goldgate.system.files.yaml import read_yaml
 
 Row = dict[str, Any]
 Format = Literal["jsonl", "json", "yaml", "table"]

@@ -16,8 +16,9 @@ from goldgate.datasets.rows import FORMATS, Format, Row, format_of
 from goldgate.datasets.table_edits import table_with, table_with_field
 from goldgate.datasets.workbooks import is_workbook, split_sheet
 from goldgate.errors import InputError
+from goldgate.system.files.document import KeyPath
 from goldgate.system.files.text import read_text
-from goldgate.system.files.yaml import KeyPath, parse_yaml
+from goldgate.system.files.yaml import parse_yaml
 from goldgate.system.files.yaml_edits import add_items, dump_yaml, set_value
 
 

@@ -13,7 +13,7 @@ import msgspec
 
 from goldgate.engine import cluster_side
 from goldgate.engine.cluster_side import Assignment, Batch, code_digests
-from goldgate.engine.plan import Loaded, Uses
+from goldgate.engine.executor import Loaded, Uses
 from goldgate.engine.trials import unanswered
 from goldgate.errors import InputError, Unavailable, import_extra
 from goldgate.records import GoldenExample, Reply, Trial

@@ -9,7 +9,8 @@ from typing import Self
 
 from goldgate.baselines.corrections import Corrections
 from goldgate.baselines.reference import attach
-from goldgate.engine.plan import Loaded, Plan, Uses
+from goldgate.engine.executor import Loaded, Uses
+from goldgate.engine.plan import Plan
 from goldgate.engine.report import Finished, store_report
 from goldgate.engine.resume import InputWatch, begin, code_of, reopen
 from goldgate.engine.roster import Roster

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import msgspec
 
-from goldgate.engine.plan import Loaded, Plan, Uses
+from goldgate.engine.executor import Loaded, Uses
+from goldgate.engine.plan import Plan
 from goldgate.engine.trials import unanswered
 from goldgate.gate.scores import CaseScores, Recorded, hashes_of, input_hash
 from goldgate.records import GoldenExample, Reply, Trial

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from goldgate.baselines.outputs import earlier_outputs
 from goldgate.baselines.provenance import changed_prompts, differences, prompts_used
-from goldgate.engine.plan import Loaded, Plan
+from goldgate.engine.executor import Loaded
+from goldgate.engine.plan import Plan
 from goldgate.engine.summary import check_reports, outcome_rows, repeats, slice_reports
 from goldgate.engine.totals import Totals
 from goldgate.gate.findings import Provenance

@@ -15,8 +15,9 @@ from goldgate.baselines.files import Baseline, BaselineFolder
 from goldgate.baselines.provenance import declared_prompts, other_suite, this_machine
 from goldgate.checks.graders import Graders
 from goldgate.datasets.cases import GoldenSet
+from goldgate.engine.executor import Executor
 from goldgate.engine.fingerprint import fingerprint, input_files
-from goldgate.engine.plan import Executor, Origin, Plan, measure
+from goldgate.engine.plan import Origin, Plan, measure
 from goldgate.engine.subsets import Subset, select
 from goldgate.engine.trials import TrialRunner
 from goldgate.errors import InputError, suggest

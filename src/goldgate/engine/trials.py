@@ -15,7 +15,7 @@ from goldgate.agents.python import FunctionAgent
 from goldgate.agents.replies import as_reply, check_size
 from goldgate.checks.grader import Grader
 from goldgate.checks.graders import Graders, mean_score, run_check
-from goldgate.engine.plan import Loaded, Uses
+from goldgate.engine.executor import Loaded, Uses
 from goldgate.errors import AgentFailure, InputError, Refused, Unavailable
 from goldgate.gate.scores import CaseScores, Recorded
 from goldgate.records import CheckResult, Context, GoldenExample, Reply, Trial, total_usage

@@ -15,7 +15,7 @@ import msgspec
 from goldgate.agents.kinds import runs_users_code, spec_for
 from goldgate.checks.graders import Graders
 from goldgate.engine import worker_side
-from goldgate.engine.plan import Executor, Loaded, Uses
+from goldgate.engine.executor import Executor, Loaded, Uses
 from goldgate.engine.trials import unanswered
 from goldgate.engine.worker_side import Culprit, Job, News
 from goldgate.errors import AgentFailure, InputError

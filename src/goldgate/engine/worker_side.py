@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from goldgate.engine.plan import Loaded, Uses
+from goldgate.engine.executor import Loaded, Uses
 from goldgate.engine.trials import TrialRunner
 from goldgate.errors import InputError
 from goldgate.records import GoldenExample, Reply, Trial

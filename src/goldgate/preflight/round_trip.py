@@ -17,7 +17,7 @@ from goldgate.agents.http_request import (
 from goldgate.agents.python import FunctionAgent
 from goldgate.checks.graders import Graders
 from goldgate.checks.trace_values import differences_at_paths
-from goldgate.engine.plan import Uses
+from goldgate.engine.executor import Uses
 from goldgate.engine.trials import TrialRunner
 from goldgate.errors import AgentFailure, InputError, Refused, Unavailable
 from goldgate.preflight.bundle import Bundle

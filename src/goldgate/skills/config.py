@@ -13,8 +13,8 @@ from goldgate.skills.documents import read_document, refuse_misspelt_keys
 from goldgate.skills.model_choice import ModelChoice, ProviderSettings, check_provider
 from goldgate.suite.model_spec import Price
 from goldgate.suite.section import Positive, Seconds, Section
+from goldgate.system.files.document import KeyPath
 from goldgate.system.files.typed import convert
-from goldgate.system.files.yaml import KeyPath
 from goldgate.system.redaction import protect
 
 CONFIG_FILE = "skill-bench.json"

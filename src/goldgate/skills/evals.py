@@ -14,9 +14,9 @@ from goldgate.skills.discovery import BY_PRODUCTS, SKILL_FILE, folder_name
 from goldgate.skills.documents import near_misses, read_document
 from goldgate.skills.hydration import is_private, source_context
 from goldgate.skills.workspace import StartingFile
+from goldgate.system.files.document import KeyPath
 from goldgate.system.files.text import read_text
 from goldgate.system.files.typed import convert
-from goldgate.system.files.yaml import KeyPath
 
 TASK_FILE = "task.md"
 EVALS_FILE = "evals.json"

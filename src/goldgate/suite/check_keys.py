@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from goldgate.registry import Registry
-from goldgate.system.files.yaml import KeyPath
+from goldgate.system.files.document import KeyPath
 
 
 class CheckKey(NamedTuple):

@@ -16,9 +16,10 @@ import msgspec
 from goldgate.errors import InputError
 from goldgate.suite.check_keys import holds_text
 from goldgate.suite.spec import AGENT_KINDS, AgentSpec, Suite, SuiteFile
+from goldgate.system.files.document import Document, KeyPath
 from goldgate.system.files.text import read_text
 from goldgate.system.files.typed import convert
-from goldgate.system.files.yaml import Document, KeyPath, parse_yaml, read_yaml
+from goldgate.system.files.yaml import parse_yaml, read_yaml
 from goldgate.system.redaction import is_secret_name, protect, protect_url, protect_variables
 
 SUITE_NAMES = ("goldgate.yaml", "goldgate.yml")

@@ -15,7 +15,7 @@ from goldgate.errors import InputError
 from goldgate.records import GoldenExample
 from goldgate.suite.load import build_suite
 from goldgate.suite.spec import Suite, SuiteCode
-from goldgate.system.files.yaml import Document
+from goldgate.system.files.document import Document
 from goldgate.system.importing import import_callable, import_object
 
 _NAME = re.compile(r"\w[\w .-]*")

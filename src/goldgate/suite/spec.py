@@ -14,7 +14,7 @@ from goldgate.suite.model_spec import JudgeSpec, ModelSpec, Price
 from goldgate.suite.section import Count, Positive, Seconds, Section, Share
 from goldgate.suite.semantic_spec import SemanticSpec
 from goldgate.suite.service_spec import AuditSpec, HttpSpec, PreflightSpec
-from goldgate.system.files.yaml import Document
+from goldgate.system.files.document import Document
 from goldgate.system.layout import RunFolder
 
 Isolation = Literal["thread", "process"]

@@ -20,7 +20,8 @@ from goldgate.datasets.rows import format_of
 from goldgate.errors import InputError
 from goldgate.records import Reply
 from goldgate.suite.check_keys import ANY_OF
-from goldgate.system.files.yaml import Document, read_yaml
+from goldgate.system.files.document import Document
+from goldgate.system.files.yaml import read_yaml
 
 CONFIG_KEYS = frozenset({"tests", "scenarios", "defaultTest", "prompts", "providers"})
 

@@ -11,8 +11,9 @@ from goldgate.curation.importers.drafts import Importing, Location, is_given
 from goldgate.datasets.json_rows import parse_json
 from goldgate.datasets.rows import FORMATS, Row, format_of, read_rows
 from goldgate.errors import InputError
+from goldgate.system.files.document import Document
 from goldgate.system.files.text import MAX_LINE, read_text
-from goldgate.system.files.yaml import Document, read_yaml
+from goldgate.system.files.yaml import read_yaml
 
 Test = tuple[Location, dict[str, Any]]
 

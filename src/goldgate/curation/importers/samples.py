@@ -15,7 +15,7 @@ from goldgate.datasets.rows import Row, format_of, read_rows
 from goldgate.errors import InputError, suggest
 from goldgate.providers.templates import is_message_list
 from goldgate.suite.check_keys import CHECK_KEYS
-from goldgate.system.files.yaml import KeyPath
+from goldgate.system.files.document import KeyPath
 
 INPUT_NAMES = ("input", "question", "prompt", "query", "problem")
 TARGET_NAMES = ("target", "answer", "answers")

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 import msgspec
 
 from goldgate.errors import InputError, suggest
-from goldgate.system.files.yaml import Document, KeyPath
+from goldgate.system.files.document import Document, KeyPath
 
 T = TypeVar("T")
 

@@ -3,9 +3,8 @@
 import re
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -13,45 +12,13 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ruamel.yaml.scanner import Scanner
 
 from goldgate.errors import InputError
+from goldgate.system.files.document import Document, KeyPath
 from goldgate.system.files.json import MAX_DEPTH
 from goldgate.system.files.text import MIB, read_text
-
-KeyPath = tuple[str | int, ...]
-T = TypeVar("T")
 
 MAX_YAML_BYTES = 8 * MIB
 _MAX_ALIASED_VALUES = 1_000_000
 _TAG = "tag:yaml.org,2002:"
-
-
-@dataclass
-class Document:
-    """A file's values, and where each was written."""
-
-    file: Path | None
-    data: Any = None
-    lines: dict[KeyPath, int] = field(default_factory=dict)
-    flags: dict[KeyPath, str] = field(default_factory=dict)
-    """The flag that gave a value, for those that are not the file's."""
-
-    def line(self, path: KeyPath) -> int | None:
-        """The line of this value, or of the nearest one that holds it."""
-        return _nearest(self.lines, path)
-
-    def flag(self, path: KeyPath) -> str | None:
-        """The flag that gave this value, or the nearest one that holds it."""
-        return _nearest(self.flags, path)
-
-    def error(self, path: KeyPath, cause: str, fix: str = "") -> InputError:
-        if flag := self.flag(path):
-            return InputError(cause, fix, flag)
-        return InputError(cause, fix, self.file, self.line(path))
-
-
-def _nearest(known: dict[KeyPath, T], path: KeyPath) -> T | None:
-    while path and path not in known:
-        path = path[:-1]
-    return known.get(path)
 
 
 def read_yaml(
