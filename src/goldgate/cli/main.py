@@ -1,5 +1,6 @@
 """The `goldgate` command: finds the subcommand, and turns errors into exit codes."""
 
+import gc
 import os
 import signal
 import sys
@@ -43,7 +44,10 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
+        gc.disable()  # What is imported stays, so looking for garbage in it is waste.
         module = import_module(f"goldgate.cli.{_COMMANDS[cmd_name]}")
+        gc.freeze()
+        gc.enable()
         command: click.Command = getattr(module, cmd_name)
         return command
 

@@ -101,12 +101,10 @@ class _Service:
         faulthandler.cancel_dump_traceback_later()
 
     async def _serve(self, first: bytes) -> None:
-        self._loop = loop = asyncio.get_running_loop()
+        self._loop = asyncio.get_running_loop()
         threading.Thread(target=self._watch, daemon=True).start()
         self._accept(first)
-        self._coordinator.deliver_to(
-            lambda message: loop.call_soon_threadsafe(self._accept, message)
-        )
+        await self._coordinator.deliver_to(self._accept)
         await self._stopped.wait()
         for task in self._running:
             task.cancel()

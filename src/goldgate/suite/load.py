@@ -19,7 +19,6 @@ from goldgate.suite.spec import AGENT_KINDS, AgentSpec, Suite, SuiteFile
 from goldgate.system.files.document import Document, KeyPath
 from goldgate.system.files.text import read_text
 from goldgate.system.files.typed import convert
-from goldgate.system.files.yaml import parse_yaml, read_yaml
 from goldgate.system.redaction import is_secret_name, protect, protect_url, protect_variables
 
 SUITE_NAMES = ("goldgate.yaml", "goldgate.yml")
@@ -65,6 +64,8 @@ def read_suite(
         from goldgate.suite.python import import_suite
 
         return with_overrides(import_suite(os.fspath(path)), overrides)
+    from goldgate.system.files.yaml import read_yaml  # A worker is given its suite, and needs none.
+
     file = find_suite(path)
     written = read_yaml(file, _is_text)
     if not isinstance(written.data, dict):
@@ -168,6 +169,8 @@ def parse_override(text: str) -> tuple[str, Any]:
     prefix = tuple(key.split("."))
     if prefix[-1] in ("system", "prompt"):
         return key, value
+    from goldgate.system.files.yaml import parse_yaml
+
     try:
         return key, parse_yaml(value, None, lambda path: _is_text((*prefix, *path))).data
     except InputError:

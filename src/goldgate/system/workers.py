@@ -5,6 +5,7 @@ whatever the worker started can be killed with it. It keeps standard input, for 
 """
 
 import asyncio
+import gc
 import os
 import pickle
 import socket
@@ -13,7 +14,6 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from queue import SimpleQueue
 from typing import Any, NoReturn
 
 from goldgate.errors import AgentFailure, InputError
@@ -21,7 +21,7 @@ from goldgate.system.processes import describe_exit, divert_prints, kill_group
 from goldgate.system.redaction import known_secrets, protect
 
 _SIZE_BYTES = 8
-_STOP = b"stop"
+_READ_BYTES = 1 << 16
 _TO_EXIT_S = 3
 """For a worker's exit handlers, such as one that sends off its traces."""
 
@@ -46,21 +46,54 @@ def _receive(line: socket.socket) -> bytes:
     return b""
 
 
+class _Listener(asyncio.BufferedProtocol):
+    """Hands over each whole message, and an empty one once the other end has gone."""
+
+    def __init__(self, handler: Callable[[bytes], object]) -> None:
+        self._handler = handler
+        self._buffer = memoryview(bytearray(_READ_BYTES))
+        self._unread = bytearray()
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        unread = self._unread
+        unread += self._buffer[:nbytes]
+        while len(unread) >= (end := _SIZE_BYTES + int.from_bytes(unread[:_SIZE_BYTES])):
+            self._handler(bytes(unread[_SIZE_BYTES:end]))
+            del unread[:end]
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._handler(b"")
+
+
+async def _listen(line: socket.socket, handler: Callable[[bytes], object]) -> asyncio.Transport:
+    loop = asyncio.get_running_loop()
+    transport, _ = await loop.create_connection(lambda: _Listener(handler), sock=line)
+    return transport
+
+
 class Worker:
     """goldgate's end. First `call` sets the worker up; then it takes messages on an event loop."""
 
     def __init__(self) -> None:
-        self._line, theirs = socket.socketpair()
-        self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
+        self._orders, their_orders = socket.socketpair()
+        self._news, their_news = socket.socketpair()
+        self._transports: list[asyncio.Transport] = []
+        self._inbox: asyncio.Queue[bytes] = asyncio.Queue()
         # The worker finds modules where this process does, goldgate's own among them.
         path = [*map(str, sys.path)]
-        script = f"import sys; sys.path[:] = {path!r}; import {__name__} as w; w.serve()"
-        with theirs:
-            theirs.set_inheritable(True)
+        script = f"import gc, sys; gc.disable(); sys.path[:] = {path!r}"
+        script += f"; import {__name__} as w; w.serve()"
+        with their_orders, their_news:
+            theirs = [their_orders.fileno(), their_news.fileno()]
+            their_orders.set_inheritable(True)
+            their_news.set_inheritable(True)
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", script, str(theirs.fileno())],
+                [sys.executable, "-P", "-c", script, *map(str, theirs)],
                 stdout=2,
-                pass_fds=[theirs.fileno()] if os.name == "posix" else (),
+                pass_fds=theirs if os.name == "posix" else (),
                 close_fds=os.name == "posix",
                 start_new_session=True,
             )
@@ -69,8 +102,8 @@ class Worker:
         """What the function returns when the worker calls it with its `Coordinator` first."""
         try:
             with suppress(OSError):
-                self._line.sendall(_framed(pickle.dumps((function, arguments))))
-            if not (answer := _receive(self._line)):
+                self._orders.sendall(_framed(pickle.dumps((function, arguments))))
+            if not (answer := _receive(self._news)):
                 cause = f"the process that loads the suite's code {self.stop()}"
                 raise InputError(cause, "mend that code, so that Python can import it")
             result, secrets = pickle.loads(answer)
@@ -85,21 +118,18 @@ class Worker:
 
     async def connect(self) -> None:
         """End the set-up, and have the worker start on its job."""
-        if not self._streams:
-            self._streams = await asyncio.open_connection(sock=self._line)
+        if not self._transports:
+            self._transports.append(await _listen(self._orders, lambda message: None))
+            self._transports.append(await _listen(self._news, self._inbox.put_nowait))
 
     def send(self, message: bytes) -> None:
-        assert self._streams
-        self._streams[1].write(_framed(message))
+        self._transports[0].write(_framed(message))
 
     async def receive(self) -> bytes:
         """The worker's next message. Raises AgentFailure, saying how, once it has ended."""
-        assert self._streams
-        read = self._streams[0].readexactly
-        try:
-            return await read(int.from_bytes(await read(_SIZE_BYTES)))
-        except (asyncio.IncompleteReadError, OSError):
-            raise AgentFailure(f"its process {self.stop()}") from None
+        if message := await self._inbox.get():
+            return message
+        raise AgentFailure(f"its process {self.stop()}")
 
     def stop(self, *, at_once: bool = False) -> str:
         """End it, and all that it started. Returns how it ended."""
@@ -107,60 +137,58 @@ class Worker:
             try:
                 if not at_once:
                     with suppress(OSError):
-                        self._line.send(_framed(_STOP))
+                        self._orders.shutdown(socket.SHUT_WR)
                     with suppress(subprocess.TimeoutExpired):
                         self._process.wait(_TO_EXIT_S)
             finally:
                 kill_group(self._process.pid)
-                self._streams[1].close() if self._streams else self._line.close()
+                for line in self._transports or (self._orders, self._news):
+                    line.close()
         return describe_exit(self._process.wait())
 
 
 class Coordinator:
     """The worker's end. Set-up gives it a `job`, which gets the first message that is no call."""
 
-    def __init__(self, line: socket.socket) -> None:
+    def __init__(self, orders: socket.socket, news: socket.socket) -> None:
         self.job: Callable[[bytes], None] | None = None
-        self._line = line
+        self._orders, self._news = orders, news
         self._sending = threading.Lock()
-        self._inbox: SimpleQueue[bytes] = SimpleQueue()
-        self._deliver: Callable[[bytes], object] = self._inbox.put
-        self._delivering = threading.Lock()
-        threading.Thread(target=self._listen, daemon=True).start()
+        threading.Thread(target=self._end_with_goldgate, daemon=True).start()
 
     def receive(self) -> bytes:
         """The next message, or an empty one when it is time to stop."""
-        return self._inbox.get()
+        return _receive(self._orders)
 
-    def deliver_to(self, handler: Callable[[bytes], object]) -> None:
-        """From now on, hand each message to this function, on another thread."""
-        with self._delivering:
-            while not self._inbox.empty():
-                handler(self._inbox.get())
-            self._deliver = handler
+    async def deliver_to(self, handler: Callable[[bytes], object]) -> None:
+        """From now on, hand each message to this function, on the event loop."""
+        self._transport = await _listen(self._orders, handler)
 
     def send(self, message: bytes) -> None:
+        """From any thread, and even if the process ends right after."""
         with self._sending, suppress(OSError):
-            self._line.sendall(_framed(message))
+            self._news.sendall(_framed(message))
 
-    def _listen(self) -> NoReturn:
-        while message := _receive(self._line):
-            with self._delivering, suppress(RuntimeError):
-                self._deliver(b"" if message == _STOP else message)
-        kill_group(os.getpid())  # goldgate was killed, and must leave no agent behind.
+    def _end_with_goldgate(self) -> NoReturn:
+        _receive(self._news)  # Nothing ever comes this way, so it returns when goldgate has gone.
+        kill_group(os.getpid())
         os._exit(1)
 
 
 def serve() -> None:
     """A worker's whole life."""
-    line = socket.socket(fileno=int(sys.argv.pop()))
-    line.set_inheritable(False)
-    if os.name == "posix":  # A child that held the line would hide the worker's death.
-        os.register_at_fork(after_in_child=line.close)
+    news, orders = (socket.socket(fileno=int(sys.argv.pop())) for _ in range(2))
+    for line in (orders, news):
+        line.set_inheritable(False)
+        if os.name == "posix":  # A child that held the line would hide the worker's death.
+            os.register_at_fork(after_in_child=line.close)
     divert_prints()
-    coordinator = Coordinator(line)
+    coordinator = Coordinator(orders, news)
     while (message := coordinator.receive()).startswith(pickle.PROTO):
         function, arguments = pickle.loads(message)
+        if not gc.isenabled():  # All that is loaded so far is goldgate's, and stays.
+            gc.freeze()
+            gc.enable()
         try:
             result = function(coordinator, *arguments)
         except (InputError, OSError) as error:
