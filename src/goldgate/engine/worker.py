@@ -88,10 +88,12 @@ class WorkerExecutor:
         return await pending.outcome
 
     async def close(self) -> None:
-        if self._listener:
-            self._listener.cancel()
+        if listener := self._listener:
+            listener.cancel()
         if self._worker:
             self._worker.stop()
+        if listener:
+            await asyncio.wait([listener])
         await self._here.close()
 
     def _start(self, worker: Worker | None = None) -> Loaded:
