@@ -1,13 +1,16 @@
 """A baseline that is being made: its lines, and the scores in its head."""
 
+import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 
 import msgspec
 from msgspec.structs import replace
 
 from goldgate.baselines.cases import BaselineCase, fields_of, metadata_hash
 from goldgate.baselines.files import BASELINE_SCHEMA, AgentScores, Baseline
+from goldgate.errors import StorageError
 from goldgate.gate.findings import Provenance
 from goldgate.gate.scores import (
     DEFAULT_AGENT,
@@ -25,43 +28,92 @@ from goldgate.records import GoldenExample
 from goldgate.system.files.json import encode
 
 _decode = msgspec.json.Decoder(BaselineCase).decode
+_SCHEMA = """
+PRAGMA journal_mode = OFF;
+CREATE TABLE lines (id PRIMARY KEY, line);
+CREATE TABLE offered (content, id, version, line, UNIQUE (content, id));
+CREATE INDEX in_order ON offered (content);
+CREATE TABLE taken (version, old_id, new_id, PRIMARY KEY (version, old_id));
+"""
+
+
+@contextmanager
+def drafting(
+    fields: tuple[str, ...], sources: Sequence[Baseline] = ()
+) -> Iterator["BaselineDraft"]:
+    """`sources` are the baselines whose cases may be taken over. The first wins."""
+    try:
+        # With no name, SQLite keeps what outgrows its cache in a file that it deletes itself.
+        # In a notebook the event loop has another thread, though never two at a time use this.
+        with closing(sqlite3.connect("", check_same_thread=False)) as db:
+            db.executescript(_SCHEMA)
+            yield BaselineDraft(db, fields, sources)
+    except sqlite3.Error as error:
+        raise StorageError(
+            f"cannot draft the baseline in the temporary folder: {error}. If its disk is full, "
+            "free some space or set TMPDIR."
+        ) from error
 
 
 class BaselineDraft:
-    def __init__(self, fields: tuple[str, ...], sources: Sequence[Baseline] = ()) -> None:
-        """`sources` are the baselines whose cases may be taken over. The first wins."""
-        self.taken_over: dict[tuple[str, str], str] = {}
-        """By a source's version and a case's id there, the id that the case has now."""
-        self._fields = fields
-        self._lines: dict[str, bytes] = {}
-        self._known: dict[tuple[str, str | None], dict[str, tuple[str, bytes]]] = {}
-        for source in sources:
-            for old in source.cases():
-                alike = self._known.setdefault((old.hashes, old.metadata_hash), {})
-                alike.setdefault(old.id, (source.version, encode(old)))
+    def __init__(
+        self, db: sqlite3.Connection, fields: tuple[str, ...], sources: Sequence[Baseline]
+    ) -> None:
+        self.has_taken_over = False
+        self._db, self._fields, self._has_sources = db, fields, bool(sources)
+        offered = (
+            (old.hashes + (old.metadata_hash or ""), _key(old.id), source.version, encode(old))
+            for source in sources
+            for old in source.cases()
+        )
+        db.executemany("INSERT OR IGNORE INTO offered VALUES (?, ?, ?, ?)", offered)
 
     def take_over(self, case: GoldenExample, hashes: str) -> bool:
         """Whether a source has the case, under any id. If so, its trials are added."""
-        if not self._known or not (alike := self._known.get((hashes, metadata_hash(case)))):
+        if not self._has_sources:
             return False
-        old_id = case.id if case.id in alike else next(iter(alike))
-        version, line = alike.pop(old_id)
-        self.taken_over[version, old_id] = case.id
+        content = hashes + (metadata_hash(case) or "")
+        alike = "SELECT rowid, version, id, line FROM offered WHERE content = ?"
+        found = (
+            self._db.execute(f"{alike} AND id = ?", (content, _key(case.id))).fetchone()
+            or self._db.execute(f"{alike} ORDER BY rowid LIMIT 1", (content,)).fetchone()
+        )
+        if not found:
+            return False
+        row, version, old_id, line = found
+        self._db.execute("DELETE FROM offered WHERE rowid = ?", (row,))
+        self._db.execute("REPLACE INTO taken VALUES (?, ?, ?)", (version, old_id, encode(case.id)))
         self.add(replace(_decode(line), id=case.id, fields=fields_of(case, self._fields)))
+        self.has_taken_over = True
         return True
 
+    def new_id(self, source: Baseline, old_id: str) -> str | None:
+        """The id that a source's case has now, if it was taken over."""
+        query = "SELECT new_id FROM taken WHERE version = ? AND old_id = ?"
+        found = self._db.execute(query, (source.version, _key(old_id))).fetchone()
+        return msgspec.json.decode(found[0], type=str) if found else None
+
     def add(self, case: BaselineCase) -> None:
-        self._lines[case.id] = encode(case)
+        self._db.execute("REPLACE INTO lines VALUES (?, ?)", (_key(case.id), encode(case)))
+
+    def add_trials(self, later: BaselineCase) -> None:
+        """Add to the trials of a case that the draft has."""
+        query = "SELECT line FROM lines WHERE id = ?"
+        (line,) = self._db.execute(query, (_key(later.id),)).fetchone()
+        self.add(_decode(line).followed_by(later))
 
     def lines(self) -> Iterator[bytes]:
         """Sorted by id, so that two baselines diff well."""
-        return map(self._lines.__getitem__, sorted(self._lines))
+        return (line for (line,) in self._db.execute("SELECT line FROM lines ORDER BY id"))
+
+    def _cases(self) -> Iterator[CaseScores]:
+        return (_decode(line).as_run(self._fields) for line in self.lines())
 
     def head(
         self, provenance: Provenance, timestamp: str, suite: str, commit: str | None, dirty: bool
     ) -> Baseline:
-        cases = [_decode(line).as_run(self._fields) for line in self._lines.values()]
-        overall = tally_slices(cases, self._fields)[OVERALL]
+        overall = tally_slices(self._cases(), self._fields)[OVERALL]
+        checks = tally_checks(self._cases())
         return Baseline(
             **{name: getattr(provenance, name) for name in Provenance.__struct_fields__},
             schema=BASELINE_SCHEMA,
@@ -71,18 +123,22 @@ class BaselineDraft:
             commit=commit,
             dirty=dirty,
             score=_score(overall),
-            pass_rate=round(statuses(overall)["pass"] / len(cases), 6),
-            case_count=len(cases),
-            scores=dict(_by_agent(cases)),
-            checks={key[1]: _score(tally) for key, tally in sorted(tally_checks(cases).items())},
+            pass_rate=round(statuses(overall)["pass"] / overall.total(), 6),
+            case_count=overall.total(),
+            scores=dict(_by_agent(self._cases())),
+            checks={key[1]: _score(tally) for key, tally in sorted(checks.items())},
         )
+
+
+def _key(case_id: str) -> bytes:
+    return case_id.encode(errors="surrogatepass")
 
 
 def _score(tally: Tally) -> float:
     return round(current_mean(tally, "score") or 0, 6)
 
 
-def _by_agent(cases: list[CaseScores]) -> Iterator[tuple[str, AgentScores]]:
+def _by_agent(cases: Iterable[CaseScores]) -> Iterator[tuple[str, AgentScores]]:
     tallies: dict[str, dict[str | None, Tally]] = {}
     for ((agent, skill), marks), alike in Counter((c.labels[:2], c.marks) for c in cases).items():
         skills = tallies.setdefault(agent or DEFAULT_AGENT, {})

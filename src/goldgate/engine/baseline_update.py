@@ -1,7 +1,7 @@
 """Record the suite's next baseline: afresh, with more trials, or from two branches' baselines."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from goldgate.baselines.aggregates import skill_scores
 from goldgate.baselines.cases import baseline_case, metadata_hash
 from goldgate.baselines.code import CodeVersion, code_changes
-from goldgate.baselines.draft import BaselineDraft
+from goldgate.baselines.draft import BaselineDraft, drafting
 from goldgate.baselines.files import Baseline, BaselineFolder
 from goldgate.baselines.outputs import typical_output
 from goldgate.baselines.pooling import Accepted, accepted, fair_trials, slide
@@ -67,13 +67,17 @@ class Recorder:
         current = self._current()
         for note in other_suite(current, self.suite):
             self.warn(note)
-        return self._record(update, [current] if current and update.changed else [])
+        sources = [current] if current and update.changed else []
+        with drafting(self._fields, sources) as draft:
+            return self._record(draft, update, sources)
 
     def merge(self, update: Update) -> Baseline:
         """Settle git's conflict between two baselines, and record one for the merged code."""
         sides = self._held_against = self.folder.settle_conflicts()
         code = present_code(self._plan())
-        return self._record(update, [each for each in sides if not self._changes(each, code)])
+        sources = [each for each in sides if not self._changes(each, code)]
+        with drafting(self._fields, sources) as draft:
+            return self._record(draft, update, sources)
 
     def extend(self, version: str | None, runs: Sequence[Report]) -> Baseline:
         """Add these runs' trials to the current baseline, or else new ones."""
@@ -90,31 +94,9 @@ class Recorder:
             plan = replace(self._plan(gated=True), purpose="extension", reports=None)
             self._require_same(old, "the suite", present_code(plan), self._plan().cases)
             runs, asked = [self._run(plan)], plan.trials
-        lines = {case.id: case for case in old.cases()}
-        tools, taken = {*(old.tools or ())}, [*old.runs]
-        for run in runs:
-            _check_fit(run)
-            if run.run in taken or run.purpose == "regrade":
-                raise InputError(f"the trials of run {run.run} would count twice", "leave it out")
-            code = CodeVersion(run.commit, run.provenance.code)
-            self._require_same(old, f"run {run.run}", code, run.cases)
-            for note in differences(old, run.provenance):
-                raise InputError(f"run {run.run} is unlike the baseline. {note}", _ANEW)
-            for line in fair_trials(run, self._fields, asked):
-                if run.baseline is None:  # Nothing has held its spending against a baseline.
-                    line.spent = {}
-                if run.provenance.machine != old.machine:
-                    line.spent.pop(LATENCY, None)
-                lines[line.id] = lines[line.id].followed_by(line)
-            tools |= {call.name for c in run.cases for t in c.trials for call in t.tool_calls}
-            taken.insert(0, run.run)
-        self._require_no_worse(old, runs, tools)
-        draft = BaselineDraft(self._fields)
-        for line in lines.values():
-            draft.add(line)
-        head = draft.head(old, timestamp(), self.suite.path.name, old.commit, old.dirty)
-        head.runs, head.tools = taken, None if old.tools is None else sorted(tools)
-        return self._write(head, version, draft, [*old.outputs()] or None)
+        with drafting(self._fields) as draft:
+            head = self._extend(draft, old, runs, asked)
+            return self._write(head, version, draft, [*old.outputs()] or None)
 
     def accepted(self, new: Baseline) -> list[Accepted]:
         """The new baseline against the last, and against the oldest that compares with it."""
@@ -149,9 +131,11 @@ class Recorder:
             )
         return report
 
-    def _record(self, update: Update, sources: Sequence[Baseline]) -> Baseline:
+    def _record(
+        self, draft: BaselineDraft, update: Update, sources: Sequence[Baseline]
+    ) -> Baseline:
         """A case that one of the `sources` has, as it is now, is taken over from there."""
-        draft, report = BaselineDraft(self._fields, sources), update.from_run
+        report = update.from_run
         if report:
             _check_fit(report)
             made_on = CodeVersion(report.commit, report.provenance.code), report.dirty
@@ -161,11 +145,11 @@ class Recorder:
             try:
                 report = self._run(plan)
             except NothingToRun:
-                if not draft.taken_over:
+                if not draft.has_taken_over:
                     raise
             for note in plan.origin.notes():
                 self.warn(note)
-        kept = [each for each in sources if draft.taken_over]
+        kept = [each for each in sources if draft.has_taken_over]
         provenance = _provenance(report, kept)
         tools = self._add_run(draft, report, provenance, update.allow_errors) if report else set()
         code, dirty = made_on
@@ -182,8 +166,36 @@ class Recorder:
                     "trials that were kept are those of other code."
                 )
         self._warn_of_lost_skills(head)
-        outputs = _outputs(report, kept, draft.taken_over) if update.outputs else None
+        outputs = _outputs(report, kept, draft) if update.outputs else None
         return self._write(head, update.version, draft, outputs)
+
+    def _extend(
+        self, draft: BaselineDraft, old: Baseline, runs: Sequence[Report], asked: int | None
+    ) -> Baseline:
+        """Draft the old trials followed by those of the runs, and return the head."""
+        for case in old.cases():
+            draft.add(case)
+        tools, taken = {*(old.tools or ())}, [*old.runs]
+        for run in runs:
+            _check_fit(run)
+            if run.run in taken or run.purpose == "regrade":
+                raise InputError(f"the trials of run {run.run} would count twice", "leave it out")
+            code = CodeVersion(run.commit, run.provenance.code)
+            self._require_same(old, f"run {run.run}", code, run.cases)
+            for note in differences(old, run.provenance):
+                raise InputError(f"run {run.run} is unlike the baseline. {note}", _ANEW)
+            for line in fair_trials(run, self._fields, asked):
+                if run.baseline is None:  # Nothing has held its spending against a baseline.
+                    line.spent = {}
+                if run.provenance.machine != old.machine:
+                    line.spent.pop(LATENCY, None)
+                draft.add_trials(line)
+            tools |= {call.name for c in run.cases for t in c.trials for call in t.tool_calls}
+            taken.insert(0, run.run)
+        self._require_no_worse(old, runs, tools)
+        head = draft.head(old, timestamp(), self.suite.path.name, old.commit, old.dirty)
+        head.runs, head.tools = taken, None if old.tools is None else sorted(tools)
+        return head
 
     def _add_run(
         self, draft: BaselineDraft, report: Report, provenance: Provenance, allow_errors: bool
@@ -311,13 +323,13 @@ def _provenance(report: Report | None, kept: Sequence[Baseline]) -> Provenance:
 
 
 def _outputs(
-    report: Report | None, sources: Sequence[Baseline], new_ids: Mapping[tuple[str, str], str]
+    report: Report | None, sources: Sequence[Baseline], draft: BaselineDraft
 ) -> Iterator[tuple[str, Any]]:
     old = (
-        (new_ids[source.version, key], output)
+        (new_id, output)
         for source in sources
         for key, output in source.outputs()
-        if (source.version, key) in new_ids
+        if (new_id := draft.new_id(source, key)) is not None
     )
     new = ((case.id, typical_output(case.trials)) for case in (report.cases if report else ()))
     return chain(old, new)
