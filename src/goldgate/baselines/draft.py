@@ -14,7 +14,6 @@ from goldgate.errors import StorageError
 from goldgate.gate.findings import Provenance
 from goldgate.gate.scores import (
     DEFAULT_AGENT,
-    OVERALL,
     CaseScores,
     Pair,
     Tally,
@@ -22,17 +21,16 @@ from goldgate.gate.scores import (
     graded,
     statuses,
     tally_checks,
-    tally_slices,
 )
 from goldgate.records import GoldenExample
-from goldgate.system.files.json import encode
+from goldgate.system.files.json import encode, plain
 
 _decode = msgspec.json.Decoder(BaselineCase).decode
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE lines (id PRIMARY KEY, line);
 CREATE TABLE offered (content, id, version, line, UNIQUE (content, id));
-CREATE INDEX in_order ON offered (content);
+CREATE INDEX in_order ON offered (content); -- Finds the first of many equal cases with no sort.
 CREATE TABLE taken (version, old_id, new_id, PRIMARY KEY (version, old_id));
 """
 
@@ -62,7 +60,7 @@ class BaselineDraft:
         self.has_taken_over = False
         self._db, self._fields, self._has_sources = db, fields, bool(sources)
         offered = (
-            (old.hashes + (old.metadata_hash or ""), _key(old.id), source.version, encode(old))
+            (old.hashes + (old.metadata_hash or ""), old.id, source.version, encode(old))
             for source in sources
             for old in source.cases()
         )
@@ -72,34 +70,34 @@ class BaselineDraft:
         """Whether a source has the case, under any id. If so, its trials are added."""
         if not self._has_sources:
             return False
-        content = hashes + (metadata_hash(case) or "")
+        case_id, content = plain(case.id), hashes + (metadata_hash(case) or "")
         alike = "SELECT rowid, version, id, line FROM offered WHERE content = ?"
         found = (
-            self._db.execute(f"{alike} AND id = ?", (content, _key(case.id))).fetchone()
+            self._db.execute(f"{alike} AND id = ?", (content, case_id)).fetchone()
             or self._db.execute(f"{alike} ORDER BY rowid LIMIT 1", (content,)).fetchone()
         )
         if not found:
             return False
         row, version, old_id, line = found
         self._db.execute("DELETE FROM offered WHERE rowid = ?", (row,))
-        self._db.execute("REPLACE INTO taken VALUES (?, ?, ?)", (version, old_id, encode(case.id)))
-        self.add(replace(_decode(line), id=case.id, fields=fields_of(case, self._fields)))
+        self._db.execute("REPLACE INTO taken VALUES (?, ?, ?)", (version, old_id, case_id))
+        self.add(replace(_decode(line), id=case_id, fields=fields_of(case, self._fields)))
         self.has_taken_over = True
         return True
 
     def new_id(self, source: Baseline, old_id: str) -> str | None:
         """The id that a source's case has now, if it was taken over."""
         query = "SELECT new_id FROM taken WHERE version = ? AND old_id = ?"
-        found = self._db.execute(query, (source.version, _key(old_id))).fetchone()
-        return msgspec.json.decode(found[0], type=str) if found else None
+        found = self._db.execute(query, (source.version, old_id)).fetchone()
+        return found[0] if found else None
 
     def add(self, case: BaselineCase) -> None:
-        self._db.execute("REPLACE INTO lines VALUES (?, ?)", (_key(case.id), encode(case)))
+        self._db.execute("REPLACE INTO lines VALUES (?, ?)", (case.id, encode(case)))
 
     def add_trials(self, later: BaselineCase) -> None:
         """Add to the trials of a case that the draft has."""
         query = "SELECT line FROM lines WHERE id = ?"
-        (line,) = self._db.execute(query, (_key(later.id),)).fetchone()
+        (line,) = self._db.execute(query, (later.id,)).fetchone()
         self.add(_decode(line).followed_by(later))
 
     def lines(self) -> Iterator[bytes]:
@@ -112,7 +110,8 @@ class BaselineDraft:
     def head(
         self, provenance: Provenance, timestamp: str, suite: str, commit: str | None, dirty: bool
     ) -> Baseline:
-        overall = tally_slices(self._cases(), self._fields)[OVERALL]
+        agents = _tally_skills(self._cases())
+        overall = _total(_total(skills.values()) for skills in agents.values())
         checks = tally_checks(self._cases())
         return Baseline(
             **{name: getattr(provenance, name) for name in Provenance.__struct_fields__},
@@ -125,25 +124,28 @@ class BaselineDraft:
             score=_score(overall),
             pass_rate=round(statuses(overall)["pass"] / overall.total(), 6),
             case_count=overall.total(),
-            scores=dict(_by_agent(self._cases())),
+            scores={agent: _agent_scores(skills) for agent, skills in sorted(agents.items())},
             checks={key[1]: _score(tally) for key, tally in sorted(checks.items())},
         )
-
-
-def _key(case_id: str) -> bytes:
-    return case_id.encode(errors="surrogatepass")
 
 
 def _score(tally: Tally) -> float:
     return round(current_mean(tally, "score") or 0, 6)
 
 
-def _by_agent(cases: Iterable[CaseScores]) -> Iterator[tuple[str, AgentScores]]:
+def _total(tallies: Iterable[Tally]) -> Tally:
+    return sum(tallies, Counter())
+
+
+def _tally_skills(cases: Iterable[CaseScores]) -> dict[str, dict[str | None, Tally]]:
+    """By agent, the tally of each of its skills."""
     tallies: dict[str, dict[str | None, Tally]] = {}
     for ((agent, skill), marks), alike in Counter((c.labels[:2], c.marks) for c in cases).items():
         skills = tallies.setdefault(agent or DEFAULT_AGENT, {})
         skills.setdefault(skill, Counter())[Pair((), graded(marks))] += alike
-    for agent, skills in sorted(tallies.items()):
-        named = {skill: _score(tally) for skill, tally in skills.items() if skill}
-        overall = _score(sum(skills.values(), Counter()))
-        yield agent, AgentScores(overall, dict(sorted(named.items())))
+    return tallies
+
+
+def _agent_scores(skills: dict[str | None, Tally]) -> AgentScores:
+    named = {skill: _score(tally) for skill, tally in skills.items() if skill}
+    return AgentScores(_score(_total(skills.values())), dict(sorted(named.items())))

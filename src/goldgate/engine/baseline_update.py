@@ -67,17 +67,13 @@ class Recorder:
         current = self._current()
         for note in other_suite(current, self.suite):
             self.warn(note)
-        sources = [current] if current and update.changed else []
-        with drafting(self._fields, sources) as draft:
-            return self._record(draft, update, sources)
+        return self._record(update, [current] if current and update.changed else [])
 
     def merge(self, update: Update) -> Baseline:
         """Settle git's conflict between two baselines, and record one for the merged code."""
         sides = self._held_against = self.folder.settle_conflicts()
         code = present_code(self._plan())
-        sources = [each for each in sides if not self._changes(each, code)]
-        with drafting(self._fields, sources) as draft:
-            return self._record(draft, update, sources)
+        return self._record(update, [each for each in sides if not self._changes(each, code)])
 
     def extend(self, version: str | None, runs: Sequence[Report]) -> Baseline:
         """Add these runs' trials to the current baseline, or else new ones."""
@@ -131,10 +127,14 @@ class Recorder:
             )
         return report
 
-    def _record(
+    def _record(self, update: Update, sources: Sequence[Baseline]) -> Baseline:
+        """A case that one of the `sources` has, as it is now, is taken over from there."""
+        with drafting(self._fields, sources) as draft:
+            return self._record_in(draft, update, sources)
+
+    def _record_in(
         self, draft: BaselineDraft, update: Update, sources: Sequence[Baseline]
     ) -> Baseline:
-        """A case that one of the `sources` has, as it is now, is taken over from there."""
         report = update.from_run
         if report:
             _check_fit(report)
