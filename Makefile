@@ -25,7 +25,7 @@ CORE := tests/stats tests/suite tests/traces tests/checks \
 	$(addprefix --ignore=tests/checks/,judged test_grounding.py test_groups.py test_meaning.py) \
 	$(addprefix tests/gate/,test_statistics.py test_verdicts.py) \
 	$(addprefix tests/engine/,test_false_verdicts.py test_scheduling.py) \
-	$(addprefix tests/datasets/,test_cases.py test_folders.py test_tables.py) \
+	$(addprefix tests/cases/,test_cases.py test_folders.py test_tables.py) \
 	$(addprefix tests/providers/,test_faults.py test_protocols.py) \
 	$(addprefix tests/release/,test_stored.py test_surface.py)
 

@@ -12,12 +12,12 @@ import random
 from functools import partial
 from statistics import mean
 
-from goldgate.blame.hunks import narrow
-from goldgate.engine.searches import Evidence, bisect
 from goldgate.records import Trial
 from goldgate.stats.bisection import Rates
-from goldgate.system.edits import Edit
-from goldgate.system.worktrees import Version
+from goldgate.workflows.causes.edits import Edit
+from goldgate.workflows.causes.hunks import narrow
+from goldgate.workflows.causes.searches import Evidence, bisect
+from goldgate.workflows.causes.worktrees import Version
 
 COMMITS = 64
 ROW = [Version(str(number)) for number in range(COMMITS + 1)]

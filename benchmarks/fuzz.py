@@ -22,16 +22,16 @@ from goldgate import GoldenExample, InputError, Reply, Unavailable, load_suite
 from goldgate.agents.command import read_printed
 from goldgate.agents.http_stream import first_token_s, join_text, read_events
 from goldgate.agents.replies import as_reply
+from goldgate.cases.cases import GoldenSet
 from goldgate.checks.graders import Graders
 from goldgate.checks.judged.forms import Dimension, PassOrFail, Scorecard, Unreadable
-from goldgate.curation.logs.importing import LogOptions, import_logs
-from goldgate.datasets.cases import GoldenSet
 from goldgate.errors import AgentFailure
 from goldgate.providers.transport import Response
 from goldgate.system.files.json import encode
 from goldgate.traces.messages import Logged
 from goldgate.traces.streams import calls_in_stream
-from goldgate.transcript import transcript
+from goldgate.traces.transcript import transcript
+from goldgate.workflows.logs.importing import LogOptions, import_logs
 
 REFUSALS = (InputError, AgentFailure, Unavailable, Unreadable)
 ODD_VALUES = [None, True, 0, -1, 1e308, 10**30, "", " ", "\0", "{", "é😀", [], {}, [[]], [None]]

@@ -77,5 +77,5 @@ def test_a_prompts_file_that_is_no_text_is_refused_for_that(project, load):
 def test_importing_the_catalog_loads_no_library_and_no_engine():
     code = "import sys; from goldgate import PromptCatalog; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "goldgate.prompts" in loaded
+    assert "goldgate.suite.prompts" in loaded
     assert not {"ruamel.yaml", "msgspec", "click", "asyncio", "goldgate.engine"} & set(loaded)

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
         load_golden_set,
         semantic_match,
     )
-    from goldgate.prompts import PromptCatalog
     from goldgate.providers.endpoints import Provider
     from goldgate.records import (
         CheckResult,
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
     )
     from goldgate.store.results import Report
     from goldgate.suite.load import load_suite
+    from goldgate.suite.prompts import PromptCatalog
     from goldgate.suite.spec import Suite
 
 __all__ = [
@@ -87,7 +87,7 @@ _HOMES = {
         "semantic_match",
     ),
     "baselines.aggregates": ("detect_regression",),
-    "prompts": ("PromptCatalog",),
+    "suite.prompts": ("PromptCatalog",),
     "providers.endpoints": ("Provider",),
     "records": (
         "CheckResult",

@@ -14,6 +14,7 @@ from goldgate.store.queries import open_report
 from goldgate.store.results import Report
 from goldgate.suite.load import load_suite
 from goldgate.suite.spec import Suite
+from goldgate.workflows.causes import with_diagnosis
 
 _OF_EXPERIMENT = {"resume", "max_calls", "max_cost"}
 _SHARED_OPTIONS = {*_OF_EXPERIMENT, "trials", "concurrency", "agent", "cluster"}
@@ -31,7 +32,7 @@ def run_suite(suite: Suite | str | PathLike[str], **options: Any) -> Report:
     `cluster`. `agent` is a function to run in place of the suite's agents.
     """
     limits, run = _split("run_suite", options)
-    plan = plan_of(_loaded(suite), run)
+    plan = with_diagnosis(plan_of(_loaded(suite), run))
     with Experiment(**limits) as experiment:
         return experiment.run(plan)
 
@@ -50,8 +51,8 @@ def update_baseline(
 
     The further options are those of `run_suite`, but for `baseline` and those that choose cases.
     """
-    from goldgate.curation.metadata import record_baseline
     from goldgate.engine.baseline_update import Recorder, Update
+    from goldgate.workflows.golden.metadata import record_baseline
 
     limits, run = _split("update_baseline", options)
     suite = _loaded(suite)

@@ -33,7 +33,7 @@ class ItemResult:
 
 def load_golden_set(path: str | PathLike[str]) -> list[GoldenExample]:
     """The examples of a file, in its order. `expected` may have any keys: a matcher reads them."""
-    from goldgate.datasets.cases import read_examples
+    from goldgate.cases.cases import read_examples
 
     Path(path).stat()  # A missing file is a FileNotFoundError here, as it is for `open`.
     return list(read_examples(Path(path)))

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from goldgate import GoldenExample, InputError, Reply, Suite, ToolCall, run_suite
-from goldgate.transcript import transcript
+from goldgate.traces.transcript import transcript
 from support.model_server import Fault, ModelServer, Say
 from support.ollama import real_ollama
 

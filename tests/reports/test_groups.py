@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 import pytest
 
 from goldgate import Document, GoldenExample, Reply, Suite, ToolCall, run_suite, update_baseline
-from goldgate.engine.groups import error_kind
 from goldgate.errors import AgentFailure
 from goldgate.reports.run_page import describe_run
 from goldgate.store.results import Control
+from goldgate.workflows.causes.groups import error_kind
 from support.pages import rendered
 from support.project import Project
 

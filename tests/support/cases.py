@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from goldgate.cases.cases import GoldenSet
 from goldgate.checks.graders import Graders
-from goldgate.datasets.cases import GoldenSet
 from goldgate.errors import InputError
 from goldgate.suite.spec import Suite
 

@@ -11,8 +11,8 @@ import msgspec
 
 from goldgate.api import OPTIONS
 from goldgate.cli.main import goldgate
-from goldgate.curation.starters import workflow
 from goldgate.suite.schema import suite_schema
+from goldgate.workflows.golden.starters import workflow
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 PROMISED = REPOSITORY / "tests/release/promised.txt"

@@ -7,7 +7,7 @@ import pytest
 
 from goldgate import Document, GoldenExample, Reply, ToolCall
 from goldgate.agents.replies import as_reply
-from goldgate.transcript import transcript
+from goldgate.traces.transcript import transcript
 from support.project import shared
 
 ASK = {"role": "user", "content": "Cancel both."}

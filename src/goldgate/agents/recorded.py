@@ -6,8 +6,8 @@ from typing import Any
 
 from goldgate.agents.agent import Agent
 from goldgate.agents.replies import reply_from_fields
-from goldgate.datasets.cells import flag_in, list_cell, number_in, structure_in
-from goldgate.datasets.rows import format_of, read_rows
+from goldgate.cases.cells import flag_in, list_cell, number_in, structure_in
+from goldgate.cases.rows import format_of, read_rows
 from goldgate.errors import AgentFailure, InputError, Unavailable
 from goldgate.records import Context, Reply
 from goldgate.suite.spec import AgentSpec, Suite

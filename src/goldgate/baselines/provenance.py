@@ -22,7 +22,7 @@ class Declared(NamedTuple):
 def declared_prompts(suite: Suite) -> Declared:
     if not suite.prompts:
         return Declared()
-    from goldgate.prompts import PromptCatalog
+    from goldgate.suite.prompts import PromptCatalog
 
     try:
         catalog = PromptCatalog.load(suite.folder / suite.prompts)

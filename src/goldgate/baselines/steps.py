@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from goldgate.records import Trial
 from goldgate.system.files.json import digest
-from goldgate.transcript import Asked, Step, transcript
+from goldgate.traces.transcript import Asked, Step, transcript
 
 REPLIES = "replies,"
 """How a departure begins in which the agent answers before it has done the usual."""

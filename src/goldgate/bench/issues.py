@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from goldgate.bench.dates import read_dates
 from goldgate.bench.tasks import TRIAGE, Label, Task, priority_key
-from goldgate.datasets.cells import number_in
-from goldgate.datasets.tables import read_table
+from goldgate.cases.cells import number_in
+from goldgate.cases.tables import read_table
 from goldgate.errors import InputError, suggest
 
 # Headers without case, spaces or punctuation, the most telling first.

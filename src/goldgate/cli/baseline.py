@@ -119,7 +119,7 @@ def _show_recorded(
     max_cost: float | None,
     **given: Any,
 ) -> int:
-    from goldgate.curation.metadata import record_baseline
+    from goldgate.workflows.golden.metadata import record_baseline
 
     calls_here = calls and flags.is_local(given["cluster"])
     suite = flags.suite_with(suite_path, settings, calls_here=calls_here)

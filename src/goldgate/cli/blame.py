@@ -7,9 +7,6 @@ from typing import Any
 
 import click
 
-from goldgate.blame.culprits import blame as plan_blame
-from goldgate.blame.page import describe_blame
-from goldgate.blame.workflow import Result, Workflow
 from goldgate.cli import run_options as flags
 from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.progress import show_progress
@@ -18,6 +15,9 @@ from goldgate.engine.experiment import Experiment
 from goldgate.engine.suites import RunOptions
 from goldgate.reports.page import Page
 from goldgate.suite.spec import Suite
+from goldgate.workflows.causes.culprits import blame as plan_blame
+from goldgate.workflows.causes.page import describe_blame
+from goldgate.workflows.causes.workflow import Result, Workflow
 
 
 @click.command()

@@ -8,9 +8,9 @@ from goldgate.baselines.files import BaselineFolder
 from goldgate.cli.output import Output, with_output
 from goldgate.cli.report import runs_of, suite_if_any
 from goldgate.cli.run_options import read_suite_here
-from goldgate.comparison.page import describe_comparison
-from goldgate.comparison.sides import read_side
 from goldgate.suite.load import is_python_suite
+from goldgate.workflows.compare.page import describe_comparison
+from goldgate.workflows.compare.sides import read_side
 
 
 @click.command()

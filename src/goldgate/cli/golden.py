@@ -7,23 +7,23 @@ from typing import Any
 
 import click
 
+from goldgate.cases.approval import Review
+from goldgate.cases.cases import Entry
 from goldgate.cli import run_options as flags
 from goldgate.cli.golden_add import add
 from goldgate.cli.golden_import import import_
 from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.run_options import suite_with
 from goldgate.cli.streams import warn
-from goldgate.curation import review as reviews
-from goldgate.curation.coverage import describe_coverage, measure_coverage
-from goldgate.curation.editing import changes_in, edit_case, editable_text
-from goldgate.curation.labels import label_cases
-from goldgate.curation.validation import describe_validation, validate_set
-from goldgate.datasets.approval import Review
-from goldgate.datasets.cases import Entry
 from goldgate.errors import InputError
 from goldgate.reports.text import plain_text
 from goldgate.suite.spec import Suite
 from goldgate.system.threads import run_blocking
+from goldgate.workflows.golden import review as reviews
+from goldgate.workflows.golden.coverage import describe_coverage, measure_coverage
+from goldgate.workflows.golden.editing import changes_in, edit_case, editable_text
+from goldgate.workflows.golden.labels import label_cases
+from goldgate.workflows.golden.validation import describe_validation, validate_set
 
 _OR_ALL = ", or all waiting ones that match a pattern like 'log-*'. Repeatable."
 
@@ -180,10 +180,10 @@ def coverage(
         if trials or concurrency or any(limits.values()):
             raise click.UsageError("The options of a run need --mutate.")
         return output.show(describe_coverage(measure_coverage(suite), check=check))
-    from goldgate.blame.mutants import mutate
-    from goldgate.blame.page import describe_mutation
     from goldgate.cli.blame import search_page
     from goldgate.engine.suites import RunOptions
+    from goldgate.workflows.causes.mutants import mutate
+    from goldgate.workflows.causes.page import describe_mutation
 
     options = RunOptions(
         trials=trials, concurrency=concurrency, in_worker=True, outputs=output.files

@@ -12,21 +12,21 @@ from typing import Any
 
 import click
 
+from goldgate.cases.cells import check_cell
+from goldgate.cases.columns import LABELS
+from goldgate.cases.folders import read_body, read_input
+from goldgate.cases.rows import Row
 from goldgate.checks.graders import Graders
 from goldgate.cli.output import Output, suite_argument
 from goldgate.cli.run_options import suite_with
 from goldgate.cli.streams import results_stream, warn
-from goldgate.curation.adding import Draft
-from goldgate.curation.answers import ask_agent, proposed_output, stored_trial, tidy
-from goldgate.curation.impact import assess, describe_added
-from goldgate.curation.review import current_person
-from goldgate.datasets.cells import check_cell
-from goldgate.datasets.columns import LABELS
-from goldgate.datasets.folders import read_body, read_input
-from goldgate.datasets.rows import Row
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import Trial
 from goldgate.suite.spec import Suite
+from goldgate.workflows.golden.adding import Draft
+from goldgate.workflows.golden.answers import ask_agent, proposed_output, stored_trial, tidy
+from goldgate.workflows.golden.impact import assess, describe_added
+from goldgate.workflows.golden.review import current_person
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 

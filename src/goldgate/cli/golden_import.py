@@ -67,9 +67,9 @@ def import_(
     format: str,
 ) -> int:
     """Add the cases of another tool's file, or propose cases from logs."""
-    from goldgate.curation.importers.drafts import Importing
-    from goldgate.curation.importers.tools import LOGS, tool_named
-    from goldgate.curation.importers.transfer import describe_import, import_cases
+    from goldgate.workflows.importers.drafts import Importing
+    from goldgate.workflows.importers.tools import LOGS, tool_named
+    from goldgate.workflows.importers.transfer import describe_import, import_cases
 
     if len(words) > 1 and tool_named(words[0]) and not Path(words[0]).is_file():
         tool, words = tool or words[0], words[1:]
@@ -84,7 +84,7 @@ def import_(
     destination = to / "golden.jsonl" if to and to.is_dir() else to
     named, for_logs = dict(map(_column, columns)), sample or turns or agent
     if tool_named(tool) == LOGS if tool else for_logs:
-        from goldgate.curation.logs.importing import LogOptions, describe_logs, import_logs
+        from goldgate.workflows.logs.importing import LogOptions, describe_logs, import_logs
 
         options = LogOptions(sample, named, match, agent, turns)
         proposed = import_logs(files[0], destination, suite, options)

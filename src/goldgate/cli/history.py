@@ -11,11 +11,11 @@ from goldgate.cli.report import runs_of, suite_if_any
 from goldgate.cli.run_options import read_suite_here
 from goldgate.cli.streams import warn_of
 from goldgate.errors import InputError, suggest
-from goldgate.history import check_history, describe_history, is_listed
 from goldgate.reports.run_tables import USUAL_FIELDS
 from goldgate.store.queries import list_reports, open_report
 from goldgate.suite.load import find_suite, is_python_suite
 from goldgate.system.layout import run_folders
+from goldgate.workflows.compare.history import check_history, describe_history, is_listed
 
 
 @click.command()

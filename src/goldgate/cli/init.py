@@ -6,18 +6,18 @@ from pathlib import Path
 import click
 
 from goldgate.cli.output import Output, with_output
-from goldgate.curation.starters import (
+from goldgate.errors import InputError
+from goldgate.reports.page import Block, Bullets, Code, Page, Text
+from goldgate.suite.load import SUITE_NAMES
+from goldgate.suite.schema import suite_schema
+from goldgate.system.layout import state_folder
+from goldgate.workflows.golden.starters import (
     STARTERS,
     find_golden_set,
     starter_files,
     suite_files,
     workflow,
 )
-from goldgate.errors import InputError
-from goldgate.reports.page import Block, Bullets, Code, Page, Text
-from goldgate.suite.load import SUITE_NAMES
-from goldgate.suite.schema import suite_schema
-from goldgate.system.layout import state_folder
 
 
 @click.command()

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from goldgate.cases.sources import labels_path
 from goldgate.cli.output import Output, with_output
 from goldgate.cli.progress import show_progress
 from goldgate.cli.run_options import suite_with
-from goldgate.datasets.sources import labels_path
 from goldgate.errors import InputError
 from goldgate.suite.load import SUITE_NAMES, parse_override, with_overrides
 from goldgate.suite.spec import Suite
@@ -66,8 +66,8 @@ def calibrate(
     Each row of FILE has `input`, `expected`, an `output`, and `human`: true or false.
     The default is the file of the verdicts that were marked in `view --serve`.
     """
-    from goldgate.calibration import measure
-    from goldgate.calibration.page import describe_calibration
+    from goldgate.workflows.calibration import measure
+    from goldgate.workflows.calibration.page import describe_calibration
 
     suite = _suite(suite_path, settings)
     path = file or labels_path(suite)

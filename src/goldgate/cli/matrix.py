@@ -14,10 +14,10 @@ from goldgate.engine.experiment import Experiment
 from goldgate.engine.forecast import forecast
 from goldgate.engine.subsets import Subset
 from goldgate.engine.suites import RunOptions
-from goldgate.matrix.page import describe_forecasts, describe_matrix
-from goldgate.matrix.variants import variants_of
 from goldgate.suite.load import is_python_suite, parse_override, read_suite, with_overrides
 from goldgate.suite.spec import Suite
+from goldgate.workflows.compare.matrix.page import describe_forecasts, describe_matrix
+from goldgate.workflows.compare.matrix.variants import variants_of
 
 
 @click.command()

@@ -21,9 +21,9 @@ def preflight(
     first step that fails. Writes the requests, the replies and a summary to a folder.
     """
     from goldgate.cli.run_options import suite_with
-    from goldgate.preflight.results import describe_preflight
-    from goldgate.preflight.round_trip import run_preflight
     from goldgate.system.threads import run_blocking
+    from goldgate.workflows.preflight.results import describe_preflight
+    from goldgate.workflows.preflight.round_trip import run_preflight
 
     suite = suite_with(suite_path)
     result = run_blocking(run_preflight(suite, base_url=base_url, session_id=session_id))

@@ -68,8 +68,8 @@ def view(
 
 
 def _serve(path: Path, reference: str | None, port: int, no_open: bool) -> int:
-    from goldgate.viewer.project import Project
-    from goldgate.viewer.server import serve
+    from goldgate.workflows.viewer.project import Project
+    from goldgate.workflows.viewer.server import serve
 
     def announce(address: str) -> None:
         _print(address.encode())

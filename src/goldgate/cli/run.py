@@ -19,6 +19,7 @@ from goldgate.plurals import count
 from goldgate.reports.page import Block, Bullets, Heading, Page, Table
 from goldgate.reports.run_page import describe_run
 from goldgate.store.queries import list_reports
+from goldgate.workflows.causes import with_diagnosis
 
 _RUNS_IN_TREND = 20
 
@@ -75,9 +76,9 @@ def run(
     plans = []
     for path in dict.fromkeys(suite_paths or [Path()]):
         suite = flags.read_suite_here(path, settings, calls_here=calls_here)
-        plans.append(plan_of(suite, options))
+        plans.append(with_diagnosis(plan_of(suite, options)))
         if control or control_ref is not None:
-            from goldgate.engine.control import with_control
+            from goldgate.workflows.causes.control import with_control
 
             plans[-1] = with_control(plans[-1], suite, options, control_ref)
     with Experiment(resume=resume, max_calls=max_calls, max_cost=max_cost) as experiment:
@@ -130,7 +131,8 @@ def regrade(
         **given, only=earlier.only, subset=subset, in_worker=True, outputs=output.files
     )
     with Experiment() as experiment:
-        page = _run_page(regrading(plan_of(suite, options), earlier), experiment, output)
+        plan = regrading(with_diagnosis(plan_of(suite, options)), earlier)
+        page = _run_page(plan, experiment, output)
     return output.show(page)
 
 

@@ -4,21 +4,22 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from goldgate.baselines.files import Baseline
 from goldgate.baselines.provenance import Declared
 from goldgate.checks.grader import Grader
 from goldgate.engine.executor import Executor
-from goldgate.gate.policy import Policy
+from goldgate.engine.roster import Roster
+from goldgate.gate.policy import Gate, Policy
 from goldgate.gate.reference import Reference
 from goldgate.gate.scores import STANDARD_FIELDS, CaseScores
+from goldgate.gate.verdict import Decision
 from goldgate.records import GoldenExample
+from goldgate.store.database import RunStore
+from goldgate.store.results import Control, Group, Marker, Report
 from goldgate.system.git import WorkTree
 from goldgate.system.layout import RunFolder
-
-if TYPE_CHECKING:
-    from goldgate.engine.control import ControlRun
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +59,31 @@ def measure(
     return Policy(cases, trials, fields)
 
 
+Diagnose = Callable[
+    [RunStore, Sequence[CaseScores], Baseline | None, dict[str, str]],
+    tuple[list[Group], list[Marker]],
+]
+"""Groups a run's failures, given its store, its cases, its baseline and the renamed cases."""
+
+
+class ControlStep(Protocol):
+    """Makes further trials after a run has failed, to tell whether the change is to blame."""
+
+    @property
+    def most_trials(self) -> int:
+        """Return the most trials that it can add for one case."""
+
+    def __call__(
+        self,
+        run: "Callable[[Plan], Report]",
+        plan: "Plan",
+        gate: Gate,
+        decision: Decision,
+        roster: Roster,
+        store: RunStore,
+    ) -> Control | None: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     place: RunFolder
@@ -86,6 +112,8 @@ class Plan:
     """What the whole run happens in, such as the suite's environment variables."""
     reports: Path | None = None
     """A folder that gets a copy of the JSON report."""
-    control: "ControlRun | None" = None
+    control: ControlStep | None = None
     """Asked about a run that fails, before its report is stored."""
+    diagnose: Diagnose | None = None
+    """This is called for a gated run that does not pass, and its result goes in the report."""
     origin: Origin = field(default_factory=Origin)

@@ -109,11 +109,9 @@ def store_report(plan: Plan, run: Finished, store: RunStore) -> Report:
         cases=StoredCases(store.path, counts.total()),
     )
     store.add_outcomes(outcome_rows(policy.cases, decision.findings, outputs))
-    if report.verdict != "pass" and report.gated and counts["fail"]:
-        from goldgate.engine.diagnosis import diagnose
-
+    if plan.diagnose and report.verdict != "pass" and report.gated and counts["fail"]:
         renamed = decision.findings.renamed if decision.findings else {}
-        report.groups, report.markers = diagnose(store, policy.cases, plan.baseline, renamed)
+        report.groups, report.markers = plan.diagnose(store, policy.cases, plan.baseline, renamed)
     store.put("report", head_of(report))
     if plan.reports:
         keep_dated_report(report, plan.reports)

@@ -13,8 +13,8 @@ from goldgate.agents.kinds import agents_of
 from goldgate.agents.python import FunctionAgent
 from goldgate.baselines.files import Baseline, BaselineFolder
 from goldgate.baselines.provenance import declared_prompts, other_suite, this_machine
+from goldgate.cases.cases import GoldenSet
 from goldgate.checks.graders import Graders
-from goldgate.datasets.cases import GoldenSet
 from goldgate.engine.executor import Executor
 from goldgate.engine.fingerprint import fingerprint, input_files
 from goldgate.engine.plan import Origin, Plan, measure

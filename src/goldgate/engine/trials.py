@@ -38,7 +38,7 @@ from goldgate.records import (
 from goldgate.suite.acting_spec import max_turns
 from goldgate.suite.spec import Suite, SuiteFile
 from goldgate.system.user_code import Overran, call_within, is_cancelled
-from goldgate.transcript import whole_conversation
+from goldgate.traces.transcript import whole_conversation
 
 if TYPE_CHECKING:
     from goldgate.agents.simulator import Simulator

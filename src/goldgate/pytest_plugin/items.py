@@ -9,8 +9,8 @@ from typing import Any
 
 import pytest
 
+from goldgate.cases.cases import GoldenSet
 from goldgate.checks.graders import Graders
-from goldgate.datasets.cases import GoldenSet
 from goldgate.errors import InputError, Unavailable
 from goldgate.pytest_plugin.shared_run import SuiteOutcomes, run_once
 from goldgate.reports.page import Outcome

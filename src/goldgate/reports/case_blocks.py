@@ -15,7 +15,7 @@ from goldgate.reports.failing_steps import (
 from goldgate.reports.page import Block, Diff, Fields, Text, Tone
 from goldgate.reports.wording import clip, one_line, some_of, value_text
 from goldgate.store.results import CaseReport
-from goldgate.transcript import Step, transcript
+from goldgate.traces.transcript import Step, transcript
 
 STANDING_TONES: dict[str, Tone] = {
     "broken": "bad",

@@ -7,7 +7,7 @@ from goldgate.records import CheckResult, Trial
 from goldgate.reports.wording import value_text
 from goldgate.store.results import CaseReport
 from goldgate.suite.check_keys import FORBID
-from goldgate.transcript import Step
+from goldgate.traces.transcript import Step
 
 # The checks whose value is the output itself, so that the two can be set side by side.
 _WHOLE_OUTPUT_CHECKS = ("equals", "decision", "reference", "similar")

@@ -26,7 +26,7 @@ from goldgate.reports.page import SUITE_LABEL, Page, Tone, within
 from goldgate.reports.wording import one_line, printable, value_text
 from goldgate.store.results import CaseReport, Control, Report
 from goldgate.system.files.json import encode
-from goldgate.transcript import Step, transcript
+from goldgate.traces.transcript import Step, transcript
 
 MOST_CASES = 20_000
 MOST_BYTES = 100_000_000

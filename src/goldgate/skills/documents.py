@@ -8,7 +8,7 @@ from functools import reduce
 from operator import getitem
 from pathlib import Path
 
-from goldgate.datasets.json_rows import parse_json
+from goldgate.cases.json_rows import parse_json
 from goldgate.errors import InputError
 from goldgate.system.files.document import Document, KeyPath
 from goldgate.system.files.text import read_text

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from goldgate.datasets.json_rows import parse_json
+from goldgate.cases.json_rows import parse_json
 from goldgate.errors import InputError, suggest
 from goldgate.skills.config import HISTORY_FILE, TRENDS_FILE
 from goldgate.skills.results import Direction, EvalResult, Movement, PastRun, SkillReport

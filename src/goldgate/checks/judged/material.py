@@ -12,7 +12,7 @@ from goldgate.providers.templates import as_text
 from goldgate.records import CheckResult, GoldenExample, Reply, ToolCall
 from goldgate.system.redaction import redact
 from goldgate.system.shortening import fair_share
-from goldgate.transcript import Step, transcript
+from goldgate.traces.transcript import Step, transcript
 
 _ON_STEPS = (
     "The transcript has what happened on the way to the reply, in order, as one JSON object a "

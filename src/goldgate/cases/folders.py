@@ -1,0 +1,238 @@
+"""The folder layout: `<agent>/inputs/001-x.txt`, paired by number with `outputs/` and `cases/`."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from goldgate.cases.cells import check_cell
+from goldgate.cases.columns import FIELDS, Columns
+from goldgate.cases.fields import as_checks
+from goldgate.cases.json_rows import parse_json
+from goldgate.cases.metadata import metadata_path, read_metadata
+from goldgate.cases.problems import Note, OnProblem, ignore
+from goldgate.cases.rows import Row
+from goldgate.errors import InputError
+from goldgate.suite.check_keys import CHECK_KEYS
+from goldgate.system.files.text import MAX_LINE, drafts_in, read_text
+from goldgate.system.files.yaml import read_yaml
+
+PARTS = ("inputs", "outputs", "cases")
+_NUMBER = re.compile(r"[0-9]{1,18}(?![0-9])")
+_CLUTTER = re.compile(
+    r"[.#].*|~\$.*|.*(~|\.bak|\.orig|\.swp|\.tmp)|thumbs\.db|desktop\.ini|__\w+"
+    r"|readme(.*\.(md|txt|rst))?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class CaseFiles:
+    """The files that share a number. `details` holds the case's other fields and further checks."""
+
+    folder: Path
+    agent: str | None
+    input: Path | None
+    output: Path | None
+    details: Path | None
+
+    @property
+    def file(self) -> Path:
+        return self.input or self.details or self.output or self.folder
+
+    @property
+    def details_path(self) -> Path:
+        return self.details or part_of(self.folder, "cases") / f"{self.file.stem}.yaml"
+
+
+def visible(folder: Path) -> list[Path]:
+    """The folder's entries in order, without what editors and file managers leave behind."""
+    with _reading(folder):
+        return sorted((path for path in folder.iterdir() if is_visible(path.name)), key=str)
+
+
+def _names(folder: Path) -> list[str]:
+    """Many times quicker than paths, for a folder of thousands."""
+    with _reading(folder):
+        return os.listdir(folder)  # noqa: PTH208
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}", "check the path", folder) from error
+
+
+def is_visible(name: str) -> bool:
+    return not _CLUTTER.fullmatch(name)
+
+
+def part_of(folder: Path, part: str) -> Path:
+    """An agent's `inputs`, `outputs` or `cases`, in whatever case its name was typed."""
+    names = _names(folder) if folder.is_dir() else []
+    return folder / min((name for name in names if name.lower() == part), default=part)
+
+
+def agent_folders(root: Path) -> list[Path]:
+    """The folders that hold pairs: the root itself, or those in it."""
+    folders = [root, *(path for path in visible(root) if path.is_dir())]
+    return [
+        each for each in folders if _holds_pairs(each) or (each != root and _awaits_pairs(each))
+    ]
+
+
+def stray_folders(root: Path, folders: list[Path]) -> Iterator[Path]:
+    """Folders beside the agents' that hold numbered files, as one with a misspelt `inputs` does."""
+    for folder in visible(root):
+        if folder.is_dir() and folder not in folders and folder.name.lower() not in PARTS:
+            files = (path for path in folder.rglob("[0-9]*") if path.is_file())
+            if any(files):
+                yield folder
+
+
+def agent_of(folder: Path, root: Path) -> str | None:
+    named: str | None = read_metadata(folder).data.get("agent")
+    return named or (None if folder == root else unicodedata.normalize("NFC", folder.name))
+
+
+def number_of(path: Path) -> int | None:
+    found = _NUMBER.match(path.name)
+    return int(found[0]) if found else None
+
+
+def find_pairs(
+    root: Path, folders: list[Path], on_problem: OnProblem, note: Note = ignore
+) -> list[CaseFiles]:
+    pairs = []
+    for folder in folders:
+        try:
+            agent = agent_of(folder, root)
+        except InputError as error:
+            on_problem(error)
+            agent = folder.name
+        inputs, outputs, details = (_by_number(part_of(folder, part), on_problem) for part in PARTS)
+        # The input is moved in last, so without it `golden add` was killed before it had ended.
+        unfinished = {number_of(path) for path in drafts_in(part_of(folder, "inputs"))} - {*inputs}
+        for number in sorted({*inputs, *outputs, *details}):
+            pair = CaseFiles(
+                folder, agent, inputs.get(number), outputs.get(number), details.get(number)
+            )
+            if number in unfinished:
+                note(f"{pair.file} is not read: its `golden add` was killed, so add it again")
+            else:
+                pairs.append(pair)
+    return pairs
+
+
+def read_pairs(
+    pairs: Iterable[CaseFiles], columns: Columns, on_problem: OnProblem
+) -> Iterator[tuple[CaseFiles, Row]]:
+    """Each case's fields. The known-good output is the value of the check `columns.match`."""
+    for pair in pairs:
+        try:
+            row = _read_pair(pair, columns)
+        except InputError as error:
+            on_problem(error.at(pair.details or pair.file, 1))
+            continue
+        yield pair, {"id": default_id(pair.agent, pair.file), "agent": pair.agent} | row
+
+
+def default_id(agent: str | None, file: Path) -> str:
+    name = unicodedata.normalize("NFC", file.stem)  # macOS spells accents apart.
+    return f"{agent}/{name}" if agent else name
+
+
+def read_body(path: Path) -> str:
+    """An input or output, without the line ends that editors add or remove at its end."""
+    return read_text(path, MAX_LINE).rstrip("\n")
+
+
+def output_value(check: str, output: str) -> Any:
+    """A known-good output as the value of the check that it stands for."""
+    takes_text = check not in CHECK_KEYS or CHECK_KEYS[check].value == "text"
+    return output if takes_text else check_cell(check, output)
+
+
+def _holds_pairs(folder: Path) -> bool:
+    if part_of(folder, "inputs").is_dir() or part_of(folder, "outputs").is_dir():
+        return True
+    details = part_of(folder, "cases")  # Conversations need no other file.
+    files = visible(details) if details.is_dir() else []
+    return bool(files) and all(
+        number_of(file) is not None and file.suffix == ".yaml" for file in files
+    )
+
+
+def _awaits_pairs(folder: Path) -> bool:
+    """Git keeps no empty folders, so an agent with no cases yet has only its metadata."""
+    return [*filter(is_visible, _names(folder))] == [metadata_path(folder).name]
+
+
+def _by_number(folder: Path, on_problem: OnProblem) -> dict[int, Path]:
+    files: dict[int, Path] = {}
+    for path in visible(folder) if folder.is_dir() else []:
+        number = number_of(path)
+        if number is None or path.is_dir():
+            cause = "this is a folder" if path.is_dir() else "the name starts with no number"
+            fix = "name a case's files like 001-refund.txt, or move this out of the folder"
+            on_problem(InputError(f"{cause}, so it pairs with nothing", fix, path, 1))
+        elif number in files:
+            cause = f"the number {number} is repeated; {files[number].name} has it too"
+            on_problem(InputError(cause, "give one of them the next free number", path, 1))
+        else:
+            files[number] = path
+    return files
+
+
+def _read_pair(pair: CaseFiles, columns: Columns) -> Row:
+    row, match = _read_details(pair.details, columns) if pair.details else ({}, columns.match)
+    if pair.input:
+        if "input" in row:
+            raise InputError(f"`input` is also given by {pair.input.name}", "keep one of them")
+        row["input"] = read_input(pair.input)
+    elif "input" not in row and "turns" not in row:
+        fix = f"add inputs/{pair.file.stem}.txt, or remove this file"
+        raise InputError(
+            "this is an orphan: no input has its number", fix, pair.output or pair.file, 1
+        )
+    row["expected"] = as_checks(row.get("expected"), match)
+    if pair.output:
+        output = read_body(pair.output)
+        if not output.strip():
+            raise InputError("the output is empty", "write the known-good output", pair.output, 1)
+        if match in row["expected"]:
+            cause = f"`expected` has `{match}`, which {pair.output.name} stands for"
+            raise InputError(
+                cause, "keep one of them, or give the output another check with `match`"
+            )
+        row["expected"] = {match: output_value(match, output), **row["expected"]}
+    elif not row["expected"] and "turns" not in row:
+        fix = f"add outputs/{pair.file.stem}.md, or checks in cases/{pair.file.stem}.yaml"
+        raise InputError("this is an orphan: no output has its number", fix, pair.file, 1)
+    return row
+
+
+def _read_details(path: Path, columns: Columns) -> tuple[Row, str]:
+    row = read_yaml(path, columns.is_text).data or {}
+    if not isinstance(row, dict):
+        raise InputError("this is not a mapping", "write fields like `skill: returns`", path, 1)
+    match = str(row.get("match") or columns.match)
+    if match != columns.match:  # Which values are text depends on it.
+        row = read_yaml(path, partial(columns.is_text, match=match)).data
+    row.pop("match", None)
+    return (row if row.keys() <= FIELDS else columns.arrange(row)), match
+
+
+def read_input(path: Path) -> Any:
+    text = read_body(path)
+    try:
+        return parse_json(text) if path.suffix.lower() == ".json" else text
+    except InputError as error:
+        raise error.at(path, 1) from error

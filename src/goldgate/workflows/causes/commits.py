@@ -1,0 +1,245 @@
+"""The search for each case's culprit: its commit, its hunks, and the other cases that it broke."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from goldgate.plurals import count
+from goldgate.system.redaction import redact
+from goldgate.workflows.causes.edits import Edit, carried_over, with_renames
+from goldgate.workflows.causes.hunks import Guilty, narrow
+from goldgate.workflows.causes.results import Blame, Culprit, Hunk, Reason, Unexplained
+from goldgate.workflows.causes.searches import Change, Evidence, Search, bisect, is_bad, together
+from goldgate.workflows.causes.worktrees import Source, Version
+
+_SAME_CULPRIT = 0.95
+_MOST_DIFF_LINES = 40
+
+
+def versions_between(source: Source, good: str, tip: str) -> list[Version]:
+    """`good`, and the commits after it. A merged branch is its merge commit here."""
+    listed = source.git("rev-list", "--parents", "--ancestry-path", f"{good}..{tip}") or ""
+    parents = {commit: rest for commit, *rest in map(str.split, listed.splitlines())}
+    commits = [tip]
+    while commits[-1] in parents:  # `good` itself may have been merged in.
+        commits.append(next(p for p in parents[commits[-1]] if p in parents or p == good))
+    return [*map(Version, reversed(commits))]
+
+
+class _Place(NamedTuple):
+    """The last good version, and those that may be the first bad one."""
+
+    before: Version
+    suspects: Sequence[Version]
+    probability: float
+
+
+class Blaming:
+    """Fills in the result as it goes, so that a search which is stopped keeps what it has."""
+
+    def __init__(
+        self, evidence: Evidence, source: Source, row: list[Version], result: Blame
+    ) -> None:
+        self._evidence, self._source, self._row, self._result = evidence, source, row, result
+
+    def search(self, cases: list[str]) -> Search[None]:
+        evidence, today = self._evidence, self._row[-1]
+        # With no run to go by, today's code shows which error, if any, is to be looked for.
+        unknown = [case for case in cases if not any(evidence.rates[case].bad)]
+        if due := {case: today for case in unknown if evidence.count(today, case) == (0, 0)}:
+            yield due
+        for case in unknown:
+            evidence.errors[case] |= evidence.errors_of(today, case)
+        pending = sorted(cases, key=self._fall, reverse=True)
+        while pending:
+            explained = yield from self._explain(pending[0], pending[1:])
+            pending = [case for case in pending if case not in explained]
+
+    def _fall(self, case: str) -> float:
+        """The case that fell furthest tells versions apart in the fewest trials."""
+        good, bad = (
+            (passes + 1) / (passes + fails + 2) for passes, fails in self._evidence.rates[case]
+        )
+        return good - bad
+
+    def _explain(self, case: str, others: list[str]) -> Search[set[str]]:
+        evidence, row = self._evidence, self._row
+        change = yield from bisect(evidence, case, row)
+        while place := _place_in(row, change):
+            place = yield from self._inside_merges(case, place)
+            edits = self._edits(place.before, place.suspects[-1])
+            guilty = yield from narrow(evidence, case, place.before, place.suspects[-1], edits)
+            # The hunks' trials bear on the commit too, and may have cleared it.
+            earlier, change = change, (yield from bisect(evidence, case, row))
+            if not change.is_sure or change.places != earlier.places:
+                continue
+            if mended := (yield from self._mended(case, row[change.places.stop - 1 :], guilty)):
+                row = row[row.index(mended) :]
+                change = yield from bisect(evidence, case, row)
+                continue
+            share = change.probability / earlier.probability
+            place = place._replace(probability=min(1.0, place.probability * share))
+            return (yield from self._convict(case, others, place, guilty))
+        return (yield from self._acquit(case, others, row, change))
+
+    def _mended(self, case: str, row: list[Version], guilty: Guilty) -> Search[Version | None]:
+        """A good version after the first, which is bad: today's, or one that undid a guilty line.
+
+        A bisection takes a case to stay broken, and so may find a break that is over.
+        """
+        names = [edit.final_path for edit in guilty.edits]
+        undoing = _lines([edit.reversed() for edit in guilty.edits])
+        for old, new in reversed([*pairwise(row)]):
+            assert old.commit and new.commit
+            is_due = new is row[-1] or undoing & _lines(
+                self._source.edits(old.commit, new.commit, names) if names else []
+            )
+            if is_due and (yield from is_bad(self._evidence, case, new)) is False:
+                return new
+        return None
+
+    def _inside_merges(self, case: str, place: _Place) -> Search[_Place]:
+        """A merge stays the culprit where its branch alone is not bad, or was so from its start."""
+        while len(place.suspects) == 1 and not (merge := place.suspects[0]).patches:
+            parents = (self._source.git("rev-parse", f"{merge.commit}^@") or "").split()
+            if len(parents) != 2 or place.before.commit not in parents:
+                break
+            if not (fork := self._source.git("merge-base", *parents)):
+                break
+            other = parents[parents[0] == place.before.commit]
+            branch = versions_between(self._source, fork, other)
+            if not (inner := _place_in(branch, (yield from bisect(self._evidence, case, branch)))):
+                break
+            place = inner._replace(probability=inner.probability * place.probability)
+        return place
+
+    def _edits(self, old: Version, new: Version) -> list[Edit]:
+        assert old.commit and new.commit
+        if not new.patches:
+            return with_renames(self._source.edits(old.commit, new.commit))
+        names = self._source.changed_since(old) | {edit.path for edit in new.patches[0]}
+        return with_renames(self._source.edits_since(old.commit, names))
+
+    def _convict(
+        self, case: str, others: list[str], place: _Place, guilty: Guilty
+    ) -> Search[set[str]]:
+        suspects = self._authors(place, guilty.edits)
+        commit = None if suspects[0].patches else suspects[0].commit
+        named = {(edit.path, edit.start + n) for edit in guilty.edits for n in (0, len(edit.old))}
+        along = [
+            edit
+            for edit in guilty.reverted
+            if named.isdisjoint((edit.path, edit.start + n) for n in range(len(edit.old) + 1))
+        ]
+        culprit = Culprit(
+            [case],
+            commit,
+            round(min(place.probability / len(suspects), 0.9999), 4),
+            [*_hunks(guilty.edits)],
+            redact((commit and self._source.git("log", "-1", "--format=%s", commit)) or ""),
+            [*filter(None, (each.commit for each in suspects if not each.patches))]
+            * (len(suspects) > 1),
+            bool(guilty.reverted),
+            [*_hunks(along)],
+        )
+        self._result.culprits.append(culprit)
+        if guilty.reverted and (mended := self._reverted_today(place.suspects[-1], guilty)):
+            still_bad = yield from is_bad(self._evidence, case, mended)
+            culprit.fixes_today = None if still_bad is None else not still_bad
+        pair = [guilty.without, guilty.within]
+        alike = yield from together(
+            {
+                each: bisect(self._evidence, each, pair, sure=_SAME_CULPRIT, only=1)
+                for each in others
+            }
+        )
+        culprit.cases += [each for each, change in alike.items() if change.is_at(1)]
+        return {*culprit.cases}
+
+    def _authors(self, place: _Place, guilty: list[Edit]) -> Sequence[Version]:
+        """Of commits that trials cannot tell apart, those that wrote a guilty line."""
+        if len(place.suspects) == 1:
+            return place.suspects
+        lines = _lines(guilty)
+        steps = pairwise([place.before, *place.suspects])
+        return [
+            new for old, new in steps if lines & _lines(self._edits(old, new))
+        ] or place.suspects
+
+    def _reverted_today(self, culprit: Version, guilty: Guilty) -> Version | None:
+        if culprit == self._row[-1]:
+            return guilty.without
+        assert culprit.commit
+        names = {edit.final_path for edit in guilty.reverted}
+        later = self._source.edits_since(culprit.commit, names)
+        reverts = [carried_over(edit.reversed(), later) for edit in guilty.reverted]
+        return self._row[-1].plus([*filter(None, reverts)]) if all(reverts) else None
+
+    def _acquit(
+        self, case: str, others: list[str], row: list[Version], change: Change
+    ) -> Search[set[str]]:
+        """No version is the culprit. What holds for one case is likely to hold for the others."""
+        places = change.places
+        reason: Reason = "cannot_tell"
+        detail, cases = "", [case]
+        if change.is_at(0) or change.is_at(len(row)):
+            reason, end = ("passes_today", row[-1]) if places.start else ("old_code_fails", row[0])
+            bad = yield from together({each: is_bad(self._evidence, each, end) for each in others})
+            cases += [each for each in others if bad[each] is (not places.start)]
+        elif change.is_sure:
+            end = row[-1] if places.stop > len(row) else row[0]
+            name = "today's code" if end is row[-1] else f"the good commit {end.label[:9]}"
+            problem = self._evidence.problems.get(end.label, "too many versions do not run")
+            detail = f"{name} cannot be judged in a checkout: {problem:.300}"
+            cases += [] if self._evidence.loads(end) else others
+        else:
+            detail = "it is too noisy to tell"
+            if 0 < places.start < len(row):
+                name = (
+                    "the uncommitted edits"
+                    if row[places.start].patches
+                    else row[places.start].label[:9]
+                )
+                detail += f"; the likeliest is {name}, at {change.probability:.2f}"
+        for earlier in self._result.unexplained:
+            if (earlier.reason, earlier.detail) == (reason, redact(detail)):
+                earlier.cases += cases
+                break
+        else:
+            self._result.unexplained.append(Unexplained(cases, reason, redact(detail)))
+        return {*cases}
+
+
+def _place_in(row: Sequence[Version], change: Change) -> _Place | None:
+    start, stop = change.places.start, change.places.stop
+    if change.is_sure and start > 0 and stop <= len(row):
+        return _Place(row[start - 1], row[start:stop], change.probability)
+    return None
+
+
+def _lines(edits: Sequence[Edit]) -> set[tuple[str, bool, bytes]]:
+    return {
+        (edit.path, is_new, line)
+        for edit in edits
+        for is_new, lines in ((False, edit.old), (True, edit.new))
+        for line in lines
+        if line.strip()
+    }
+
+
+def _hunks(edits: Sequence[Edit]) -> Iterator[Hunk]:
+    for edit in sorted(edits, key=lambda edit: (edit.path, edit.start, edit.new_start)):
+        rows = [
+            sign + line.decode(errors="replace").rstrip("\r\n")
+            for sign, lines in (("-", edit.old), ("+", edit.new))
+            for line in lines
+        ]
+        if edit.is_move:
+            rows = [f"renamed from {edit.path}"]
+        elif edit.modes and edit.old == edit.new:
+            rows = ["mode {} -> {}".format(*(mode or "absent" for mode in edit.modes))]
+        elif any("\0" in row for row in rows):
+            rows = ["a binary file"]
+        elif len(rows) > _MOST_DIFF_LINES:
+            rows[_MOST_DIFF_LINES:] = [f"and {count(len(rows) - _MOST_DIFF_LINES, 'more line')}"]
+        yield Hunk(edit.final_path, edit.new_start + 1, redact("\n".join(rows)))

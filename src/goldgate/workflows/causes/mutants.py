@@ -1,0 +1,159 @@
+"""`golden coverage --mutate`: delete each rule of a prompt in turn, and see if a case fails."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from goldgate.engine.suites import RunOptions, plan_of, written_by_goldgate
+from goldgate.errors import InputError
+from goldgate.plurals import count
+from goldgate.records import GoldenExample
+from goldgate.suite.load import SUITE_NAMES
+from goldgate.suite.spec import Suite
+from goldgate.system.files.json import digest, encode
+from goldgate.system.files.text import MIB, encode_like, read_text
+from goldgate.system.redaction import redact
+from goldgate.workflows.causes.edits import File, edits_between
+from goldgate.workflows.causes.results import Mutant, Mutation
+from goldgate.workflows.causes.rules import rules_in_suite, rules_of
+from goldgate.workflows.causes.searches import Evidence, Search, bisect, searching
+from goldgate.workflows.causes.versions import Versions, source_of
+from goldgate.workflows.causes.workflow import Workflow, refuse_fixed_agents
+from goldgate.workflows.causes.worktrees import Source, Version, read_file
+
+MOST_RULES = 1000
+# A given case seldom guards a given rule, and flaky ones get many chances to seem to.
+_PRIOR, _PROVEN, _TO_PROVE = (1, 0.1, 1), 0.99, 60
+_TO_PASS = 3
+_WORD = re.compile(r"\w{4,}")
+
+
+def mutate(suite: Suite, options: RunOptions, files: Sequence[Path]) -> Workflow[Mutation]:
+    refuse_fixed_agents(suite)
+    plan = plan_of(suite, options)
+    source = source_of(suite, written_by_goldgate(suite, options.outputs))
+    mutants = [each for file in dict.fromkeys(files) for each in _mutants_of(file, suite, source)]
+    evidence, result = Evidence(any_error_fails=True), Mutation([each for each, _ in mutants])
+    words: dict[str, frozenset[str]] = {}
+
+    def noting_words() -> Iterator[GoldenExample]:
+        for case in plan.cases:
+            words[case.id] = _words(encode([case.input, case.expected, case.turns]).decode()[:4000])
+            yield case
+
+    def search(cases: list[str]) -> Search[None]:
+        guards = yield from _passing(evidence, cases, source.today)
+        result.cases = len(guards)
+        if not guards:
+            problem = evidence.problems.get(source.today.label)
+            result.stopped = "no case passes with the whole prompt, so none can miss a rule"
+            result.stopped += redact(f": {problem:.300}") if problem else ""
+            return
+        if left_out := len(cases) - len(guards):
+            result.notes.append(f"{count(left_out, 'failing case')} could catch nothing.")
+        for mutant, version in mutants:
+            # A case that speaks of the rule's subject is the likeliest to need it.
+            rule = _words(mutant.text)
+            guards.sort(key=lambda case: -len(rule & words[case]))
+            yield from _try(evidence, guards, source.today, version, mutant, plan.trials)
+            if mutant.caught is False:
+                mutant.command = _adding(suite, mutant)
+
+    usual, most = len(mutants) * plan.trials, len(mutants) * (plan.trials + _TO_PROVE)
+    searched = searching(
+        replace(plan, identity={**plan.identity, "--mutate": digest([*map(str, files)])}),
+        "mutate",
+        noting_words(),
+        Versions(suite, source, plan.executor),
+        evidence,
+        search,
+        lambda _: (1 + usual, _TO_PASS + most),
+    )
+    return Workflow(searched, evidence, result)
+
+
+def _mutants_of(file: Path, suite: Suite, source: Source) -> Iterator[tuple[Mutant, Version]]:
+    prompt, path = read_text(file, MIB), file.resolve()
+    if not path.is_relative_to(source.root) or not (whole := read_file(path)):
+        fix = f"only files in {source.root} are copied for the agent, so move it there"
+        raise InputError("this file is outside the suite's repository or folder", fix, file)
+    is_suite = not suite.code and path == suite.path.resolve()
+    rules = [*(rules_in_suite(prompt, file) if is_suite else rules_of(prompt))]
+    if not 0 < len(rules) <= MOST_RULES:
+        fix = f"name a prompt with 1 to {MOST_RULES:,} sentences or list items"
+        raise InputError(f"it has {count(len(rules), 'rule')}", fix, file)
+    for rule in rules:
+        rest = File(whole.mode, encode_like(path, prompt[: rule.start] + prompt[rule.end :]))
+        edits = edits_between(path.relative_to(source.root).as_posix(), whole, rest)
+        yield Mutant(file.as_posix(), rule.line, redact(rule.text)), source.today.plus(edits)
+
+
+def _passing(evidence: Evidence, cases: list[str], whole: Version) -> Search[list[str]]:
+    """The cases that pass with the whole prompt, in a checkout like the mutants', and mostly."""
+
+    def passes(case: str) -> bool:
+        seen, before = evidence.count(whole, case) or (0, 0), evidence.rates[case].good
+        return bool(seen[0]) and seen[0] + before[0] > seen[1] + before[1]
+
+    def is_due(case: str) -> bool:
+        seen, (passed, failed) = evidence.count(whole, case), evidence.rates[case].good
+        return bool(seen and sum(seen) < (1 if failed > passed else _TO_PASS)) and not passes(case)
+
+    while due := [*filter(is_due, cases)]:
+        yield dict.fromkeys(due, whole)
+    return [*filter(passes, cases)]
+
+
+def _try(
+    evidence: Evidence,
+    cases: list[str],
+    whole: Version,
+    version: Version,
+    mutant: Mutant,
+    trials: int,
+) -> Search[None]:
+    """In batches that double, until one case is proven to fail for the deletion."""
+
+    def is_due(case: str) -> bool:
+        seen = evidence.count(version, case)
+        return bool(seen and not seen[1] and seen[0] < trials)
+
+    start, is_open = 0, False
+    while batch := cases[start : 2 * start + 1]:
+        start += len(batch)
+        while due := [*filter(is_due, batch)]:
+            yield dict.fromkeys(due, version)
+        if not evidence.loads(version):
+            mutant.caught = True
+            return
+        for case in batch:
+            if not (seen := evidence.count(version, case)) or not seen[1]:
+                is_open |= not seen
+                continue
+            change = yield from bisect(
+                evidence,
+                case,
+                [whole, version],
+                prior=_PRIOR,
+                sure=_PROVEN,
+                most_trials=_TO_PROVE,
+                only=1,
+            )
+            if change.is_at(1):
+                mutant.caught, mutant.cases = True, [case]
+                return
+            is_open |= 1 in change.places
+    mutant.caught = None if is_open else False
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(word[:5] for word in _WORD.findall(text.lower()))
+
+
+def _adding(suite: Suite, mutant: Mutant) -> str:
+    description = f"Guards {mutant.file}:{mutant.line}: {mutant.text:.200}"
+    options = ["--input", "A REQUEST THAT NEEDS THIS RULE", "--description", description]
+    place = [] if suite.reference == SUITE_NAMES[0] else [suite.reference]
+    return shlex.join(["goldgate", "golden", "add", *place, *options])

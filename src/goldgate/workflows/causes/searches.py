@@ -1,0 +1,266 @@
+"""Searches: policies that choose the version of each trial from what earlier trials showed.
+
+A search is a generator. It yields the version on which each of some cases is to have one more
+trial, and then reads the evidence again. It never counts on an order of trials, so a resumed run
+simply starts with all the evidence of the stored ones.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+from goldgate.engine.plan import Plan
+from goldgate.engine.totals import calls_of
+from goldgate.gate.policy import Need, Policy
+from goldgate.gate.reference import Reference
+from goldgate.gate.retries import count_of
+from goldgate.gate.scores import CaseScores
+from goldgate.records import GoldenExample, Trial
+from goldgate.stats.bisection import Bisection, Rates
+from goldgate.stats.evidence import Count
+from goldgate.system.layout import RunFolder
+from goldgate.workflows.causes.versions import DOES_NOT_LOAD, Versions
+from goldgate.workflows.causes.worktrees import Version
+
+T = TypeVar("T")
+Search = Generator[dict[str, Version], None, T]
+
+SURE = 0.97
+MOST_TRIALS = 200
+"""Of one bisection."""
+_RULED_OUT = 0.03
+_MOST_SKIPPED = 24
+_OTHER_ERRORS, _UNGRADED = 2, 3
+"""How many of each, with no trial that counts, rule a version out."""
+_OUTAGE = 20
+_EXCEPTION = re.compile(r"\b\w*(?:Error|Exception)\b")
+
+
+def error_kind(trial: Trial) -> str | None:
+    """What sort of error took the place of a reply, whatever its message and line."""
+    if trial.replied or trial.score is None or trial.error is None:
+        return None
+    kind = trial.error.partition(":")[0].partition(" (")[0]
+    named = [] if kind.isidentifier() else _EXCEPTION.findall(trial.error)
+    return str(named[-1]) if named else kind
+
+
+class Evidence:
+    """The trials of each version on each case."""
+
+    def __init__(self, *, any_error_fails: bool = False) -> None:
+        self._any_error_fails = any_error_fails
+        self.rates: defaultdict[str, Rates] = defaultdict(Rates)
+        self.errors: defaultdict[str, set[str | None]] = defaultdict(set)
+        """By case, the kinds of error that are the failure being looked for. A version with
+        another kind is broken in another way, and says nothing of this one."""
+        self.problems: dict[str, str] = {}
+        """By a version's label, the latest error of its trials."""
+        self.calls = 0
+        self.is_cut_short = False
+        self._outcomes: defaultdict[tuple[str, str], Counter[bool | str | None]]
+        self._outcomes = defaultdict(Counter)
+        self._faults: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        self._unloadable: set[str] = set()
+
+    def know(self, case: str, failing: Iterable[Trial]) -> None:
+        """Take in the trials of a run in which the case was bad."""
+        trials = [trial for trial in failing if trial.score is not None]
+        passes = sum(trial.passed for trial in trials)
+        self.rates[case] = self.rates[case]._replace(bad=(passes, len(trials) - passes))
+        self.errors[case].update(map(error_kind, trials))
+
+    def add(self, case: str, trial: Trial) -> None:
+        assert trial.version
+        if trial.error:
+            self.problems[trial.version] = trial.error
+        if (trial.error or "").startswith(DOES_NOT_LOAD):
+            self._unloadable.add(trial.version)
+            return
+        self.calls += calls_of(trial)
+        outcome = None if trial.score is None else error_kind(trial) or trial.passed
+        self._outcomes[trial.version, case][outcome] += 1
+        if outcome not in (None, True):
+            checks = {check.name for check in trial.checks if not check.passed}
+            self._faults[trial.version, case].update(filter(None, [error_kind(trial), *checks]))
+
+    def new_faults(self, case: str, old: Version, new: Version) -> list[str]:
+        """The checks and errors behind most failures of `new`, and behind none of `old`."""
+        faults, before = self._faults[new.label, case], self._faults[old.label, case]
+        _, failures = self.count(new, case) or (0, 0)
+        return sorted(name for name, n in faults.items() if 2 * n > failures and not before[name])
+
+    def loads(self, version: Version) -> bool:
+        return version.label not in self._unloadable
+
+    def errors_of(self, version: Version, case: str) -> set[str]:
+        return {each for each in self._outcomes[version.label, case] if isinstance(each, str)}
+
+    def count(self, version: Version, case: str) -> Count | None:
+        """The passes and the failures. None for a version that cannot be judged on the case."""
+        if not (seen := self._outcomes.get((version.label, case))):
+            return (0, 0) if self.loads(version) else None
+        kinds = () if self._any_error_fails else self.errors_of(version, case) - self.errors[case]
+        others = sum(seen[kind] for kind in kinds)
+        failures = seen.total() - seen[True] - seen[None] - others
+        telling = seen[True] + failures
+        if others >= _OTHER_ERRORS * (1 + telling) or seen[None] >= _UNGRADED * (1 + telling):
+            return None
+        return (seen[True], failures) if self.loads(version) else None
+
+
+class Change(NamedTuple):
+    """Where a case went bad, as `Bisection` numbers the places."""
+
+    places: range
+    """Several, where the versions between them cannot be judged."""
+    probability: float
+    is_sure: bool
+
+    def is_at(self, place: int) -> bool:
+        return self.is_sure and self.places == range(place, place + 1)
+
+
+def bisect(
+    evidence: Evidence,
+    case: str,
+    versions: Sequence[Version],
+    *,
+    prior: Sequence[float] | None = None,
+    sure: float = SURE,
+    most_trials: int = MOST_TRIALS,
+    only: int | None = None,
+) -> Search[Change]:
+    """Try the most telling version each time, until one place of the change stands out.
+
+    Where `only` one place is of interest, it also ends once that is ruled out.
+    """
+    given_up: set[int] = set()
+    while True:
+        counts = [evidence.count(version, case) for version in versions]
+        if counts.count(None) >= _MOST_SKIPPED and not given_up:
+            # So many do not load that those in between are not worth a checkout each.
+            skipped = [at for at, each in enumerate(counts) if each is None]
+            given_up = {at for at in range(skipped[0], skipped[-1]) if counts[at] == (0, 0)}
+        counts = [None if at in given_up else each for at, each in enumerate(counts)]
+        bisection = Bisection(counts, evidence.rates[case], prior)
+        places, probability = bisection.likeliest()
+        # What a place rests on must have been seen, however likely the rates make it.
+        beside = [at for at in (places.start - 1, places.stop - 1) if 0 <= at < len(counts)]
+        unseen = [at for at in beside if counts[at] == (0, 0)]
+        is_sure = probability >= sure and not unseen
+        is_ruled_out = only is not None and bisection.chances[only] < _RULED_OUT
+        if is_sure or is_ruled_out or not most_trials:
+            return Change(places, probability, is_sure or is_ruled_out)
+        most_trials -= 1
+        yield {case: versions[unseen[0] if probability >= sure else bisection.next_version()]}
+
+
+def is_bad(evidence: Evidence, case: str, version: Version) -> Search[bool | None]:
+    """Whether the case fails there as it does when it is bad. None if that cannot be told."""
+    change = yield from bisect(evidence, case, [version], most_trials=MOST_TRIALS // 4)
+    return True if change.is_at(0) else False if change.is_at(1) else None
+
+
+def together(searches: Mapping[str, Search[T]]) -> Search[dict[str, T]]:
+    """Run searches side by side. Each is that of one case."""
+    going, results = dict(searches), {}
+    while going:
+        due: dict[str, Version] = {}
+        for case, search in [*going.items()]:
+            try:
+                due |= next(search)
+            except StopIteration as end:
+                results[case] = end.value
+                del going[case]
+        if due:
+            yield due
+    return {case: results[case] for case in searches}
+
+
+class Searching(Policy):
+    """Fills a search's needs. It ends early once a limit or an outage keeps trials from it."""
+
+    def __init__(
+        self,
+        cases: Sequence[CaseScores],
+        fields: tuple[str, ...],
+        evidence: Evidence,
+        executor: Versions,
+        search: Search[object],
+        bounds: Callable[[int], tuple[int, int]],
+    ) -> None:
+        super().__init__(cases, 1, fields)
+        self._evidence, self._executor = evidence, executor
+        self._search, self._bounds = search, bounds
+        self._asked = {case.id: 0 for case in cases}
+        self._trials = self._ungraded_in_a_row = 0
+
+    def observe(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
+        self._evidence.add(scores.id, trial)
+        self._trials += 1
+        self._ungraded_in_a_row = self._ungraded_in_a_row + 1 if trial.score is None else 0
+
+    def needs(self) -> Iterator[Need]:
+        by_id = {case.id: case for case in self.cases}
+        for due in self._search:
+            self._executor.due = due
+            alike: defaultdict[int, list[CaseScores]] = defaultdict(list)
+            for case in map(by_id.__getitem__, due):
+                # The first number that is free. A resumed run has gaps where trials were ungraded.
+                number = self._asked[case.id] + 1
+                while number <= len(case.marks) and case.marks[number - 1] is not None:
+                    number += 1
+                self._asked[case.id] = number
+                alike[number].append(case)
+            wanted = self._trials + len(due)
+            yield from (Need(cases, number) for number, cases in alike.items())
+            if self._trials < wanted or self._ungraded_in_a_row >= max(_OUTAGE, 2 * len(due)):
+                self._evidence.is_cut_short = True
+                break
+        for case in self.cases:
+            case.rounds = len(case.marks)
+        self._tally()
+
+    def forecast(self) -> Iterator[tuple[int, int]]:
+        return map(self._bounds, range(len(self.cases)))
+
+
+def searching(
+    plan: Plan,
+    purpose: str,
+    cases: Iterable[GoldenExample],
+    executor: Versions,
+    evidence: Evidence,
+    search: Callable[[list[str]], Search[object]],
+    bounds: Callable[[int], tuple[int, int]],
+) -> Plan:
+    """A suite's plan, turned to a search over these cases, which is given their ids.
+
+    Its runs mix versions, so they are stored apart from the suite's. `bounds` gives the usual and
+    the most trials of the case at a position.
+    """
+
+    def policy(
+        scores: Sequence[CaseScores], trials: int, fields: tuple[str, ...], _: Reference | None
+    ) -> Policy:
+        for case in scores:
+            if any(before := count_of(case.before)):
+                evidence.rates[case.id] = evidence.rates[case.id]._replace(good=before)
+        ids = [case.id for case in scores]
+        return Searching(scores, fields, evidence, executor, search(ids), bounds)
+
+    return replace(
+        plan,
+        place=RunFolder(plan.place.project, f"{plan.place.name}.{purpose}"),
+        purpose=purpose,
+        cases=cases,
+        executor=executor,
+        policy=policy,
+        checks=lambda name: None,
+        reports=None,
+        control=None,
+        origin=replace(plan.origin, suite="", subset=plan.origin.subset or purpose),
+    )

@@ -1,0 +1,297 @@
+"""Run other versions of the agent, each from its own checkout, on today's cases and checks.
+
+A version's worker only answers. Today's executor grades, so that a check which has changed since,
+or which shares a file with the agent, is still today's.
+"""
+
+import asyncio
+import faulthandler
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from goldgate.agents.kinds import agents_of
+from goldgate.checks.graders import Graders
+from goldgate.engine.executor import Executor, Loaded, Uses
+from goldgate.engine.trials import TrialRunner, unanswered
+from goldgate.engine.worker import WorkerExecutor
+from goldgate.errors import InputError
+from goldgate.providers.images import with_full_paths
+from goldgate.records import GoldenExample, Reply, Trial, Turn
+from goldgate.suite.load import read_env_file, read_suite
+from goldgate.suite.python import for_another_process
+from goldgate.suite.spec import AgentSpec, Suite
+from goldgate.system.processes import scratch_folder
+from goldgate.system.workers import Coordinator, Worker
+from goldgate.workflows.causes.redirect import Redirect
+from goldgate.workflows.causes.worktrees import (
+    Checkout,
+    Source,
+    Version,
+    WrongCode,
+    is_environment,
+)
+
+IN_PLACE = Version("today")
+"""The user's own tree, run where it is."""
+DOES_NOT_LOAD = "it does not load: "
+_MOST_LOADED = 4
+_TO_LOAD_S = 60
+_IN_WORKSPACE = "command_passes"
+_CODE_SUFFIXES = {".py", ".pyz", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar", ".dll"}
+_BUILD_FOLDERS = {"dist", "build", "target", "out", "bin", "lib"}
+
+
+class Versions:
+    """The executor of a run that tries several versions. A trial says which one made it."""
+
+    def __init__(
+        self, suite: Suite, source: Source, today: Executor, *, is_loaded: bool = False
+    ) -> None:
+        """With `is_loaded`, `today` is that of a run which is going on, and closes it."""
+        self.due: dict[str, Version] = {}
+        """By a case's id, the version for its next trial."""
+        self._suite, self._source = suite, source
+        self._today, self._is_loaded = today, is_loaded
+        self._running: dict[str, _Running | InputError] = {}
+        """By label, the most recently used last."""
+        self._scratch = ExitStack()
+        self._folder: Path | None = None
+        self._numbers = count()
+
+    @property
+    def refusal(self) -> str | None:
+        return self._today.refusal
+
+    def load(self, uses: Uses) -> Loaded:
+        self._uses = Uses(uses.agents, {_IN_WORKSPACE} & {*uses.checks} - {*self._suite.checks})
+        return Loaded({}) if self._is_loaded else self._today.load(uses._replace(agents=()))
+
+    async def run(
+        self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
+    ) -> Trial:
+        version = self.due[case.id]
+        if version is IN_PLACE:
+            trial = await self._today.run(case, number)
+        elif isinstance(running := self._start(version), InputError):
+            trial = unanswered(number, DOES_NOT_LOAD + running.cause, 0.0)
+        else:
+            trial = await self._answer_and_grade(running, case, number)
+        trial.version = version.label
+        await self._make_room()
+        return trial
+
+    async def close(self) -> None:
+        with self._scratch:
+            await self._make_room(0)
+            if not self._is_loaded:
+                await self._today.close()
+
+    def _start(self, version: Version) -> "_Running | InputError":
+        running = self._running.pop(version.label, None)
+        if running is None:
+            self._folder = self._folder or self._scratch.enter_context(scratch_folder())
+            folder = self._folder.resolve() / str(next(self._numbers))
+            try:
+                running = _Running(Checkout(self._source, version, folder), self._suite, self._uses)
+            except WrongCode:
+                raise
+            except InputError as error:
+                shutil.rmtree(folder, ignore_errors=True)
+                running = error
+        self._running[version.label] = running
+        return running
+
+    async def _make_room(self, most: int = _MOST_LOADED) -> None:
+        loaded = [(k, each) for k, each in self._running.items() if isinstance(each, _Running)]
+        unused = [(k, each) for k, each in loaded[: -most or None] if not (most and each.trials)]
+        for label, _ in unused:
+            del self._running[label]
+        await asyncio.gather(*(running.close() for _, running in unused))
+
+    async def _answer_and_grade(self, running: "_Running", case: GoldenExample, n: int) -> Trial:
+        # That check needs the trial's workspace. The reply keeps its outcome, for grading.
+        there = {key: value for key, value in case.expected.items() if key in self._uses.checks}
+        placed = partial(with_full_paths, folder=self._suite.folder.absolute())
+        turns = tuple(Turn(placed(turn.input)) for turn in case.turns)
+        asked = replace(case, input=placed(case.input), expected=there, turns=turns)
+        answer = await running.run(asked, n)
+        if not answer.replied or answer.score is None:
+            return answer
+        trial = await self._today.run(case, n, answer.turns or [answer])
+        trial.session_id, trial.simulator_usage = answer.session_id, answer.simulator_usage
+        return trial
+
+
+class _Running:
+    """A version whose agents are loaded in a worker."""
+
+    def __init__(self, checkout: Checkout, today: Suite, uses: Uses) -> None:
+        self.trials = 0
+        """How many are in flight."""
+        self._checkout, self._today = checkout, today
+        self._first: Worker | None = self._new_worker()
+        try:
+            suite = self._first.call(_read_suite, checkout, _anchored(today))
+            graders = Graders(suite, import_own=False)
+            here = TrialRunner(agents_of(suite), graders)
+            self._executor = WorkerExecutor(suite, graders, here, self._next_worker)
+            self._executor.load(uses)
+        except InputError as error:
+            checkout.refuse_leaks()
+            cause = f"{error}".partition("\n  fix:")[0].replace(f"{checkout.root}{os.sep}", "")
+            raise InputError(cause) from error
+
+    async def run(self, case: GoldenExample, number: int) -> Trial:
+        self.trials += 1
+        try:
+            trial = await self._executor.run(case, number)
+        except InputError as error:
+            trial = unanswered(number, DOES_NOT_LOAD + error.cause, 0.0)
+        finally:
+            self.trials -= 1
+        self._checkout.refuse_leaks()
+        return trial
+
+    async def close(self) -> None:
+        await self._executor.close()
+        shutil.rmtree(self._checkout.folder, ignore_errors=True)
+
+    def _next_worker(self) -> Worker:
+        worker, self._first = self._first or self._new_worker(), None
+        return worker
+
+    def _new_worker(self) -> Worker:
+        checkout, suite = self._checkout, self._today
+        variables = dict(os.environ)
+        if suite.env_file and not checkout.source.ignores(
+            (suite.folder / suite.env_file).resolve()
+        ):
+            # It is kept in git, so each version has its own.
+            todays = read_env_file(suite.folder, suite.env_file)
+            variables = {k: value for k, value in variables.items() if todays.get(k) != value}
+        worker = Worker()
+        worker.call(_enter, checkout, checkout.environment(variables), suite.timeout_s)
+        return worker
+
+
+def _enter(_: Coordinator, checkout: Checkout, variables: dict[str, str], limit_s: float) -> None:
+    # An import that hangs in some old commit must not hang the search. The first trial ends this.
+    faulthandler.dump_traceback_later(limit_s + _TO_LOAD_S, exit=True, file=2)
+    os.environ.clear()
+    os.environ.update(variables)
+    if (home := Path.cwd()).is_relative_to(checkout.source.root):
+        home = checkout.root / home.relative_to(checkout.source.root)
+        home.mkdir(parents=True, exist_ok=True)
+        os.chdir(home)
+    Redirect(str(checkout.hooks)).install()
+
+
+def _read_suite(_: Coordinator, checkout: Checkout, today: Suite) -> Suite:
+    """The version's own suite, since its model and prompt may be there. Or else today's."""
+    file, name = _suite_file(today)
+    moved = checkout.root / file.relative_to(checkout.source.root)
+    if not moved.exists() and (commit := checkout.version.commit):
+        moved = checkout.root / (checkout.source.name_in(commit, file) or moved)
+    if name or moved.exists():
+        suite = read_suite(f"{moved}:{name}" if name else moved, today.overrides)
+    else:
+        suite = msgspec.structs.replace(today, path=moved)
+
+    def relocated(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: relocated(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [*map(relocated, value)]
+        return checkout.moved(value) if isinstance(value, str) else value
+
+    def agent(spec: AgentSpec) -> AgentSpec:
+        return msgspec.convert(relocated(msgspec.to_builtins(spec)), AgentSpec)
+
+    if not suite.code:
+        suite.agent = suite.agent and agent(suite.agent)
+        suite.agents = {key: agent(spec) for key, spec in suite.agents.items()}
+    # The simulated user and the workspace belong to the cases, unless that holds the agent too.
+    suite.simulator = suite.simulator or today.simulator
+    if (folder := _workspace_of(today)) and today.workspace_spec:
+        suite.workspace = msgspec.structs.replace(today.workspace_spec, folder=str(folder))
+    suite.path = checkout.place_of(suite.folder.resolve()) / suite.path.name
+    return for_another_process(suite)
+
+
+def _anchored(suite: Suite) -> Suite:
+    """A copy for a process that has another working directory."""
+    suite = msgspec.structs.replace(for_another_process(suite), path=suite.path.absolute())
+    if suite.code:
+        file, name = _suite_file(suite)
+        suite.code = suite.code._replace(source=f"{file}:{name}")
+    return suite
+
+
+def _workspace_of(suite: Suite) -> Path | None:
+    folder = suite.workspace_spec and (suite.folder / suite.workspace_spec.folder).resolve()
+    return folder if folder and not suite.folder.resolve().is_relative_to(folder) else None
+
+
+def _suite_file(suite: Suite) -> tuple[Path, str]:
+    """With the suite's name in it, for one that is written in Python."""
+    file, _, name = suite.reference.rpartition(":") if suite.code else (suite.reference, "", "")
+    return Path(file).parent.resolve() / Path(file).name, name
+
+
+def source_of(suite: Suite, outputs: Sequence[Path]) -> Source:
+    """The suite's repository. `outputs` are the files that goldgate writes."""
+    return Source(_suite_file(suite)[0].parent, [*outputs, *filter(None, [_workspace_of(suite)])])
+
+
+def refuse_built_agent(suite: Suite, source: Source) -> None:
+    """An agent that git ignores is the same whichever commit is checked out."""
+    for file in (file for spec in suite.agent_specs for file in _own_files(spec, suite)):
+        if source.ignores(file):
+            name = file.relative_to(source.root)
+            raise WrongCode(
+                f"git ignores the agent's {name}, so every commit would run today's",
+                "commit it, or have the agent's `command` build it from its source",
+            )
+
+
+def unseen_parts(suite: Suite, source: Source, old: str) -> Iterator[str]:
+    """What the commit `old` gets from today, although the agent is made of it."""
+    if not source.name_in(old, file := _suite_file(suite)[0]):
+        yield f"the agent's settings, as {old[:9]} has no {file.name}"
+    for spec in suite.agent_specs:
+        files = [file for file in _own_files(spec, suite) if file.is_relative_to(source.root)]
+        if spec.http:
+            yield "the deployed service that the agent calls"
+        elif spec.python and not files:
+            yield f"{spec.python}, which is installed or outside the repository"
+        elif spec.command:
+            built = (path for path in source.ignored if path.name in _BUILD_FOLDERS)
+            yield from (f"what was built in {path.relative_to(source.root)}" for path in built)
+
+
+def _own_files(spec: AgentSpec, suite: Suite) -> Iterator[Path]:
+    """The code or the outputs that the suite names for the agent, unless they are installed."""
+    program, *arguments = spec.command or [""]
+    names = [spec.recorded or program]
+    names += [each for each in arguments if Path(each).suffix in _CODE_SUFFIXES]
+    if (module := (spec.python or "").rpartition(":")[0]).endswith(".py"):
+        names = [module]
+    elif (top := module.partition(".")[0]).isidentifier():
+        found = PathFinder.find_spec(top, [str(suite.folder.resolve())]) or find_spec(top)
+        names = [found.origin or "", *(found.submodule_search_locations or ())] if found else []
+    for name in filter(None, names):
+        file = Path(os.path.normpath(suite.folder.resolve() / name))
+        is_installed = "site-packages" in file.parts or any(map(is_environment, file.parents))
+        if os.path.exists(file) and not is_installed:  # noqa: PTH110
+            yield file

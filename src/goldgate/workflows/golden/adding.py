@@ -1,0 +1,227 @@
+"""`golden add`: from an input and a known-good output to a pending case in the set."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+import msgspec
+
+from goldgate.cases.approval import REVIEW_FIELD, Review
+from goldgate.cases.cases import Entry, GoldenSet
+from goldgate.cases.columns import LABELS
+from goldgate.cases.fields import build_case, check_gradable
+from goldgate.cases.folders import default_id, output_value
+from goldgate.cases.rows import Row
+from goldgate.cases.writing import pair_texts, text_with_cases
+from goldgate.checks.graders import Graders
+from goldgate.checks.words import fold
+from goldgate.errors import InputError
+from goldgate.records import GoldenExample
+from goldgate.reports.wording import value_text
+from goldgate.suite.spec import Suite
+from goldgate.system.files.locks import folders_locked
+from goldgate.system.files.text import MAX_LINE, MIB
+from goldgate.system.threads import EventLoop
+from goldgate.workflows.golden.answers import proposed_output, stored_trial, tidy
+from goldgate.workflows.golden.changes import curating, require_files, save
+from goldgate.workflows.golden.metadata import MetadataEdit, root_of
+from goldgate.workflows.golden.places import Place, find_place
+from goldgate.workflows.golden.references import conflicts_of
+from goldgate.workflows.golden.validation import check_agent
+
+_ORDER = (*LABELS, "input", "turns", "expected", "metadata", REVIEW_FIELD)
+_NEAR = 0.85
+_COMPARED_CHARACTERS = 300
+_COMPARED_WORDS = 2000
+
+
+@dataclass(frozen=True)
+class Saved:
+    case: GoldenExample
+    files: list[Path]
+
+
+class Draft:
+    """A case on its way into the set. Nothing is written before `save`.
+
+    `row` holds the case's fields, with any further checks under `expected`. The output will stand
+    for the check `match`. All that can be refused without the output is refused here.
+    """
+
+    def __init__(
+        self, suite: Suite, graders: Graders, row: Row, match: str | None, to: Path | None
+    ) -> None:
+        self._suite = suite
+        self._graders = graders
+        self._to = to
+        self._golden = GoldenSet(suite, graders)
+        self._read: tuple[object, list[Entry]] = None, []
+        require_files(suite)
+        with folders_locked(suite.dataset_paths, shared=True):
+            entries = self._entries()
+            self._place = find_place(suite, entries, row.get("agent"), to)
+        self._usual_match = (
+            self._golden.pair_columns if self._place.root else self._golden.columns
+        ).match
+        self.match = match or self._usual_match
+        self._row = _in_order({"agent": self._place.agent, **row})
+        self.case = self._build(self._row.get("id") or "new", None)
+        """The case so far, which is enough to ask an agent."""
+        self._check_id()
+        check_agent(suite, self.case)
+        if not graders.is_own(self.match):
+            graders[self.match]  # An unknown check raises.
+        if root := self._root(self._place):
+            MetadataEdit(suite, root, entries).update()
+
+    def warnings(self) -> Iterator[str]:
+        """The cases that this one nearly repeats, and an agent that is new to the set."""
+        words = _words_of(self.case)
+        agents, alike = set(), []
+        for entry in self._read[1]:
+            agents.add(entry.case.agent)
+            same_agent = entry.case.agent == self.case.agent and entry.status != "rejected"
+            if same_agent and (likeness := _likeness(words, _words_of(entry.case))) >= _NEAR:
+                alike.append((likeness, entry.case.id, f"{entry.file}:{entry.line}"))
+        for likeness, case_id, place in sorted(alike, reverse=True)[:3]:
+            how = (
+                "a duplicate"
+                if likeness == 1
+                else f"a near-duplicate ({int(likeness * 100)}% alike)"
+            )
+            yield f"the input is {how} of case `{case_id}` at {place}"
+        if agents and self.case.agent and self.case.agent not in agents:
+            yield f"this is the first case of the agent `{self.case.agent}`"
+
+    async def check(self, output: str | None) -> GoldenExample:
+        """The case with this output. Refuses one that is empty or fails the other checks."""
+        if output is not None and not output.strip():
+            raise InputError(
+                "the output is empty, so nothing was added", "give a known-good output"
+            )
+        if len((value_text(self._row) + (output or "")).encode()) > MAX_LINE // 2:
+            raise InputError(f"the case is over {MAX_LINE // 2 // MIB} MiB", "shorten it")
+        case = self._build(self.case.id, output)
+        check_gradable(case)
+        for conflict in await conflicts_of(self._graders, case, output):
+            raise InputError(f"the new case contradicts itself: {conflict.cause}", conflict.fix)
+        return case
+
+    def save(self, output: str | None, author: str) -> Saved:
+        """Take the next number, and write the case and the metadata together."""
+        origin = self._row.get(REVIEW_FIELD, {})
+        review = Review("pending", author, date.today().isoformat(), **origin)
+        with curating(self._suite):
+            entries = self._entries()
+            self._check_id()
+            place = find_place(self._suite, entries, self._place.agent, self._to)
+            words = self.case.scenario or value_text((self.case.turns or [self.case])[0].input)
+            name = place.next_name(words, entries)
+            case = self._build(self._row.get("id") or default_id(place.agent, Path(name)), output)
+            row = _in_order(self._with(output) | {REVIEW_FIELD: msgspec.to_builtins(review)})
+            texts = self._texts(place, name, case.id, row, output)
+            if root := self._root(place):
+                edit = MetadataEdit(self._suite, root, entries)
+                edit.count(case, place.root and place.path, 1)
+                if place.root:
+                    edit.start(place.path)
+                edit.update()
+                texts |= edit.texts
+            save(texts, self._suite.dataset_paths)
+        return Saved(case, list(texts))
+
+    def _texts(
+        self, place: Place, name: str, case_id: str, row: Row, output: str | None
+    ) -> dict[Path, str]:
+        if not place.root:
+            written = text_with_cases(place.path, [{"id": case_id, **row}], self._golden.columns)
+            return {place.path: written}
+        details = self._row | {REVIEW_FIELD: row[REVIEW_FIELD]}
+        details.pop("agent", None)  # The folder says it.
+        if output is not None and self.match != self._usual_match:
+            details = {"match": self.match, **details}
+        return pair_texts(place.path, name, details, output)
+
+    def _with(self, output: str | None) -> Row:
+        further = self._row.get("expected") or {}
+        if output is None:
+            return self._row
+        if self.match in further:
+            cause = f"--expect gives `{self.match}`, which the output stands for"
+            raise InputError(
+                cause, "add --checks-only, or give the output another check with --match"
+            )
+        return self._row | {"expected": {self.match: output_value(self.match, output), **further}}
+
+    def _build(self, case_id: str, output: str | None) -> GoldenExample:
+        return build_case(self._with(output), case_id, self._golden.prepare)
+
+    def _check_id(self) -> None:
+        for entry in self._read[1] if "id" in self._row else ():
+            if entry.case.id == self.case.id:
+                cause = f"the id `{self.case.id}` is taken"
+                raise InputError(cause, "choose another, or leave --id out", entry.file, entry.line)
+
+    def _root(self, place: Place) -> Path | None:
+        return place.root or root_of(self._suite, place.path)
+
+    def _entries(self) -> list[Entry]:
+        """The set is read again only if another command has changed it meanwhile."""
+        if (stamps := [*map(_stamp, self._suite.dataset_paths)]) != self._read[0]:
+            self._read = stamps, list(self._golden.entries(missing_ok=True))
+        return self._read[1]
+
+
+def _stamp(path: Path) -> object:
+    """What moves when a file is written, or when one is moved into a folder, as `save` does."""
+    found = [path, *(Path(top, name) for top, folders, _ in os.walk(path) for name in folders)]
+    states = (each.stat() for each in found if each.exists())
+    return [(each.st_ino, each.st_size, each.st_mtime_ns) for each in states]
+
+
+def add_trial(
+    suite: Suite,
+    run: str,
+    case_id: str,
+    number: int,
+    author: str,
+    output: str | None = None,
+    expected: Row | None = None,
+) -> Saved:
+    """A stored trial as a pending case, with its own output or this one, and any further checks."""
+    row, trial = stored_trial(suite, run, case_id, number)
+    if output is None and not trial.replied:
+        raise InputError(f"the trial has no output: {trial.error}", "give the right one")
+    graders = Graders(suite, import_own=False)
+    with closing(EventLoop()) as loop:
+        try:
+            draft = Draft(suite, graders, row | {"expected": expected or None}, None, None)
+            output = proposed_output(trial, draft.match) if output is None else tidy(output)
+            loop.run(draft.check(output))
+        finally:
+            loop.run(graders.close())
+    return draft.save(output, author)
+
+
+def _in_order(row: Row) -> Row:
+    return {field: row[field] for field in _ORDER if row.get(field) is not None}
+
+
+def _words_of(case: GoldenExample) -> list[str]:
+    return fold(" ".join(value_text(turn.input) for turn in case.turns or [case])).split()
+
+
+def _likeness(words: list[str], others: list[str]) -> float:
+    """From 0 to 1. Long inputs are compared word by word, and by their start alone."""
+    from rapidfuzz.distance.Indel import normalized_similarity
+
+    if words == others:
+        return 1
+    by_word = len(" ".join(words)) > _COMPARED_CHARACTERS
+    ours, theirs = (
+        each[:_COMPARED_WORDS] if by_word else " ".join(each) for each in (words, others)
+    )
+    return min(normalized_similarity(ours, theirs, score_cutoff=_NEAR), 0.99)

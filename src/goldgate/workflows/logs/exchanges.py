@@ -1,0 +1,121 @@
+"""The part of a conversation that makes a case: one question, its context, and what followed."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from goldgate.records import Reply, ToolCall
+from goldgate.system.files.json import check_depth
+from goldgate.traces.calls import Call, unknown_part
+from goldgate.traces.dialects import Message
+from goldgate.traces.results import OpenCalls
+from goldgate.traces.values import as_dict
+from goldgate.workflows.logs.conversations import Conversation
+
+# Many tools tell of a failure only in the first words of their result.
+_FAILURE = re.compile(
+    r"\W*(\w+ ?)?(error|exception)\s*[:\d-]|Traceback \(|\W*error\b", re.IGNORECASE
+)
+
+
+class Exchange(Struct, array_like=True):
+    file: str
+    line: int
+    context: list[dict[str, Any]]
+    """What came before, as OpenAI's chat messages, without the agent's own instructions."""
+    question: Any
+    answer: str
+    calls: list[ToolCall]
+    error: str | None
+    """Why the agent gave no answer."""
+
+
+class Part:
+    """An exchange as a view of its conversation, which is cheap enough to make for each."""
+
+    __slots__ = ("answer", "at", "calls", "error", "failed", "talk", "tools")
+
+    def __init__(self, talk: Conversation, at: int, end: int) -> None:
+        self.talk, self.at = talk, at
+        self.error = talk.error if end == len(talk.messages) else None
+        said = [each for each in talk.messages[at:end] if each.role == "assistant"]
+        self.answer = next((each.text for each in reversed(said) if each.text.strip()), "")
+        self.calls = [call for each in said for call in each.calls if not unknown_part(call)]
+        self.tools = frozenset(call.name for call in self.calls)
+        self.failed = frozenset(call.name for call in self.calls if failure_of(call))
+
+    def exchange(self) -> Exchange:
+        talk = self.talk
+        question = talk.messages[self.at].text if talk.input is None else talk.input
+        context = [*_chat(talk.messages[: self.at])]
+        calls = [call.as_tool_call() for call in self.calls]
+        return Exchange(
+            str(talk.file), talk.line, context, question, self.answer, calls, self.error
+        )
+
+
+def parts_of(talk: Conversation) -> list[Part]:
+    """Its exchanges, the most telling first: with an error, with the most tools, the latest."""
+    waiting = OpenCalls()
+    batch: list[Call] = []
+    asks = []
+    for at, message in enumerate(talk.messages):
+        batch += message.calls
+        if message.results:
+            waiting.add(batch)
+            batch = []
+            for result in message.results:
+                waiting.answer(result)
+        elif message.role == "user" and message.text.strip():
+            asks.append(at)
+    check_depth([talk.input, *(call.arguments for each in talk.messages for call in each.calls)])
+    ends = [*asks[1:], len(talk.messages)]
+    spans = list(zip(asks, ends, strict=False))
+    parts = [Part(talk, at, end) for at, end in (spans[-1:] if talk.is_row else spans)]
+    return sorted(
+        parts,
+        key=lambda each: (
+            bool(each.error),
+            bool(each.failed),
+            len(each.tools),
+            bool(each.answer),
+            each.at,
+        ),
+        reverse=True,
+    )
+
+
+def failure_of(call: Call | ToolCall) -> str | None:
+    if call.error:
+        return call.error
+    if isinstance(call.result, str):
+        return call.result if _FAILURE.match(call.result, 0, 80) else None
+    error = as_dict(call.result).get("error")
+    return Reply(error).text if error else None
+
+
+def _chat(messages: list[Message]) -> Iterator[dict[str, Any]]:
+    """Arguments and results stay JSON values here, so that they can be masked as such."""
+    number = 0
+    for message in messages:
+        if message.role not in ("user", "assistant"):
+            continue
+        # A provider refuses a call that has no result.
+        calls = [call for call in message.calls if call.is_answered]
+        numbered = [(f"call_{(number := number + 1)}", call) for call in calls]
+        if message.text or calls:
+            asked = [
+                {
+                    "id": id,
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": call.arguments or {}},
+                }
+                for id, call in numbered
+            ]
+            yield {"role": message.role, "content": message.text} | (
+                {"tool_calls": asked} if asked else {}
+            )
+        for id, call in numbered:
+            yield {"role": "tool", "tool_call_id": id, "content": call.error or call.result}
