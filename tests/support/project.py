@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from support import warm
+
 REPOSITORY = Path(__file__).resolve().parents[2]
 SHARED = REPOSITORY.parent / "shared"
 GOLDGATE = [sys.executable, "-m", "goldgate"]
@@ -68,17 +70,23 @@ class Project:
 
     def run(self, *arguments, env=None, stdin=None, timeout=600):
         """Run `goldgate ARGUMENTS` in the folder."""
-        return Result(
-            subprocess.run(
-                [*self.program, *map(str, arguments)],
+        arguments = [str(argument) for argument in arguments]
+        env = os.environ | (env or {})
+        stdin = stdin or ""
+        process = None
+        if self.program == GOLDGATE:
+            process = warm.run(arguments, self.folder.absolute(), env, stdin, timeout)
+        if process is None:
+            process = subprocess.run(
+                [*self.program, *arguments],
                 cwd=self.folder,
-                env=os.environ | (env or {}),
-                input=stdin or "",
+                env=env,
+                input=stdin,
                 capture_output=True,
                 encoding="utf-8",
                 timeout=timeout,
             )
-        )
+        return Result(process)
 
     def json(self, *arguments, **options):
         """Run a command with `--format json`, and return what it printed."""
