@@ -56,15 +56,33 @@ class Context(Struct, frozen=True):
 
 
 class ToolCall(Struct, omit_defaults=True, eq=False):
-    """One call that the agent made to a tool. Calls are equal by name and arguments alone."""
+    """One call that the agent made to a tool. Calls are equal by name and arguments alone.
+
+    The arguments and the outcome are unknown until they are given. Pass `{}` for a call that had
+    no arguments.
+    """
 
     name: str
-    # msgspec would omit an empty default that came from `dict` itself.
-    arguments: Any = msgspec.field(default_factory=lambda: {})  # noqa: PIE807
+    arguments: Any = None
+    """Unknown arguments read as `{}`, and `arguments_doubt` tells them from none."""
     result: Any = None
     error: str | None = None
     turn: int | None = None
-    """Set in a conversation, from 1."""
+    """In a conversation, this is the turn of the call, counted from 1."""
+    arguments_doubt: str | None = None
+    """This says why the arguments are unknown or incomplete. It is None if they are whole."""
+    overlaps: int = 0
+    """This many of the calls that follow were asked for before this call had returned."""
+
+    def __post_init__(self) -> None:
+        if self.arguments is None:
+            self.arguments = {}
+            self.arguments_doubt = self.arguments_doubt or "they were not recorded"
+
+    @property
+    def has_outcome(self) -> bool:
+        """Return True if the call's result or its error is known."""
+        return self.result is not None or self.error is not None
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, ToolCall):
@@ -143,6 +161,10 @@ class Reply(Struct, omit_defaults=True):
     """What the agent changed in its workspace, as a unified diff."""
     commands: "dict[str, CheckResult] | None" = None
     """What came of each command that a check ran in that workspace."""
+    text_doubt: str | None = None
+    """This says why the agent may have said more than the output and the remarks hold."""
+    calls_doubt: str | None = None
+    """This says why the agent may have made more calls than `tool_calls` lists."""
 
     @property
     def text(self) -> str:

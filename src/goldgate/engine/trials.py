@@ -378,6 +378,8 @@ def _trial(
         state=reply.state,
         diff=reply.diff,
         commands=reply.commands,
+        text_doubt=reply.text_doubt,
+        calls_doubt=reply.calls_doubt,
         number=number,
         score=score,
         passed=passed,

@@ -20,6 +20,8 @@ class Summary(Struct, kw_only=True):
     truncated: bool = False
     documents: list[Document] | None = None
     remarks: list[Remark] = []
+    text_doubt: str | None = None
+    calls_doubt: str | None = None
 
     def fill(self, reply: Reply) -> Reply:
         """Complete the reply, in place. What the agent stated itself wins."""
@@ -27,6 +29,7 @@ class Summary(Struct, kw_only=True):
             reply.documents = self.documents
         if not reply.reports_tools and self.tool_calls is not None:
             reply.tool_calls = self.tool_calls
+            reply.calls_doubt = reply.calls_doubt or self.calls_doubt
             reply.remarks = reply.remarks or self.remarks or ()
         elif self.tool_calls == list(reply.tool_calls):
             for stated, traced in zip(reply.tool_calls, self.tool_calls, strict=True):
@@ -34,6 +37,7 @@ class Summary(Struct, kw_only=True):
                     stated.result, stated.error = traced.result, traced.error
         if reply.output is None:
             reply.output = self.answer
+            reply.text_doubt = reply.text_doubt or self.text_doubt
         reply.usage = reply.usage or self.usage
         reply.model = reply.model or self.model
         reply.reasoning = reply.reasoning or self.reasoning

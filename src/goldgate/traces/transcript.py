@@ -1,6 +1,6 @@
 """What happened in a trial, in order. Checks, judges and reports all read this one account."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -67,7 +67,13 @@ def whole_conversation(inputs: Sequence[Any], replies: Sequence[Reply]) -> Reply
         truncated=any(reply.truncated for reply in replies),
         latency_s=sum(times) if times else None,
         first_token_s=replies[0].first_token_s,
+        text_doubt=_first_doubt(reply.text_doubt for reply in replies),
+        calls_doubt=_first_doubt(reply.calls_doubt for reply in replies),
     )
+
+
+def _first_doubt(doubts: Iterable[str | None]) -> str | None:
+    return next(filter(None, doubts), None)
 
 
 def _steps(asked: Any, reply: Reply, turn: int, answered: bool, is_whole: bool) -> Iterator[Step]:
