@@ -91,12 +91,12 @@ def run_in_fork(arguments, cwd, env, stdin, timeout):
 
 
 def write_all(descriptor, text):
-    with suppress(BrokenPipeError), open(descriptor, "w", encoding="utf-8") as pipe:
+    with suppress(BrokenPipeError), os.fdopen(descriptor, "w", encoding="utf-8") as pipe:
         pipe.write(text)
 
 
 def read_all(descriptor):
-    with open(descriptor, encoding="utf-8") as pipe:
+    with os.fdopen(descriptor, encoding="utf-8") as pipe:
         return pipe.read()
 
 
