@@ -45,6 +45,13 @@ class Violation(Struct):
     trials: int
 
 
+class Loosened(Struct, frozen=True):
+    """A change to the standard that could hide a regression, and has not been accepted."""
+
+    kind: Literal["case_removed", "check_removed", "check_changed", "gate", "baseline"]
+    name: str
+
+
 class Sensitivity(Struct):
     """What a pass could have missed."""
 
@@ -75,6 +82,7 @@ class BaselineFindings(Struct):
     """By a case's id, the one that it has in the baseline."""
     increases: list[Increase] = field(default_factory=list)
     new_tools: list[NewTool] = field(default_factory=list)
+    loosened: list[Loosened] = field(default_factory=list)
 
 
 class PromptVersion(Struct, omit_defaults=True):

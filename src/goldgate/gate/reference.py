@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
+from goldgate.gate.findings import Loosened
 from goldgate.gate.scores import DEFAULT_AGENT, OVERALL, CaseScores, SliceKey
 from goldgate.gate.spending import Spending
 from goldgate.stats.evidence import Count
@@ -27,6 +28,8 @@ class Reference:
     """Those that the agent called. None where the baseline does not say."""
     spending: Spending | None = None
     same_machine: bool = True
+    loosened: list[Loosened] = field(default_factory=list)
+    """The changes to the standard that keep the run from passing until they are accepted."""
 
     def slice_scores(self, cases: Iterable[CaseScores]) -> dict[SliceKey, float]:
         """What the aggregates give for the slices of these cases, where they cover all of one."""

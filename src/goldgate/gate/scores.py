@@ -65,7 +65,11 @@ class CaseScores(Struct, gc=False):
     checks_before: tuple[tuple[Mark, ...], ...] = ()
     """Each check's marks in the baseline, if it has several and the baseline tells them apart."""
     new_checks: tuple[str, ...] = ()
-    """Those that the suite has given every case since the baseline."""
+    """The checks that were added to the case or edited since the baseline."""
+    breached_before: tuple[str, ...] | None = None
+    """The tool rules that a baseline trial broke or left in doubt. None if that is not recorded."""
+    errors_before: int | None = None
+    """How many baseline trials ended in an error of the agent. None if that is not recorded."""
 
     def compared_marks(self) -> Marks:
         """Its marks by the checks that the baseline has too."""
