@@ -10,7 +10,7 @@ from typing import Any
 
 from goldgate.errors import AgentFailure, Unavailable
 from goldgate.providers.causes import Cause, classify, status_within, words_of
-from goldgate.system.threads import Raised
+from goldgate.system.user_code import Raised
 
 # From any service, such as a tool's. A 500 or a 409 there may well be the agent's own doing.
 _OUTAGE_STATUSES = {401, 402, 403, 407, 408, 429, 502, 503, 504, 529}

@@ -10,7 +10,7 @@ from goldgate.errors import InputError, import_extra
 from goldgate.records import Context
 from goldgate.suite.python import load_function
 from goldgate.suite.spec import AgentSpec, Suite
-from goldgate.system.threads import ThreadPool, trial_threads
+from goldgate.system.user_code import ThreadPool, trial_threads
 
 
 def python_agent(spec: AgentSpec, suite: Suite) -> Agent:

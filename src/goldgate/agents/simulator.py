@@ -13,8 +13,7 @@ from goldgate.suite.acting_spec import SimulatorSpec
 from goldgate.suite.model_spec import with_prompts_read
 from goldgate.suite.python import load_function
 from goldgate.suite.spec import Suite
-from goldgate.system.threads import ThreadPool
-from goldgate.system.user_code import SIMULATOR, call_helper
+from goldgate.system.user_code import SIMULATOR, ThreadPool, call_helper
 
 _END = "[END]"
 _ENDS = re.compile(r"\[\s*END\s*\]|^\W*END\W*$")

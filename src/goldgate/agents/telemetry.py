@@ -19,7 +19,7 @@ from goldgate.agents.replies import as_reply
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import Reply
 from goldgate.system.files.json import plain
-from goldgate.system.threads import EventLoop
+from goldgate.system.user_code import EventLoop
 from goldgate.traces.conventions import read_operation
 from goldgate.traces.spans import read_spans
 

@@ -18,7 +18,7 @@ from goldgate.providers.client import ModelClient
 from goldgate.providers.faults import Unexplained
 from goldgate.records import Context, Reply
 from goldgate.suite.model_spec import ModelSpec
-from goldgate.system.threads import run_blocking
+from goldgate.system.user_code import run_blocking
 
 DEFAULT_MODELS = ("llama3.1:8b", "mistral:7b")
 FALLBACK_MODEL = "phi3.5:3.8b"

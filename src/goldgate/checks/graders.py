@@ -16,8 +16,7 @@ from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.check_keys import ALIASES, ANY_OF, CHECK_KEYS, CHECKS, INNER_KEYS, inner_keys
 from goldgate.suite.python import load_function
 from goldgate.suite.spec import Suite
-from goldgate.system.threads import ThreadPool
-from goldgate.system.user_code import Overran, call_within, is_cancelled
+from goldgate.system.user_code import Overran, ThreadPool, call_within, is_cancelled
 
 
 class Graders:

@@ -12,7 +12,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from goldgate.errors import InputError, Refused, import_extra
 from goldgate.suite.spec import Suite
-from goldgate.system.threads import ThreadPool
+from goldgate.system.user_code import ThreadPool
 
 Item = TypeVar("Item", bound=Hashable)
 Answer = TypeVar("Answer")

@@ -14,7 +14,7 @@ from goldgate.errors import InputError
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.semantic_spec import SemanticSpec
 from goldgate.suite.spec import Suite
-from goldgate.system.threads import run_blocking
+from goldgate.system.user_code import run_blocking
 
 _RULES = 2
 """Raise this with any change that moves scores, so that older baselines are noticed."""

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from goldgate.baselines.files import Baseline, BaselineFolder
-from goldgate.cli import run_options as flags
+from goldgate.cli import options as flags
 from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.progress import show_progress
 from goldgate.cli.report import open_run

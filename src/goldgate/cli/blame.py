@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from goldgate.cli import run_options as flags
+from goldgate.cli import options as flags
 from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.progress import show_progress
 from goldgate.cli.run import forecast_page

@@ -9,16 +9,16 @@ import click
 
 from goldgate.cases.approval import Review
 from goldgate.cases.cases import Entry
-from goldgate.cli import run_options as flags
+from goldgate.cli import options as flags
 from goldgate.cli.golden_add import add
 from goldgate.cli.golden_import import import_
+from goldgate.cli.options import suite_with
 from goldgate.cli.output import Output, suite_argument, with_output
-from goldgate.cli.run_options import suite_with
 from goldgate.cli.streams import warn
 from goldgate.errors import InputError
 from goldgate.reports.text import plain_text
 from goldgate.suite.spec import Suite
-from goldgate.system.threads import run_blocking
+from goldgate.system.user_code import run_blocking
 from goldgate.workflows.golden import review as reviews
 from goldgate.workflows.golden.coverage import describe_coverage, measure_coverage
 from goldgate.workflows.golden.editing import changes_in, edit_case, editable_text

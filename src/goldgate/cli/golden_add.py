@@ -17,8 +17,8 @@ from goldgate.cases.columns import LABELS
 from goldgate.cases.folders import read_body, read_input
 from goldgate.cases.rows import Row
 from goldgate.checks.graders import Graders
+from goldgate.cli.options import suite_with
 from goldgate.cli.output import Output, suite_argument
-from goldgate.cli.run_options import suite_with
 from goldgate.cli.streams import results_stream, warn
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import Trial

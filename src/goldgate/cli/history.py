@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from goldgate.baselines.files import BaselineFolder
+from goldgate.cli.options import read_suite_here
 from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.report import runs_of, suite_if_any
-from goldgate.cli.run_options import read_suite_here
 from goldgate.cli.streams import warn_of
 from goldgate.errors import InputError, suggest
 from goldgate.reports.run_tables import USUAL_FIELDS

@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from goldgate.cases.sources import labels_path
+from goldgate.cli.options import suite_with
 from goldgate.cli.output import Output, with_output
 from goldgate.cli.progress import show_progress
-from goldgate.cli.run_options import suite_with
 from goldgate.errors import InputError
 from goldgate.suite.load import SUITE_NAMES, parse_override, with_overrides
 from goldgate.suite.spec import Suite

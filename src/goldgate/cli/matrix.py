@@ -7,17 +7,17 @@ from typing import Any
 
 import click
 
-from goldgate.cli import run_options as flags
+from goldgate.cli import options as flags
 from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.progress import show_progress
 from goldgate.engine.experiment import Experiment
-from goldgate.engine.forecast import forecast
 from goldgate.engine.subsets import Subset
 from goldgate.engine.suites import RunOptions
 from goldgate.suite.load import is_python_suite, parse_override, read_suite, with_overrides
 from goldgate.suite.spec import Suite
 from goldgate.workflows.compare.matrix.page import describe_forecasts, describe_matrix
 from goldgate.workflows.compare.matrix.variants import variants_of
+from goldgate.workflows.forecast import forecast
 
 
 @click.command()

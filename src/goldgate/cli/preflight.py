@@ -20,8 +20,8 @@ def preflight(
     Asks whether it is ready, chats, fetches that session's trace and sends feedback, up to the
     first step that fails. Writes the requests, the replies and a summary to a folder.
     """
-    from goldgate.cli.run_options import suite_with
-    from goldgate.system.threads import run_blocking
+    from goldgate.cli.options import suite_with
+    from goldgate.system.user_code import run_blocking
     from goldgate.workflows.preflight.results import describe_preflight
     from goldgate.workflows.preflight.round_trip import run_preflight
 

@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 
 from goldgate.baselines.files import BaselineFolder
+from goldgate.cli.options import read_suite_here
 from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.report import runs_of, suite_if_any
-from goldgate.cli.run_options import read_suite_here
-from goldgate.engine import pruning
 from goldgate.plurals import count, first_few
 from goldgate.reports.page import Block, Bullets, Heading, Page, Text
 from goldgate.suite.load import is_python_suite
+from goldgate.workflows import pruning
 
 _REASONS = {
     "recent": "among the latest",

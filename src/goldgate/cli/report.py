@@ -7,8 +7,8 @@ from threading import Thread
 
 import click
 
+from goldgate.cli.options import read_suite_here
 from goldgate.cli.output import Output, suite_argument, with_output
-from goldgate.cli.run_options import read_suite_here
 from goldgate.cli.streams import results_stream, warn, warn_of
 from goldgate.errors import InputError
 from goldgate.reports.formats import write_page

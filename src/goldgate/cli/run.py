@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from goldgate.cli import run_options as flags
+from goldgate.cli import options as flags
 from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.progress import show_progress
 from goldgate.cli.streams import warn, warn_of
@@ -120,7 +120,7 @@ def regrade(
 ) -> int:
     """Grade a run's stored outputs again. Calls no agent."""
     from goldgate.cli.report import open_run
-    from goldgate.engine.regrade import regrading
+    from goldgate.workflows.regrade import regrading
 
     suite = flags.suite_with(suite_path, settings)
     earlier = open_run(suite.runs, run_id)
@@ -144,7 +144,7 @@ def _run_page(plan: Plan, experiment: Experiment, output: Output) -> Page:
 
 
 def forecast_page(plan: Plan) -> Page:
-    from goldgate.engine.forecast import forecast
+    from goldgate.workflows.forecast import forecast
 
     due = forecast(plan)
     rows = [

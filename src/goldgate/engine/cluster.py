@@ -22,7 +22,7 @@ from goldgate.suite.python import require_importable
 from goldgate.suite.spec import Suite
 from goldgate.system.files.json import encode
 from goldgate.system.redaction import is_secret_name, redact
-from goldgate.system.threads import EventLoop
+from goldgate.system.user_code import EventLoop
 
 # Dask handles a few hundred tasks a second, so quick trials share one. Slow ones travel alone, so
 # that none waits for another.

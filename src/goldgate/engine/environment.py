@@ -21,8 +21,7 @@ from goldgate.records import Context, Reply
 from goldgate.suite.python import load_function
 from goldgate.suite.spec import Suite
 from goldgate.system.files.json import check_depth, encode, plain
-from goldgate.system.threads import ThreadPool, trial_threads
-from goldgate.system.user_code import ENVIRONMENT, call_helper
+from goldgate.system.user_code import ENVIRONMENT, ThreadPool, call_helper, trial_threads
 
 _LAST_CHANCE_S = 3
 _live: set["Environment"] = set()

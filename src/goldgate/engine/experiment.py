@@ -21,7 +21,7 @@ from goldgate.gate.verdict import Gaps
 from goldgate.store.database import TRIAL_BITS, RunStore
 from goldgate.store.results import Report
 from goldgate.system.importing import users_directory
-from goldgate.system.threads import EventLoop
+from goldgate.system.user_code import EventLoop
 
 
 class Experiment:

@@ -23,8 +23,7 @@ from goldgate.suite.spec import Suite
 from goldgate.system.files.json import encode
 from goldgate.system.importing import enter_users_directory
 from goldgate.system.redaction import known_secrets
-from goldgate.system.threads import EventLoop
-from goldgate.system.user_code import Activity, activity
+from goldgate.system.user_code import Activity, EventLoop, activity
 from goldgate.system.workers import Coordinator
 
 _GRACE_S = 1.0

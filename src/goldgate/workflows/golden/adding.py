@@ -24,7 +24,7 @@ from goldgate.reports.wording import value_text
 from goldgate.suite.spec import Suite
 from goldgate.system.files.locks import folders_locked
 from goldgate.system.files.text import MAX_LINE, MIB
-from goldgate.system.threads import EventLoop
+from goldgate.system.user_code import EventLoop
 from goldgate.workflows.golden.answers import proposed_output, stored_trial, tidy
 from goldgate.workflows.golden.changes import curating, require_files, save
 from goldgate.workflows.golden.metadata import MetadataEdit, root_of

@@ -16,7 +16,7 @@ from goldgate.store.results import CaseReport
 from goldgate.suite.acting_spec import with_user
 from goldgate.suite.spec import Suite
 from goldgate.system.redaction import redact
-from goldgate.system.threads import EventLoop
+from goldgate.system.user_code import EventLoop
 
 
 def one_trial(suite: Suite, case: GoldenExample, replies: Sequence[Reply] | None = None) -> Trial:

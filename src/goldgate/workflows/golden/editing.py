@@ -16,7 +16,7 @@ from goldgate.records import GoldenExample
 from goldgate.suite.spec import Suite
 from goldgate.system.files.yaml import parse_yaml
 from goldgate.system.files.yaml_edits import dump_yaml
-from goldgate.system.threads import EventLoop
+from goldgate.system.user_code import EventLoop
 from goldgate.workflows.golden.census import UNCOUNTED
 from goldgate.workflows.golden.changes import curating, save
 from goldgate.workflows.golden.metadata import MetadataEdit, root_of

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from goldgate.engine.forecast import Forecast
 from goldgate.gate.scores import label
 from goldgate.plurals import count, first_few
 from goldgate.reports.page import (
@@ -27,6 +26,7 @@ from goldgate.stats.power import FEWEST_PAIRS
 from goldgate.store.results import Report
 from goldgate.workflows.compare.matrix.ranking import Matrix, Result, rank
 from goldgate.workflows.compare.spending import COLUMNS, per_thousand
+from goldgate.workflows.forecast import Forecast
 
 Settings = dict[str, Any]
 
