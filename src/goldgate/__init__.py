@@ -36,9 +36,8 @@ if TYPE_CHECKING:
         Usage,
     )
     from goldgate.store.results import Report
-    from goldgate.suite.load import load_suite
     from goldgate.suite.prompts import PromptCatalog
-    from goldgate.suite.spec import Suite
+    from goldgate.suite.suite import Suite, load_suite
 
 __all__ = [
     "Check",
@@ -98,8 +97,7 @@ _HOMES = {
         "ToolCall",
         "Usage",
     ),
-    "suite.load": ("load_suite",),
-    "suite.spec": ("Suite",),
+    "suite.suite": ("Suite", "load_suite"),
 }
 
 

@@ -12,8 +12,7 @@ from goldgate.engine.suites import RunOptions, plan_of
 from goldgate.errors import suggest
 from goldgate.store.queries import open_report
 from goldgate.store.results import Report
-from goldgate.suite.load import load_suite
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite, load_suite
 from goldgate.workflows.causes import with_diagnosis
 
 _OF_EXPERIMENT = {"resume", "max_calls", "max_cost"}

@@ -1,6 +1,6 @@
 """The ways a command can end without a verdict on the agent, and whose fault each is."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib import import_module
 from os import PathLike
 from types import ModuleType
@@ -81,3 +81,16 @@ def missing_extra(extra: str, error: ImportError) -> InputError:
         f"this needs the `{extra}` extra ({error})",
         f"pip install 'goldgate[{extra}]', or in a clone: pip install '.[{extra}]'",
     )
+
+
+OnProblem = Callable[[InputError], None]
+Note = Callable[[str], None]
+"""Takes a remark for the report, about something that does not stop a run."""
+
+
+def stop(problem: InputError) -> None:
+    raise problem
+
+
+def ignore(remark: object) -> None:
+    """For a caller that has no use for problems or notes."""

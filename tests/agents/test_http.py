@@ -12,7 +12,7 @@ from goldgate import Context, InputError, Suite, Unavailable, Usage
 from goldgate.agents.http import HttpAgent
 from goldgate.agents.replies import as_reply
 from goldgate.errors import AgentFailure
-from goldgate.suite.service_spec import HttpSpec
+from goldgate.suite.spec import HttpSpec
 from support.http_service import HttpService
 from support.model_server import Fault
 from support.spans import AUDIT, chat, evaluated, jaeger, tool

@@ -2,7 +2,7 @@
 
 import pytest
 
-from goldgate.suite.model_spec import JudgeSpec
+from goldgate.suite.spec import JudgeSpec
 from support.cases import cases_in, golden_set, refusal
 
 

@@ -6,8 +6,7 @@ import sys
 import pytest
 
 from goldgate.cases.cases import read_examples
-from goldgate.cases.writing import text_with_cases
-from goldgate.workflows.golden.changes import save
+from goldgate.cases.editing import save, text_with_cases
 from support.cases import cases_in, golden_set
 
 NAMES = ["final_state", "retrieved", "grounded", "command_passes"]

@@ -8,9 +8,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from goldgate.cases.columns import Columns
+from goldgate.cases.editing import pair_texts, save, text_with_cases, text_with_field
 from goldgate.cases.fields import build_case
-from goldgate.cases.writing import pair_texts, text_with_cases, text_with_field
-from goldgate.workflows.golden.changes import save
 from support.cases import golden_set
 
 AWKWARD = [

@@ -8,8 +8,7 @@ import openpyxl
 import pytest
 
 from goldgate.cases.columns import Columns
-from goldgate.cases.writing import text_with_cases
-from goldgate.workflows.golden.changes import save
+from goldgate.cases.editing import save, text_with_cases
 from support.cases import cases_in, golden_set, refusal
 from support.project import shared
 

@@ -3,7 +3,7 @@ import pytest
 from goldgate.errors import InputError
 from goldgate.providers.client import ModelClient
 from goldgate.providers.endpoints import resolve
-from goldgate.suite.model_spec import ModelSpec
+from goldgate.suite.spec import ModelSpec
 from support.chatting import chat
 from support.model_server import ModelServer
 

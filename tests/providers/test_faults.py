@@ -6,7 +6,7 @@ from goldgate.errors import AgentFailure, Refused, Unavailable
 from goldgate.providers.chat import Question
 from goldgate.providers.client import ModelClient
 from goldgate.providers.transport import Response
-from goldgate.suite.model_spec import ModelSpec
+from goldgate.suite.spec import ModelSpec
 from goldgate.system.files.json import encode
 from support.chatting import chat
 from support.model_server import PROTOCOLS, Cut, Fault, ModelServer

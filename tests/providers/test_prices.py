@@ -1,6 +1,6 @@
 import pytest
 
-from goldgate.suite.model_spec import ModelSpec
+from goldgate.suite.spec import ModelSpec
 from support.model_server import Fault, ModelServer
 
 CASE = [{"input": "hi", "expected": "hi"}]

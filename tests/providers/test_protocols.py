@@ -4,7 +4,7 @@ import pytest
 
 from goldgate.errors import Unavailable
 from goldgate.records import Usage
-from goldgate.suite.model_spec import Price
+from goldgate.suite.spec import Price
 from support.chatting import HELLO, chat, with_client
 from support.model_server import PROTOCOLS, Fault, ModelServer, Say
 

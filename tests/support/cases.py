@@ -7,7 +7,7 @@ import pytest
 from goldgate.cases.cases import GoldenSet
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 
 
 def golden_set(path, **settings):

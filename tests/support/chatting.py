@@ -3,7 +3,7 @@
 import asyncio
 
 from goldgate.providers.client import ModelClient
-from goldgate.suite.model_spec import ModelSpec
+from goldgate.suite.spec import ModelSpec
 
 HELLO = [{"role": "user", "content": "hello"}]
 

@@ -11,7 +11,7 @@ import msgspec
 
 from goldgate.api import OPTIONS
 from goldgate.cli.main import goldgate
-from goldgate.suite.schema import suite_schema
+from goldgate.suite.spec import suite_schema
 from goldgate.workflows.golden.starters import workflow
 
 REPOSITORY = Path(__file__).resolve().parents[2]

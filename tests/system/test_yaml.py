@@ -7,9 +7,8 @@ import msgspec
 import pytest
 
 from goldgate.errors import InputError
-from goldgate.suite.load import load_suite
-from goldgate.system.files.typed import convert
-from goldgate.system.files.yaml import parse_yaml
+from goldgate.suite.suite import load_suite
+from goldgate.system.files.document import convert, parse_yaml
 
 EXPLOSION = "a0: &a0 [x, x]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12)

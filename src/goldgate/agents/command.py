@@ -14,7 +14,8 @@ from goldgate.agents.replies import reply_from_fields
 from goldgate.errors import AgentFailure, InputError, Unavailable
 from goldgate.providers.images import image_paths
 from goldgate.records import Context, Reply
-from goldgate.suite.spec import AgentSpec, Suite
+from goldgate.suite.spec import AgentSpec
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import encode
 from goldgate.system.processes import Capture, describe_exit, find_program, run_program
 from goldgate.traces.frameworks import read_result

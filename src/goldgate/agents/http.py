@@ -24,8 +24,8 @@ from goldgate.providers.templates import as_text, placeholders
 from goldgate.providers.transport import RETRIES, Response, Transport
 from goldgate.records import Context, Reply
 from goldgate.suite.paths import search
-from goldgate.suite.service_spec import HttpSpec, TraceSpec
-from goldgate.suite.spec import AgentSpec, Suite
+from goldgate.suite.spec import AgentSpec, HttpSpec, TraceSpec
+from goldgate.suite.suite import Suite
 from goldgate.traces.frameworks import read_result
 from goldgate.traces.reading import search_trace, summarize
 from goldgate.traces.spans import is_empty_export, is_error_reply, read_spans

@@ -12,7 +12,7 @@ from goldgate.errors import AgentFailure, InputError, Unavailable
 from goldgate.providers.templates import as_text, fill, fill_text, placeholders
 from goldgate.providers.transport import Response, Transport, raise_outages
 from goldgate.records import Context
-from goldgate.suite.service_spec import RequestSpec
+from goldgate.suite.spec import RequestSpec
 from goldgate.system.files.json import encode
 from goldgate.system.redaction import redact
 from goldgate.traces.values import decoded

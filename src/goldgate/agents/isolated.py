@@ -15,8 +15,8 @@ from goldgate.agents.python import load_agent, takes_context
 from goldgate.agents.replies import as_reply, check_size
 from goldgate.errors import AgentFailure, Unavailable
 from goldgate.records import Context, Reply
-from goldgate.suite.python import for_another_process, require_importable
-from goldgate.suite.spec import AgentSpec, Suite
+from goldgate.suite.spec import AgentSpec
+from goldgate.suite.suite import Suite, for_another_process, require_importable
 from goldgate.system.files.json import encode
 from goldgate.system.importing import enter_users_directory
 from goldgate.system.redaction import known_secrets, protect

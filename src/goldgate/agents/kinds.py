@@ -5,7 +5,8 @@ from collections.abc import Callable
 from goldgate.agents.agent import Agent
 from goldgate.agents.python import FunctionAgent
 from goldgate.errors import InputError, suggest
-from goldgate.suite.spec import AGENT_KINDS, AgentSpec, Suite
+from goldgate.suite.spec import AGENT_KINDS, AgentSpec
+from goldgate.suite.suite import Suite
 
 Agents = Callable[[str | None], Agent]
 """Gives the agent for the cases that name this one."""

@@ -10,8 +10,8 @@ from goldgate.providers.chat import Message
 from goldgate.providers.client import ModelClient
 from goldgate.providers.templates import as_text, fill_text, is_message_list, placeholders
 from goldgate.records import Context, Reply, ToolCall
-from goldgate.suite.model_spec import ModelSpec, with_prompts_read
-from goldgate.suite.spec import Suite
+from goldgate.suite.spec import ModelSpec, with_prompts_read
+from goldgate.suite.suite import Suite
 
 _CARRY_THE_CASE = {"input", "messages", "metadata"}
 

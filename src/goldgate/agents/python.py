@@ -8,8 +8,8 @@ from typing import Any
 from goldgate.agents.agent import Agent
 from goldgate.errors import InputError, import_extra
 from goldgate.records import Context
-from goldgate.suite.python import load_function
-from goldgate.suite.spec import AgentSpec, Suite
+from goldgate.suite.spec import AgentSpec
+from goldgate.suite.suite import Suite, load_function
 from goldgate.system.user_code import ThreadPool, trial_threads
 
 

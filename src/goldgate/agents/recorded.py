@@ -10,7 +10,8 @@ from goldgate.cases.cells import flag_in, list_cell, number_in, structure_in
 from goldgate.cases.rows import format_of, read_rows
 from goldgate.errors import AgentFailure, InputError, Unavailable
 from goldgate.records import Context, Reply
-from goldgate.suite.spec import AgentSpec, Suite
+from goldgate.suite.spec import AgentSpec
+from goldgate.suite.suite import Suite
 from goldgate.traces.messages import Logged
 
 _Recorded = Reply | str | dict[str, Any]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from goldgate.errors import AgentFailure, InputError
 from goldgate.records import Reply
-from goldgate.suite.service_spec import AuditSpec
+from goldgate.suite.spec import AuditSpec
 from goldgate.system.files.json import check_depth, encode, plain
 from goldgate.traces.calls import read_call
 from goldgate.traces.reasoning import split_reasoning

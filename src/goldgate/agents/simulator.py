@@ -9,10 +9,8 @@ from typing import Any, Protocol
 
 from goldgate.errors import AgentFailure, InputError, Refused, Unavailable
 from goldgate.records import Usage
-from goldgate.suite.acting_spec import SimulatorSpec
-from goldgate.suite.model_spec import with_prompts_read
-from goldgate.suite.python import load_function
-from goldgate.suite.spec import Suite
+from goldgate.suite.spec import SimulatorSpec, with_prompts_read
+from goldgate.suite.suite import Suite, load_function
 from goldgate.system.user_code import SIMULATOR, ThreadPool, call_helper
 
 _END = "[END]"

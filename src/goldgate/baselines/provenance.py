@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from goldgate.baselines.files import Baseline
 from goldgate.errors import InputError
 from goldgate.gate.findings import PromptVersion, Provenance
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
 
 

@@ -17,7 +17,7 @@ from goldgate.errors import AgentFailure, Refused, Unavailable
 from goldgate.providers.client import ModelClient
 from goldgate.providers.faults import Unexplained
 from goldgate.records import Context, Reply
-from goldgate.suite.model_spec import ModelSpec
+from goldgate.suite.spec import ModelSpec
 from goldgate.system.user_code import run_blocking
 
 DEFAULT_MODELS = ("llama3.1:8b", "mistral:7b")

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from goldgate.cases.headers import loose
-from goldgate.cases.tables import read_table
+from goldgate.cases.tables import loose, read_table
 from goldgate.errors import InputError
 from goldgate.reports.wording import printable
 from goldgate.system.files.text import replacing

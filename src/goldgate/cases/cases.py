@@ -1,5 +1,7 @@
 """The suite's golden set as a stream of validated cases."""
 
+from array import array
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
@@ -9,31 +11,38 @@ from typing import Any
 
 import msgspec
 
-from goldgate.cases.approval import REVIEW_FIELD, Review, ReviewStatus, read_review
-from goldgate.cases.columns import LABELS, Columns
-from goldgate.cases.fields import as_checks, build_case, check_gradable, derive_id, label
+from goldgate.cases.columns import LABELS, UNKNOWN, Columns, UnknownColumns
+from goldgate.cases.fields import (
+    REVIEW_FIELD,
+    Review,
+    ReviewStatus,
+    as_checks,
+    build_case,
+    check_gradable,
+    derive_id,
+    label,
+    read_review,
+)
 from goldgate.cases.folders import (
     CaseFiles,
     agent_folders,
+    case_files,
     find_pairs,
+    gate_defaults,
+    own_files,
+    read_metadata,
     read_pairs,
     stray_folders,
 )
-from goldgate.cases.headers import loose
-from goldgate.cases.ids import Ids
-from goldgate.cases.metadata import gate_defaults, read_metadata
-from goldgate.cases.problems import OnProblem, stop
 from goldgate.cases.rows import Row
-from goldgate.cases.sources import case_files, own_files
-from goldgate.cases.unknown_columns import UNKNOWN, UnknownColumns
-from goldgate.cases.workbooks import split_sheet
+from goldgate.cases.tables import loose, split_sheet
 from goldgate.checks.graders import Graders
-from goldgate.errors import InputError, suggest
+from goldgate.errors import InputError, OnProblem, stop, suggest
 from goldgate.records import GoldenExample, Reply
-from goldgate.suite.acting_spec import with_user
-from goldgate.suite.spec import Suite
+from goldgate.suite.spec import with_user
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
-from goldgate.system.files.locks import folders_locked
+from goldgate.system.processes import folders_locked
 
 _MAX_NOTES = 20
 _Found = tuple[Path, int, Row, CaseFiles | None]
@@ -298,3 +307,38 @@ def read_examples(path: str | PathLike[str]) -> Iterator[GoldenExample]:
     given = Path(path)
     suite = Suite(path=Path(), dataset=str(given))
     return (entry.case for entry in GoldenSet(suite).entries(repeats_ok=True))
+
+
+class Ids:
+    """Holds 64-bit hashes in place of the ids: a million collide once in 30 million sets."""
+
+    def __init__(self) -> None:
+        self._seen: set[int] = set()
+        self._hashes = array("q")
+        self._lines = array("I")
+        self._files: list[Path] = []
+        self._file_starts: list[int] = []
+        self._repeats: dict[str, int] = {}
+
+    def claim(self, case_id: str, file: Path, line: int) -> None:
+        key = hash(case_id)
+        if key in self._seen:
+            index = self._hashes.index(key)
+            first = self._files[bisect_right(self._file_starts, index) - 1]
+            place = "line " if first == file else f"{first}:"
+            cause = f"the id is repeated; it is first used at {place}{self._lines[index]}"
+            raise InputError(cause, "give each case its own id")
+        if not self._files or self._files[-1] is not file:
+            self._files.append(file)
+            self._file_starts.append(len(self._hashes))
+        self._seen.add(key)
+        self._hashes.append(key)
+        self._lines.append(line)
+
+    def unused(self, derived: str) -> str:
+        """A derived id, with a suffix where rows share it."""
+        case_id = derived
+        while hash(case_id) in self._seen:
+            self._repeats[derived] = self._repeats.get(derived, 1) + 1
+            case_id = f"{derived}-{self._repeats[derived]}"
+        return case_id

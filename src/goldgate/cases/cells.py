@@ -7,10 +7,9 @@ from math import isfinite
 from typing import Any
 from unicodedata import normalize
 
-from goldgate.cases.json_rows import parse_json
 from goldgate.errors import InputError
 from goldgate.suite.check_keys import CHECK_KEYS
-from goldgate.system.files.json import plain
+from goldgate.system.files.json import parse_json, plain
 
 _FLAGS = dict.fromkeys(
     ["true", "yes", "y", "pass", "passed", "correct", "accept", "accepted"], True

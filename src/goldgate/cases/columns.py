@@ -1,19 +1,20 @@
-"""From a file's own columns to the fields of a case."""
+"""Map a file's own columns to the fields of a case."""
 
-from collections.abc import Collection, Iterator, Mapping
+import json
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from goldgate.cases.approval import REVIEW_FIELD
-from goldgate.cases.cells import check_cell, json_cell, list_cell, structure_in
-from goldgate.cases.doubts import Doubts
-from goldgate.cases.headers import MAX_COLUMNS, loose
-from goldgate.cases.json_rows import parse_json
-from goldgate.cases.problems import Note, OnProblem, ignore
+from goldgate.cases.cells import check_cell, json_cell, list_cell, number_in, structure_in
+from goldgate.cases.fields import REVIEW_FIELD
 from goldgate.cases.rows import Row, format_of, read_rows
-from goldgate.cases.unknown_columns import UNKNOWN, Unknown
-from goldgate.errors import InputError, suggest
+from goldgate.cases.tables import MAX_COLUMNS, find_dialect, is_workbook, loose
+from goldgate.errors import InputError, Note, OnProblem, ignore, suggest
+from goldgate.plurals import count, first_few
+from goldgate.records import GoldenExample
 from goldgate.suite.check_keys import (
     ALIASES,
     ANY_OF,
@@ -23,6 +24,105 @@ from goldgate.suite.check_keys import (
     takes_mapping,
 )
 from goldgate.system.files.document import KeyPath
+from goldgate.system.files.json import parse_json
+
+UNKNOWN = "unknown_columns"
+"""The key under which a row that `Columns` arranged has its `Unknown`."""
+
+_RIGHT = (
+    "expected|exp|correct|right|true|ideal|gold|golden|goldstandard|reference|ref|target|desired"
+    "|accepted|approved|canonical|best|gt"
+)
+_REPLY = "answer|output|response|reply|result|completion|label|solution"
+_SURELY = re.compile(
+    rf"(({_RIGHT})(final)?({_REPLY})|({_REPLY})({_RIGHT})|(final)?answer(key|final)?|solution"
+    r"|expect(ed|ation)?|ideal|gt|goldstandard|reference|truth)s?\d*|.*groundtruth.*"
+)
+_PERHAPS = re.compile(
+    rf"({_REPLY}|target|gold|golden|correct|class|assert|assertion)s?\d*|expect.*|.*answers?.?.?"
+    rf"|({_RIGHT}|answer)(text|value|class|intent|category|summary|translation|sql|query|code)s?"
+)
+_PLAIN_IN_YAML = re.compile(r"(?!(true|false|null)$)[^\W\d](\w| \w|-)*", re.IGNORECASE)
+_MAX_NOTES = 10
+
+
+class Unknown(NamedTuple):
+    """The columns of a row that became metadata without anybody saying so."""
+
+    columns: Sequence[str]
+    beside_expected: bool
+    """Whether another column is the row's `expected`."""
+
+
+class UnknownColumns:
+    """Names each such column that may be an answer, and refuses a case that plainly lost its own.
+
+    `is_read` tells the columns of a file that the suite has another use for.
+    """
+
+    def __init__(self, match: str, is_read: Callable[[Path, str], bool], note: Note) -> None:
+        self._match = match
+        self._is_read = lru_cache(maxsize=1024)(is_read)
+        self._note = note
+        self._noted: set[str] = set()
+
+    def check(
+        self, case: GoldenExample, unknown: Unknown, file: Path, *, may_be_graded: bool
+    ) -> None:
+        """`may_be_graded`: the case has a check of its own, or a user's check reads its fields."""
+        columns = [
+            column
+            for column in unknown.columns
+            if case.metadata.get(column) not in (None, "", [], {})
+            and not self._is_read(file, column)
+        ]
+        answers = [column for column in columns if _is_answer(column)]
+        for column in answers:
+            is_lost = not may_be_graded and _is_answer(column) == "surely"
+            if is_lost or self._is_news(column):
+                cause = f"`{column}` looks like the right answer, but it is only metadata"
+                fix = self._fix([column], case, unknown)
+                if is_lost:
+                    raise InputError(f"{cause}, so a wrong reply would pass", fix)
+                self._note(f"{file}: {cause}, which the agent can see; {fix}")
+        if may_be_graded or answers:
+            return
+        # An answer's column can have any name, in any language.
+        if new := [column for column in columns if self._is_news(column)]:
+            names = first_few(new, _MAX_NOTES, "`{}`".format)
+            cause = f"case `{case.id}` has no check of its own, and no check reads {names}"
+            self._note(f"{file}: {cause}; {self._fix(new, case, unknown)}")
+
+    def _is_news(self, column: str) -> bool:
+        others = len(self._noted) >= _MAX_NOTES and not _is_answer(column)
+        if column in self._noted or others or len(self._noted) >= 2 * _MAX_NOTES:
+            return False
+        self._noted.add(column)
+        return True
+
+    def _fix(self, columns: Sequence[str], case: GoldenExample, unknown: Unknown) -> str:
+        # Naming the column `expected` would put it in the place of the one that has that name.
+        homes = [self._match, "answers", "equals", "reference"]
+        free = next((check for check in homes if check not in case.expected), self._match)
+        home = free if unknown.beside_expected else "expected"
+        names = [
+            each if _PLAIN_IN_YAML.fullmatch(each) else json.dumps(each, ensure_ascii=False)
+            for each in columns
+        ]
+        return (
+            f"to grade by it, write `columns: {{{home}: {names[0]}}}` in the suite, "
+            f"and otherwise `columns: {{metadata: [{', '.join(names)}]}}`"
+        )
+
+
+@lru_cache(maxsize=1024)
+def _is_answer(column: str) -> Literal["surely", "perhaps"] | None:
+    """By its name. A `label` or a `target` is as often a tag, or the language to translate into."""
+    name = re.sub(r"[\W_]", "", loose(re.sub(r"\(.*\)", "", column[:200])))
+    if _SURELY.fullmatch(name):
+        return "surely"
+    return "perhaps" if _PERHAPS.fullmatch(name) else None
+
 
 LABELS = ("id", "agent", "skill", "scenario", "category", "difficulty", "description")
 FIELDS = frozenset([*LABELS, "input", "expected", "metadata", "turns", "must_fail", REVIEW_FIELD])
@@ -286,3 +386,75 @@ def _nested(row: Row, dotted: str) -> Any:
     for key in dotted.split("."):
         value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+_TOTAL = re.compile(r"\s*(grand |sub)?(totals?|sum|summe|gesamt|average|mean)\s*:?\s*", re.I)
+_DECIMALS_OR_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}")
+
+
+class Doubts:
+    def __init__(self, path: Path, names: list[str], note: Note) -> None:
+        self._path = path
+        self._names = names
+        self._note = note
+        self._short: list[int] = []
+        self._rows = 0
+        self._offsets: set[float | None] = set()
+        """Of each row's `number` from its place, until two differ."""
+
+    def is_case(self, line: int, cells: Row, fields: Row, *, is_short: bool) -> bool:
+        """Whether the row is a case at all. Notes whatever is doubtful about it."""
+        place = f"{self._path}:{line}"
+        if fields.get("input") == "" and not fields.get("turns") and not cells.get("input_json"):
+            if _TOTAL.fullmatch(next(filter(None, cells.values()), "")):
+                self._note(f"{place}: this row of totals is not read as a case")
+                return False
+            self._note(f"{place}: the input is empty, so the agent is given empty text")
+        for check, value in (fields.get("expected") or {}).items():
+            if check.startswith(("number", "max_")) and (mark := self._doubtful_mark(value)):
+                taken = "thousands" if mark == "," else "decimals"
+                self._note(f"{place}: the `{mark}` of `{check}` {value} is read as marking {taken}")
+        self._short += [line] * is_short
+        if len(self._offsets) < 2:
+            number = (
+                number_in(str(fields.get("expected", {}).get("number")))
+                if "number" in cells
+                else None
+            )
+            self._offsets.add(None if number is None else number - self._rows)
+        self._rows += 1
+        return True
+
+    def note_the_whole(self) -> None:
+        if self._short:
+            self._note(
+                f"{self._path}: the last cells are missing, and read as empty, in "
+                f"{count(len(self._short), 'row')} (line {first_few([*map(str, self._short)], 5)})"
+                "; if a line break cut a row in two, put its cell in double quotes"
+            )
+        if self._rows > 1 and self._offsets in ({0}, {1}):
+            self._note(
+                f"{self._path}: the column `number` counts the rows, and yet it is the check that "
+                "each reply gives that number; if it is a counter, write "
+                "`columns: {metadata: [number]}` in the suite"
+            )
+
+    def _doubtful_mark(self, value: Any) -> str | None:
+        found = isinstance(value, str) and _DECIMALS_OR_THOUSANDS.fullmatch(value.strip())
+        # A workbook holds a number that it understood with a point, and with no 0 at its end.
+        is_typed = found and (found[1] == "," or found[0].endswith("0"))
+        return (
+            found[1]
+            if found and (self._has_semicolons or (is_typed and self._is_workbook))
+            else None
+        )
+
+    @cached_property
+    def _is_workbook(self) -> bool:
+        return is_workbook(self._path)
+
+    @cached_property
+    def _has_semicolons(self) -> bool:
+        """Spreadsheets part cells with `;` in the countries where 1,250 is less than 1.250."""
+        dialect = {} if self._is_workbook else find_dialect(self._path, self._names)
+        return dialect.get("delimiter") == ";"

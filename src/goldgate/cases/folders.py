@@ -1,9 +1,9 @@
-"""The folder layout: `<agent>/inputs/001-x.txt`, paired by number with `outputs/` and `cases/`."""
+"""Read a golden set that is a folder: its pairs of files, its files of cases and its metadata."""
 
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -13,14 +13,15 @@ from typing import Any
 from goldgate.cases.cells import check_cell
 from goldgate.cases.columns import FIELDS, Columns
 from goldgate.cases.fields import as_checks
-from goldgate.cases.json_rows import parse_json
-from goldgate.cases.metadata import metadata_path, read_metadata
-from goldgate.cases.problems import Note, OnProblem, ignore
-from goldgate.cases.rows import Row
-from goldgate.errors import InputError
+from goldgate.cases.rows import FORMATS, Row
+from goldgate.errors import InputError, Note, OnProblem, ignore
 from goldgate.suite.check_keys import CHECK_KEYS
+from goldgate.suite.settings import SUITE_NAMES
+from goldgate.suite.spec import GateSpec
+from goldgate.suite.suite import Suite
+from goldgate.system.files.document import Document, KeyPath, convert, parse_yaml, read_yaml
+from goldgate.system.files.json import parse_json
 from goldgate.system.files.text import MAX_LINE, drafts_in, read_text
-from goldgate.system.files.yaml import read_yaml
 
 PARTS = ("inputs", "outputs", "cases")
 _NUMBER = re.compile(r"[0-9]{1,18}(?![0-9])")
@@ -236,3 +237,76 @@ def read_input(path: Path) -> Any:
         return parse_json(text) if path.suffix.lower() == ".json" else text
     except InputError as error:
         raise error.at(path, 1) from error
+
+
+def case_files(folder: Path, skipped: Collection[Path] = ()) -> Iterator[Path]:
+    """The files of cases in a folder and below it."""
+    for path in visible(folder):
+        if path.name in (*METADATA_NAMES, *SUITE_NAMES) or path.resolve() in skipped:
+            continue
+        if not path.is_dir():
+            if path.suffix.lower() in FORMATS:
+                yield path
+        elif not path.is_symlink():
+            yield from case_files(path, skipped)
+
+
+def own_files(suite: Suite) -> set[Path]:
+    """The suite's other files, which hold no cases even where they lie among them."""
+    recorded = [agent.recorded for agent in [suite.agent, *suite.agents.values()] if agent]
+    names = [suite.path.name, suite.baselines, suite.reports, suite.prompts, *recorded]
+    return {(suite.folder / name).resolve() for name in [*names, labels_path(suite).name] if name}
+
+
+def labels_path(suite: Suite) -> Path:
+    """Where reviewers' labels of the checks' verdicts are kept."""
+    name = suite.runs.name
+    return suite.folder / ("labelled.jsonl" if name == "goldgate" else f"{name}.labelled.jsonl")
+
+
+METADATA_NAMES = ("metadata.yaml", "metadata.yml")
+_MAPPINGS = ("statistics", "quality_thresholds", "skill_coverage", "scenario_coverage")
+
+
+def metadata_path(folder: Path) -> Path:
+    """The folder's metadata file, or where it would be."""
+    paths = [folder / name for name in METADATA_NAMES]
+    return next((path for path in paths if path.is_file()), paths[0])
+
+
+def read_metadata(folder: Path, text: str | None = None) -> Document:
+    """The folder's metadata, or this draft of it. Its data is `{}` where there is none."""
+    path = metadata_path(folder)
+    if text is not None:
+        document = parse_yaml(text, path, _is_text)
+    else:
+        document = read_yaml(path, _is_text) if path.is_file() else Document(path)
+    if document.data is None:
+        document.data = {}
+    if not isinstance(document.data, dict):
+        raise InputError("the metadata is not a mapping", "start it with `version: 1.0.0`", path, 1)
+    kinds = [(key, dict, "a mapping") for key in _MAPPINGS]
+    others = [("version", str, "text"), ("agent", str, "text"), ("baselines", list, "a list")]
+    for key, kind, word in [*kinds, *others]:
+        if document.data.get(key) is not None and not isinstance(document.data[key], kind):
+            raise document.error((key,), f"`{key}` is not {word}", f"give {word}, or remove it")
+    if not isinstance((document.data.get("statistics") or {}).get("by_agent") or {}, dict):
+        fix = "give each agent's count, like `router: 20`"
+        raise document.error(("statistics", "by_agent"), "`by_agent` is not a mapping", fix)
+    return document
+
+
+def _is_text(path: KeyPath) -> bool:
+    return path[-1:] == ("version",) or path == ("agent",)
+
+
+def gate_defaults(metadata: Document) -> dict[str, Any]:
+    """The `quality_thresholds`, which take the keys of a suite's `gate`."""
+    written = metadata.data.get("quality_thresholds") or {}
+    lines = {
+        keys[1:]: line
+        for keys, line in metadata.lines.items()
+        if keys[:1] == ("quality_thresholds",)
+    }
+    gate = convert(Document(metadata.file, written, lines), GateSpec)
+    return {key: getattr(gate, key) for key in written}

@@ -1,24 +1,16 @@
-"""Rows from a file of any format, each with its line."""
+"""Read the rows of a file of any format, each with its line."""
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
-from goldgate.cases.headers import loose
-from goldgate.cases.json_rows import (
-    holds_json_lines,
-    list_key,
-    read_json_document,
-    read_json_lines,
-)
-from goldgate.cases.problems import Note, OnProblem, ignore, stop
-from goldgate.cases.tables import read_table
-from goldgate.cases.workbooks import split_sheet
-from goldgate.errors import InputError
-from goldgate.system.files.document import KeyPath
-from goldgate.system.files.text import first_line
-from goldgate.system.files.yaml import read_yaml
+from goldgate.cases.tables import loose, read_table, split_sheet
+from goldgate.errors import InputError, Note, OnProblem, ignore, stop
+from goldgate.system.files.document import KeyPath, read_yaml
+from goldgate.system.files.json import _DECODER, _SPACE, Located, _skip, _value_at, parse_json
+from goldgate.system.files.text import MIB, first_line, read_lines, read_text
 
 Row = dict[str, Any]
 Format = Literal["jsonl", "json", "yaml", "table"]
@@ -152,3 +144,95 @@ def _yaml_rows(
         return
     for index, row in enumerate(rows):
         yield document.line((key, index) if key else (index,)) or 1, row
+
+
+MAX_JSON_BYTES = 128 * MIB
+LIST_KEYS = ("cases", "examples", "tests", "goldens", "samples", "rows", "items", "data")
+
+_COLON = re.compile(r"[ \t\n]*:[ \t\n]*")
+_COMMA = re.compile(r"[ \t\n]*,?[ \t\n]*")
+
+
+def read_json_lines(path: Path, on_problem: OnProblem) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(read_lines(path), 1):
+        if line.isspace() or not line:
+            continue
+        try:
+            value = parse_json(line)
+        except InputError as error:
+            on_problem(InputError(error.cause, error.fix, path, number))
+        else:
+            yield number, value
+
+
+def holds_json_lines(first: str, in_doubt: bool) -> bool:
+    """Whether a file that starts with this line has one row a line, whatever its name."""
+    if first.startswith("[") or first == "{":
+        return False
+    try:
+        return list_key(parse_json(first)) is None
+    except InputError:
+        return in_doubt
+
+
+def read_json_document(path: Path, note: Note = ignore) -> Iterator[tuple[int, Any]]:
+    text = read_text(path, MAX_JSON_BYTES)
+    line, counted = 1, 0
+    try:
+        for value, start, _ in row_spans(text, note):
+            line += text.count("\n", counted, start)
+            counted = start
+            yield line, value
+    except InputError as error:
+        raise error.at(path) from error
+
+
+def row_spans(text: str, note: Note = ignore) -> Iterator[Located]:
+    """The rows of a list, of an object that holds a list, or of objects one after another."""
+    position = _skip(_SPACE, text, 0)
+    while position < len(text):
+        whole = _value_at(text, position)
+        if isinstance(whole.value, list):
+            yield from _items(text, position, whole.value)
+        elif key := list_key(whole.value, note):
+            yield from _items(text, members(text, position)[key].start, whole.value[key])
+        else:
+            yield whole
+        position = _skip(_SPACE, text, whole.end)
+
+
+def list_key(value: Any, note: Note = ignore) -> str | None:
+    """The key under which a document keeps its rows, unless the document is itself a row."""
+    if not isinstance(value, dict) or value.keys() & {"input", "turns", "expected", "output"}:
+        return None
+    keys = [
+        key
+        for key in LIST_KEYS
+        if isinstance(rows := value.get(key), list)
+        and (key == "cases" or all(type(row) is dict for row in rows))
+    ]
+    for other in keys[1:]:
+        if value[other]:
+            note(f"`{keys[0]}` is read, and `{other}` is not")
+    return keys[0] if keys else None
+
+
+def members(text: str, position: int) -> dict[str, Located]:
+    """The values of the valid object that starts at this position."""
+    spans = {}
+    position = _skip(_SPACE, text, position + 1)
+    while text[position] != "}":
+        name, end = _DECODER.raw_decode(text, position)
+        start = _skip(_COLON, text, end)
+        value, end = _DECODER.raw_decode(text, start)
+        spans[name] = Located(value, start, end)
+        position = _skip(_COMMA, text, end)
+    return spans
+
+
+def _items(text: str, position: int, values: list[Any]) -> Iterator[Located]:
+    position = _skip(_SPACE, text, position + 1)
+    for value in values:
+        end = _DECODER.raw_decode(text, position)[1]
+        yield Located(value, position, end)
+        position = _skip(_COMMA, text, end)

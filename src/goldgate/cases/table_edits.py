@@ -10,10 +10,9 @@ from typing import Any, TypeGuard
 
 from goldgate.cases.cells import check_cell
 from goldgate.cases.columns import JSON_COLUMNS, LABELS, Columns
-from goldgate.cases.delimited import Dialect, find_dialect, read_delimited
 from goldgate.cases.fields import as_checks
 from goldgate.cases.rows import Row, name_columns
-from goldgate.cases.tables import FENCE_END, read_table
+from goldgate.cases.tables import FENCE_END, Dialect, find_dialect, read_delimited, read_table
 from goldgate.errors import InputError
 from goldgate.suite.check_keys import ANY_OF, CHECK_KEYS
 

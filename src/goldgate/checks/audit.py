@@ -10,7 +10,7 @@ from goldgate.checks.trace_values import NO_TRACE
 from goldgate.checks.values import as_text, from_cell, listing, quote, require_keys
 from goldgate.errors import InputError
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import plain
 from goldgate.traces.reading import find_object
 from goldgate.traces.values import as_dict, as_list

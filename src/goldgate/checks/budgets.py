@@ -7,7 +7,7 @@ from goldgate.checks.grader import Grader
 from goldgate.checks.values import as_number
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 
 
 def max_latency_s(suite: Suite) -> Grader:

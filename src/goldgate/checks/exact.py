@@ -10,7 +10,7 @@ from goldgate.checks.structured import differences, find_json, json_of
 from goldgate.checks.values import as_text, quote
 from goldgate.checks.words import fold, fold_further, in_form, on_one_line
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import plain
 
 _CHOICE = r"(?:[ $(\[]|\\boxed\{)*+([^\W\d_])[ $)\]}.]*+"

@@ -14,8 +14,7 @@ from goldgate.checks.grader import Grader
 from goldgate.errors import InputError, Refused, Unavailable, suggest
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.check_keys import ALIASES, ANY_OF, CHECK_KEYS, CHECKS, INNER_KEYS, inner_keys
-from goldgate.suite.python import load_function
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite, load_function
 from goldgate.system.user_code import Overran, ThreadPool, call_within, is_cancelled
 
 

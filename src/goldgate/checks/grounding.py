@@ -19,7 +19,7 @@ from goldgate.errors import InputError, Refused
 from goldgate.plurals import count
 from goldgate.providers.templates import as_text
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import plain
 from goldgate.traces.values import as_dict, decoded
 

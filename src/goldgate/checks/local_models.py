@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from goldgate.errors import InputError, Refused, import_extra
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.user_code import ThreadPool
 
 Item = TypeVar("Item", bound=Hashable)

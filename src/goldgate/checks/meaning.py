@@ -12,8 +12,8 @@ from goldgate.checks.values import as_number, as_texts, require_keys
 from goldgate.checks.words import find_answer, found_in_first_release, words_of
 from goldgate.errors import InputError
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.suite.semantic_spec import SemanticSpec
-from goldgate.suite.spec import Suite
+from goldgate.suite.spec import SemanticSpec
+from goldgate.suite.suite import Suite
 from goldgate.system.user_code import run_blocking
 
 _RULES = 2

@@ -12,7 +12,7 @@ from goldgate.checks.reading import as_read
 from goldgate.checks.values import as_number, from_cell, require_keys, shorten
 from goldgate.errors import InputError
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 _SCALES |= {"trillion": 10**12}

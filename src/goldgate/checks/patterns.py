@@ -10,7 +10,7 @@ from goldgate.checks.grader import Grader
 from goldgate.checks.values import as_text, as_texts, shorten
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 
 _LIMIT_S = 1.0
 _LIMIT_AFTER_OVERRUN_S = 0.05

@@ -17,7 +17,7 @@ from goldgate.checks.words import (
 )
 from goldgate.plurals import first_few
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 
 
 def must_mention(suite: Suite) -> Grader:

@@ -10,7 +10,7 @@ from goldgate.checks.values import as_number, as_text, as_texts, from_cell, quot
 from goldgate.errors import InputError, suggest
 from goldgate.plurals import first_few
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
 
 _UNREPORTED = "the agent reported no documents; return them in a Reply's `documents` or in a trace"

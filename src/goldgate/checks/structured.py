@@ -10,7 +10,7 @@ from goldgate.checks.grader import Grader
 from goldgate.checks.values import from_cell, listing, quote
 from goldgate.errors import InputError
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import plain
 
 _FENCE = re.compile(r"^[ \t]*```([^\n`]*)\n(.*?)(?:```[ \t\r]*$|\Z)", re.MULTILINE | re.DOTALL)

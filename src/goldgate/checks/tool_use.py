@@ -27,7 +27,7 @@ from goldgate.errors import InputError, suggest
 from goldgate.plurals import count
 from goldgate.records import CheckResult, GoldenExample, Reply, ToolCall
 from goldgate.suite.check_keys import TOOL_RULES
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import plain
 from goldgate.traces.calls import unknown_part
 from goldgate.traces.values import decoded

@@ -10,7 +10,7 @@ from goldgate.checks.values import from_cell, listing, quote
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import CheckResult, GoldenExample, Reply, ToolCall
 from goldgate.suite.paths import leading_names, require_path, search
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import plain
 from goldgate.traces.calls import unknown_part
 from goldgate.traces.reading import search_trace

@@ -11,7 +11,7 @@ from goldgate.errors import InputError, Unavailable
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.sandbox.copies import locate, shell_for, trial_folder
 from goldgate.sandbox.workspace import ToolError
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 
 _SHOWN_LINES = 12
 _SHELL_WORDS = {"&&", "||", "|", ";", ">", "<"}

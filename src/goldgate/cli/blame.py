@@ -14,7 +14,7 @@ from goldgate.cli.run import forecast_page
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.suites import RunOptions
 from goldgate.reports.page import Page
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.workflows.causes.culprits import blame as plan_blame
 from goldgate.workflows.causes.page import describe_blame
 from goldgate.workflows.causes.workflow import Result, Workflow

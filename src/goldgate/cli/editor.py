@@ -2,7 +2,7 @@
 
 import click
 
-from goldgate.suite.schema import suite_schema
+from goldgate.suite.spec import suite_schema
 
 
 @click.command()

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from goldgate.cases.approval import Review
 from goldgate.cases.cases import Entry
+from goldgate.cases.fields import Review
 from goldgate.cli import options as flags
 from goldgate.cli.golden_add import add
 from goldgate.cli.golden_import import import_
@@ -17,7 +17,7 @@ from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.streams import warn
 from goldgate.errors import InputError
 from goldgate.reports.text import plain_text
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.user_code import run_blocking
 from goldgate.workflows.golden import review as reviews
 from goldgate.workflows.golden.coverage import describe_coverage, measure_coverage

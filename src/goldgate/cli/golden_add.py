@@ -22,7 +22,7 @@ from goldgate.cli.output import Output, suite_argument
 from goldgate.cli.streams import results_stream, warn
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import Trial
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.workflows.golden.adding import Draft
 from goldgate.workflows.golden.answers import ask_agent, proposed_output, stored_trial, tidy
 from goldgate.workflows.golden.impact import assess, describe_added

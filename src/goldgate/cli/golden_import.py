@@ -6,9 +6,10 @@ import click
 
 from goldgate.cli.output import Output
 from goldgate.errors import InputError
-from goldgate.suite.load import SUITE_NAMES, read_suite
+from goldgate.suite.settings import SUITE_NAMES
 from goldgate.suite.spec import SuiteFile
-from goldgate.system.files.yaml import read_yaml
+from goldgate.suite.suite import read_suite
+from goldgate.system.files.document import read_yaml
 
 
 @click.command("import")

@@ -13,7 +13,8 @@ from goldgate.cli.streams import warn_of
 from goldgate.errors import InputError, suggest
 from goldgate.reports.run_tables import USUAL_FIELDS
 from goldgate.store.queries import list_reports, open_report
-from goldgate.suite.load import find_suite, is_python_suite
+from goldgate.suite.settings import find_suite
+from goldgate.suite.suite import is_python_suite
 from goldgate.system.layout import run_folders
 from goldgate.workflows.compare.history import check_history, describe_history, is_listed
 

@@ -8,8 +8,8 @@ import click
 from goldgate.cli.output import Output, with_output
 from goldgate.errors import InputError
 from goldgate.reports.page import Block, Bullets, Code, Page, Text
-from goldgate.suite.load import SUITE_NAMES
-from goldgate.suite.schema import suite_schema
+from goldgate.suite.settings import SUITE_NAMES
+from goldgate.suite.spec import suite_schema
 from goldgate.system.layout import state_folder
 from goldgate.workflows.golden.starters import (
     STARTERS,

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from goldgate.cases.sources import labels_path
+from goldgate.cases.folders import labels_path
 from goldgate.cli.options import suite_with
 from goldgate.cli.output import Output, with_output
 from goldgate.cli.progress import show_progress
 from goldgate.errors import InputError
-from goldgate.suite.load import SUITE_NAMES, parse_override, with_overrides
-from goldgate.suite.spec import Suite
+from goldgate.suite.settings import SUITE_NAMES, parse_override
+from goldgate.suite.suite import Suite, with_overrides
 
 
 @click.group()

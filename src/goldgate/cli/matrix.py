@@ -13,8 +13,8 @@ from goldgate.cli.progress import show_progress
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.subsets import Subset
 from goldgate.engine.suites import RunOptions
-from goldgate.suite.load import is_python_suite, parse_override, read_suite, with_overrides
-from goldgate.suite.spec import Suite
+from goldgate.suite.settings import parse_override
+from goldgate.suite.suite import Suite, is_python_suite, read_suite, with_overrides
 from goldgate.workflows.compare.matrix.page import describe_forecasts, describe_matrix
 from goldgate.workflows.compare.matrix.variants import variants_of
 from goldgate.workflows.forecast import forecast

@@ -5,14 +5,8 @@ from pathlib import Path
 
 import click
 
-from goldgate.suite.load import (
-    is_python_suite,
-    parse_override,
-    read_env_file,
-    read_suite,
-    with_overrides,
-)
-from goldgate.suite.spec import Suite
+from goldgate.suite.settings import parse_override, read_env_file
+from goldgate.suite.suite import Suite, is_python_suite, read_suite, with_overrides
 from goldgate.system.user_code import environment_defaults
 
 trials = click.option(

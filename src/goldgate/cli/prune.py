@@ -11,7 +11,7 @@ from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.report import runs_of, suite_if_any
 from goldgate.plurals import count, first_few
 from goldgate.reports.page import Block, Bullets, Heading, Page, Text
-from goldgate.suite.load import is_python_suite
+from goldgate.suite.suite import is_python_suite
 from goldgate.workflows import pruning
 
 _REASONS = {

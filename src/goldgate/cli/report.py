@@ -16,7 +16,8 @@ from goldgate.reports.page import Page
 from goldgate.reports.run_page import describe_run
 from goldgate.store.queries import list_reports, open_report, unfinished_since
 from goldgate.store.results import Report
-from goldgate.suite.load import SUITE_NAMES, find_suite, is_python_suite
+from goldgate.suite.settings import SUITE_NAMES, find_suite
+from goldgate.suite.suite import is_python_suite
 from goldgate.system.files.text import replacing
 from goldgate.system.layout import RunFolder, run_folders, state_folder
 

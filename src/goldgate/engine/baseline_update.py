@@ -29,9 +29,9 @@ from goldgate.gate.threshold import format_change
 from goldgate.plurals import count, first_few
 from goldgate.records import GoldenExample
 from goldgate.store.results import CaseReport, Report
-from goldgate.suite.spec import Suite
-from goldgate.system.files.locks import locked
+from goldgate.suite.suite import Suite
 from goldgate.system.layout import state_folder
+from goldgate.system.processes import locked
 
 BASELINE_TRIALS = 5
 _MANY_ERRORS = 0.1

@@ -17,9 +17,8 @@ from goldgate.engine.executor import Loaded, Uses
 from goldgate.engine.trials import unanswered
 from goldgate.errors import InputError, Unavailable, import_extra
 from goldgate.records import GoldenExample, Reply, Trial
-from goldgate.suite.load import variables_in
-from goldgate.suite.python import require_importable
-from goldgate.suite.spec import Suite
+from goldgate.suite.settings import variables_in
+from goldgate.suite.suite import Suite, require_importable
 from goldgate.system.files.json import encode
 from goldgate.system.redaction import is_secret_name, redact
 from goldgate.system.user_code import EventLoop

@@ -14,8 +14,8 @@ from goldgate.engine.resume import file_digest
 from goldgate.engine.suites import RunOptions, executor_of
 from goldgate.errors import InputError
 from goldgate.records import GoldenExample, Trial
-from goldgate.suite.load import build_suite, read_env_file
-from goldgate.suite.spec import Suite, SuiteCode
+from goldgate.suite.settings import read_env_file
+from goldgate.suite.suite import Suite, SuiteCode, build_suite
 from goldgate.system.files.document import Document
 from goldgate.system.files.json import encode_redacted
 from goldgate.system.redaction import redact

@@ -18,8 +18,7 @@ import msgspec
 
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import Context, Reply
-from goldgate.suite.python import load_function
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite, load_function
 from goldgate.system.files.json import check_depth, encode, plain
 from goldgate.system.user_code import ENVIRONMENT, ThreadPool, call_helper, trial_threads
 

@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 
 from goldgate.engine.resume import file_digest
-from goldgate.suite.load import read_env_file, variables_in
-from goldgate.suite.spec import Suite
+from goldgate.suite.settings import read_env_file, variables_in
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest, redact_value
 from goldgate.system.git import WorkTree
 from goldgate.system.redaction import is_secret_name

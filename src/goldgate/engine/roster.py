@@ -16,7 +16,7 @@ from goldgate.gate.scores import (
 )
 from goldgate.records import GoldenExample
 from goldgate.store.database import RunStore
-from goldgate.suite.acting_spec import max_turns
+from goldgate.suite.spec import max_turns
 from goldgate.system.files.json import encode, redact_value
 from goldgate.system.redaction import keep_readable, secrets_in
 

@@ -10,7 +10,7 @@ from goldgate.gate.scores import DEFAULT_AGENT, Labels, field_value, label, labe
 from goldgate.records import GoldenExample
 from goldgate.store.queries import open_report
 from goldgate.store.results import Report
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
 
 _FAILED = "--failed"

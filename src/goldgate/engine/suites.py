@@ -34,8 +34,9 @@ from goldgate.gate.scores import (
 )
 from goldgate.records import GoldenExample
 from goldgate.suite.check_keys import ALIASES
-from goldgate.suite.load import read_env_file
-from goldgate.suite.spec import GateSpec, Suite
+from goldgate.suite.settings import read_env_file
+from goldgate.suite.spec import GateSpec
+from goldgate.suite.suite import Suite
 from goldgate.system.git import inspect_work_tree
 from goldgate.system.importing import own_modules
 from goldgate.system.redaction import MASK, is_secret_name, redact

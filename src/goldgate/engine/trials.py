@@ -35,8 +35,8 @@ from goldgate.records import (
     Usage,
     total_usage,
 )
-from goldgate.suite.acting_spec import max_turns
-from goldgate.suite.spec import Suite, SuiteFile
+from goldgate.suite.spec import SuiteFile, max_turns
+from goldgate.suite.suite import Suite
 from goldgate.system.user_code import Overran, call_within, is_cancelled
 from goldgate.traces.transcript import whole_conversation
 

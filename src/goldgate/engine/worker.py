@@ -20,8 +20,7 @@ from goldgate.engine.trials import unanswered
 from goldgate.engine.worker_side import Culprit, Job, News
 from goldgate.errors import AgentFailure, InputError
 from goldgate.records import GoldenExample, Reply, Trial
-from goldgate.suite.python import for_another_process
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite, for_another_process
 from goldgate.system.files.json import encode
 from goldgate.system.redaction import protect
 from goldgate.system.user_code import ENVIRONMENT, SIMULATOR

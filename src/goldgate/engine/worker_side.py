@@ -17,9 +17,8 @@ from goldgate.engine.executor import Loaded, Uses
 from goldgate.engine.trials import TrialRunner
 from goldgate.errors import InputError
 from goldgate.records import GoldenExample, Reply, Trial
-from goldgate.suite.load import read_env_file
-from goldgate.suite.python import for_another_process, import_suite
-from goldgate.suite.spec import Suite
+from goldgate.suite.settings import read_env_file
+from goldgate.suite.suite import Suite, for_another_process, import_suite
 from goldgate.system.files.json import encode
 from goldgate.system.importing import enter_users_directory
 from goldgate.system.redaction import known_secrets

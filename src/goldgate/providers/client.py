@@ -16,7 +16,7 @@ from goldgate.providers.faults import CutOff, Objection, Withheld, explain, obje
 from goldgate.providers.prices import priced
 from goldgate.providers.transport import Response, Transient, Transport
 from goldgate.records import Reply
-from goldgate.suite.model_spec import ModelSpec, Price
+from goldgate.suite.spec import ModelSpec, Price
 from goldgate.system.files.json import encode, plain
 from goldgate.traces.reasoning import split_reasoning
 

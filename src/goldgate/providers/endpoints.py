@@ -9,7 +9,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from goldgate.errors import InputError, suggest
 from goldgate.registry import Registry
-from goldgate.suite.model_spec import ModelSpec
+from goldgate.suite.spec import ModelSpec
 from goldgate.system.redaction import is_secret_name, protect, protect_url
 
 Protocol = Literal["openai", "responses", "anthropic", "ollama"]

@@ -7,7 +7,7 @@ import msgspec
 
 from goldgate.providers.endpoints import Endpoint, likely_seller, resolve
 from goldgate.records import Usage
-from goldgate.suite.model_spec import ModelSpec, Price
+from goldgate.suite.spec import ModelSpec, Price
 
 _RELEASE = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{4}|00\d)$")
 

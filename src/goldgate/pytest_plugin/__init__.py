@@ -54,7 +54,7 @@ def pytest_pycollect_makeitem(
     collector: pytest.Collector, name: str, obj: object
 ) -> pytest.Collector | None:
     """A `Suite.of(...)` at the top of a module is collected, unless its name starts with `_`."""
-    is_suite = type(obj).__module__ == "goldgate.suite.spec" and getattr(obj, "code", None)
+    is_suite = type(obj).__module__ == "goldgate.suite.suite" and getattr(obj, "code", None)
     if not is_suite or name.startswith("_") or not isinstance(collector, pytest.Module):
         return None
     from goldgate.pytest_plugin.items import PythonSuite

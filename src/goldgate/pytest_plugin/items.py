@@ -15,9 +15,8 @@ from goldgate.errors import InputError, Unavailable
 from goldgate.pytest_plugin.shared_run import SuiteOutcomes, run_once
 from goldgate.reports.page import Outcome
 from goldgate.reports.wording import printable
-from goldgate.suite.load import load_suite, parse_override, with_overrides
-from goldgate.suite.python import found_at
-from goldgate.suite.spec import Suite
+from goldgate.suite.settings import parse_override
+from goldgate.suite.suite import Suite, found_at, load_suite, with_overrides
 
 _GATE = "gate"
 

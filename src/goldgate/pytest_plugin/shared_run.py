@@ -14,9 +14,9 @@ from goldgate.reports.run_page import describe_run
 from goldgate.reports.text import plain_text
 from goldgate.store.queries import open_report
 from goldgate.store.results import CaseReport, Report
-from goldgate.suite.spec import Suite
-from goldgate.system.files.locks import locked
+from goldgate.suite.suite import Suite
 from goldgate.system.layout import state_folder
+from goldgate.system.processes import locked
 
 
 class SuiteOutcomes(NamedTuple):

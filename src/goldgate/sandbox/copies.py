@@ -19,7 +19,7 @@ from goldgate.sandbox.workspace import (
     commit_start,
     require_tools,
 )
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.processes import scratch_folder
 
 MOST_FILES = 20_000

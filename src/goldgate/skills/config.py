@@ -11,10 +11,8 @@ from msgspec import Meta, Struct
 from goldgate.errors import InputError
 from goldgate.skills.documents import read_document, refuse_misspelt_keys
 from goldgate.skills.model_choice import ModelChoice, ProviderSettings, check_provider
-from goldgate.suite.model_spec import Price
-from goldgate.suite.section import Positive, Seconds, Section
-from goldgate.system.files.document import KeyPath
-from goldgate.system.files.typed import convert
+from goldgate.suite.spec import Positive, Price, Seconds, Section
+from goldgate.system.files.document import KeyPath, convert
 from goldgate.system.redaction import protect
 
 CONFIG_FILE = "skill-bench.json"

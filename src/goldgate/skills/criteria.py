@@ -10,8 +10,7 @@ from msgspec import Meta, Struct
 
 from goldgate.checks.judged.forms import Dimension
 from goldgate.skills.documents import read_document, refuse_misspelt_keys
-from goldgate.system.files.document import Document
-from goldgate.system.files.typed import convert
+from goldgate.system.files.document import Document, convert
 
 ADHERENCE = "skill_adherence"
 

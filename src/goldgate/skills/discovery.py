@@ -11,8 +11,8 @@ from pathlib import Path
 from goldgate.errors import InputError, suggest
 from goldgate.sandbox.workspace import BY_PRODUCTS
 from goldgate.skills.config import Config
+from goldgate.system.files.document import parse_yaml
 from goldgate.system.files.text import read_text
-from goldgate.system.files.yaml import parse_yaml
 
 SKILL_FILE = "SKILL.md"
 

@@ -8,11 +8,10 @@ from functools import reduce
 from operator import getitem
 from pathlib import Path
 
-from goldgate.cases.json_rows import parse_json
 from goldgate.errors import InputError
-from goldgate.system.files.document import Document, KeyPath
+from goldgate.system.files.document import Document, KeyPath, parse_yaml
+from goldgate.system.files.json import parse_json
 from goldgate.system.files.text import read_text
-from goldgate.system.files.yaml import parse_yaml
 
 # Strings are matched too, so that the `//` of a URL starts no comment.
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(//[^\n]*|/\*.*?(?:\*/|\Z))', re.DOTALL)

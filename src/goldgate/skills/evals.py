@@ -14,9 +14,8 @@ from goldgate.skills.criteria import Criteria, criteria_from_statements, read_cr
 from goldgate.skills.discovery import SKILL_FILE, folder_name
 from goldgate.skills.documents import near_misses, read_document
 from goldgate.skills.hydration import is_private, source_context
-from goldgate.system.files.document import KeyPath
+from goldgate.system.files.document import KeyPath, convert
 from goldgate.system.files.text import read_text
-from goldgate.system.files.typed import convert
 
 TASK_FILE = "task.md"
 EVALS_FILE = "evals.json"

@@ -7,14 +7,13 @@ from typing import Any
 
 import msgspec
 
-from goldgate.cases.json_rows import parse_json
 from goldgate.errors import InputError, suggest
 from goldgate.skills.config import HISTORY_FILE, TRENDS_FILE
 from goldgate.skills.results import Direction, EvalResult, Movement, PastRun, SkillReport
-from goldgate.system.files.json import digest, encode_redacted
-from goldgate.system.files.locks import locked
+from goldgate.system.files.json import digest, encode_redacted, parse_json
 from goldgate.system.files.text import read_text, replacing
 from goldgate.system.layout import state_folder
+from goldgate.system.processes import locked
 
 _SHOWN_RUNS = 9
 

@@ -11,8 +11,7 @@ from msgspec import Meta, Struct
 
 from goldgate.errors import InputError, suggest
 from goldgate.providers.endpoints import PROVIDERS
-from goldgate.suite.model_spec import ModelSpec
-from goldgate.suite.section import Count, Positive
+from goldgate.suite.spec import Count, ModelSpec, Positive
 
 # skill-bench's own defaults, so that a file which names no model means the same here, except
 # where the provider has retired that model.

@@ -18,7 +18,7 @@ from goldgate.skills.config import CONFIG_FILE, Config, OwnAgent
 from goldgate.skills.discovery import skill_roots
 from goldgate.skills.selection import Pairing
 from goldgate.skills.solvers import CommandSolver, MockSolver, ReactSolver
-from goldgate.suite.model_spec import ModelSpec
+from goldgate.suite.spec import ModelSpec
 from goldgate.system.redaction import redact
 
 MOCK = "mock"

@@ -10,8 +10,8 @@ from goldgate.skills.config import CONFIG_FILE
 from goldgate.skills.discovery import SKILL_FILE, standard_name
 from goldgate.skills.model_choice import DEFAULT_MODELS
 from goldgate.skills.templates import render_template
+from goldgate.system.files.document import parse_yaml
 from goldgate.system.files.text import replacing
-from goldgate.system.files.yaml import parse_yaml
 
 _NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*")
 _LONGEST_SKILL_NAME = 64

@@ -18,8 +18,8 @@ import msgspec
 from goldgate.errors import InputError, StorageError
 from goldgate.records import Trial
 from goldgate.system.files.json import encode
-from goldgate.system.files.locks import locked
 from goldgate.system.layout import RunFolder, state_folder
+from goldgate.system.processes import locked
 
 STORE_FORMAT = 1
 TRIAL_BITS = 20

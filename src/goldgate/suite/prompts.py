@@ -33,7 +33,7 @@ class PromptCatalog:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "PromptCatalog":
         """Read a catalog and its files at once, so that the audit describes the texts in use."""
-        from goldgate.system.files.yaml import read_yaml
+        from goldgate.system.files.document import read_yaml
 
         file = Path(path)
         document = read_yaml(file, is_text=lambda path: True)

@@ -1,22 +1,296 @@
-"""Everything that `goldgate.yaml` may say."""
+"""The schema of the suite file: everything that `goldgate.yaml` may say."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from os import PathLike
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, TypeVar
 
-from msgspec import Meta, field
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType, field, structs
 
 from goldgate.errors import InputError
-from goldgate.records import GoldenExample
+from goldgate.records import GoldenExample, Usage
 from goldgate.registry import Registry
-from goldgate.suite.acting_spec import SimulatorSpec, WorkspaceSpec
-from goldgate.suite.model_spec import JudgeSpec, ModelSpec, Price
-from goldgate.suite.section import Count, Positive, Seconds, Section, Share
-from goldgate.suite.semantic_spec import SemanticSpec
-from goldgate.suite.service_spec import AuditSpec, HttpSpec, PreflightSpec
-from goldgate.system.files.document import Document
-from goldgate.system.layout import RunFolder
+from goldgate.suite.paths import require_path
+from goldgate.system.files.text import read_text
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(gt=0)]
+
+
+class Section(Struct, kw_only=True, forbid_unknown_fields=True):
+    """A mapping in the suite file. A `ValueError("cause; fix")` in `__post_init__` refuses it."""
+
+
+class ModelSpec(Section, kw_only=True):
+    """A model, as `provider/name`, and how to call it."""
+
+    model: str = ""
+    system: str | None = None
+    prompt: str | None = None
+    base_url: str | None = None
+    api_key: str | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    temperature: Annotated[float, Meta(ge=0)] | None = None
+    seed: int | None = None
+    max_tokens: Positive | None = None
+    num_ctx: Positive | None = None
+    schema: dict[str, Any] | None = None
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    extra_body: dict[str, Any] = field(default_factory=dict)
+    retries: Count = 4
+    requests_per_minute: Annotated[float, Meta(gt=0)] | None = None
+    # Unset, it is left out of the JSON that a stored run's settings are compared by.
+    api: Literal["chat", "responses"] | UnsetType = UNSET
+
+
+class JudgeSpec(ModelSpec, kw_only=True):
+    """The model behind `rubric` and `reference`."""
+
+    cache: bool = True
+
+
+class Price(Section, kw_only=True):
+    """US dollars for a million tokens."""
+
+    input: Annotated[float, Meta(ge=0)]
+    output: Annotated[float, Meta(ge=0)]
+    cached_input: Annotated[float, Meta(ge=0)] | None = None
+    cache_write: Annotated[float, Meta(ge=0)] | UnsetType = UNSET
+
+    def cost(self, usage: Usage) -> float:
+        """Tokens that are read from the cache, or written to it, by default cost as other input."""
+        cached = min(usage.cached_input_tokens, usage.input_tokens)
+        written = min(usage.cache_write_tokens, usage.input_tokens - cached)
+        return (
+            (usage.input_tokens - cached - written) * self.input
+            + cached * (self.input if self.cached_input is None else self.cached_input)
+            + written * (self.input if self.cache_write is UNSET else self.cache_write)
+            + usage.output_tokens * self.output
+        ) / 1e6
+
+
+Spec = TypeVar("Spec", bound=ModelSpec)
+
+
+def prompt_files(spec: ModelSpec, folder: Path) -> dict[str, Path]:
+    """The file that each of `system` and `prompt` names with `file://`, from the suite's folder."""
+    return {
+        key: folder / text.removeprefix("file://").strip()
+        for key, text in (("system", spec.system), ("prompt", spec.prompt))
+        if text and text.startswith("file://")
+    }
+
+
+def with_prompts_read(spec: Spec, folder: Path) -> Spec:
+    """The settings with each prompt file's text in place of its name."""
+    texts = {key: read_text(path) for key, path in prompt_files(spec, folder).items()}
+    return structs.replace(spec, **texts)
+
+
+class SemanticSpec(Section, kw_only=True):
+    """The local models behind `similar` and `grounded: local`: Hugging Face names, or folders."""
+
+    embedding_model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    entailment_model: str = "cross-encoder/nli-deberta-v3-xsmall"
+
+
+_EVALUATION = "diagnosis_session.self_evaluation.verifier_evaluation"
+_PROMPT_AUDIT = f"{_EVALUATION}.prompt_audit"
+_GATEKEEPER = f"{_EVALUATION}.gatekeeper_result"
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")
+
+
+def is_url(text: str) -> bool:
+    """Whether this is a URL, or a route on the service. Neither is a valid JMESPath."""
+    return text.lower().startswith(("http://", "https://", "/"))
+
+
+def _require_paths(*paths: str | None) -> None:
+    try:
+        for path in paths:
+            if path is not None:
+                require_path(path)
+    except InputError as error:  # msgspec passes on only the text of a section's error.
+        raise ValueError(f"{error.cause}; {error.fix}") from error
+
+
+class RequestSpec(Section, kw_only=True):
+    """An HTTP request. Its URL, headers and body may hold placeholders like `{{session_id}}`."""
+
+    url: str
+    method: str | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    body: Any = None
+
+    def __post_init__(self) -> None:
+        if self.method and self.method.upper() not in _METHODS:
+            raise ValueError(f"`{self.method}` is no method; use one of {', '.join(_METHODS)}")
+
+
+class TraceSpec(RequestSpec, kw_only=True):
+    """A second request, which is repeated until the session's trace is there."""
+
+    path: str | None = None
+    """A JMESPath to the trace, where the reply wraps it."""
+    until: str | None = None
+    """A JMESPath into the trace that holds once the trace is complete."""
+    wait_s: Annotated[float, Meta(ge=0)] = 10
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_paths(self.path, self.until)
+
+
+class HttpSpec(RequestSpec, kw_only=True):
+    """A request for each trial. `output`, `session` and `trace` are JMESPaths into the reply."""
+
+    output: str | None = None
+    stream: str | None = None
+    """A JMESPath to the text in each server-sent event, or in each line of JSON."""
+    session: str | None = None
+    """Where the reply names its session, for a service that chooses the id itself."""
+    trace: str | TraceSpec | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.trace, str) and is_url(self.trace):
+            self.trace = TraceSpec(url=self.trace)
+        inline = self.trace if isinstance(self.trace, str) else None
+        if self.output and self.stream:
+            raise ValueError("it has both `output` and `stream`; keep one of them")
+        _require_paths(self.output, self.stream, self.session, inline)
+
+
+class AuditSpec(Section, kw_only=True):
+    """Where a trace holds its audit metadata, as JMESPaths."""
+
+    prompt_audit: str = _PROMPT_AUDIT
+    gatekeeper_result: str = _GATEKEEPER
+
+    def __post_init__(self) -> None:
+        # Every suite has this section, and checking its defaults would import jmespath.
+        paths = self.prompt_audit, self.gatekeeper_result
+        _require_paths(*(path for path in paths if path not in (_PROMPT_AUDIT, _GATEKEEPER)))
+
+
+class StepSpec(RequestSpec, kw_only=True):
+    """A preflight's request. It needs a 2xx reply, with the values of `expect` at its JMESPaths."""
+
+    expect: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_paths(*self.expect)
+
+
+class SummarySpec(Section, kw_only=True):
+    """Where the trace holds what a preflight's summary shows, as JMESPaths."""
+
+    verdict: str = f"{_EVALUATION}.verdict"
+    gatekeeper_rule_version: str | None = None
+    """By default the Gatekeeper result's `rule_set_version`, `rule_version` or `version`."""
+
+    def __post_init__(self) -> None:
+        _require_paths(self.verdict, self.gatekeeper_rule_version)
+
+
+class PreflightSpec(Section, kw_only=True):
+    """One round trip through a live service: readiness, chat, trace and feedback."""
+
+    base_url: str | None = None
+    """What routes are relative to. By default the scheme, host and port of the chat's URL."""
+    ready: str | StepSpec | None = None
+    chat: HttpSpec | None = None
+    """By default the request of the suite's `http` agent."""
+    trace: str | TraceSpec | None = None
+    """By default the chat's own `trace`."""
+    feedback: str | StepSpec | None = None
+    case: str | None = None
+    """The id of the golden case to send and check. By default the service's first."""
+    input: Any = None
+    """What to send in place of a golden case."""
+    expected: dict[str, Any] = field(default_factory=dict)
+    summary: SummarySpec = field(default_factory=SummarySpec)
+    bundle: str | None = None
+    """The folder that gets one folder for each session. By default `.goldgate/preflight`."""
+    timeout_s: Seconds = 5
+    """For readiness and feedback. The chat has the suite's `timeout_s`."""
+    start: str | None = None
+    """The command that starts the service. It is shown when the service is down, and never run."""
+
+    def __post_init__(self) -> None:
+        if self.case is not None and self.input is not None:
+            raise ValueError("it has both `case` and `input`; keep one of them")
+        if isinstance(self.trace, str) and not is_url(self.trace):
+            _require_paths(self.trace)
+
+
+class WorkspaceSpec(Section, kw_only=True):
+    """A folder of which each trial gets its own copy."""
+
+    folder: str
+    sandbox: bool = False
+    """Whether bubblewrap confines the agent's command, and `command_passes`, to the copy."""
+    network: bool = True
+    """Whether a confined agent has the network. `command_passes` never has."""
+    env: list[str] = field(default_factory=list)
+    """The names of the variables that a confined agent gets, such as its key."""
+    sandbox_paths: list[str] = field(default_factory=list)
+    """More files and folders that confined commands may read."""
+
+    def __post_init__(self) -> None:
+        if not self.sandbox and (self.env or self.sandbox_paths or not self.network):
+            raise ValueError("only a sandbox limits what a command reaches; add `sandbox: true`")
+
+
+class SimulatorSpec(ModelSpec, kw_only=True):
+    """Who plays each case's `simulated_user`: a `model`, or a `python` function."""
+
+    python: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.model) == bool(self.python):
+            raise ValueError("give exactly one of `model` and `python`")
+        if self.tools or self.schema or self.prompt:
+            raise ValueError("a simulator takes no `prompt`, `tools` or `schema`; use `system`")
+
+
+class SimulatedUser(msgspec.Struct):
+    """What goldgate reads of a case's `simulated_user`. The rest is for the simulator."""
+
+    goal: str = ""
+    max_turns: Positive = 8
+
+
+def with_user(case: GoldenExample, simulator: SimulatorSpec | None) -> GoldenExample:
+    """The case with its `simulated_user`, which is only metadata in a suite with no simulator."""
+    if not simulator or case.metadata.get("simulated_user") in (None, ""):
+        return case
+    metadata = dict(case.metadata)
+    user = _read_user(metadata.pop("simulated_user"), simulator)
+    return replace(case, metadata=metadata, simulated_user=user)
+
+
+def _read_user(written: Any, simulator: SimulatorSpec) -> dict[str, Any]:
+    """A case's `simulated_user` as a mapping. A text alone is the goal."""
+    fix = "write it like {goal: Cancel order A-1., facts: {email: kim@example.org}, max_turns: 8}"
+    try:
+        if isinstance(written, str):
+            is_json = written.lstrip().startswith("{")
+            written = msgspec.json.decode(written) if is_json else {"goal": written}
+        user = msgspec.convert(written, SimulatedUser)
+    except msgspec.DecodeError as error:
+        raise InputError(f"`simulated_user` cannot be read: {error}", fix) from error
+    if simulator.model and not user.goal.strip():
+        raise InputError("`simulated_user` has no `goal`", fix)
+    return dict(written)
+
+
+def max_turns(user: dict[str, Any]) -> int:
+    return msgspec.convert(user, SimulatedUser).max_turns
+
 
 Isolation = Literal["thread", "process"]
 AGENT_KINDS = Registry(
@@ -131,95 +405,7 @@ class SuiteFile(Section, kw_only=True):
     coverage: dict[str, CoverageSpec] = field(default_factory=dict)
 
 
-class SuiteCode(NamedTuple):
-    """What a suite that is written in Python has beyond its settings."""
-
-    functions: Mapping[str, Callable[..., Any] | None]
-    """By the name that the settings give each. None for one that lives in a worker process."""
-    source: str | None = None
-    """Where the suite can be imported from, as `file.py:name`, if that is known."""
-
-
-class Suite(SuiteFile, kw_only=True):
-    """A suite and where it lives. One that is built in code needs no file at its `path`."""
-
-    path: Path
-    written: Document = field(default_factory=lambda: Document(None, {}))
-    """The file's values with any `--set`, before `${NAME}` was filled in."""
-    overrides: dict[str, Any] = field(default_factory=dict)
-    cases: Sequence[dict[str, Any]] | None = None
-    """Those that a suite in Python has in the place of a `dataset`."""
-    code: SuiteCode | None = None
-
-    @staticmethod
-    def of(
-        *,
-        name: str = "goldgate",
-        cases: Iterable[GoldenExample | Mapping[str, Any]] | None = None,
-        folder: str | PathLike[str] = ".",
-        **settings: Any,
-    ) -> "Suite":
-        """A suite with no file. It takes a suite file's keys, with functions for `file.py:name`.
-
-        `name` names its runs in the store, and `folder` is what its paths are relative to.
-        """
-        from goldgate.suite.python import suite_of
-
-        return suite_of(name, cases, Path(folder), settings)
-
-    @property
-    def runs(self) -> RunFolder:
-        return RunFolder(self.folder, self.path.stem)
-
-    @property
-    def reference(self) -> str:
-        """How a command names the suite. Empty for one that only a program has."""
-        return (self.code.source or "") if self.code else str(self.path)
-
-    @property
-    def agent_specs(self) -> list[AgentSpec]:
-        return [spec for spec in (self.agent, *self.agents.values()) if spec]
-
-    @property
-    def python_targets(self) -> list[str]:
-        """The `file.py:name` of each of the user's functions."""
-        agents = [spec.python for spec in self.agent_specs if spec.python]
-        return [*agents, *self.checks.values(), *self.helper_targets]
-
-    @property
-    def helper_targets(self) -> list[str]:
-        """Those that a trial runs beside its agent and its checks."""
-        return [
-            *filter(None, [self.environment, self.simulator.python if self.simulator else None])
-        ]
-
-    @property
-    def workspace_spec(self) -> WorkspaceSpec | None:
-        given = self.workspace
-        return WorkspaceSpec(folder=given) if isinstance(given, str) else given
-
-    @property
-    def answer_paths(self) -> list[Path]:
-        """What holds the right answers, and so is kept from an agent in a workspace."""
-        folders = [self.folder / name for name in (self.baselines, self.reports) if name]
-        paths = [*self.dataset_paths, *folders, self.path]
-        return [path for path in paths if path.resolve() != self.folder.resolve()]
-
-    @property
-    def folder(self) -> Path:
-        """What the suite's paths are relative to."""
-        return self.path.parent
-
-    @property
-    def dataset_paths(self) -> list[Path]:
-        names = [self.dataset] if isinstance(self.dataset, str) else self.dataset
-        return [self.folder / name for name in names]
-
-    def place(self, error: InputError, *keys: str) -> InputError:
-        """The error, at the line of these keys in the suite file, or at the flag that set them."""
-        if flag := self.written.flag(keys):
-            return error.at(flag)
-        return error.at(self.reference or None, self.written.line(keys))
-
-    def __repr__(self) -> str:
-        return f"Suite({str(self.path)!r})"  # The fields may hold keys.
+def suite_schema() -> bytes:
+    schema: dict[str, Any] = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    schema |= msgspec.json.schema(SuiteFile)
+    return msgspec.json.format(msgspec.json.encode(schema), indent=2) + b"\n"

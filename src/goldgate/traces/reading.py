@@ -9,7 +9,7 @@ from typing import Any
 from goldgate.errors import InputError
 from goldgate.records import Reply, ToolCall, Usage
 from goldgate.suite.paths import leading_names, search
-from goldgate.suite.service_spec import AuditSpec
+from goldgate.suite.spec import AuditSpec
 from goldgate.system.files.json import plain
 from goldgate.system.files.text import read_text
 from goldgate.traces.atif import as_messages, is_trajectory

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from goldgate.cases.editing import save
 from goldgate.errors import StorageError
-from goldgate.workflows.golden.changes import save
 from support.cases import cases_in, snapshot
 from support.planned import wait_until
 

@@ -2,7 +2,7 @@
 
 import shlex
 
-from goldgate.suite.load import load_suite
+from goldgate.suite.suite import load_suite
 from goldgate.workflows.golden.coverage import measure_coverage
 
 GOALS = {"plan": {"minimum": 3, "target": 5, "scenarios": ["bugfix"]}, "ship": {"minimum": 1}}

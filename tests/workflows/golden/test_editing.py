@@ -10,7 +10,7 @@ import pytest
 
 from goldgate.cases.cases import GoldenSet
 from goldgate.errors import InputError
-from goldgate.suite.load import load_suite
+from goldgate.suite.suite import load_suite
 from goldgate.workflows.golden.adding import add_trial
 from goldgate.workflows.golden.editing import edit_case
 from goldgate.workflows.golden.review import record_reviews

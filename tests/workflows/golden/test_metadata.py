@@ -3,7 +3,7 @@
 import json
 from datetime import date
 
-from goldgate.cases.metadata import read_metadata
+from goldgate.cases.folders import read_metadata
 
 
 def test_a_new_baseline_keeps_the_old_one_and_both_are_listed(folders):

@@ -9,7 +9,7 @@ import pytest
 
 from goldgate.cases.cases import GoldenSet
 from goldgate.errors import InputError
-from goldgate.suite.load import load_suite
+from goldgate.suite.suite import load_suite
 from goldgate.workflows.golden.review import pending_cases, record_reviews
 from support.cases import snapshot
 from support.project import GOLDGATE

@@ -9,7 +9,7 @@ from itertools import combinations
 import pytest
 
 from goldgate.errors import InputError
-from goldgate.suite.load import load_suite
+from goldgate.suite.suite import load_suite
 from goldgate.workflows.logs.importing import LogOptions, import_logs
 from support.cases import cases_in, snapshot
 from support.project import shared

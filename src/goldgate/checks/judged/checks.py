@@ -11,8 +11,8 @@ from goldgate.checks.judged.judge import Judge, Judgement
 from goldgate.checks.judged.material import material_of
 from goldgate.errors import InputError, suggest
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.suite.model_spec import with_prompts_read
-from goldgate.suite.spec import Suite
+from goldgate.suite.spec import with_prompts_read
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
 
 _BY_RUBRIC = (

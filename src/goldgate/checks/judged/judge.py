@@ -19,7 +19,7 @@ from goldgate.providers.chat import Completion, Message
 from goldgate.providers.client import ModelClient
 from goldgate.providers.templates import fill_text, placeholders
 from goldgate.records import Context, Usage, total_usage
-from goldgate.suite.model_spec import ModelSpec, Price
+from goldgate.suite.spec import ModelSpec, Price
 from goldgate.system.files.json import digest, encode, encode_redacted
 from goldgate.system.layout import STATE_FOLDER, state_folder
 from goldgate.system.redaction import is_secret_name, redact

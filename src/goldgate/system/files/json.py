@@ -2,10 +2,11 @@
 
 import dataclasses
 import io
+import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 from hashlib import blake2b
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
@@ -165,8 +166,6 @@ def _one_case_a_line(stream: BinaryIO) -> bool:
 
 
 def _decode_object(raw: bytes) -> dict[str, Any]:
-    import json  # It reads UTF-16 and byte-order marks, and its errors have a line.
-
     try:
         whole = json.loads(raw)
     except (ValueError, RecursionError) as error:
@@ -176,3 +175,92 @@ def _decode_object(raw: bytes) -> dict[str, Any]:
     if not isinstance(whole, dict):
         raise InputError("it holds no JSON object", "name a file that goldgate wrote")
     return whole
+
+
+_decode = msgspec.json.Decoder().decode
+
+
+_SPACE = re.compile(r"[ \t\n]*")
+
+
+_CONFLICT = re.compile(r"^(<{7}|={7}|>{7})", re.MULTILINE)
+
+
+class Located(NamedTuple):
+    """A JSON value and where it stands in a text."""
+
+    value: Any
+    start: int
+    end: int
+
+
+def parse_json(text: str) -> Any:
+    """One JSON value. A repeated key, which would hide the first one's value, is refused."""
+    try:
+        value = _decode(text)
+        # A value that lost a key encodes with fewer colons. Counting is cheaper than a hook.
+        sound = text.count(":") == _encode(value).count(b":") and "\\u003" not in text
+    except (ValueError, RecursionError):
+        sound = False
+    if not sound:
+        value, _, end = _value_at(text, _skip(_SPACE, text, 0))
+        if text[end:].strip():
+            fix = "keep one JSON value here, with no comma or comment after it"
+            raise InputError(f"not valid JSON: `{text[end:].strip()[:20]}` follows the value", fix)
+    elif len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH:
+        check_depth(value)
+    return value
+
+
+def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
+    found = pattern.match(text, position)
+    return found.end() if found else position
+
+
+def _value_at(text: str, position: int) -> Located:
+    """The slow reader: it explains errors, and takes the NaN and lone surrogates of Python's."""
+    try:
+        value, end = _DECODER.raw_decode(text, position)
+        check_depth(value)
+        return Located(plain(value), position, end)
+    except json.JSONDecodeError as error:
+        cause = f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
+        raise InputError(cause, _fix_for(text, error), None, error.lineno) from error
+    except _RepeatedKey as error:
+        key = re.escape(json.dumps(error.args[0], ensure_ascii=False))
+        twice = re.compile(rf"{key}\s*:(?:(?!{key})[^{{}}])*{key}\s*:").search(text, position)
+        line = text.count("\n", 0, twice.end() if twice else position) + 1
+        cause = f"the key `{error.args[0]}` is repeated"
+        raise InputError(cause, "keep one of them", None, line) from None
+    except RecursionError:
+        raise too_deep() from None
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError("a number is too long", "write it as text, in quotes") from error
+
+
+def _fix_for(text: str, error: json.JSONDecodeError) -> str:
+    if _CONFLICT.search(text):
+        return "resolve the merge conflict"
+    if text.startswith("```", error.pos):
+        return "remove the code fence"
+    if not text[error.pos :].strip() or error.msg.startswith("Unterminated"):
+        return "the value is cut short; in JSONL each case stands whole on one line"
+    return "use straight double quotes, `\\n` for a line break, no comments and no comma at the end"
+
+
+class _RepeatedKey(Exception):
+    pass
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise _RepeatedKey(key)
+        members[key] = value
+    return members
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)

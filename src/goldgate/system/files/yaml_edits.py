@@ -11,9 +11,8 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.representer import SafeRepresenter
 
 from goldgate.errors import InputError
-from goldgate.system.files.document import KeyPath
+from goldgate.system.files.document import KeyPath, compose, parse_yaml
 from goldgate.system.files.json import plain
-from goldgate.system.files.yaml import compose, parse_yaml
 
 # Words that YAML 1.1, which many other tools read, takes for true or false.
 _OLD_FLAGS = re.compile(r"y|n|yes|no|on|off", re.IGNORECASE)

@@ -6,16 +6,15 @@ from pathlib import Path
 
 import msgspec
 
-from goldgate.cases.json_rows import parse_json
 from goldgate.cases.rows import Row
 from goldgate.engine.trials import to_grade
 from goldgate.errors import InputError
 from goldgate.records import Reply
 from goldgate.store.results import CaseReport
-from goldgate.system.files.json import encode
-from goldgate.system.files.locks import locked
+from goldgate.system.files.json import encode, parse_json
 from goldgate.system.files.text import encode_like, read_text, replacing
 from goldgate.system.layout import state_folder
+from goldgate.system.processes import locked
 from goldgate.workflows.calibration.labelled import LABEL_FIELD, Label
 
 

@@ -22,7 +22,7 @@ from goldgate.engine.trials import unanswered
 from goldgate.errors import AgentFailure, InputError
 from goldgate.records import GoldenExample, Reply, Trial, Usage
 from goldgate.store.results import Report
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
 from goldgate.system.git import WorkTree
 from goldgate.system.layout import RunFolder

@@ -22,7 +22,7 @@ from goldgate.plurals import count, first_few
 from goldgate.stats.bisection import Bisection, Rates
 from goldgate.store.database import RunStore, decode_trial
 from goldgate.store.results import Control, Report
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
 from goldgate.workflows.causes.searches import Evidence, Search, searching
 from goldgate.workflows.causes.versions import (

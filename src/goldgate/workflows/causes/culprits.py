@@ -10,7 +10,7 @@ from goldgate.errors import InputError, suggest
 from goldgate.plurals import first_few
 from goldgate.store.queries import list_reports
 from goldgate.store.results import CaseReport, Report
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.workflows.causes.commits import Blaming, versions_between
 from goldgate.workflows.causes.control import baseline_commit, named_commit
 from goldgate.workflows.causes.results import Blame, Unexplained

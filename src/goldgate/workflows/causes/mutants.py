@@ -10,8 +10,8 @@ from goldgate.engine.suites import RunOptions, plan_of, written_by_goldgate
 from goldgate.errors import InputError
 from goldgate.plurals import count
 from goldgate.records import GoldenExample
-from goldgate.suite.load import SUITE_NAMES
-from goldgate.suite.spec import Suite
+from goldgate.suite.settings import SUITE_NAMES
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest, encode
 from goldgate.system.files.text import MIB, encode_like, read_text
 from goldgate.system.redaction import redact

@@ -27,7 +27,7 @@ def rules_in_suite(text: str, file: Path) -> Iterator[Rule]:
     another service."""
     from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
-    from goldgate.system.files.yaml import compose
+    from goldgate.system.files.document import compose
 
     def under(nodes: Iterable[Node], *keys: str) -> list[Node]:
         pairs = (pair for node in nodes if isinstance(node, MappingNode) for pair in node.value)

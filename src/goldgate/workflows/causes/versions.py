@@ -28,9 +28,9 @@ from goldgate.engine.worker import WorkerExecutor
 from goldgate.errors import InputError
 from goldgate.providers.images import with_full_paths
 from goldgate.records import GoldenExample, Reply, Trial, Turn
-from goldgate.suite.load import read_env_file, read_suite
-from goldgate.suite.python import for_another_process
-from goldgate.suite.spec import AgentSpec, Suite
+from goldgate.suite.settings import read_env_file
+from goldgate.suite.spec import AgentSpec
+from goldgate.suite.suite import Suite, for_another_process, read_suite
 from goldgate.system.processes import scratch_folder
 from goldgate.system.workers import Coordinator, Worker
 from goldgate.workflows.causes.redirect import Redirect

@@ -8,7 +8,7 @@ from goldgate.engine.experiment import Experiment
 from goldgate.engine.plan import Plan
 from goldgate.engine.scheduler import Progress
 from goldgate.errors import InputError
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.workflows.causes.results import Search
 from goldgate.workflows.causes.searches import Evidence
 

@@ -9,24 +9,22 @@ from pathlib import Path
 
 import msgspec
 
-from goldgate.cases.approval import REVIEW_FIELD, Review
 from goldgate.cases.cases import Entry, GoldenSet
 from goldgate.cases.columns import LABELS
-from goldgate.cases.fields import build_case, check_gradable
+from goldgate.cases.editing import curating, pair_texts, require_files, save, text_with_cases
+from goldgate.cases.fields import REVIEW_FIELD, Review, build_case, check_gradable
 from goldgate.cases.folders import default_id, output_value
 from goldgate.cases.rows import Row
-from goldgate.cases.writing import pair_texts, text_with_cases
 from goldgate.checks.graders import Graders
 from goldgate.checks.words import fold
 from goldgate.errors import InputError
 from goldgate.records import GoldenExample
 from goldgate.reports.wording import value_text
-from goldgate.suite.spec import Suite
-from goldgate.system.files.locks import folders_locked
+from goldgate.suite.suite import Suite
 from goldgate.system.files.text import MAX_LINE, MIB
+from goldgate.system.processes import folders_locked
 from goldgate.system.user_code import EventLoop
 from goldgate.workflows.golden.answers import proposed_output, stored_trial, tidy
-from goldgate.workflows.golden.changes import curating, require_files, save
 from goldgate.workflows.golden.metadata import MetadataEdit, root_of
 from goldgate.workflows.golden.places import Place, find_place
 from goldgate.workflows.golden.references import conflicts_of

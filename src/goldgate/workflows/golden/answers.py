@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 
-from goldgate.cases.approval import REVIEW_FIELD
+from goldgate.cases.fields import REVIEW_FIELD
 from goldgate.cases.rows import Row
 from goldgate.checks.exact import decision_of
 from goldgate.checks.graders import Graders
@@ -13,8 +13,8 @@ from goldgate.errors import InputError, suggest
 from goldgate.records import GoldenExample, Reply, Trial
 from goldgate.store.queries import open_report
 from goldgate.store.results import CaseReport
-from goldgate.suite.acting_spec import with_user
-from goldgate.suite.spec import Suite
+from goldgate.suite.spec import with_user
+from goldgate.suite.suite import Suite
 from goldgate.system.redaction import redact
 from goldgate.system.user_code import EventLoop
 

@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from goldgate.cases.cases import Entry, GoldenSet
-from goldgate.cases.headers import loose
-from goldgate.cases.problems import ignore
+from goldgate.cases.tables import loose
+from goldgate.errors import ignore
 from goldgate.records import GoldenExample
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 
 DEFAULT_AGENT = "default"
 """What counts and baselines call the cases that name no agent."""

@@ -9,9 +9,8 @@ from typing import Literal
 from msgspec import Struct
 
 from goldgate.cases.cases import Entry, GoldenSet
-from goldgate.cases.folders import agent_folders, agent_of
-from goldgate.cases.headers import loose
-from goldgate.cases.metadata import read_metadata
+from goldgate.cases.folders import agent_folders, agent_of, read_metadata
+from goldgate.cases.tables import loose
 from goldgate.plurals import count, first_few
 from goldgate.reports.page import (
     Abridged,
@@ -26,8 +25,9 @@ from goldgate.reports.page import (
     Table,
     Text,
 )
-from goldgate.suite.load import SUITE_NAMES
-from goldgate.suite.spec import CoverageSpec, Suite
+from goldgate.suite.settings import SUITE_NAMES
+from goldgate.suite.spec import CoverageSpec
+from goldgate.suite.suite import Suite
 from goldgate.workflows.golden.census import (
     DEFAULT_AGENT,
     Tally,

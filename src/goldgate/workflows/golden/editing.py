@@ -4,21 +4,26 @@ from contextlib import closing
 
 import msgspec
 
-from goldgate.cases.approval import REVIEW_FIELD
 from goldgate.cases.cases import Entry, GoldenSet
 from goldgate.cases.columns import FIELDS, Columns
-from goldgate.cases.editing import texts_with_fields
-from goldgate.cases.fields import as_checks, build_case, check_gradable, derive_id, label
+from goldgate.cases.editing import curating, save, texts_with_fields
+from goldgate.cases.fields import (
+    REVIEW_FIELD,
+    as_checks,
+    build_case,
+    check_gradable,
+    derive_id,
+    label,
+)
 from goldgate.cases.rows import Row
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError, suggest
 from goldgate.records import GoldenExample
-from goldgate.suite.spec import Suite
-from goldgate.system.files.yaml import parse_yaml
+from goldgate.suite.suite import Suite
+from goldgate.system.files.document import parse_yaml
 from goldgate.system.files.yaml_edits import dump_yaml
 from goldgate.system.user_code import EventLoop
 from goldgate.workflows.golden.census import UNCOUNTED
-from goldgate.workflows.golden.changes import curating, save
 from goldgate.workflows.golden.metadata import MetadataEdit, root_of
 from goldgate.workflows.golden.references import conflicts_of
 from goldgate.workflows.golden.review import find_cases

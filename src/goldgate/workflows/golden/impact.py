@@ -13,7 +13,7 @@ from goldgate.errors import InputError, Unavailable
 from goldgate.records import GoldenExample, Trial
 from goldgate.reports.page import Block, Bullets, Code, Heading, Page, Text
 from goldgate.reports.wording import score
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.workflows.golden.adding import Saved
 from goldgate.workflows.golden.answers import one_trial
 from goldgate.workflows.golden.census import DEFAULT_AGENT

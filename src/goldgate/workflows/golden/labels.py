@@ -6,13 +6,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from goldgate.cases.cases import GoldenSet
-from goldgate.cases.writing import text_with_field
+from goldgate.cases.editing import curating, save, text_with_field
 from goldgate.errors import InputError, suggest
 from goldgate.plurals import count
 from goldgate.reports.page import Block, Fields, Page, Text
 from goldgate.reports.wording import some_of
-from goldgate.suite.spec import Suite
-from goldgate.workflows.golden.changes import curating, save
+from goldgate.suite.suite import Suite
 from goldgate.workflows.golden.review import with_positions
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from goldgate.baselines.files import Baseline
 from goldgate.cases.cases import Entry
-from goldgate.cases.folders import agent_folders, agent_of
-from goldgate.cases.metadata import metadata_path, read_metadata
+from goldgate.cases.editing import curating, save
+from goldgate.cases.folders import agent_folders, agent_of, metadata_path, read_metadata
 from goldgate.records import GoldenExample
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.files.document import Document, KeyPath
 from goldgate.system.files.text import read_text
 from goldgate.system.files.yaml_edits import set_value
@@ -25,7 +25,6 @@ from goldgate.workflows.golden.census import (
     reconcile,
     spelling_of,
 )
-from goldgate.workflows.golden.changes import curating, save
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from goldgate.cases.cases import Entry
+from goldgate.cases.editing import writable_format
 from goldgate.cases.folders import (
     PARTS,
     agent_folders,
     agent_of,
+    case_files,
     is_visible,
     number_of,
+    own_files,
     part_of,
     visible,
 )
-from goldgate.cases.sources import case_files, own_files
-from goldgate.cases.writing import writable_format
 from goldgate.errors import InputError, suggest
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 
 _FOLDER_NAME = re.compile(r"\w([\w .-]{0,80}\w)?")
 _NUMBER_IN_ID = re.compile(r"(?:^|/)(\d{1,9})(?:-|$)")

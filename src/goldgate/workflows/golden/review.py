@@ -11,18 +11,17 @@ from typing import Any, Literal
 
 import msgspec
 
-from goldgate.cases.approval import REVIEW_FIELD, Review
 from goldgate.cases.cases import Entry, GoldenSet
-from goldgate.cases.writing import text_with_field
+from goldgate.cases.editing import curating, save, text_with_field
+from goldgate.cases.fields import REVIEW_FIELD, Review
 from goldgate.errors import InputError, suggest
 from goldgate.plurals import count
 from goldgate.providers.templates import is_message_list
 from goldgate.reports.page import Block, Code, Detail, Fields, Page, Text
 from goldgate.reports.wording import clip, value_text
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.git import git
 from goldgate.workflows.golden.census import UNCOUNTED
-from goldgate.workflows.golden.changes import curating, save
 from goldgate.workflows.golden.coverage import suite_arguments
 from goldgate.workflows.golden.metadata import MetadataEdit, root_of
 

@@ -9,13 +9,11 @@ from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
-from goldgate.cases.folders import agent_folders, agent_of, is_visible
-from goldgate.cases.metadata import metadata_path
+from goldgate.cases.folders import agent_folders, agent_of, is_visible, metadata_path
 from goldgate.errors import InputError
-from goldgate.suite.load import SUITE_NAMES, parse_override
+from goldgate.suite.settings import SUITE_NAMES, parse_override
 from goldgate.suite.spec import SuiteFile
-from goldgate.system.files.document import Document
-from goldgate.system.files.typed import convert
+from goldgate.system.files.document import Document, convert
 from goldgate.system.files.yaml_edits import dump_yaml
 
 _RUN_IT = "Run it, put your own agent and cases in, and then record a baseline:"

@@ -7,16 +7,16 @@ from typing import Any
 from msgspec import Struct, field
 
 from goldgate.cases.cases import Entry, GoldenSet
-from goldgate.cases.workbooks import split_sheet
+from goldgate.cases.editing import curating, save
+from goldgate.cases.tables import split_sheet
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError, suggest
 from goldgate.plurals import count
 from goldgate.records import GoldenExample
 from goldgate.reports.page import Block, Bullets, Heading, Outcome, Page, Text
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
-from goldgate.system.files.locks import folders_locked
-from goldgate.workflows.golden.changes import curating, save
+from goldgate.system.processes import folders_locked
 from goldgate.workflows.golden.metadata import MetadataEdit, Miscount
 from goldgate.workflows.golden.references import conflicts
 

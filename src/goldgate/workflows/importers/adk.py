@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from goldgate.cases.headers import loose
 from goldgate.cases.rows import read_rows
+from goldgate.cases.tables import loose
 from goldgate.workflows.importers.drafts import ImportedCase, Importing, Location, is_given
 from goldgate.workflows.importers.samples import expect_answer
 

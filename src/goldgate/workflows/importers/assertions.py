@@ -10,7 +10,7 @@ from typing import Any
 from goldgate.checks.values import as_number, as_text, as_texts
 from goldgate.errors import InputError
 from goldgate.suite.check_keys import ANY_OF
-from goldgate.system.files.yaml import parse_yaml
+from goldgate.system.files.document import parse_yaml
 
 Checks = tuple[str, Any]
 

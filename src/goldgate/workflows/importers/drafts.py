@@ -10,7 +10,7 @@ from msgspec import Struct
 from goldgate.checks.graders import Graders
 from goldgate.checks.values import quote
 from goldgate.errors import InputError
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.workflows.importers.assertions import merge
 
 # Any text suits the other checks, or they need what the suite may get later, such as a judge.

@@ -11,8 +11,7 @@ from goldgate.cases.rows import format_of
 from goldgate.errors import InputError
 from goldgate.records import Reply
 from goldgate.suite.check_keys import ANY_OF
-from goldgate.system.files.document import Document
-from goldgate.system.files.yaml import read_yaml
+from goldgate.system.files.document import Document, read_yaml
 from goldgate.workflows.importers.assertions import (
     DIFFERENCES,
     NotCarried,

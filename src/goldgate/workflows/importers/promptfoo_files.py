@@ -6,12 +6,11 @@ from glob import glob
 from pathlib import Path
 from typing import Any
 
-from goldgate.cases.json_rows import parse_json
 from goldgate.cases.rows import FORMATS, Row, format_of, read_rows
 from goldgate.errors import InputError
-from goldgate.system.files.document import Document
+from goldgate.system.files.document import Document, read_yaml
+from goldgate.system.files.json import parse_json
 from goldgate.system.files.text import MAX_LINE, read_text
-from goldgate.system.files.yaml import read_yaml
 from goldgate.workflows.importers.assertions import NotCarried, is_code_file, parse_cell
 from goldgate.workflows.importers.drafts import Importing, Location, is_given
 

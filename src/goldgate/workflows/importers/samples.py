@@ -8,8 +8,8 @@ from string import ascii_uppercase
 from typing import Any
 
 from goldgate.cases.cells import structure_in
-from goldgate.cases.headers import loose
 from goldgate.cases.rows import Row, format_of, read_rows
+from goldgate.cases.tables import loose
 from goldgate.checks.values import as_text, as_texts
 from goldgate.errors import InputError, suggest
 from goldgate.providers.templates import is_message_list

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from goldgate.cases.headers import loose
 from goldgate.cases.rows import format_of
+from goldgate.cases.tables import loose
 from goldgate.errors import InputError, suggest
-from goldgate.system.files.yaml import read_yaml
+from goldgate.system.files.document import read_yaml
 from goldgate.workflows.importers import adk, promptfoo, samples
 from goldgate.workflows.importers.drafts import ImportedCase, Importing
 

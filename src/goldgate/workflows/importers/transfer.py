@@ -9,15 +9,14 @@ from typing import Any
 import msgspec
 
 from goldgate.cases.cases import GoldenSet
+from goldgate.cases.editing import curating, save, text_with_cases, writable_format
 from goldgate.cases.rows import Row
-from goldgate.cases.writing import text_with_cases, writable_format
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError, suggest
 from goldgate.plurals import first_few
 from goldgate.reports.page import Block, Bullets, Heading, Page, Table, Text
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
-from goldgate.workflows.golden.changes import curating, save
 from goldgate.workflows.importers.drafts import ImportedCase, Importing, Omission
 from goldgate.workflows.importers.tools import READERS, choose_tool
 

@@ -10,9 +10,8 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from goldgate.cases.headers import loose
-from goldgate.cases.problems import OnProblem
-from goldgate.errors import InputError, suggest
+from goldgate.cases.tables import loose
+from goldgate.errors import InputError, OnProblem, suggest
 from goldgate.records import Reply
 from goldgate.traces.atif import as_messages, is_trajectory
 from goldgate.traces.calls import Call, error_text, read_call

@@ -11,16 +11,15 @@ from typing import Any
 import msgspec
 
 from goldgate.cases.cases import GoldenSet
+from goldgate.cases.editing import append_lines, curating, save, text_with_cases, writable_format
 from goldgate.cases.rows import Row
-from goldgate.cases.writing import append_lines, text_with_cases, writable_format
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError, suggest
 from goldgate.plurals import count, first_few
 from goldgate.providers.templates import is_message_list
 from goldgate.records import GoldenExample, Reply
 from goldgate.reports.page import Block, Bullets, Code, Fields, Heading, Page, Table, Text
-from goldgate.suite.spec import Suite
-from goldgate.workflows.golden.changes import curating, save
+from goldgate.suite.suite import Suite
 from goldgate.workflows.golden.coverage import suite_arguments
 from goldgate.workflows.golden.starters import suite_for_cases
 from goldgate.workflows.importers.drafts import Importing

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from goldgate.cases.approval import REVIEW_FIELD, FromLog, Review
+from goldgate.cases.fields import REVIEW_FIELD, FromLog, Review
 from goldgate.cases.rows import Row
 from goldgate.checks.words import fold, mentions
 from goldgate.records import Reply

@@ -10,11 +10,9 @@ from typing import Any
 import msgspec
 
 from goldgate.cases.folders import visible
-from goldgate.cases.json_rows import MAX_JSON_BYTES, parse_json
-from goldgate.cases.problems import OnProblem
-from goldgate.cases.rows import FORMATS, format_of, read_rows
-from goldgate.errors import InputError
-from goldgate.system.files.json import plain
+from goldgate.cases.rows import FORMATS, MAX_JSON_BYTES, format_of, read_rows
+from goldgate.errors import InputError, OnProblem
+from goldgate.system.files.json import parse_json, plain
 from goldgate.system.files.text import MAX_LINE, MIB, open_damaged
 
 _GAP = re.compile(r"[\s,\ufeff]*")

@@ -9,7 +9,7 @@ import msgspec
 from goldgate.agents.http_request import Request
 from goldgate.errors import InputError
 from goldgate.providers.transport import Response
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest, encode_redacted
 from goldgate.system.files.text import replacing
 from goldgate.system.layout import state_folder

@@ -11,15 +11,8 @@ from goldgate.cases.cases import GoldenSet
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError, suggest
 from goldgate.records import GoldenExample
-from goldgate.suite.service_spec import (
-    HttpSpec,
-    PreflightSpec,
-    RequestSpec,
-    StepSpec,
-    TraceSpec,
-    is_url,
-)
-from goldgate.suite.spec import Suite
+from goldgate.suite.spec import HttpSpec, PreflightSpec, RequestSpec, StepSpec, TraceSpec, is_url
+from goldgate.suite.suite import Suite
 from goldgate.system.redaction import protect_url
 
 R = TypeVar("R", bound=RequestSpec)

@@ -22,8 +22,8 @@ from goldgate.engine.trials import TrialRunner
 from goldgate.errors import AgentFailure, InputError, Refused, Unavailable
 from goldgate.providers.transport import Response, TimedOut, Transport, public_url
 from goldgate.records import Context, Reply
-from goldgate.suite.service_spec import StepSpec, TraceSpec
-from goldgate.suite.spec import Suite
+from goldgate.suite.spec import StepSpec, TraceSpec
+from goldgate.suite.suite import Suite
 from goldgate.traces.reading import find_object, search_trace
 from goldgate.traces.values import first
 from goldgate.workflows.preflight.bundle import Bundle

@@ -9,13 +9,13 @@ from msgspec import Struct
 from goldgate.cases.cases import Entry, GoldenSet
 from goldgate.cases.cells import check_cell
 from goldgate.cases.fields import as_checks
-from goldgate.cases.json_rows import parse_json
 from goldgate.cases.rows import Row
 from goldgate.errors import InputError
 from goldgate.reports.case_blocks import is_chat
 from goldgate.reports.html_cases import shown
 from goldgate.reports.wording import printable, value_text
 from goldgate.suite.check_keys import CHECK_KEYS
+from goldgate.system.files.json import parse_json
 from goldgate.system.redaction import MASK
 
 Kind = Literal["text", "lines", "json", "cell"]

@@ -9,7 +9,7 @@ from goldgate.errors import InputError
 from goldgate.reports.html_cases import shown
 from goldgate.store.queries import open_report
 from goldgate.store.results import CaseReport, Report
-from goldgate.suite.spec import Suite
+from goldgate.suite.suite import Suite
 from goldgate.system.layout import STATE_FOLDER, RunFolder, run_folders
 
 

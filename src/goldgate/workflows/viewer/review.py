@@ -7,14 +7,14 @@ from typing import Any
 from msgspec import Struct
 
 from goldgate.cases.cases import Entry, GoldenSet
-from goldgate.cases.sources import labels_path
+from goldgate.cases.folders import labels_path
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError
 from goldgate.reports.html_cases import filled, shown
 from goldgate.reports.wording import one_line, value_text
 from goldgate.store.results import Report
-from goldgate.suite.acting_spec import with_user
-from goldgate.suite.spec import Suite
+from goldgate.suite.spec import with_user
+from goldgate.suite.suite import Suite
 from goldgate.workflows.calibration.labelled import Label
 from goldgate.workflows.calibration.labels import save_label
 from goldgate.workflows.golden.adding import add_trial

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from goldgate.baselines.files import BaselineFolder
-from goldgate.cases.sources import labels_path
+from goldgate.cases.folders import labels_path
 from goldgate.errors import InputError
 from goldgate.reports.case_blocks import standing
 from goldgate.reports.html_cases import CaseEntries, shown

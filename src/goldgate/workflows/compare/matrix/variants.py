@@ -14,8 +14,8 @@ from goldgate.engine.plan import Plan
 from goldgate.engine.suites import RunOptions, plan_of
 from goldgate.errors import InputError
 from goldgate.gate.scores import label
-from goldgate.suite.load import parse_override
-from goldgate.suite.spec import Suite
+from goldgate.suite.settings import parse_override
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
 from goldgate.system.files.text import read_text
 from goldgate.system.layout import RunFolder

@@ -1,29 +1,21 @@
 """Read `goldgate.yaml`, with its overrides and environment variables."""
 
-import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from copy import deepcopy
-from dataclasses import replace
-from functools import partial
 from io import StringIO
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from goldgate.errors import InputError
-from goldgate.suite.check_keys import ANY_OF, holds_text, inner_keys, takes_mapping
-from goldgate.suite.spec import AGENT_KINDS, AgentSpec, Suite, SuiteFile
-from goldgate.system.files.document import Document, KeyPath
+from goldgate.suite.check_keys import ANY_OF, holds_text
+from goldgate.suite.spec import AGENT_KINDS, AgentSpec
+from goldgate.system.files.document import Document, KeyPath, parse_yaml
 from goldgate.system.files.text import read_text
-from goldgate.system.files.typed import convert
 from goldgate.system.redaction import is_secret_name, protect, protect_url, protect_variables
 
 SUITE_NAMES = ("goldgate.yaml", "goldgate.yml")
-_PYTHON_SUITE = re.compile(r".+\.py:[\w.]+", re.DOTALL)
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _TEXT_SECTIONS = {"command", "headers", "columns", "by", "skills", "scenarios"}
 _TEXT_KEYS = {"system", "prompt", "api_key", "baselines", "reports", "dataset", "env_file"}
@@ -42,79 +34,6 @@ def find_suite(path: str | PathLike[str] = ".") -> Path:
     missing = given / SUITE_NAMES[0] if given.is_dir() else given
     fix = "name a suite file or its folder, or write one with `goldgate init`"
     raise InputError("there is no such suite", fix, missing)
-
-
-def load_suite(
-    path: str | PathLike[str] = ".", overrides: Mapping[str, Any] | None = None
-) -> Suite:
-    """Read and check a suite file, or import a suite that is named as `file.py:name`.
-
-    `overrides` maps dotted keys, like `gate.confirm`, to values.
-    """
-    return read_suite(path, overrides or {})
-
-
-def is_python_suite(path: str | PathLike[str]) -> bool:
-    return bool(_PYTHON_SUITE.fullmatch(os.fspath(path)))
-
-
-def read_suite(
-    path: str | PathLike[str], overrides: Mapping[str, Any], *, need_secrets: bool = True
-) -> Suite:
-    """Without `need_secrets`, a variable that is named like a secret may be unset."""
-    if is_python_suite(path):
-        from goldgate.suite.python import import_suite
-
-        return with_overrides(import_suite(os.fspath(path)), overrides)
-    from goldgate.system.files.yaml import read_yaml  # A worker is given its suite, and needs none.
-
-    file = find_suite(path)
-    written = read_yaml(file, _is_text)
-    if not isinstance(written.data, dict):
-        fix = "a suite is a mapping with `dataset` and `agent`; `goldgate init` writes one"
-        raise InputError("this is not a suite", fix, file, 1)
-    expected, own = written.data.get("expected"), written.data.get("checks")
-    if isinstance(expected, dict) and not takes_mapping(str(written.data.get("match"))):
-        inner = inner_keys(own if isinstance(own, dict) else ())
-        if not inner.isdisjoint(expected.keys() - {ANY_OF}):  # Only now are they known as checks.
-            written = read_yaml(file, partial(_is_text, inner=inner))
-    for key, value in overrides.items():
-        apply_override(written, key, value)
-    blanks = () if need_secrets else filter(is_secret_name, variables_in(written.data))
-    suite = build_suite(written, file, defaults=dict.fromkeys(blanks, ""))
-    suite.overrides = dict(overrides)
-    return suite
-
-
-def with_overrides(suite: Suite, overrides: Mapping[str, Any]) -> Suite:
-    """A copy of a suite that is written in Python, with these dotted keys set."""
-    if not overrides:
-        return suite
-    written = deepcopy(suite.written)
-    for key, value in overrides.items():
-        apply_override(written, key, value)
-    changed = build_suite(written, suite.path)
-    changed.overrides, changed.code = dict(overrides), suite.code
-    changed.cases = None if "dataset" in overrides else suite.cases
-    return changed
-
-
-def build_suite(
-    written: Document,
-    file: Path,
-    variables: Mapping[str, str] | None = None,
-    defaults: Mapping[str, str] | None = None,
-) -> Suite:
-    """The suite that these values give. `variables` win over the environment; `defaults` do not."""
-    known = {**os.environ, **(variables or {})}
-    env_file = _fill(written, written.data.get("env_file"), ("env_file",), known)
-    from_file = read_env_file(file.parent, env_file if isinstance(env_file, str) else None)
-    _protect_nearest_env_file(file.parent)
-    filled = _fill(written, written.data, (), {**(defaults or {}), **from_file, **known})
-    settings = convert(replace(written, data=_name_plugins(filled)), SuiteFile)
-    suite = Suite(**msgspec.structs.asdict(settings), path=file, written=written)
-    _check_paths(suite)
-    return suite
 
 
 def read_env_file(folder: Path, name: str | None) -> dict[str, str]:
@@ -152,22 +71,6 @@ def _name_plugins(data: dict[str, Any]) -> dict[str, Any]:
     return data
 
 
-def _check_paths(suite: Suite) -> None:
-    """Refuse now what would otherwise fail after the calls were paid for."""
-    for key in ("baselines", "reports"):
-        if (name := getattr(suite, key)) is None:
-            continue
-        try:
-            (suite.folder / name).stat()
-        except FileNotFoundError:
-            continue
-        except (OSError, ValueError) as error:
-            cause = f"`{key}` cannot be used: {getattr(error, 'strerror', error)}"
-            raise suite.written.error((key,), cause, "name another folder") from None
-        if key == "reports" and not (suite.folder / name).is_dir():
-            raise suite.written.error((key,), f"`reports` is the file {name}", "name a folder")
-
-
 def parse_override(text: str) -> tuple[str, Any]:
     """The key and the value of `--set KEY=VALUE`. The value is YAML, or else plain text."""
     key, equals, value = text.partition("=")
@@ -176,7 +79,6 @@ def parse_override(text: str) -> tuple[str, Any]:
     prefix = tuple(key.split("."))
     if prefix[-1] in ("system", "prompt"):
         return key, value
-    from goldgate.system.files.yaml import parse_yaml
 
     try:
         return key, parse_yaml(value, None, lambda path: _is_text((*prefix, *path))).data
