@@ -13,6 +13,7 @@ from goldgate.suite.spec import AuditSpec
 from goldgate.system.files.json import check_depth, encode, plain
 from goldgate.traces.calls import read_call
 from goldgate.traces.reasoning import split_reasoning
+from goldgate.traces.values import decoded
 
 _OTHER_PARTS = ("reasoning", "tool_calls", "trace", "prompt_audit", "model", "documents", "remarks")
 _WRITTEN = (*_OTHER_PARTS[:5], "usage", "truncated", "latency_s")
@@ -120,7 +121,9 @@ def _as_call(call: Any) -> Any:
         return fields
     read.turn = fields["turn"] if type(fields.get("turn")) is int else None
     # What is written in goldgate's own words stays as it is.
-    own = {key: fields[key] for key in ("name", "arguments", "result") if key in fields}
+    own = {key: fields[key] for key in ("name", "result") if key in fields}
+    if decoded(fields.get("arguments")) == read.arguments and read.arguments is not None:
+        own["arguments"] = fields["arguments"]
     return replace(read.as_tool_call(), **own if "name" in own else {})
 
 

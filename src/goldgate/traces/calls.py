@@ -1,40 +1,141 @@
-"""A tool call in any dialect, and the stand-in for a part that may be one."""
+"""A tool call in any dialect, its arguments, and the rule for whether it failed."""
 
+import ast
+import re
+import warnings
 from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from goldgate.records import Reply, ToolCall
 from goldgate.traces.values import as_dict, as_text, decoded, first
 
 # No provider allows these characters in a tool's name.
 _UNKNOWN = "<unknown: "
-_OUTCOME = ("result", "output")
-_FAILED = (
+_FAILED_STATUSES = (
     *("error", "failed", "denied", "interrupted", "retried", "skipped"),
     *("output-error", "output-denied", "outcome_failed"),
 )
+# Many tools, and the frameworks that catch their exceptions, tell of a failure only in the first
+# words of the result. A text that is merely about errors ("Error handling in Go") does not fit.
+_FAILURE_IN_WORDS = re.compile(
+    r"""\W*(
+        ([\w.]*(error|exception)|failed)\s*([:\]]|-\s|$)
+      | (tool|api|http|server|internal|validation|unexpected|fatal)\ (error|exception)\s*[:\d]
+      | error\ (\d+\s*([:-]|$)|code\b|(executing|calling|invoking|running|while|in\ tool)\b)
+      | an\ error\ occurred\b
+      | traceback\ \(
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_LONGEST_REPR = 100_000
 
 
 @dataclass(slots=True)
 class Call:
-    """A tool call, with the id by which a trace may mention it again."""
+    """A tool call while it is being read, with the id by which a trace may mention it again."""
 
     name: str
     arguments: Any = None
+    """None means that the arguments are unknown. A text is parsed by `as_tool_call`."""
     id: str = ""
     approval_id: str = ""
-    """The id under which leave for this same call was asked."""
+    """This is the id under which approval for this same call was asked."""
     result: Any = None
     error: str | None = None
     turn: int | None = None
+    arguments_doubt: str | None = None
+    overlaps: int = 0
 
     @property
     def is_answered(self) -> bool:
         return self.result is not None or self.error is not None
 
+    def settle(self, result: Any, failed: bool = False) -> None:
+        """Record what the tool gave back. `failed` says that the trace marks it as a failure."""
+        if failed:
+            self.error = error_text(result or True)
+        elif result is None:
+            self.result = ""
+        else:
+            self.result = result
+            self.error = failure_in(result)
+
     def as_tool_call(self) -> ToolCall:
-        arguments = {} if self.arguments is None else self.arguments
-        return ToolCall(self.name, arguments, self.result, self.error, self.turn)
+        arguments, doubt = read_arguments(self.arguments)
+        return ToolCall(
+            self.name,
+            arguments,
+            self.result,
+            self.error or failure_in(self.result),
+            self.turn,
+            arguments_doubt=self.arguments_doubt or doubt,
+            overlaps=self.overlaps,
+        )
+
+
+def failure_in(result: Any) -> str | None:
+    """Return the error that a tool's result tells of, or None if it reads as a success.
+
+    This is the only rule for results. `Call` applies it, so a `ToolCall` that was read has failed
+    exactly if it has an `error`.
+    """
+    value = decoded(result)
+    if isinstance(value, str):
+        if _FAILURE_IN_WORDS.match(value[:200]):
+            return value
+        return None
+    fields = as_dict(value)
+    error = fields.get("error")
+    # A number under this name is a measurement, such as a fit's error.
+    if error is True or (error and isinstance(error, str | dict | list)):
+        return error_text(error)
+    if fields.get("ok") is False or fields.get("success") is False:
+        return error_text(fields)
+    # A status of "failed" is left alone, since a tool may be reporting on a job that failed.
+    if fields.get("status") == "error":
+        return error_text(fields)
+    if "content" in fields and first(fields, "isError", "is_error") is True:  # An MCP server.
+        return error_text(fields)
+    return None
+
+
+def read_arguments(given: Any) -> tuple[Any, str | None]:
+    """Return a call's arguments as a JSON value, and the doubt if their text cannot be parsed.
+
+    A text may hold JSON, or a Python `repr`. Any other text is a tool's free-form input.
+    """
+    if not isinstance(given, str):
+        return given, None
+    text = given.strip()
+    if not text:
+        return None, None
+    if text.startswith(('"{', '"[')):  # Some gateways encode the arguments twice.
+        try:
+            text = msgspec.json.decode(text, type=str)
+        except ValueError:
+            text = text[1:]
+    if not text.startswith(("{", "[")):
+        return given, None
+    value = decoded(text)
+    if isinstance(value, str):
+        value = _from_repr(text)
+    if value is None:
+        return given, "they are cut off, or are not valid JSON; record them whole"
+    return value, None
+
+
+def _from_repr(text: str) -> Any:
+    if len(text) > _LONGEST_REPR:
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            value = ast.literal_eval(text)
+        # This refuses the `...` that stands for what a shortened repr leaves out.
+        return msgspec.json.decode(msgspec.json.encode(value))
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, OverflowError):
+        return None
 
 
 def unknown_call(what: str) -> Call:
@@ -48,39 +149,55 @@ def unknown_part(call: Call | ToolCall) -> str | None:
 
 
 def error_text(error: Any) -> str | None:
-    """An error that is given as a text, an object or a flag."""
-    return "the call failed" if error is True else Reply(error).text if error else None
+    """Return the words of an error that is given as a text, an object or a flag."""
+    if error is True:
+        return "the call failed"
+    if not error:
+        return None
+    return Reply(error).text
 
 
 def is_marked_failed(fields: dict[str, Any]) -> bool:
-    """Whether a call or its result has a status or a flag that says so."""
-    marks = (as_text(fields.get(key)).lower() for key in ("status", "outcome", "state"))
-    return any(mark in _FAILED for mark in marks) or first(fields, "is_error", "isError") is True
+    """Return True if the envelope of a call or a result has a status or a flag of failure."""
+    for key in ("status", "outcome", "state"):
+        if as_text(fields.get(key)).lower() in _FAILED_STATUSES:
+            return True
+    return first(fields, "is_error", "isError") is True
 
 
 def read_call(value: Any) -> Call | None:
-    """A tool call: a bare name, or an object in any dialect."""
+    """Read a tool call that is a bare name or an object in any dialect. It must have a name."""
     if isinstance(value, str):
-        return Call(value) if value else None
+        value = {"name": value}
     outer = as_dict(value)
     fields = outer | as_dict(first(outer, "function", "custom"))
     name = as_text(first(fields, "name", "tool_name", "toolName", "tool"))
-    arguments = decoded(first(fields, "arguments", "args", "input", "parameters"))
+    arguments, doubt = read_arguments(first(fields, "arguments", "args", "input", "parameters"))
     # LangChain and pydantic-ai name a call to an MCP server after the server, not after the tool.
     if name == "remote_mcp":
         name = as_text(as_dict(fields.get("extras")).get("tool_name"))
     elif name.startswith("mcp_server") and "tool_name" in as_dict(arguments):
         name, arguments = as_text(arguments["tool_name"]), arguments.get("tool_args")
-    id = as_text(first(fields, "call_id", "tool_call_id", "id", "toolUseId", "toolCallId"))
     if not name:
         return None
-    call = Call(name, arguments, id, as_text(fields.get("approval_request_id")))
+    call = Call(
+        name,
+        arguments,
+        id=as_text(first(fields, "call_id", "tool_call_id", "id", "toolUseId", "toolCallId")),
+        approval_id=as_text(fields.get("approval_request_id")),
+        arguments_doubt=as_text(fields.get("arguments_doubt")) or doubt,
+    )
+    if type(fields.get("overlaps")) is int:
+        call.overlaps = fields["overlaps"]
+
     # Some dialects keep the outcome with the call.
-    result = next((fields[key] for key in _OUTCOME if fields.get(key) is not None), None)
-    call.error = error_text(first(fields, "error", "errorText"))
-    # As an MCP server answers. Any other field of a result is the tool's own data.
-    is_refusal = "content" in as_dict(result) and first(as_dict(result), "isError", "is_error")
-    if call.error is None and (is_marked_failed(fields) or is_refusal is True):
-        call.error = error_text(result or True)
-    call.result = result if call.error is None else None
+    result = fields.get("result")
+    if result is None:
+        result = fields.get("output")
+    if error := first(fields, "error", "errorText"):
+        call.settle(error, failed=True)
+    elif is_marked_failed(fields):
+        call.settle(result, failed=True)
+    elif result is not None:
+        call.settle(result)
     return call

@@ -55,6 +55,8 @@ def summarize_messages(trace: Any, asked: Any = None, whole: bool = False) -> Su
         or envelope.get("status") == "incomplete",
         documents=documents or None,
         remarks=remarks,
+        text_doubt=None,
+        calls_doubt=None,
     )
 
 
@@ -101,7 +103,8 @@ def _between(
         elif message.role == "assistant":
             if message.text and (message is not closing or number < len(asks)):
                 remarks.append(Remark("assistant", message.text, made, message is closing))
-            for call in message.calls:
+            for place, call in enumerate(message.calls, 1):
+                call.overlaps = len(message.calls) - place
                 call.turn = max(number, 1) if len(asks) > 1 else None
                 made += id(call) in kept
             batch += message.calls

@@ -89,7 +89,9 @@ def _summarize_turn(spans: list[Span], earlier: Sequence[Any]) -> Summary:
     # A turn that needed no model or tool did nothing, if the session shows that they are traced.
     session = summarize_spans(spans)
     calls: list[ToolCall] | None = None if session.tool_calls is None else []
-    return Summary(tool_calls=calls, usage=session.usage and Usage())
+    return Summary(
+        tool_calls=calls, usage=session.usage and Usage(), calls_doubt=session.calls_doubt
+    )
 
 
 def _summarize_fields(trace: dict[str, Any]) -> Summary | None:
@@ -101,6 +103,8 @@ def _summarize_fields(trace: dict[str, Any]) -> Summary | None:
         tool_calls=[call.as_tool_call() for call in calls if call] if all(calls) else None,
         answer=first(trace, "answer", "final_answer", "output"),
         usage=usage,
+        text_doubt=None,
+        calls_doubt=None,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from goldgate.errors import InputError
 from goldgate.records import Document, Reply
 from goldgate.system.files.json import MAX_DEPTH, check_depth, digest
-from goldgate.traces.calls import Call, error_text, is_marked_failed
+from goldgate.traces.calls import Call, is_marked_failed
 from goldgate.traces.values import as_dict, as_list, as_text, decoded, first
 
 _CALL_ID = ("tool_call_id", "tool_use_id", "toolUseId", "toolCallId", "call_id", "id")
@@ -26,10 +26,7 @@ class Result:
     documents: list[Document] = field(default_factory=list)
 
     def settle(self, call: Call) -> None:
-        if self.failed:
-            call.error = error_text(self.value or True)
-        else:
-            call.result = "" if self.value is None else self.value
+        call.settle(self.value, self.failed)
 
 
 def read_result(fields: dict[str, Any], failed: bool = False) -> Result:

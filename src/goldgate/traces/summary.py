@@ -6,6 +6,11 @@ from msgspec import Struct
 
 from goldgate.records import Document, Remark, Reply, ToolCall, Usage
 
+STATE_THE_TEXT = "return the answer itself, or state it in a Reply's `output`"
+STATE_THE_CALLS = "state the calls in a Reply's `tool_calls`"
+UNKNOWN_TEXT = f"nothing shows that the trace holds all that the agent said; {STATE_THE_TEXT}"
+UNKNOWN_CALLS = f"nothing shows that the trace holds every call; {STATE_THE_CALLS}"
+
 
 class Summary(Struct, kw_only=True):
     """What a trace tells. None is what it does not tell, as opposed to no call or no token."""
@@ -20,8 +25,10 @@ class Summary(Struct, kw_only=True):
     truncated: bool = False
     documents: list[Document] | None = None
     remarks: list[Remark] = []
-    text_doubt: str | None = None
-    calls_doubt: str | None = None
+    text_doubt: str | None = UNKNOWN_TEXT
+    """A reader sets this to None only if it has a reason to think that it saw all that was said."""
+    calls_doubt: str | None = UNKNOWN_CALLS
+    """A reader sets this to None only if it has a reason to think that it saw every call."""
 
     def fill(self, reply: Reply) -> Reply:
         """Complete the reply, in place. What the agent stated itself wins."""
