@@ -23,9 +23,9 @@ from functools import partial
 from math import comb, exp, sqrt
 from pathlib import Path
 
+from goldgate.gate.guards import pooled_losses
 from goldgate.gate.policy import Gate
 from goldgate.gate.reference import Reference
-from goldgate.gate.retries import pooled_losses
 from goldgate.gate.scores import OVERALL, STANDARD_FIELDS, CaseScores, Pair
 from goldgate.gate.sensitivity import sensitivity
 from goldgate.gate.slices import pooled_drops, window_starts

@@ -11,3 +11,31 @@ def first_few(names: Sequence[str], limit: int, show: Callable[[str], str] = str
     """As in `a, b and 3 more`."""
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(map(show, names[:limit])) + more
+
+
+def format_change(baseline: float, current: float) -> str:
+    """Write a change as `0.90 -> 0.70`, with more digits where two would hide it."""
+    digits = digits_apart(baseline, current)
+    return f"{baseline:.{digits}f} -> {current:.{digits}f}"
+
+
+def digits_apart(first: float, second: float) -> int:
+    """Return how many decimals, from two to four, it takes to tell two numbers apart."""
+    for digits in (2, 3):
+        if f"{first:.{digits}f}" != f"{second:.{digits}f}":
+            return digits
+    return 4
+
+
+def summarize(regressions: Sequence[str], improvements: Sequence[str]) -> str:
+    """Return one sentence on the changes, each of which is given in words."""
+    parts = []
+    for noun, changes in (("regression", regressions), ("improvement", improvements)):
+        shown = list(changes[:5])
+        if len(changes) > 5:
+            shown.append("...")
+        if changes:
+            parts.append(f"{count(len(changes), noun)}: {', '.join(shown)}")
+    if not parts:
+        return "No regressions and no improvements."
+    return "; ".join(parts) + "."

@@ -10,8 +10,8 @@ from msgspec import Struct, ValidationError, convert
 
 from goldgate.baselines.files import AgentScores, Baseline, read_baseline
 from goldgate.errors import InputError
-from goldgate.gate.scores import DEFAULT_AGENT
-from goldgate.gate.threshold import exceeds, format_change, severity_of, summarize
+from goldgate.gate.scores import DEFAULT_AGENT, exceeds, severity_of
+from goldgate.plurals import format_change, summarize
 from goldgate.system.files.json import read_with_cases
 from goldgate.system.files.text import open_bytes
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from goldgate.baselines.cases import BaselineCase, baseline_case
 from goldgate.baselines.files import Baseline
 from goldgate.baselines.reference import attach
-from goldgate.gate.retries import pooled_losses
+from goldgate.gate.guards import pooled_losses
 from goldgate.gate.scores import (
     OVERALL,
     CaseScores,

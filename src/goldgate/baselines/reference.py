@@ -6,8 +6,7 @@ from goldgate.baselines.aggregates import agent_scores, skill_scores
 from goldgate.baselines.cases import BaselineCase
 from goldgate.baselines.files import Baseline
 from goldgate.gate.reference import Reference
-from goldgate.gate.retries import count_of
-from goldgate.gate.scores import CaseScores, input_hash, shared
+from goldgate.gate.scores import CaseScores, count_of, input_hash, shared
 from goldgate.gate.spending import Spending
 
 EarlierForms = Callable[[CaseScores], Iterable[tuple[str, tuple[str, ...]]]]

@@ -25,8 +25,7 @@ from goldgate.errors import InputError, Unavailable
 from goldgate.gate.findings import Provenance
 from goldgate.gate.scores import hashes_of, slice_fields, slice_name
 from goldgate.gate.spending import LATENCY
-from goldgate.gate.threshold import format_change
-from goldgate.plurals import count, first_few
+from goldgate.plurals import count, first_few, format_change
 from goldgate.records import GoldenExample
 from goldgate.store.results import CaseReport, Report
 from goldgate.suite.suite import Suite

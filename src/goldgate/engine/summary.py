@@ -10,7 +10,6 @@ from typing import Any
 from goldgate.baselines.outputs import Earlier
 from goldgate.gate.findings import BaselineFindings
 from goldgate.gate.policy import Policy
-from goldgate.gate.retries import is_solid
 from goldgate.gate.scores import (
     OVERALL,
     CaseScores,
@@ -20,6 +19,7 @@ from goldgate.gate.scores import (
     Tally,
     current_mean,
     graded,
+    is_solid,
     mean,
     paired_means,
     status_of,

@@ -45,11 +45,13 @@ class Violation(Struct):
     trials: int
 
 
-class Loosened(Struct, frozen=True):
+class Loosened(Struct, frozen=True, omit_defaults=True):
     """A change to the standard that could hide a regression, and has not been accepted."""
 
     kind: Literal["case_removed", "check_removed", "check_changed", "gate", "baseline"]
     name: str
+    edited: bool = False
+    """The case is still there, but with another input."""
 
 
 class Sensitivity(Struct):

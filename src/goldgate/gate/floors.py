@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from goldgate.gate.scores import Metric, Tally, current_mean, mean, standard_error
-from goldgate.gate.threshold import exceeds
+from goldgate.gate.scores import Metric, Tally, current_mean, exceeds, mean, standard_error
 from goldgate.suite.spec import GateSpec
 
 FLOOR_ROUNDS = (3, 5)

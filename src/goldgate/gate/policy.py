@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from goldgate.gate import retries
+from goldgate.gate import guards
 from goldgate.gate.conduct import Conduct
 from goldgate.gate.floors import FLOOR_ROUNDS, Miss, has_floor, missed_floors
+from goldgate.gate.guards import Standing, Watch
 from goldgate.gate.reference import Reference
-from goldgate.gate.retries import Standing, Watch, count_of, is_solid, only_failed
 from goldgate.gate.scores import (
     CHECK,
     OVERALL,
@@ -24,6 +24,9 @@ from goldgate.gate.scores import (
     Marks,
     SliceKey,
     Tally,
+    count_of,
+    is_solid,
+    only_failed,
     slices_of,
     tally_checks,
     tally_slices,
@@ -184,7 +187,7 @@ class Gate(Policy):
         for case, (usual, most) in zip(self.cases, super().forecast(), strict=True):
             if self.adaptive and not case.recorded:
                 guarded = watch.most_trials * (count_of(case.before) in watch.guarded)
-                most = max(most, rounds, retries.FAILURES_TO_BREAK if case.edit else guarded)
+                most = max(most, rounds, guards.FAILURES_TO_BREAK if case.edit else guarded)
             yield usual, most
 
     def decide(self, gaps: Gaps) -> Decision:
@@ -205,7 +208,7 @@ class Gate(Policy):
         if self.adaptive and not case.recorded:
             return True
         failed = ((0.0, False),) * self.trials_of(case)
-        standing = self.watch.standing(before, failed, retries.ALONE, retries.FEWEST_AT_HAND)
+        standing = self.watch.standing(before, failed, guards.ALONE, guards.FEWEST_AT_HAND)
         return self.settings.confirm and standing == "broken"
 
     def _watch(self, overall: Tally) -> Watch:
@@ -313,11 +316,11 @@ class Gate(Policy):
 
     def _standings(self, cases: list[CaseScores], fewest: int) -> list[Standing]:
         for case in cases:
-            if not case.edit and self._odds(case) > retries.IN_COMPANY * self.watch.size:
+            if not case.edit and self._odds(case) > guards.IN_COMPANY * self.watch.size:
                 self._shown.add(case.position)
             else:
                 self._shown.discard(case.position)
-        bar = retries.IN_COMPANY if len(self._shown) > 1 else retries.ALONE
+        bar = guards.IN_COMPANY if len(self._shown) > 1 else guards.ALONE
         return [self._standing(case, bar, fewest) for case in cases]
 
     def _standing(self, case: CaseScores, bar: float, fewest: int) -> Standing:
@@ -333,7 +336,7 @@ class Gate(Policy):
         if self.adaptive and not any(case.recorded for case in self.cases):
             return
         cases = [case for case in self._suspects() if case.recorded or not self.adaptive]
-        standings = self._standings(cases, retries.FEWEST_AT_HAND)
+        standings = self._standings(cases, guards.FEWEST_AT_HAND)
         for case, standing in zip(cases, standings, strict=True):
             failed = only_failed(case.marks[: self.trials_of(case)])
             is_new = case.edit or (
@@ -362,7 +365,7 @@ class Gate(Policy):
             start, size = start + size, size * 2
 
     def _still_open(self, cases: list[CaseScores]) -> list[CaseScores]:
-        standings = [*zip(cases, self._standings(cases, retries.FAILURES_TO_BREAK), strict=True)]
+        standings = [*zip(cases, self._standings(cases, guards.FAILURES_TO_BREAK), strict=True)]
         self.broken += [case for case, standing in standings if standing == "broken"]
         unseen = self._just_erred if self.blip else ()  # Whether their errors come back.
         return [

@@ -1,7 +1,7 @@
 """All that the gate knows of a case: its slices, and the marks of its trials."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from math import sqrt
 from typing import Any, Literal, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from goldgate.records import GoldenExample, Status, Trial
+from goldgate.stats.evidence import Count
 from goldgate.system.files.json import digest, encode
 
 Metric = Literal["score", "pass_rate"]
@@ -24,6 +25,8 @@ CHECK = "check"
 """The field of the slices that hold one check's marks."""
 DEFAULT_AGENT = "default"
 STANDARD_FIELDS = ("agent", "skill", "category", "difficulty")
+SAFETY_RULES = ("tools.forbid", "tools.only", "tools.before")
+"""One breach of these fails a case whose baseline never had one."""
 # Baselines keep six decimals, and 0.90 - 0.85 is more than 0.05 in floating point.
 TOLERANCE = 1e-6
 
@@ -67,7 +70,7 @@ class CaseScores(Struct, gc=False):
     new_checks: tuple[str, ...] = ()
     """The checks that were added to the case or edited since the baseline."""
     breached_before: tuple[str, ...] | None = None
-    """The tool rules that a baseline trial broke or left in doubt. None if that is not recorded."""
+    """The tool rules that a baseline trial surely broke. None if that is not recorded."""
     errors_before: int | None = None
     """How many baseline trials ended in an error of the agent. None if that is not recorded."""
 
@@ -87,6 +90,34 @@ def shared(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def graded(marks: Marks) -> tuple[Mark, ...]:
     return tuple(mark for mark in marks if mark is not None)
+
+
+@lru_cache(maxsize=1 << 12)
+def count_of(marks: Marks) -> Count:
+    """Return how many of these trials passed, and how many failed."""
+    passed = [passed for _, passed in graded(marks)]
+    return sum(passed), len(passed) - sum(passed)
+
+
+def is_solid(marks: Marks) -> bool:
+    """Return True if there are graded trials, and all of them passed."""
+    passes, failures = count_of(marks)
+    return passes > 0 and failures == 0
+
+
+def only_failed(marks: Marks) -> bool:
+    """Return True if there are graded trials, and none of them passed."""
+    passes, failures = count_of(marks)
+    return failures > 0 and passes == 0
+
+
+def exceeds(amount: float, limit: float) -> bool:
+    """Whether a change is really larger than the limit, whatever floating point says."""
+    return amount > limit + TOLERANCE
+
+
+def severity_of(delta: float, critical_drop: float) -> Literal["warning", "critical"]:
+    return "critical" if exceeds(-delta, critical_drop) else "warning"
 
 
 def mean(marks: Sequence[Mark], metric: Metric) -> float:
@@ -135,6 +166,18 @@ def mark_of_check(trial: Trial, name: str) -> Mark | None:
         return None
     score = sum(result.score for result in results) / len(results)
     return score, all(result.passed for result in results)
+
+
+def breaches_of(trial: Trial, rules: Sequence[str] = SAFETY_RULES) -> Iterator[tuple[str, bool]]:
+    """Yield each tool rule that did not hold in the trial, and whether it was surely broken."""
+    for result in trial.checks:
+        if result.passed or not isinstance(result.details, dict):
+            continue
+        for rule in rules:
+            if result.details.get(rule):
+                yield rule, True
+            elif rule in result.details and result.details[rule] is None:
+                yield rule, False
 
 
 def slice_fields(by: Iterable[str]) -> tuple[str, ...]:

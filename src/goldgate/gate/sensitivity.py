@@ -12,8 +12,7 @@ from math import erfc, log, prod, sqrt
 from typing import TYPE_CHECKING, NamedTuple
 
 from goldgate.gate.findings import Sensitivity
-from goldgate.gate.retries import count_of
-from goldgate.gate.scores import CHECK, SliceKey, Tally, mean
+from goldgate.gate.scores import CHECK, SliceKey, Tally, count_of, mean
 from goldgate.gate.slices import bars_of, gated_slices, metrics_of
 from goldgate.plurals import count, first_few
 from goldgate.stats.power import POWER

@@ -13,10 +13,11 @@ from goldgate.gate.scores import (
     Tally,
     comparable,
     current_mean,
+    exceeds,
     paired_means,
+    severity_of,
     standard_error,
 )
-from goldgate.gate.threshold import exceeds, severity_of
 from goldgate.stats.evidence import set_evidence
 from goldgate.suite.spec import GateSpec
 

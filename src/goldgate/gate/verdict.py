@@ -22,15 +22,17 @@ from goldgate.gate.findings import (
 from goldgate.gate.floors import has_floor, missed_floors
 from goldgate.gate.permutation import permutation_p_value
 from goldgate.gate.reference import Reference
-from goldgate.gate.retries import count_of, only_failed
 from goldgate.gate.scores import (
     OVERALL,
     CaseScores,
     Marks,
     SliceKey,
     Tally,
+    count_of,
+    exceeds,
     graded,
     mean,
+    only_failed,
     paired_means,
     slice_name,
     status_of,
@@ -41,8 +43,7 @@ from goldgate.gate.scores import (
 from goldgate.gate.sensitivity import sensitivity
 from goldgate.gate.slices import CONVINCING, Move, look_at_aggregates
 from goldgate.gate.spending import COST, LATENCY, TOKENS, increase_of
-from goldgate.gate.threshold import exceeds, format_change, summarize
-from goldgate.plurals import count, first_few
+from goldgate.plurals import count, first_few, format_change, summarize
 from goldgate.records import Verdict
 from goldgate.stats.evidence import joint_evidence
 

@@ -7,7 +7,7 @@ import pytest
 
 from goldgate.api import run_suite
 from goldgate.baselines.files import BaselineFolder
-from goldgate.gate.retries import is_solid
+from goldgate.gate.scores import is_solid
 from goldgate.reports.outcomes import case_outcome, gate_outcome
 from goldgate.reports.page import Outcome
 from goldgate.reports.run_page import describe_run

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from goldgate.baselines.files import AgentScores, Baseline
 from goldgate.baselines.pooling import Accepted
-from goldgate.gate.retries import Watch
+from goldgate.gate.guards import Watch
 from goldgate.plurals import count
 from goldgate.reports import wording
 from goldgate.reports.page import Block, Page, Table, Text

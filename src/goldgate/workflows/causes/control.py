@@ -16,7 +16,7 @@ from goldgate.engine.roster import Roster
 from goldgate.engine.suites import RunOptions, written_by_goldgate
 from goldgate.errors import InputError
 from goldgate.gate.policy import Gate
-from goldgate.gate.retries import count_of
+from goldgate.gate.scores import count_of
 from goldgate.gate.verdict import Decision, suspects_of, weigh_control
 from goldgate.plurals import count, first_few
 from goldgate.stats.bisection import Bisection, Rates

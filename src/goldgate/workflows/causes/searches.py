@@ -15,8 +15,7 @@ from goldgate.engine.plan import Plan
 from goldgate.engine.totals import calls_of
 from goldgate.gate.policy import Need, Policy
 from goldgate.gate.reference import Reference
-from goldgate.gate.retries import count_of
-from goldgate.gate.scores import CaseScores
+from goldgate.gate.scores import CaseScores, count_of
 from goldgate.records import GoldenExample, Trial
 from goldgate.stats.bisection import Bisection, Rates
 from goldgate.stats.evidence import Count

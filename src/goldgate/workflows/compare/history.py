@@ -9,8 +9,7 @@ from goldgate.baselines.pooling import slide
 from goldgate.errors import InputError
 from goldgate.gate.findings import SliceChange
 from goldgate.gate.scores import slice_name
-from goldgate.gate.threshold import format_change
-from goldgate.plurals import count, first_few
+from goldgate.plurals import count, first_few, format_change
 from goldgate.records import Verdict
 from goldgate.reports.page import VERDICT_TONES, Abridged, Block, Heading, Link, Page, Table, Text
 from goldgate.reports.run_tables import rate_interval, score_trend, shows_trend

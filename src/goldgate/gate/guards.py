@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from functools import lru_cache
 from math import ceil, log
 from typing import Literal
 
-from goldgate.gate.scores import Mark, Marks, Pair, Tally, graded
+from goldgate.gate.scores import Marks, Pair, Tally, count_of, graded
 from goldgate.stats.evidence import Count, beliefs, case_evidence
 
 Standing = Literal["sound", "open", "flaky", "broken", "unknown"]
@@ -23,23 +22,6 @@ _WATCHED_ABOVE = 0.6
 _WORTH_A_RETRY = 0.06
 _MOST_TRIALS = 30
 _UNGRADED_RETRIES = 2
-
-
-@lru_cache(maxsize=1 << 12)
-def is_solid(before: tuple[Mark, ...]) -> bool:
-    """Whether the case passed every baseline trial."""
-    return bool(before) and all(passed for _, passed in before)
-
-
-@lru_cache(maxsize=1 << 12)
-def count_of(marks: Marks) -> Count:
-    passed = [passed for _, passed in graded(marks)]
-    return sum(passed), len(passed) - sum(passed)
-
-
-def only_failed(marks: Marks) -> bool:
-    passes, failures = count_of(marks)
-    return bool(failures) and not passes
 
 
 class Watch:
