@@ -121,6 +121,13 @@ class Usage(Struct, omit_defaults=True):
     """How many of the input tokens were written to it."""
 
 
+class ModelUsage(Struct):
+    """The tokens of one call to a model. `model` is empty where the call does not name it."""
+
+    model: str
+    usage: Usage
+
+
 def total_usage(parts: Iterable[Usage | None]) -> Usage | None:
     """The sum of the parts that are known. One unknown cost makes the total cost unknown."""
     known = [part for part in parts if part is not None]
@@ -165,6 +172,8 @@ class Reply(Struct, omit_defaults=True):
     """This says why the agent may have said more than the output and the remarks hold."""
     calls_doubt: str | None = None
     """This says why the agent may have made more calls than `tool_calls` lists."""
+    usage_by_call: Sequence[ModelUsage] = ()
+    """These are the model calls that `usage` adds up. They serve to price it, and are not kept."""
 
     @property
     def text(self) -> str:

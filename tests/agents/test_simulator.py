@@ -100,7 +100,7 @@ def test_without_a_simulator_it_is_metadata(project):
 
 
 def test_a_model_never_sees_the_checks_and_is_paid_for_apart(project):
-    with ModelServer(Say("kim@example.org [END]"), Say("Thanks. [END]")) as server:
+    with ModelServer(Say("kim@example.org"), Say("[END]")) as server:
         simulator = server.settings("openai")
         prices = {simulator["model"]: {"input": 1e5, "output": 0}}
         report = project.suite([CASE], AGENT, simulator=simulator, prices=prices).json("run")
@@ -116,6 +116,53 @@ def test_a_models_failure_is_ungraded(project, step):
     with ModelServer(step) as server:
         simulator = server.settings("openai", retries=0)
         assert project.suite([CASE], AGENT, simulator=simulator).run("run").code == 3
+
+
+def cancelling(opening):
+    def answer(text, context):
+        assert "END" not in text
+        if context.turn == 1:
+            return Reply(opening, [])
+        if "Yes" in text:
+            return Reply("Cancelled, as ZX-81. Anything else?", [ToolCall("cancel", {}, "ok")])
+        return Reply("You are welcome.", [])
+
+    return answer
+
+
+@pytest.mark.parametrize("opening", ["Shall I?", 'Say "yes" to confirm.', "よろしいですか\uff1f"])
+@pytest.mark.parametrize(
+    ("said", "turns"),
+    [
+        (["Yes, do. [END]"], 2),
+        (["[END] Yes, do."], 2),
+        (["Yes, do.", "Thanks! [END]"], 3),
+        (["Yes, do.", "**[END]**"], 2),
+        (["Yes, do.", ""], 2),
+    ],
+)
+def test_a_good_agent_passes_however_the_user_leaves(tmp_path, opening, said, turns):
+    case = CASE | {"expected": {"tools": ["cancel"], "must_mention": ["ZX-81"]}}
+    case["simulated_user"] = USER | {"max_turns": 8}
+    with ModelServer(*map(Say, said)) as server:
+        suite = Suite.of(
+            name="talk",
+            folder=tmp_path,
+            cases=[case],
+            agent=cancelling(opening),
+            simulator=server.settings("openai", retries=0),
+        )
+        report = run_suite(suite)
+    assert (report.verdict, report.counts.agent_calls) == ("pass", turns)
+    assert len(server.requests) == len(said)
+
+
+def test_last_words_are_graded_again_as_they_were_first(project):
+    case = CASE | {"expected": {"must_mention": ["Cancelled"]}}
+    with ModelServer(Say("kim@example.org"), Say("Thanks! [END]")) as server:
+        project.suite([case], AGENT, simulator=server.settings("openai"))
+        assert project.json("run")["verdict"] == "pass"
+    assert project.json("regrade")["verdict"] == "pass"
 
 
 def test_recorded_turns_all_count(project):

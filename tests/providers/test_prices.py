@@ -1,6 +1,8 @@
 import pytest
 
-from goldgate.suite.spec import ModelSpec
+from goldgate.providers.prices import priced, priced_by_call
+from goldgate.records import ModelUsage, Usage
+from goldgate.suite.spec import ModelSpec, Price
 from support.model_server import Fault, ModelServer
 
 CASE = [{"input": "hi", "expected": "hi"}]
@@ -55,3 +57,23 @@ def test_the_suite_may_price_cache_writes(project):
         project.suite(CASE, agent=server.settings("anthropic"), prices=prices)
         usage = project.json("run")["usage"]
     assert (usage["cost_usd"], usage["cache_write_tokens"]) == (3, MILLION)
+
+
+def test_many_short_calls_are_not_priced_as_one_long_one(monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    model, call, total = "gpt-5.4", Usage(30_000, 500), Usage(300_000, 5000)
+    right = 10 * priced(call, {}, model).cost_usd
+    assert priced(total, {}, model).cost_usd > 1.5 * right
+    calls = [ModelUsage("", call)] * 10
+    assert priced_by_call(total, calls, {}, model).cost_usd == pytest.approx(right)
+
+
+@pytest.mark.parametrize(
+    ("millions", "model", "expected"),
+    [(2, "", 11), (3, "small", 12), (3, "", None), (1, "small", 1)],
+    ids=["two models", "more than the calls", "more, of no known model", "a smaller total"],
+)
+def test_each_call_has_its_own_models_price(millions, model, expected):
+    prices = {"big": Price(input=10, output=0), "small": Price(input=1, output=0)}
+    calls = [ModelUsage(name, Usage(MILLION, 0)) for name in prices]
+    assert priced_by_call(Usage(millions * MILLION, 0), calls, prices, model).cost_usd == expected

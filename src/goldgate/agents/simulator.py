@@ -12,14 +12,15 @@ from goldgate.records import Usage
 from goldgate.suite.spec import SimulatorSpec, with_prompts_read
 from goldgate.suite.suite import Suite, load_function
 from goldgate.system.user_code import SIMULATOR, ThreadPool, call_helper
+from goldgate.traces.transcript import END
 
-_END = "[END]"
 _ENDS = re.compile(r"\[\s*END\s*\]|^\W*END\W*$")
 _ROLE = (
     "You play a person who is talking to an AI agent. Write only that person's next message, in "
     "a sentence or two, and never the agent's part. Give a fact when the agent asks for it. If "
     "you are asked for something that is not below, say that you do not know. Once your goal is "
-    f"met, or the agent has made clear that it cannot be, reply with {_END} and nothing else."
+    f"met, or the agent has made clear that it cannot be, reply with {END} and nothing else, "
+    f"not even thanks. Never add {END} to a message that the agent has yet to act on."
 )
 # Some providers refuse a conversation that the model itself opens.
 _GREETING = {"role": "user", "content": "Hello. How can I help?"}
@@ -28,7 +29,11 @@ _Messages = Sequence[dict[str, Any]]
 
 class Simulator(Protocol):
     async def reply(self, user: dict[str, Any], messages: _Messages, spent: list[Usage]) -> Any:
-        """The user's next message, or None to end the talk. Any fault raises Unavailable."""
+        """Return the user's next message, or None to end the conversation.
+
+        A message that ends in `END` is the user's last. An empty one is a model's silence. Any
+        fault raises Unavailable.
+        """
 
     async def close(self) -> None: ...
 
@@ -96,10 +101,10 @@ class _Model:
         text = _ENDS.sub("", said.text).strip()
         if _ENDS.search(said.text):
             # Models often confirm and leave in one breath, and the agent must hear the answer.
-            return text if text and "?" in turned[-1]["content"] else None
-        if said.truncated or not text:
-            cause = "was cut off; raise its `max_tokens`" if said.truncated else "said nothing"
-            raise Unavailable(f"{SIMULATOR} {cause}")
+            has_words = any(character.isalnum() for character in text)
+            return f"{text} {END}" if has_words else None
+        if said.truncated:
+            raise Unavailable(f"{SIMULATOR} was cut off; raise its `max_tokens`")
         return text
 
     async def close(self) -> None:

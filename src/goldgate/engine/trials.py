@@ -37,8 +37,8 @@ from goldgate.records import (
 )
 from goldgate.suite.spec import SuiteFile, max_turns
 from goldgate.suite.suite import Suite
-from goldgate.system.user_code import Overran, call_within, is_cancelled
-from goldgate.traces.transcript import whole_conversation
+from goldgate.system.user_code import SIMULATOR, Overran, call_within, is_cancelled
+from goldgate.traces.transcript import last_words, whole_conversation
 
 if TYPE_CHECKING:
     from goldgate.agents.simulator import Simulator
@@ -157,16 +157,21 @@ class TrialRunner:
         spent: list[Usage] = []
         started = perf_counter()
         is_agents_turn = True
+        fell_silent = False
         try:
             while True:
-                reply = await self._ask(agent, inputs[len(replies)], context)
+                message = inputs[len(replies)]
+                farewell = last_words(message) if len(replies) >= scripted else None
+                reply = await self._ask(agent, farewell or message, context)
                 if len(replies) >= scripted:
                     reply.remarks = [Remark("user", inputs[-1]), *reply.remarks]
                 replies.append(reply)
                 is_agents_turn = False
-                if user is not None and len(replies) == len(inputs):
+                if user is not None and len(replies) == len(inputs) and not farewell:
                     said = await self._next_input(agent, user, context, inputs, replies, spent)
-                    inputs += [] if said is None else [said]
+                    fell_silent = said == ""
+                    if said is not None and not fell_silent:
+                        inputs.append(said)
                 is_last = len(replies) == len(inputs)
                 if environment and (is_last or len(replies) <= len(case.turns)):
                     await environment.observe(reply, is_last)
@@ -189,8 +194,22 @@ class TrialRunner:
                 trial.usage = total_usage(each.usage for each in (trial, *replies))
         else:
             trial = await self._grade(case, context.trial, replies)
+            if fell_silent and not trial.passed:
+                trial = await self._left_waiting(case, trial, replies)
         if spent:
             trial.simulator_usage = total_usage(spent)
+        return trial
+
+    async def _left_waiting(
+        self, case: GoldenExample, failed: Trial, replies: list[Reply]
+    ) -> Trial:
+        """Return an ungraded trial for an agent that might have passed, had its user answered."""
+        trial = unanswered(failed.number, f"{SIMULATOR} said nothing")
+        trial.turns = replies
+        trial.grading_usage = total_usage([failed.grading_usage, *(c.usage for c in failed.checks)])
+        if not case.turns:
+            trial.usage = failed.usage
+        await self._add_breaches(case, trial)
         return trial
 
     async def _add_breaches(self, case: GoldenExample, trial: Trial) -> None:
@@ -286,9 +305,12 @@ class TrialRunner:
         if reply.latency_s is None and not agent.recorded:
             reply.latency_s = round(latency_s, 6)
         if reply.usage and reply.usage.cost_usd is None and not agent.keeps_cost:
-            from goldgate.providers.prices import priced
+            from goldgate.providers.prices import priced_by_call
 
-            reply.usage = priced(reply.usage, self._suite.prices, reply.model or "")
+            reply.usage = priced_by_call(
+                reply.usage, reply.usage_by_call, self._suite.prices, reply.model or ""
+            )
+        reply.usage_by_call = ()
         return reply
 
     def _without_reply(self, error: BaseException, number: int, latency_s: float) -> Trial:

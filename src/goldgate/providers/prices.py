@@ -1,12 +1,12 @@
 """What a model's tokens cost: the suite's price, or else the provider's list price."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
 from goldgate.providers.endpoints import Endpoint, likely_seller, resolve
-from goldgate.records import Usage
+from goldgate.records import ModelUsage, Usage, total_usage
 from goldgate.suite.spec import ModelSpec, Price
 
 _RELEASE = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{4}|00\d)$")
@@ -15,13 +15,14 @@ _RELEASE = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{4}|00\d)$")
 def priced(
     usage: Usage, prices: Mapping[str, Price], model: str, endpoint: Endpoint | None = None
 ) -> Usage:
-    """The usage with its cost, where one is known. `model` is the id that the reply gave.
+    """Return one call's usage with its cost, where one is known.
 
-    `endpoint` is where goldgate asked. It is None for an agent that makes its own calls.
+    `model` is the id that the reply gave. `endpoint` is where goldgate asked, and is None for an
+    agent that makes its own calls.
     """
-    names = _names(model, endpoint, prices)
-    if price := next((prices[name] for name in names if name in prices), None):
-        return msgspec.structs.replace(usage, cost_usd=price.cost(usage))
+    for name in _names(model, endpoint, prices):
+        if name in prices:
+            return msgspec.structs.replace(usage, cost_usd=prices[name].cost(usage))
     if usage.cost_usd is not None:
         return usage
     seller = endpoint.seller if endpoint else likely_seller(model)
@@ -29,14 +30,42 @@ def priced(
     return usage if cost is None else msgspec.structs.replace(usage, cost_usd=cost)
 
 
+def priced_by_call(
+    total: Usage, calls: Sequence[ModelUsage], prices: Mapping[str, Price], model: str
+) -> Usage:
+    """Return an agent's total usage with its cost, pricing each of its model calls alone.
+
+    Each call has its own model, and a long prompt may cost more for each token, so the price of a
+    sum is not the sum of the prices. What the total has beyond the calls counts as one more call
+    to `model`.
+    """
+    counted = total_usage(call.usage for call in calls) or Usage()
+    rest = Usage(
+        input_tokens=total.input_tokens - counted.input_tokens,
+        output_tokens=total.output_tokens - counted.output_tokens,
+        cached_input_tokens=max(total.cached_input_tokens - counted.cached_input_tokens, 0),
+        cache_write_tokens=max(total.cache_write_tokens - counted.cache_write_tokens, 0),
+    )
+    spent = [call for call in [*calls, ModelUsage(model, rest)] if _has_tokens(call.usage)]
+    if not spent or rest.input_tokens < 0 or rest.output_tokens < 0:
+        # The agent stated a total of its own, which these calls are no part of.
+        return priced(total, prices, model)
+    whole = total_usage(priced(call.usage, prices, call.model or model) for call in spent)
+    return msgspec.structs.replace(total, cost_usd=whole.cost_usd if whole else None)
+
+
+def _has_tokens(usage: Usage) -> bool:
+    return usage.input_tokens > 0 or usage.output_tokens > 0
+
+
 def has_price(spec: ModelSpec, prices: Mapping[str, Price]) -> bool:
-    """Whether the cost of a call to this model will be known."""
+    """Return True if the cost of a call to this model will be known."""
     endpoint = resolve(spec)
     return priced(Usage(1, 1), prices, endpoint.model, endpoint).cost_usd is not None
 
 
 def _names(model: str, endpoint: Endpoint | None, prices: Mapping[str, Price]) -> Iterator[str]:
-    """What the suite may call the model, most exact first."""
+    """Yield the names that the suite may give the model, the most exact first."""
     if endpoint:
         asked = f"{endpoint.provider}/{endpoint.model}".removeprefix("/")
         yield from (asked, model, endpoint.model, asked.partition("/")[2])

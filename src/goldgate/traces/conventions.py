@@ -9,7 +9,7 @@ from goldgate.traces.calls import Call, unknown_call
 from goldgate.traces.dialects import Message, read_message
 from goldgate.traces.results import Result, read_document, read_result
 from goldgate.traces.spans import Span
-from goldgate.traces.usage import count, usage_of
+from goldgate.traces.usage import add_cached_tokens, count, usage_of
 from goldgate.traces.values import as_dict, as_list, as_text, decoded, first
 
 Kind = Literal["model", "tool", "agent", "aside", "other"]
@@ -53,21 +53,7 @@ _OUTPUT_TOKENS = (
     "ai.usage.outputTokens",
     "ai.usage.completionTokens",
 )
-_CACHE_READS = (
-    "gen_ai.usage.cache_read.input_tokens",
-    "gen_ai.usage.cache_read_input_tokens",
-    "gen_ai.usage.input_tokens.cached",
-    "gen_ai.usage.details.cache_read_tokens",
-    "llm.token_count.prompt_details.cache_read",
-    "ai.usage.cachedInputTokens",
-)
-_CACHE_WRITES = (
-    "gen_ai.usage.cache_creation.input_tokens",
-    "gen_ai.usage.cache_creation_input_tokens",
-    "gen_ai.usage.input_tokens.cache_write",
-    "gen_ai.usage.details.cache_write_tokens",
-    "llm.token_count.prompt_details.cache_write",
-)
+_COUNTS = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", "ai.usage.")
 _THOUGHT_TOKENS = (
     "gen_ai.usage.reasoning.output_tokens",
     "llm.token_count.completion_details.reasoning",
@@ -161,11 +147,11 @@ def read_operation(span: Span) -> Operation:
     usage = usage_of(*counts, first(fields, *_COST)) or (message.usage if message else None)
     stated = message.usage if message else None
     if usage and usage is not stated:
-        told = stated or Usage()
-        usage.cached_input_tokens = count(fields, *_CACHE_READS) or told.cached_input_tokens
-        usage.cache_write_tokens = count(fields, *_CACHE_WRITES) or told.cache_write_tokens
-        if (cached := usage.cached_input_tokens + usage.cache_write_tokens) > usage.input_tokens:
-            usage.input_tokens += cached  # Copied from Anthropic, whose input leaves them out.
+        if stated:
+            usage.cached_input_tokens = stated.cached_input_tokens
+            usage.cache_write_tokens = stated.cache_write_tokens
+        named = {key: value for key, value in fields.items() if key.startswith(_COUNTS)}
+        add_cached_tokens(usage, named, count(fields, *_TOTAL_TOKENS))
     reasons = decoded(first(fields, *_FINISH))
     reason = as_text(reasons[0] if as_list(reasons) else reasons)
     return Operation(

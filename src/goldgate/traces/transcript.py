@@ -8,6 +8,9 @@ from msgspec.structs import replace
 
 from goldgate.records import Document, Remark, Reply, ToolCall, Trial, Turn, total_usage
 
+END = "[END]"
+"""A simulated user ends the conversation with this mark, alone or after some last words."""
+
 
 class Step(Struct, omit_defaults=True):
     kind: Literal["system", "user", "assistant", "tool", "documents"]
@@ -60,6 +63,7 @@ def whole_conversation(inputs: Sequence[Any], replies: Sequence[Reply]) -> Reply
     times = [reply.latency_s for reply in replies if reply.latency_s is not None]
     return replace(
         replies[-1],
+        output=_last_answer(inputs, replies),
         tool_calls=calls if any(reply.reports_tools for reply in replies) else (),
         documents=documents if any(reply.documents != () for reply in replies) else (),
         remarks=remarks,
@@ -70,6 +74,27 @@ def whole_conversation(inputs: Sequence[Any], replies: Sequence[Reply]) -> Reply
         text_doubt=_first_doubt(reply.text_doubt for reply in replies),
         calls_doubt=_first_doubt(reply.calls_doubt for reply in replies),
     )
+
+
+def last_words(message: Any) -> str | None:
+    """Return what a simulated user said as they left, or None if this message does not leave."""
+    if isinstance(message, str) and message.endswith(END):
+        return message.removesuffix(END).strip()
+    return None
+
+
+def _last_answer(inputs: Sequence[Any], replies: Sequence[Reply]) -> Any:
+    """Return the output that the checks of a whole conversation read.
+
+    A user's last words may be a confirmation or only thanks, and nothing in them says which. So the
+    answer that made the user leave and the reply to those words count as one answer.
+    """
+    is_simulated = Remark("user", inputs[-1]) in replies[-1].remarks[:1]
+    if len(replies) > 1 and is_simulated and last_words(inputs[-1]):
+        before, after = replies[-2].output, replies[-1].output
+        if isinstance(before, str) and isinstance(after, str):
+            return f"{before}\n\n{after}"
+    return replies[-1].output
 
 
 def _first_doubt(doubts: Iterable[str | None]) -> str | None:
