@@ -24,27 +24,33 @@ class InputError(ValueError):
         self.line = line
 
     def at(self, file: str | PathLike[str] | None, line: int | None = None) -> "InputError":
-        """The same error with a place, unless it already has one."""
-        return self if self.file else InputError(self.cause, self.fix, file, self.line or line)
+        """Return the same error with this place, unless it already has one."""
+        if self.file:
+            return self
+        return InputError(self.cause, self.fix, file, self.line or line)
 
     def __str__(self) -> str:
-        place = f"{self.file}:{self.line}: " if self.line else f"{self.file}: "
-        return f"{place if self.file else ''}{self.cause}" + (
-            f"\n  fix: {self.fix}" if self.fix else ""
-        )
+        text = self.cause
+        if self.file and self.line:
+            text = f"{self.file}:{self.line}: {text}"
+        elif self.file:
+            text = f"{self.file}: {text}"
+        if self.fix:
+            text += f"\n  fix: {self.fix}"
+        return text
 
 
 class Unavailable(Exception):
     """Something that the agent or a check depends on is down, so the trial is ungraded."""
 
     reply: Any = None
-    """A Reply with what the agent got as far as, such as its trace."""
+    """This may be a Reply with what the agent had done so far, such as its trace."""
     usage: Any = None
-    """The Usage of grading that came to nothing, and is still paid for."""
+    """This is the Usage of grading that came to nothing, and must still be paid for."""
 
 
 class Refused(Unavailable):
-    """An outage that waiting will not mend, such as a wrong key. It stops the run at once."""
+    """Waiting will not mend this outage, such as a wrong key, so it stops the run at once."""
 
 
 class AgentFailure(Exception):
@@ -58,7 +64,7 @@ class StorageError(OSError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A fix for a misspelt name: the nearest known one, or else all of them."""
+    """Return the fix for a misspelt name: the nearest known name, or else all of them."""
     from difflib import get_close_matches
 
     names = sorted(known)

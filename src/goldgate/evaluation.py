@@ -1,10 +1,10 @@
 """The smallest way in: examples, an agent and a matcher, with no suite and no files written."""
 
+import asyncio
 import inspect
 import math
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 from goldgate.errors import InputError
 from goldgate.records import GoldenExample, Reply
+from goldgate.system.user_code import EventLoop, ThreadPool
 
 _REFERENCE_KEYS = ("similar", "answers", "reference", "equals")
 
@@ -131,48 +132,56 @@ def evaluate_golden_set(
         if getattr(example, "turns", ()):
             raise InputError(f"`{example.id}` is a conversation", "run it with run_suite")
     results = []
-    from anyio.from_thread import start_blocking_portal
+    # All async calls share one loop. Closing it cancels the calls that an error leaves unfinished.
+    with closing(EventLoop(other_thread=True)) as loop, closing(ThreadPool()) as threads:
 
-    # The async calls share a loop on another thread, since a notebook's own runs one already.
-    # The portal closes first, and on an error cancels what the other threads are waiting for.
-    with _mapping(concurrency) as map_calls, start_blocking_portal() as portal:
+        def finish(value: Any) -> Any:
+            if inspect.isawaitable(value):
+                return loop.run(_awaited(value))
+            return value
 
-        def settle(value: Any) -> Any:
-            return portal.call(_awaited, value) if inspect.isawaitable(value) else value
-
-        def ask(example: GoldenExample) -> Any:
-            output = settle(agent(example.input))
-            return output.text if isinstance(output, Reply) else output
-
-        for example, output in zip(examples, map_calls(ask, examples), strict=True):
-            score = settle(matcher(output, example.expected))
+        answers: Iterable[Any]
+        if concurrency == 1:  # The agent then stays on the caller's thread.
+            answers = (agent(example.input) for example in examples)
+        else:
+            answers = loop.run(_start_calls(agent, examples, concurrency, threads))
+        for example, answer in zip(examples, answers, strict=True):
+            output = finish(answer)
+            if isinstance(output, Reply):
+                output = output.text
+            score = finish(matcher(output, example.expected))
             results.append(ItemResult(example.id, score, bool(score >= threshold)))
     passed = sum(result.passed for result in results)
     return {"pass_rate": passed / len(results) if results else 0.0, "results": results}
 
 
-@contextmanager
-def _mapping(concurrency: int) -> Iterator[Callable[..., Iterator[Any]]]:
-    """A `map` that makes so many calls at once. One at a time stays on the caller's thread."""
-    if concurrency == 1:
-        yield map
-        return
-    pool = ThreadPoolExecutor(concurrency)
-    failures: list[BaseException] = []
+async def _start_calls(
+    agent: Callable[[Any], Any],
+    examples: list[GoldenExample],
+    concurrency: int,
+    threads: ThreadPool,
+) -> list["asyncio.Task[Any]"]:
+    """Return a task for each example's answer. Up to `concurrency` of them call the agent."""
+    slots = asyncio.Semaphore(concurrency)
+    errors: list[Exception] = []
 
-    def guarded(function: Callable[[Any], Any], item: Any) -> Any:
-        if failures:  # Spend nothing more while earlier calls are still being waited for.
-            raise failures[0]
-        try:
-            return function(item)
-        except BaseException as error:
-            failures.append(error)
-            raise
+    async def ask(example: GoldenExample) -> Any:
+        async with slots:
+            if errors:  # Spend nothing more while earlier calls are still being waited for.
+                raise errors[0]
+            try:
+                answer = await threads.call(agent, example.input)
+                if inspect.isawaitable(answer):
+                    answer = await answer
+            except Exception as error:
+                errors.append(error)
+                raise
+            return answer
 
-    try:
-        yield lambda function, items: pool.map(guarded, [function] * len(items), items)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    tasks = [asyncio.create_task(ask(example)) for example in examples]
+    # The caller raises the first error. This keeps asyncio from logging the others.
+    asyncio.gather(*tasks, return_exceptions=True)
+    return tasks
 
 
 async def _awaited(value: Awaitable[Any]) -> Any:

@@ -1,7 +1,7 @@
-"""Checks, agent kinds, providers and report formats by name, built in or from a plugin.
+"""A registry finds checks, agent kinds, providers or report formats by name.
 
-Either kind of entry is a `module:attribute` that is imported on first use. So a command pays only
-for what it uses, and a plugin that cannot be loaded stops only the suites that name it.
+An entry, built in or from a plugin, is a `module:attribute` that is imported on first use. So a
+command pays only for what it uses, and a broken plugin stops only the suites that name it.
 """
 
 import sys
@@ -17,11 +17,11 @@ from goldgate.errors import InputError, suggest
 class EntryPoint(NamedTuple):
     target: str
     package: str | None = None
-    """The installed package that brings it. None for one of goldgate's own."""
+    """This is the installed package that brings the entry, or None for a built-in one."""
 
 
 class Registry:
-    """The built-in entries, and those of an entry-point group. No plugin replaces a built-in."""
+    """This holds built-in entries and those of an entry-point group. The built-in ones win."""
 
     def __init__(self, group: str, noun: str, built_in: Mapping[str, str]) -> None:
         self._group = group
@@ -35,6 +35,7 @@ class Registry:
         return name in self.built_in or name in self._installed()
 
     def entry(self, name: str) -> EntryPoint:
+        """Return where the named thing is, without importing it."""
         if name in self.built_in:
             return EntryPoint(self.built_in[name])
         if name not in self:
@@ -46,6 +47,7 @@ class Registry:
         return first
 
     def load(self, name: str) -> Any:
+        """Import the named thing, and return it."""
         target, package = self.entry(name)
         if package is None:
             return resolve_name(target)
@@ -62,8 +64,11 @@ class Registry:
 
 @lru_cache(maxsize=8)
 def _entry_points(path: tuple[str, ...]) -> dict[str, dict[str, list[EntryPoint]]]:
-    """By group and name. importlib.metadata would add a quarter to a small run, so it is only
-    asked about the packages that mention goldgate."""
+    """Return the installed entry points, by group and then by name.
+
+    importlib.metadata would add a quarter to a small run's time, so it is asked only about the
+    packages that mention goldgate.
+    """
     groups: dict[str, dict[str, list[EntryPoint]]] = {}
     seen = set()
     for folder in path:
@@ -73,8 +78,10 @@ def _entry_points(path: tuple[str, ...]) -> dict[str, dict[str, list[EntryPoint]
             from importlib.metadata import PathDistribution
 
             package = PathDistribution(file.parent)
-            for point in () if package.name in seen else package.entry_points:
+            if package.name in seen:
+                continue
+            seen.add(package.name)
+            for point in package.entry_points:
                 entries = groups.setdefault(point.group, {}).setdefault(point.name, [])
                 entries.append(EntryPoint(f"{point.module}:{point.attr or ''}", package.name))
-            seen.add(package.name)
     return groups

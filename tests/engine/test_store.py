@@ -6,6 +6,8 @@ from contextlib import closing
 
 import pytest
 
+from goldgate.errors import StorageError
+from goldgate.store.database import storage_errors
 from support.planned import cases, essence, plan
 from support.project import GOLDGATE
 
@@ -146,3 +148,12 @@ def test_a_report_is_not_written_over_the_suites_own_files(project, file):
     before = (project / file).read_bytes()
     assert project.run("run", "-o", file).code == 2
     assert (project / file).read_bytes() == before
+
+
+def test_a_file_system_without_locks_is_named_and_not_taken_for_a_full_disk(tmp_path):
+    error = sqlite3.OperationalError("locking protocol")
+    error.sqlite_errorname = "SQLITE_PROTOCOL"
+    with pytest.raises(StorageError) as raised, storage_errors(tmp_path / "run.sqlite"):
+        raise error
+    assert "network file systems" in str(raised.value)
+    assert "free some space" not in str(raised.value)

@@ -1,10 +1,10 @@
-"""`isolation: process`: a Python agent in processes of its own, with one call at a time in each."""
+"""With `isolation: process`, each call of a Python agent has a worker to itself."""
 
 import asyncio
 import inspect
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -19,93 +19,105 @@ from goldgate.suite.spec import AgentSpec
 from goldgate.suite.suite import Suite, for_another_process, require_importable
 from goldgate.system.files.json import encode
 from goldgate.system.importing import enter_users_directory
-from goldgate.system.redaction import known_secrets, protect
-from goldgate.system.workers import Coordinator, Worker
+from goldgate.system.user_code import ThreadPool
+from goldgate.system.workers import Coordinator, Worker, WorkerDied
 
+_Outcome = tuple[Reply | None, str | None, bool]
+"""This holds a reply, an error's message if there was one, and whether that was an outage."""
 
-class _Answer(msgspec.Struct):
-    reply: Reply | None
-    error: str | None = None
-    outage: bool = False
-    secrets: list[str] = []
+_agent: Callable[..., Any]
+"""In a worker, this is the user's function."""
 
 
 class IsolatedAgent(Agent):
+    """This starts as many workers as there are calls at once, and reuses them."""
+
     keeps_time = True  # Starting a worker and importing the agent are not part of a trial.
 
     def __init__(self, spec: AgentSpec, suite: Suite) -> None:
         require_importable(suite, spec.python or "")
         self._spec = spec
         self._suite = for_another_process(suite)
+        self._threads = ThreadPool()
         self._workers: set[Worker] = set()
-        # A stack: the next turn of a conversation gets the worker that answered the last one.
-        self._idle = [self._start()]
+        # This is a stack, so the next turn of a conversation gets the worker of the last one.
+        self._idle = [self._start_worker()]
 
     async def __call__(self, input: Any, context: Context) -> Reply:
-        worker = self._idle.pop() if self._idle else await asyncio.to_thread(self._start)
-        await worker.connect()
-        worker.send(encode([input, context]))
+        if self._idle:
+            worker = self._idle.pop()
+        else:
+            worker = await self._threads.call(self._start_worker)
+        request = encode([input, context])
+        limit_s = self._suite.timeout_s
         try:
-            async with asyncio.timeout(self._suite.timeout_s):
-                answer = msgspec.json.decode(await worker.receive(), type=_Answer)
+            async with asyncio.timeout(limit_s):
+                response = await self._threads.call(
+                    worker.call, _answer, request, self._suite.max_output_bytes
+                )
         except TimeoutError:
             worker.stop(at_once=True)
-            raise AgentFailure(f"timed out after {self._suite.timeout_s:g} s") from None
+            raise AgentFailure(f"timed out after {limit_s:g} s") from None
+        except WorkerDied as death:
+            raise AgentFailure(f"its process {death.how}") from None
         self._idle.append(worker)
-        for secret in answer.secrets:
-            protect(secret)
-        if answer.error is None:
-            assert answer.reply
-            return answer.reply
-        error: Unavailable | AgentFailure
-        error = Unavailable(answer.error) if answer.outage else AgentFailure(answer.error)
-        error.reply = answer.reply
+
+        outcome: _Outcome = msgspec.json.decode(response, type=_Outcome)
+        reply, message, was_outage = outcome
+        if message is None:
+            assert reply
+            return reply
+        error = Unavailable(message) if was_outage else AgentFailure(message)
+        error.reply = reply
         raise error
 
     async def close(self) -> None:
         while self._workers:
             worker = self._workers.pop()
             worker.stop(at_once=worker not in self._idle)
+        self._threads.close()
 
-    def _start(self) -> Worker:
-        self._workers.add(worker := Worker())
+    def _start_worker(self) -> Worker:
+        worker = Worker()
+        self._workers.add(worker)
         worker.call(_load, self._spec, self._suite)
         return worker
 
 
-def _load(coordinator: Coordinator, spec: AgentSpec, suite: Suite) -> None:
-    function = load_agent(spec, suite)
-    wants_context = takes_context(function)
+def _load(_: Coordinator, spec: AgentSpec, suite: Suite) -> None:
+    """Import the agent into this worker."""
+    global _agent
+    _agent = load_agent(spec, suite)
+    takes_context(_agent)  # This refuses a function that cannot take an input.
     enter_users_directory(suite.folder)
 
-    def answer_calls(message: bytes) -> None:
-        asyncio.set_event_loop(loop := asyncio.new_event_loop())
-        while message:
-            input, context = msgspec.json.decode(message, type=tuple[Any, Context])
-            call = partial(function, context=context) if wants_context else function
-            answer = _answer(call, input, loop, suite.max_output_bytes)
-            answer.secrets = [*known_secrets()]
-            coordinator.send(encode(answer))
-            message = coordinator.receive()
 
-    coordinator.job = answer_calls
-
-
-def _answer(
-    function: Callable[[Any], Any], input: Any, loop: asyncio.AbstractEventLoop, most_bytes: int
-) -> _Answer:
+def _answer(_: Coordinator, request: bytes, most_bytes: int) -> bytes:
+    """Call the agent on this worker's main thread, and return the outcome as JSON."""
+    input, context = msgspec.json.decode(request, type=tuple[Any, Context])
+    loop = _event_loop()
+    extra = {"context": context} if takes_context(_agent) else {}
     try:
         started = time.perf_counter()
-        value = function(input)
+        value = _agent(input, **extra)
         if inspect.isawaitable(value):
             value = loop.run_until_complete(value)
         latency_s = time.perf_counter() - started
         reply = as_reply(value, asked=input)
         check_size(reply, most_bytes)
     except BaseException as error:
-        so_far = getattr(error, "reply", None)
-        kept = so_far if isinstance(so_far, Reply) else None
-        return _Answer(kept, describe(error), is_outage(error))
+        partial_reply = getattr(error, "reply", None)
+        if not isinstance(partial_reply, Reply):
+            partial_reply = None
+        return encode([partial_reply, describe(error), is_outage(error)])
     if reply.latency_s is None:
         reply.latency_s = latency_s
-    return _Answer(reply)
+    return encode([reply, None, False])
+
+
+@cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    """Return the one loop that all calls in this worker share."""
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    return loop

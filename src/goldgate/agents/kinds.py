@@ -1,4 +1,8 @@
-"""From the suite's description of its agents to the agents themselves, of whatever kind."""
+"""Build the agents that a suite describes.
+
+A built-in kind of agent is a subclass of Agent in this package, a field of AgentSpec, and an entry
+of AGENT_KINDS. Both of those are in suite/spec.py.
+"""
 
 from collections.abc import Callable
 
@@ -9,11 +13,11 @@ from goldgate.suite.spec import AGENT_KINDS, AgentSpec
 from goldgate.suite.suite import Suite
 
 Agents = Callable[[str | None], Agent]
-"""Gives the agent for the cases that name this one."""
+"""Given the name in a case's `agent` field, this returns the agent that serves the case."""
 
 
 def agents_of(suite: Suite) -> Agents:
-    """Each is built once, when first asked for, so that a suite pays only for its own kinds."""
+    """Return a lookup of the suite's agents, which builds each one when it is first needed."""
     built: dict[tuple[str, ...], Agent] = {}
 
     def agent(name: str | None) -> Agent:
@@ -29,12 +33,14 @@ def agents_of(suite: Suite) -> Agents:
 
 
 def runs_users_code(spec: AgentSpec, suite: Suite) -> bool:
-    """Whether the agent would run code other than goldgate's in the process that calls it."""
-    return bool(spec.plugin or (spec.python and (spec.isolation or suite.isolation) != "process"))
+    """Return True if the agent runs code other than goldgate's in the process that calls it."""
+    if spec.plugin:
+        return True
+    return bool(spec.python) and not _is_isolated(spec, suite)
 
 
 def spec_for(name: str | None, suite: Suite) -> tuple[AgentSpec, tuple[str, ...]]:
-    """The agent that serves the cases which name this one, and its keys in the suite."""
+    """Return the settings of the agent with this name, and the keys that lead to them."""
     if name in suite.agents:
         return suite.agents[name], ("agents", name)
     if suite.agent:
@@ -42,13 +48,20 @@ def spec_for(name: str | None, suite: Suite) -> tuple[AgentSpec, tuple[str, ...]
     if name and suite.agents:
         error = InputError(f"a case names the unknown agent `{name}`", suggest(name, suite.agents))
     else:
-        error = InputError(
-            "the suite has no `agent`", "add one, like agent: {python: agent.py:answer}"
-        )
+        fix = "add one, like agent: {python: agent.py:answer}"
+        error = InputError("the suite has no `agent`", fix)
     raise suite.place(error, "agents")
 
 
+def _is_isolated(spec: AgentSpec, suite: Suite) -> bool:
+    return (spec.isolation or suite.isolation) == "process"
+
+
 def _build(spec: AgentSpec, suite: Suite) -> Agent:
+    if spec.python and _is_isolated(spec, suite):
+        from goldgate.agents.isolated import IsolatedAgent
+
+        return IsolatedAgent(spec, suite)
     make = AGENT_KINDS.load(spec.kind)
     if not spec.plugin:
         agent: Agent = make(spec, suite)
@@ -58,7 +71,6 @@ def _build(spec: AgentSpec, suite: Suite) -> Agent:
     except InputError:
         raise
     except Exception as error:
-        cause = f"the plugin {AGENT_KINDS.entry(spec.kind).package} cannot make this agent"
-        raise InputError(
-            f"{cause}: {type(error).__name__}: {error}", "check its settings"
-        ) from error
+        package = AGENT_KINDS.entry(spec.kind).package
+        cause = f"the plugin {package} cannot make this agent: {type(error).__name__}: {error}"
+        raise InputError(cause, "check its settings") from error

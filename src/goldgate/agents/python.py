@@ -1,4 +1,4 @@
-"""A Python function as an agent: plain ones on threads, async ones on the run's loop."""
+"""A Python function is an agent. A plain one runs on a thread, and an async one on the loop."""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -14,15 +14,12 @@ from goldgate.system.user_code import ThreadPool, trial_threads
 
 
 def python_agent(spec: AgentSpec, suite: Suite) -> Agent:
-    assert spec.python
-    if (spec.isolation or suite.isolation) == "process":
-        from goldgate.agents.isolated import IsolatedAgent
-
-        return IsolatedAgent(spec, suite)
+    """Import the suite's function, and return it as an agent that runs in this process."""
     return FunctionAgent(load_agent(spec, suite))
 
 
 def load_agent(spec: AgentSpec, suite: Suite) -> Callable[..., Any]:
+    """Import the function. With `otel: true`, wrap it so that its spans become its trace."""
     function = load_function(suite, spec.python or "")
     if not spec.otel:
         return function
@@ -33,14 +30,17 @@ def load_agent(spec: AgentSpec, suite: Suite) -> Callable[..., Any]:
 
 
 def takes_context(function: Callable[..., Any]) -> bool:
-    """Whether to pass `context`. A function that cannot take the input is refused."""
+    """Return True if the function wants a `context`. Refuse one that cannot take an input."""
     try:
         signature = inspect.signature(function)
     except ValueError:  # Some built-in functions have none.
         return False
     wanted = "context" in list(signature.parameters)[1:]
     try:
-        signature.bind("input", **({"context": None} if wanted else {}))
+        if wanted:
+            signature.bind("input", context=None)
+        else:
+            signature.bind("input")
     except TypeError as error:
         name = getattr(function, "__name__", "the agent")
         fix = f"define it as {name}(input) or {name}(input, context)"
@@ -49,6 +49,8 @@ def takes_context(function: Callable[..., Any]) -> bool:
 
 
 class FunctionAgent(Agent):
+    """This calls the user's function in the current process."""
+
     in_process = True
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -58,10 +60,13 @@ class FunctionAgent(Agent):
         self._threads = ThreadPool()
 
     def __call__(self, input: Any, context: Context) -> Awaitable[Any]:
-        call = partial(self._function, context=context) if self._takes_context else self._function
+        call = self._function
+        if self._takes_context:
+            call = partial(call, context=context)
         if self._is_async:
             return call(input)  # type: ignore[no-any-return]
-        return (trial_threads.get() or self._threads).call(call, input)
+        threads = trial_threads.get() or self._threads
+        return threads.call(call, input)
 
     async def close(self) -> None:
         self._threads.close()

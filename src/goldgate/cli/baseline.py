@@ -8,10 +8,8 @@ import click
 
 from goldgate.baselines.files import Baseline, BaselineFolder
 from goldgate.cli import options as flags
-from goldgate.cli.output import Output, suite_argument, with_output
-from goldgate.cli.progress import show_progress
+from goldgate.cli.output import Output, show_progress, suite_argument, warn_of, with_output
 from goldgate.cli.report import open_run
-from goldgate.cli.streams import warn_of
 from goldgate.engine.baseline_update import Recorder, Update
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.suites import RunOptions

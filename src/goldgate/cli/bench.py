@@ -22,9 +22,7 @@ from goldgate.bench.review import (
 )
 from goldgate.bench.stored import open_benchmark
 from goldgate.bench.tasks import ESTIMATION, TRIAGE, Task
-from goldgate.cli.output import Output, with_output
-from goldgate.cli.progress import show_progress
-from goldgate.cli.streams import warn
+from goldgate.cli.output import Output, show_progress, warn, with_output
 from goldgate.plurals import count
 
 Command = Callable[..., Any]

@@ -8,8 +8,7 @@ from typing import Any
 import click
 
 from goldgate.cli import options as flags
-from goldgate.cli.output import Output, suite_argument, with_output
-from goldgate.cli.progress import show_progress
+from goldgate.cli.output import Output, show_progress, suite_argument, with_output
 from goldgate.cli.run import forecast_page
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.suites import RunOptions

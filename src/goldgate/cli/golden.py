@@ -13,8 +13,7 @@ from goldgate.cli import options as flags
 from goldgate.cli.golden_add import add
 from goldgate.cli.golden_import import import_
 from goldgate.cli.options import suite_with
-from goldgate.cli.output import Output, suite_argument, with_output
-from goldgate.cli.streams import warn
+from goldgate.cli.output import Output, suite_argument, warn, with_output
 from goldgate.errors import InputError
 from goldgate.reports.text import plain_text
 from goldgate.suite.suite import Suite

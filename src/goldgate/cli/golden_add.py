@@ -18,8 +18,7 @@ from goldgate.cases.folders import read_body, read_input
 from goldgate.cases.rows import Row
 from goldgate.checks.graders import Graders
 from goldgate.cli.options import suite_with
-from goldgate.cli.output import Output, suite_argument
-from goldgate.cli.streams import results_stream, warn
+from goldgate.cli.output import Output, results_stream, suite_argument, warn
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import Trial
 from goldgate.suite.suite import Suite

@@ -7,9 +7,8 @@ import click
 
 from goldgate.baselines.files import BaselineFolder
 from goldgate.cli.options import read_suite_here
-from goldgate.cli.output import Output, suite_argument, with_output
+from goldgate.cli.output import Output, suite_argument, warn_of, with_output
 from goldgate.cli.report import runs_of, suite_if_any
-from goldgate.cli.streams import warn_of
 from goldgate.errors import InputError, suggest
 from goldgate.reports.run_tables import USUAL_FIELDS
 from goldgate.store.queries import list_reports, open_report

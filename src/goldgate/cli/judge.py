@@ -8,8 +8,7 @@ import click
 
 from goldgate.cases.folders import labels_path
 from goldgate.cli.options import suite_with
-from goldgate.cli.output import Output, with_output
-from goldgate.cli.progress import show_progress
+from goldgate.cli.output import Output, show_progress, with_output
 from goldgate.errors import InputError
 from goldgate.suite.settings import SUITE_NAMES, parse_override
 from goldgate.suite.suite import Suite, with_overrides

@@ -1,4 +1,4 @@
-"""The `goldgate` command: finds the subcommand, and turns errors into exit codes."""
+"""The `goldgate` command finds its subcommand, and turns errors into exit codes."""
 
 import gc
 import os
@@ -12,12 +12,12 @@ from typing import NoReturn
 
 import click
 
-from goldgate.cli.streams import warn
+from goldgate.cli.output import warn
 from goldgate.errors import InputError, Unavailable
 from goldgate.version import __version__
 
 # Each command is the attribute of its own name in a module of this package, imported on demand.
-_JOBS = {
+_SECTIONS = {
     "Gate an agent": {"init": "init", "run": "run", "baseline": "baseline", "regrade": "run"},
     "Find out why it got worse": {
         "view": "report",
@@ -35,10 +35,12 @@ _JOBS = {
         "completion": "editor",
     },
 }
-_COMMANDS = {name: module for job in _JOBS.values() for name, module in job.items()}
+_COMMANDS = {name: module for names in _SECTIONS.values() for name, module in names.items()}
 
 
 class _LazyGroup(click.Group):
+    """This imports only the command that is run, and lists the commands by section."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -54,13 +56,13 @@ class _LazyGroup(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         widest = max(map(len, _COMMANDS))
-        for job, names in _JOBS.items():
-            rows = [
-                (name.ljust(widest), command.get_short_help_str(limit=200))
-                for name in names
-                if (command := self.get_command(ctx, name))
-            ]
-            with formatter.section(job):
+        for section, names in _SECTIONS.items():
+            rows = []
+            for name in names:
+                command = self.get_command(ctx, name)
+                assert command
+                rows.append((name.ljust(widest), command.get_short_help_str(limit=200)))
+            with formatter.section(section):
                 formatter.write_dl(rows)
 
 
@@ -76,11 +78,13 @@ def goldgate() -> None:
 
 
 def main() -> NoReturn:
-    stopped_by = [signal.SIGINT]
+    """Run the command line, and exit with the command's code."""
+    stopped_by = signal.SIGINT
 
     def terminate(number: int, frame: FrameType | None) -> None:
         # Take Ctrl-C's path, which the event loop turns into an orderly stop.
-        stopped_by.append(signal.SIGTERM)
+        nonlocal stopped_by
+        stopped_by = signal.SIGTERM
         interrupt = signal.getsignal(signal.SIGINT)
         assert callable(interrupt)
         interrupt(number, frame)
@@ -91,7 +95,7 @@ def main() -> NoReturn:
         code = goldgate.main(prog_name="goldgate", standalone_mode=False) or 0
     except (KeyboardInterrupt, click.Abort):
         warn("Interrupted. Finished trials are stored; add --resume to go on from them.")
-        code = 128 + stopped_by[-1]
+        code = 128 + stopped_by
     except SystemExit as stop:  # From click: after completing a word, or on a closed pipe.
         code = 4 if stop.code else 0
     except BaseException as error:  # Python would exit 1, which is a verdict.
@@ -100,6 +104,7 @@ def main() -> NoReturn:
 
 
 def _explain(error: BaseException) -> int:
+    """Tell the user what went wrong, and return the exit code for it."""
     if isinstance(error, click.ClickException):
         with suppress(OSError):
             error.show()
@@ -122,7 +127,8 @@ def _explain(error: BaseException) -> int:
 
 def _exit(code: int) -> NoReturn:
     # Python waits for threads that are no daemons, and a timed-out agent may have left some.
-    if sum(not thread.daemon for thread in threading.enumerate()) > 1:
+    waited_for = [thread for thread in threading.enumerate() if not thread.daemon]
+    if len(waited_for) > 1:
         deadline = threading.Timer(3, os._exit, [code])
         deadline.daemon = True
         deadline.start()

@@ -1,4 +1,4 @@
-"""The flags of the commands that run a suite."""
+"""These flags are shared by the commands that run a suite."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -45,7 +45,7 @@ cluster = click.option(
 
 
 def read_suite_here(path: Path, overrides: Sequence[str] = (), *, calls_here: bool = True) -> Suite:
-    """The suite with its `--set` flags. Where no call is made from here, it needs no keys."""
+    """Read the suite and apply `--set`. If this process calls no agent, keys may be missing."""
     changes = dict(map(parse_override, overrides))
     if not is_python_suite(path):
         return read_suite(path, changes, need_secrets=calls_here)
@@ -55,7 +55,7 @@ def read_suite_here(path: Path, overrides: Sequence[str] = (), *, calls_here: bo
 
 
 def suite_with(path: Path, overrides: Sequence[str] = (), *, calls_here: bool = True) -> Suite:
-    """For a command on one suite: the variables of its `env_file` hold until the command ends."""
+    """Read a command's one suite, and set its `env_file`'s variables until the command ends."""
     suite = read_suite_here(path, overrides, calls_here=calls_here)
     variables = read_env_file(suite.folder, suite.env_file)
     click.get_current_context().with_resource(environment_defaults(variables))
@@ -63,4 +63,5 @@ def suite_with(path: Path, overrides: Sequence[str] = (), *, calls_here: bool = 
 
 
 def is_local(cluster: str | None) -> bool:
+    """Return True if the trials run on this machine."""
     return cluster in (None, "local")

@@ -1,22 +1,33 @@
-"""`--format` and `-o`, which every command with a result shares."""
+"""This is all that a command prints: its result, its warnings and its progress.
+
+Results go to standard output, in the form that `--format` and `-o` ask for. Everything else goes to
+standard error, and so does whatever an agent prints.
+"""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import wraps
+from functools import cache, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 
-from goldgate.cli.streams import results_stream
 from goldgate.errors import InputError
 from goldgate.records import Verdict
 from goldgate.reports.formats import FORMATS, format_of, write_page
 from goldgate.reports.page import Page
 from goldgate.system.files.text import replacing
+from goldgate.system.processes import divert_prints
+from goldgate.system.redaction import redact
 
+_CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_DEFAULT_WIDTH = 100
+_LOG_EVERY_S = 30
 EXIT_CODES: dict[Verdict | None, int] = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
 
 suite_argument = click.argument(
@@ -26,23 +37,24 @@ suite_argument = click.argument(
 
 @dataclass(frozen=True)
 class Output:
-    """Where the user wants the result."""
+    """This says where the user wants the result, and in which format."""
 
     format: str = "text"
     files: Sequence[Path] = ()
 
     def wants(self, format: str) -> bool:
+        """Return True if the result is to be printed or saved in this format."""
         return format == self.format or format in map(format_of, self.files)
 
     def show(self, page: Page) -> int:
-        """Print the page and write its files. Returns the exit code of its verdict."""
+        """Print the page and write its files. Return the exit code of its verdict."""
         stream = results_stream()
-        terminal = stream.isatty()
-        color = bool(os.environ.get("FORCE_COLOR")) or (terminal and os.getenv("TERM") != "dumb")
-        width = (os.get_terminal_size(stream.fileno()).columns if terminal else 0) or 100
+        color = _wants_color(stream)
+        width = _DEFAULT_WIDTH
+        if stream.isatty():
+            width = os.get_terminal_size(stream.fileno()).columns or _DEFAULT_WIDTH
         # A reader that leaves early, like `head`, changes neither the files nor the verdict.
         with suppress(BrokenPipeError):
-            color = color and not os.environ.get("NO_COLOR")
             write_page(page, self.format, stream, color=color, width=width)
             stream.flush()
         for path in self.files:
@@ -81,8 +93,71 @@ def with_output(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _check_writable(path: Path) -> None:
-    """Refuse now, not after the agent's calls were paid for."""
+    """Refuse a file that cannot be written, before the agent's calls are paid for."""
     FORMATS.load(format_of(path))
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise InputError(f"cannot write in {parent}", "choose another place", path)
+
+
+def _wants_color(stream: BinaryIO) -> bool:
+    if os.environ.get("NO_COLOR"):
+        return False
+    if os.environ.get("FORCE_COLOR"):
+        return True
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+@cache
+def results_stream() -> BinaryIO:
+    """Return the real standard output. From the first call on, other writes to it are diverted."""
+    stream = os.fdopen(os.dup(1), "wb")
+    divert_prints()
+    return stream
+
+
+def warn(message: str) -> None:
+    """Write a line to standard error, without secrets or terminal control codes."""
+    shown = _CONTROL_CHARACTER.sub(lambda found: ascii(found[0])[1:-1], redact(message))
+    with suppress(OSError):  # A full disk must not change the exit code.
+        sys.stderr.write(shown + "\n")
+        sys.stderr.flush()
+
+
+def warn_of(doubt: object) -> None:
+    """Write a line to standard error that starts with `warning:`."""
+    warn(f"warning: {doubt}")
+
+
+@contextmanager
+def show_progress(label: str = "trials") -> Iterator[Callable[[int, int], None]]:
+    """Yield a callback for `Experiment.run`. A terminal gets a bar, and a log a line at times."""
+    if not sys.stderr.isatty():
+        yield _log_lines(label)
+        return
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+    ) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _log_lines(label: str) -> Callable[[int, int], None]:
+    due = time.monotonic() + _LOG_EVERY_S
+
+    def log(done: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _LOG_EVERY_S
+            warn(f"{label}: {done} of {total}")
+
+    return log

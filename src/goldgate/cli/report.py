@@ -8,8 +8,7 @@ from threading import Thread
 import click
 
 from goldgate.cli.options import read_suite_here
-from goldgate.cli.output import Output, suite_argument, with_output
-from goldgate.cli.streams import results_stream, warn, warn_of
+from goldgate.cli.output import Output, results_stream, suite_argument, warn, warn_of, with_output
 from goldgate.errors import InputError
 from goldgate.reports.formats import write_page
 from goldgate.reports.page import Page

@@ -7,9 +7,7 @@ from typing import Any
 import click
 
 from goldgate.cli import options as flags
-from goldgate.cli.output import Output, suite_argument, with_output
-from goldgate.cli.progress import show_progress
-from goldgate.cli.streams import warn, warn_of
+from goldgate.cli.output import Output, show_progress, suite_argument, warn, warn_of, with_output
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.plan import Plan
 from goldgate.engine.subsets import NothingFailed, Subset

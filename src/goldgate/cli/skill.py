@@ -6,9 +6,7 @@ from typing import Any, get_args
 
 import click
 
-from goldgate.cli.output import Output, with_output
-from goldgate.cli.progress import show_progress
-from goldgate.cli.streams import warn
+from goldgate.cli.output import Output, show_progress, warn, with_output
 from goldgate.errors import InputError
 from goldgate.skills import scaffold
 from goldgate.skills.config import Flow, load_config

@@ -1,6 +1,7 @@
-"""What the engine asks of a plan's agents and checks. A worker loads this, and not the gate."""
+"""An executor makes a plan's trials. It holds the agents and the checks, wherever they run."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from goldgate.gate.scores import CaseScores, Recorded
@@ -8,36 +9,36 @@ from goldgate.records import GoldenExample, Reply, Trial
 
 
 class Uses(NamedTuple):
-    """The agents and the checks that a plan's cases name."""
+    """These are the agents and the checks that a plan's cases name."""
 
     agents: Collection[str | None]
     checks: Collection[str]
     will_grade: bool = True
-    """False for a dry run, which spares slow set-up such as loading a model."""
+    """A dry run sets this to False, which spares slow set-up such as loading a model."""
     only_check: str | None = None
-    """The one check that grades. The rest of a case's `expected` is then only for it to read."""
+    """If this is set, only that check grades, and it may read the rest of a case's `expected`."""
 
 
 class Loaded(NamedTuple):
-    """What is known of the agents and the checks once they are loaded."""
+    """This is what an executor knows of its agents and checks once it has loaded them."""
 
     graders: dict[str, str]
-    """What stands behind each check that is more than goldgate's own code."""
+    """This names the model or the user's function behind each check that has one."""
     recorded: Callable[[CaseScores], Recorded | None] | None = None
-    """For outputs that exist already, how many a case has."""
+    """Where outputs exist already, this says how many of them a case has."""
     slots: int | None = None
-    """How many trials to keep in flight, where the executor knows better than the plan."""
+    """An executor may set how many trials run at once, in place of the plan's `concurrency`."""
 
 
 class Executor(Protocol):
-    """A plan's agents and checks, wherever they run: here, in a worker process or on a cluster."""
+    """An executor runs trials in this process, in a worker process or on a cluster."""
 
     @property
     def refusal(self) -> str | None:
-        """Set once further calls are pointless, as after a wrong key."""
+        """Return why further calls are pointless, as after a wrong key, or else None."""
 
     def load(self, uses: Uses) -> Loaded:
-        """Raise InputError for whatever cannot be used.
+        """Load the agents and the checks, and raise InputError for any that cannot be used.
 
         The run's event loop is the current one but is not running, so an import may start its own.
         """
@@ -45,6 +46,36 @@ class Executor(Protocol):
     async def run(
         self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
     ) -> Trial:
-        """One trial. Given the `replies` to each turn, it only grades those."""
+        """Make one trial. Given the `replies` to each turn, grade those and call no agent."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Release the connections, threads and processes."""
+
+
+@dataclass(frozen=True)
+class GradingExecutor:
+    """This executor calls no agent. It grades replies that exist, for a regrade or a calibration.
+
+    `make_trial` finds a case's reply, and has the `grader` executor grade it.
+    """
+
+    grader: Executor
+    make_trial: Callable[[GoldenExample, int], Awaitable[Trial]]
+    recorded: Callable[[CaseScores], Recorded | None] | None = None
+    only_check: str | None = None
+
+    @property
+    def refusal(self) -> str | None:
+        return self.grader.refusal
+
+    def load(self, uses: Uses) -> Loaded:
+        loaded = self.grader.load(uses._replace(agents=(), only_check=self.only_check))
+        return loaded._replace(recorded=self.recorded)
+
+    async def run(
+        self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
+    ) -> Trial:
+        return await self.make_trial(case, number)
+
+    async def close(self) -> None:
+        await self.grader.close()

@@ -1,4 +1,4 @@
-"""The store: one SQLite file for each run, under `.goldgate/` beside the suite.
+"""The store keeps each run in one SQLite file, under `.goldgate/` beside the suite.
 
 With a file each, runs in one folder never wait for one another, a full disk cannot harm an earlier
 run, and deleting a run is deleting its file.
@@ -8,7 +8,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ import msgspec
 from goldgate.errors import InputError, StorageError
 from goldgate.records import Trial
 from goldgate.system.files.json import encode
-from goldgate.system.layout import RunFolder, state_folder
+from goldgate.system.layout import STATE_FOLDER, RunFolder, state_folder
 from goldgate.system.processes import locked
 
 STORE_FORMAT = 1
@@ -26,6 +26,14 @@ TRIAL_BITS = 20
 """A trial's key is its case's position, shifted left by this, plus its number."""
 
 _DAMAGE = ("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_ERROR")
+# SQLite gives these where it cannot lock its file, or share memory through the file beside it.
+_NO_LOCKING = (
+    "SQLITE_PROTOCOL",
+    "SQLITE_IOERR_LOCK",
+    "SQLITE_IOERR_RDLOCK",
+    "SQLITE_IOERR_SHMLOCK",
+    "SQLITE_IOERR_SHMMAP",
+)
 _SCHEMA = f"""
 CREATE TABLE meta (name TEXT PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE cases (position INTEGER PRIMARY KEY, body BLOB NOT NULL);
@@ -37,7 +45,7 @@ PRAGMA user_version = {STORE_FORMAT};
 decode_trial = msgspec.json.Decoder(Trial).decode
 
 StoredCase = tuple[bytes, bytes | None, list[bytes]]
-"""The JSON of a case, of its outcome once the run has finished, and of each of its trials."""
+"""This is the JSON of a case, of its outcome once the run has finished, and of its trials."""
 
 
 class Damaged(InputError):
@@ -46,12 +54,19 @@ class Damaged(InputError):
 
 @contextmanager
 def storage_errors(path: Path) -> Iterator[None]:
+    """Turn SQLite's errors into ones that name the file, the cause and the fix."""
     try:
         yield
     except (sqlite3.Error, msgspec.DecodeError) as error:
         name = getattr(error, "sqlite_errorname", "")
         if isinstance(error, msgspec.DecodeError) or name in _DAMAGE:
             raise Damaged(f"this run is damaged: {error}", "delete the file", path) from error
+        if name in _NO_LOCKING:
+            raise StorageError(
+                f"cannot use the store {path}: {error}. Its file system lacks the locks or the "
+                "shared memory that SQLite needs, as NFS and other network file systems may. "
+                f"Make {STATE_FOLDER} a link to a folder on a local disk."
+            ) from error
         raise StorageError(
             f"cannot use the store {path}: {error}. If the disk is full, free some space and add "
             "--resume. Earlier runs are unharmed."
@@ -59,14 +74,17 @@ def storage_errors(path: Path) -> Iterator[None]:
 
 
 class RunStore:
-    """One run's file. Use it inside `storage_errors`."""
+    """This reads and writes one run's file. Get one from `create` or `open`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.id = path.stem
         address = path.absolute().as_uri()
         if not os.access(path.parent, os.W_OK):  # SQLite could not make its files beside this one.
-            address += "?mode=ro" if Path(f"{path}-shm").exists() else "?immutable=1"
+            if Path(f"{path}-shm").exists():
+                address += "?mode=ro"
+            else:
+                address += "?immutable=1"
         # In a notebook the event loop has another thread, though never two at a time use this.
         self._db = sqlite3.connect(
             address, timeout=60, isolation_level=None, check_same_thread=False, uri=True
@@ -77,8 +95,9 @@ class RunStore:
     @classmethod
     @contextmanager
     def create(cls, place: RunFolder) -> Iterator["RunStore"]:
-        """A new run. One that is refused before its first trial is deleted."""
-        if files := place.files():
+        """Start a new run. If it is refused before its first trial, its file is deleted."""
+        files = place.files()
+        if files:
             with suppress(Damaged), cls.open(files[-1]):
                 pass  # Refuses a store that a newer goldgate has written to.
         folder = state_folder(place.project) / place.name
@@ -103,15 +122,20 @@ class RunStore:
                 keep = keep and store.has_trials()
                 raise
             finally:
-                store.close() if keep else store.discard()
+                if keep:
+                    store.close()
+                else:
+                    store.discard()
 
     @classmethod
     @contextmanager
     def open(cls, path: Path) -> Iterator["RunStore"]:
+        """Open a run that exists, unless a newer goldgate wrote it."""
         with storage_errors(path):
             store = cls(path)
             try:
-                if (found := store._format()) > STORE_FORMAT:
+                found = store._format()
+                if found > STORE_FORMAT:
                     cause = f"this run has store format {found}, newer than this goldgate's"
                     raise InputError(f"{cause} {STORE_FORMAT}", "upgrade goldgate", path)
                 yield store
@@ -138,13 +162,16 @@ class RunStore:
             _remove(file)
 
     def get(self, name: str, kind: Any = Any) -> Any:
-        """A value of `meta`, or None."""
+        """Return the value that `put` stored under this name, or None."""
         if not self._format():  # It is being created, or its maker was killed at once.
             return None
         row = self._db.execute("SELECT value FROM meta WHERE name = ?", (name,)).fetchone()
-        return msgspec.json.decode(row[0], type=kind) if row else None
+        if row is None:
+            return None
+        return msgspec.json.decode(row[0], type=kind)
 
     def put(self, name: str, value: Any) -> None:
+        """Store a value as JSON under a name, such as `start` or `report`."""
         # A report may list a million ids, and SQLite would make two copies of a bound value.
         body = encode(value)
         self._db.execute("BEGIN")
@@ -160,10 +187,11 @@ class RunStore:
         self._write("INSERT INTO cases VALUES (?, ?)", rows)
 
     def add_trials(self, rows: Iterable[tuple[int, bytes]]) -> None:
+        """Commit rows of a trial's key and its JSON."""
         self._write("REPLACE INTO trials VALUES (?, ?)", rows)
 
     def add_outcomes(self, rows: Iterable[tuple[int, float, bytes]]) -> None:
-        """Each is a case's position, how much it should concern a reader, and its JSON."""
+        """Store rows of a case's position, how much it should concern a reader, and its JSON."""
         self._write("REPLACE INTO outcomes VALUES (?, ?, ?)", rows)
 
     def drop_trials(self, keys: Sequence[int]) -> None:
@@ -173,7 +201,7 @@ class RunStore:
         return self._db.execute("SELECT 1 FROM trials LIMIT 1").fetchone() is not None
 
     def case_bodies(self, first: int, size: int) -> dict[int, bytes]:
-        """By position, the case at `first` and those after it, until they reach `size` bytes."""
+        """Return the JSON of the cases from `first` on, by position, up to about `size` bytes."""
         query = "SELECT position, body FROM cases WHERE position >= ? ORDER BY position"
         bodies = {}
         with closing(self._db.execute(query, (first,))) as rows:
@@ -185,7 +213,7 @@ class RunStore:
         return bodies
 
     def cases(self, first: int = 0, last: int = 1 << 40) -> Iterator[StoredCase]:
-        """In the golden set's order."""
+        """Yield the cases at these positions, with their trials, in the golden set's order."""
         trials = self._db.execute(
             f"SELECT key >> {TRIAL_BITS}, body FROM trials WHERE key BETWEEN ? AND ? ORDER BY key",
             (first << TRIAL_BITS, (last + 1 << TRIAL_BITS) - 1),
@@ -204,16 +232,16 @@ class RunStore:
             yield body, outcome, bodies
 
     def most_concerning(self, limit: int) -> list[int]:
-        """The positions of the cases that do not pass, worst first."""
+        """Return the positions of the cases that do not pass, worst first."""
         query = "SELECT position FROM outcomes WHERE concern > 0 ORDER BY concern DESC, position"
         return [row[0] for row in self._db.execute(f"{query} LIMIT ?", (limit,))]
 
     def concerns(self) -> Iterator[tuple[int, float]]:
-        """Each case's position, and how much it should concern a reader."""
+        """Yield each case's position, and how much it should concern a reader."""
         return self._db.execute("SELECT position, concern FROM outcomes ORDER BY position")
 
     def failures_named(self, ids: Sequence[str]) -> list[int]:
-        """The positions of the cases that have these ids and do not pass."""
+        """Return the positions of the cases that have these ids and do not pass."""
         query = (
             "SELECT position FROM outcomes JOIN cases USING (position) WHERE concern > 0 AND "
             f"json_extract(CAST(cases.body AS TEXT), '$.id') IN ({','.join('?' * len(ids))}) "
@@ -231,22 +259,24 @@ class RunStore:
 
 
 def run_files(path: Path) -> list[Path]:
-    """A run's file, and those that SQLite keeps beside it while it is open."""
+    """Return a run's file, and those that SQLite keeps beside it while it is open."""
     return [path.with_name(path.name + ending) for ending in ("", "-wal", "-shm")]
 
 
 def is_running(path: Path) -> bool:
-    """Whether a process is writing the run. One that was killed leaves its lock file, unheld."""
+    """Return True if a process is writing the run. A killed one leaves its lock file unheld."""
     lock = path.with_suffix(".lock")
+    if not lock.exists():
+        return False
     try:
-        with locked(lock, wait=False) if lock.exists() else nullcontext():
+        with locked(lock, wait=False):
             return False
     except OSError:  # It is held, or there is no telling.
         return True
 
 
 def delete_run(path: Path) -> bool:
-    """False if it is being written. The lock keeps a resume from taking it up meanwhile."""
+    """Delete a run and return True, unless it is being written or resumed."""
     lock = path.with_suffix(".lock")
     with suppress(BlockingIOError), locked(lock, wait=False):
         for file in run_files(path):

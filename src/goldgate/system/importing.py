@@ -15,12 +15,11 @@ from goldgate.errors import InputError, suggest
 
 
 def split_target(target: str) -> tuple[str, str]:
-    """The file or module, and the name in it. The last colon divides them: paths have drives."""
+    """Return the file or module, and the name in it. A Windows path has a colon of its own."""
     source, _, name = target.rpartition(":")
     if not source or not all(part.isidentifier() for part in name.split(".")):
-        raise InputError(
-            f"`{target}` does not name a function", "write it as file.py:name or module:name"
-        )
+        fix = "write it as file.py:name or module:name"
+        raise InputError(f"`{target}` does not name a function", fix)
     return source, name
 
 
@@ -44,6 +43,7 @@ def import_object(target: str, folder: Path) -> Any:
 
 
 def import_callable(target: str, folder: Path) -> Callable[..., Any]:
+    """Import the target, and refuse it unless it can be called."""
     found: Callable[..., Any] = import_object(target, folder)
     if not callable(found):
         raise InputError(f"`{target}` is a {type(found).__name__}", "name a function instead")
@@ -51,11 +51,13 @@ def import_callable(target: str, folder: Path) -> Callable[..., Any]:
 
 
 _directories: dict[Path, Path] = {}
+"""By a suite's folder, this holds the working directory that its code last changed to."""
 
 
 def enter_users_directory(folder: Path) -> None:
     """Go where the code of the suite in `folder` last changed to, if anywhere."""
-    if moved_to := _directories.pop(folder.resolve(), None):
+    moved_to = _directories.pop(folder.resolve(), None)
+    if moved_to:
         with suppress(OSError):
             os.chdir(moved_to)
 
@@ -63,26 +65,27 @@ def enter_users_directory(folder: Path) -> None:
 @contextmanager
 def users_directory(folder: Path) -> Iterator[None]:
     """Let a suite's code keep the working directory that it changes to, and goldgate its own."""
-    key, home = folder.resolve(), Path.cwd()
-    enter_users_directory(key)
+    home = Path.cwd()
+    folder = folder.resolve()
+    enter_users_directory(folder)
     try:
         yield
     finally:
         with suppress(OSError):  # The code may have removed the directory that it was in.
-            if (moved_to := Path.cwd()) != home:
-                _directories[key] = moved_to
+            if Path.cwd() != home:
+                _directories[folder] = Path.cwd()
         os.chdir(home)
 
 
-class _Parked(NamedTuple):
-    """What a suite's code had imported when its last run ended."""
+class _SavedImports(NamedTuple):
+    """This is what a suite's code had imported when its last run ended."""
 
     path: list[str]
     modules: dict[str, ModuleType]
     stamps: list[tuple[int, int] | None]
 
 
-_parked: dict[Hashable, _Parked] = {}
+_saved_imports: dict[Hashable, _SavedImports] = {}
 
 
 @contextmanager
@@ -92,19 +95,29 @@ def own_modules(suite: Hashable) -> Iterator[None]:
     A module that the caller could import too stays loaded and shared, so that its mocks hold. The
     others leave `sys.modules` with the block, and come back for the suite's next run.
     """
-    path, modules = list(sys.path), dict(sys.modules)
-    if parked := _parked.pop(suite, None):
-        sys.path[:0] = [entry for entry in parked.path if entry not in path]
-        is_superseded = any(_is_same(modules.get(n), m) for n, m in parked.modules.items())
-        if not is_superseded and parked.stamps == [*map(_stamp, parked.modules.values())]:
-            sys.modules.update(parked.modules)
+    path_before = list(sys.path)
+    modules_before = dict(sys.modules)
+    saved = _saved_imports.pop(suite, None)
+    if saved:
+        _restore_imports(saved)
     try:
         yield
     finally:
-        added = [entry for entry in sys.path if entry not in path and not _is_installed(entry)]
-        sys.path[:] = path + [entry for entry in sys.path if entry not in (*path, *added)]
-        own = _take_private_modules(modules)
-        _parked[suite] = _Parked(added, own, [*map(_stamp, own.values())])
+        new_entries = [entry for entry in sys.path if entry not in path_before]
+        own_entries = [entry for entry in new_entries if not _is_installed(entry)]
+        sys.path[:] = path_before + [entry for entry in new_entries if entry not in own_entries]
+        own = _take_private_modules(modules_before)
+        stamps = [_stamp(module) for module in own.values()]
+        _saved_imports[suite] = _SavedImports(own_entries, own, stamps)
+
+
+def _restore_imports(saved: _SavedImports) -> None:
+    """Bring a suite's modules back, unless one was edited, or imported by the caller since."""
+    sys.path[:0] = [entry for entry in saved.path if entry not in sys.path]
+    for (name, module), stamp in zip(saved.modules.items(), saved.stamps, strict=True):
+        if _stamp(module) != stamp or _is_same(sys.modules.get(name), module):
+            return
+    sys.modules.update(saved.modules)
 
 
 def _take_private_modules(before: dict[str, ModuleType]) -> dict[str, ModuleType]:
@@ -115,7 +128,10 @@ def _take_private_modules(before: dict[str, ModuleType]) -> dict[str, ModuleType
             continue
         family = _take_family(name)
         found = before.get(name) or importlib.util.find_spec(name)
-        (sys.modules if _is_same(found, module) else private).update(family)
+        if _is_same(found, module):
+            sys.modules.update(family)
+        else:
+            private.update(family)
     for name, module in before.items():
         if _is_users(name, module):
             sys.modules.setdefault(name, module)
@@ -123,13 +139,16 @@ def _take_private_modules(before: dict[str, ModuleType]) -> dict[str, ModuleType
 
 
 def _take_family(name: str) -> dict[str, ModuleType]:
+    """Remove a top-level module and its submodules from `sys.modules`, and return them."""
     family = [each for each in list(sys.modules) if each.partition(".")[0] == name]
     return {each: sys.modules.pop(each) for each in family}
 
 
-def _place(module: Any) -> Path | None:
-    """The file of a module or of its spec, or the first folder of a namespace package."""
-    spec = vars(module).get("__spec__") if isinstance(module, ModuleType) else module
+def _location(module: Any) -> Path | None:
+    """Return the file of a module or of a spec, or the first folder of a namespace package."""
+    spec = module
+    if isinstance(module, ModuleType):
+        spec = vars(module).get("__spec__")
     if not isinstance(spec, importlib.machinery.ModuleSpec):
         return None
     if spec.has_location and spec.origin:
@@ -140,7 +159,7 @@ def _place(module: Any) -> Path | None:
 
 
 def _is_same(one: Any, other: Any) -> bool:
-    here, there = _place(one), _place(other)
+    here, there = _location(one), _location(other)
     return bool(here and there and here.resolve() == there.resolve())
 
 
@@ -149,17 +168,19 @@ def _is_installed(place: str | Path) -> bool:
 
 
 def _is_users(name: str, module: ModuleType) -> bool:
-    if (top := name.partition(".")[0]) in sys.stdlib_module_names or top in (
-        "goldgate",
-        "__main__",
-    ):
+    """Return True for a module that is neither Python's, goldgate's nor an installed library's."""
+    top = name.partition(".")[0]
+    if top in sys.stdlib_module_names or top in ("goldgate", "__main__"):
         return False
-    return (place := _place(module)) is not None and not _is_installed(place)
+    place = _location(module)
+    return place is not None and not _is_installed(place)
 
 
 def _stamp(module: ModuleType) -> tuple[int, int] | None:
+    """Return the time and size of a module's file, which change when it is edited."""
+    place = _location(module)
     with suppress(OSError):
-        if (place := _place(module)) and place.is_file():
+        if place and place.is_file():
             return place.stat().st_mtime_ns, place.stat().st_size
     return None
 
@@ -184,16 +205,14 @@ def _search_first(folder: Path) -> None:
     importlib.invalidate_caches()
     for finder, name, _ in pkgutil.iter_modules([str(folder)]):
         loaded = sys.modules.get(name)
-        if (
-            loaded
-            and _is_users(name, loaded)
-            and not _is_same(loaded, finder.find_spec(name, None))
-        ):
+        if loaded is None or not _is_users(name, loaded):
+            continue
+        if not _is_same(loaded, finder.find_spec(name, None)):
             _take_family(name)
 
 
 def _package_of(path: Path, folder: Path) -> str:
-    """The dotted name of the file's package, which is imported. Empty where it is in none."""
+    """Import the file's package and return its dotted name, or "" if the file is in none."""
     root = path.parent
     while (root / "__init__.py").is_file() and root.name.isidentifier():
         root = root.parent
@@ -201,33 +220,39 @@ def _package_of(path: Path, folder: Path) -> str:
         _search_first(root)
     elif root != folder and root.is_relative_to(folder):
         root = folder  # Folders without `__init__.py` are packages too, but hide no library.
-        sys.path += [str(root)] * (str(root) not in sys.path)
+        if str(root) not in sys.path:
+            sys.path.append(str(root))
     parts = path.parent.relative_to(root).parts
     if not parts or not all(map(str.isidentifier, parts)):
         return ""
     top = sys.modules.get(parts[0]) or importlib.util.find_spec(parts[0])
-    if not ((place := _place(top)) and place.resolve().is_relative_to(root / parts[0])):
+    place = _location(top)
+    if place is None or not place.resolve().is_relative_to(root / parts[0]):
         return ""
     return importlib.import_module(".".join(parts)).__name__
 
 
 _sources: dict[Path, bytes] = {}
+"""This holds each file's source as it was last run, so that an edited file is run again."""
 
 
 def _run_file(path: Path, package: str) -> ModuleType:
-    """The file's one module, under each name that other code could import it by."""
+    """Return the file's one module, registered under each name that it could be imported by."""
 
-    def is_it(name: str) -> bool:
-        return (place := _place(sys.modules.get(name))) is not None and place.resolve() == path
+    def is_this_file(name: str) -> bool:
+        place = _location(sys.modules.get(name))
+        return place is not None and place.resolve() == path
 
-    names = [f"{package}.{path.stem}".removesuffix(".__init__")] if package else []
-    if path.stem not in sys.stdlib_module_names and (
-        path.stem not in sys.modules or is_it(path.stem)
-    ):
+    names = []
+    if package:
+        names.append(f"{package}.{path.stem}".removesuffix(".__init__"))
+    is_name_free = path.stem not in sys.modules or is_this_file(path.stem)
+    if is_name_free and path.stem not in sys.stdlib_module_names:
         names.append(path.stem)
-    names = names or [f"_goldgate_{path.stem}_{abs(hash(path)):x}"]
+    if not names:
+        names.append(f"_goldgate_{path.stem}_{abs(hash(path)):x}")
     source = path.read_bytes()
-    module = next((sys.modules[name] for name in names if is_it(name)), None)
+    module = next((sys.modules[name] for name in names if is_this_file(name)), None)
     if module is None or _sources.get(path, source) != source:
         spec = importlib.util.spec_from_file_location(names[0], path)
         assert spec is not None

@@ -1,4 +1,7 @@
-"""A Python process that runs users' code for goldgate, and the two ends of the line to it.
+"""A worker is a Python process that runs users' code for goldgate. These are its two ends.
+
+There is one protocol. goldgate asks the worker to call a function, and gets the result back. A
+call may also set a `service`, which then exchanges a stream of messages until the worker stops.
 
 The worker has a session of its own. So Ctrl-C reaches only goldgate, which stops it in order, and
 whatever the worker started can be killed with it. It keeps standard input, for `breakpoint()`.
@@ -16,97 +19,67 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from goldgate.errors import AgentFailure, InputError
+from goldgate.errors import InputError
 from goldgate.system.processes import describe_exit, divert_prints, kill_group
 from goldgate.system.redaction import known_secrets, protect
 
-_SIZE_BYTES = 8
+_LENGTH_BYTES = 8
 _READ_BYTES = 1 << 16
-_TO_EXIT_S = 3
-"""For a worker's exit handlers, such as one that sends off its traces."""
+# A worker gets this long for its exit handlers, such as one that sends off its traces.
+_EXIT_WAIT_S = 3
 
 
-def _framed(message: bytes) -> bytes:
-    return len(message).to_bytes(_SIZE_BYTES) + message
+class WorkerDied(InputError):
+    """The worker ended without an answer. While code is being loaded, that code is at fault."""
 
+    def __init__(self, how: str) -> None:
+        cause = f"the process that loads the suite's code {how}"
+        super().__init__(cause, "mend that code, so that Python can import it")
+        self.how = how
 
-def _receive(line: socket.socket) -> bytes:
-    """The next message. It is empty once the other end has gone."""
-
-    def exactly(size: int) -> bytes:
-        data = b""
-        while len(data) < size:
-            if not (piece := line.recv(size - len(data), socket.MSG_WAITALL)):
-                raise ConnectionResetError
-            data += piece
-        return data
-
-    with suppress(OSError):
-        return exactly(int.from_bytes(exactly(_SIZE_BYTES)))
-    return b""
-
-
-class _Listener(asyncio.BufferedProtocol):
-    """Hands over each whole message, and an empty one once the other end has gone."""
-
-    def __init__(self, handler: Callable[[bytes], object]) -> None:
-        self._handler = handler
-        self._buffer = memoryview(bytearray(_READ_BYTES))
-        self._unread = bytearray()
-
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self._buffer
-
-    def buffer_updated(self, nbytes: int) -> None:
-        unread = self._unread
-        unread += self._buffer[:nbytes]
-        while len(unread) >= (end := _SIZE_BYTES + int.from_bytes(unread[:_SIZE_BYTES])):
-            self._handler(bytes(unread[_SIZE_BYTES:end]))
-            del unread[:end]
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._handler(b"")
-
-
-async def _listen(line: socket.socket, handler: Callable[[bytes], object]) -> asyncio.Transport:
-    loop = asyncio.get_running_loop()
-    transport, _ = await loop.create_connection(lambda: _Listener(handler), sock=line)
-    return transport
+    def __reduce__(self) -> tuple[Any, ...]:
+        return WorkerDied, (self.how,)
 
 
 class Worker:
-    """goldgate's end. First `call` sets the worker up; then it takes messages on an event loop."""
+    """This is goldgate's end. Making one starts the process."""
 
     def __init__(self) -> None:
-        self._orders, their_orders = socket.socketpair()
-        self._news, their_news = socket.socketpair()
+        self._requests, their_requests = socket.socketpair()
+        self._responses, their_responses = socket.socketpair()
         self._transports: list[asyncio.Transport] = []
         self._inbox: asyncio.Queue[bytes] = asyncio.Queue()
         # The worker finds modules where this process does, goldgate's own among them.
-        path = [*map(str, sys.path)]
-        script = f"import gc, sys; gc.disable(); sys.path[:] = {path!r}"
-        script += f"; import {__name__} as w; w.serve()"
-        with their_orders, their_news:
-            theirs = [their_orders.fileno(), their_news.fileno()]
-            their_orders.set_inheritable(True)
-            their_news.set_inheritable(True)
+        path = [str(entry) for entry in sys.path]
+        script = (
+            f"import gc, sys; gc.disable(); sys.path[:] = {path!r}; "
+            f"import {__name__} as workers; workers.serve()"
+        )
+        with their_requests, their_responses:
+            their_requests.set_inheritable(True)
+            their_responses.set_inheritable(True)
+            descriptors = [their_requests.fileno(), their_responses.fileno()]
+            is_posix = os.name == "posix"
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", script, *map(str, theirs)],
+                [sys.executable, "-P", "-c", script, *map(str, descriptors)],
                 stdout=2,
-                pass_fds=theirs if os.name == "posix" else (),
-                close_fds=os.name == "posix",
+                pass_fds=descriptors if is_posix else (),
+                close_fds=is_posix,
                 start_new_session=True,
             )
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """What the function returns when the worker calls it with its `Coordinator` first."""
+        """Have the worker call the function, with its Coordinator first, and return the result.
+
+        An InputError or OSError that the function raises is raised here, and stops the worker.
+        """
         try:
             with suppress(OSError):
-                self._orders.sendall(_framed(pickle.dumps((function, arguments))))
-            if not (answer := _receive(self._news)):
-                cause = f"the process that loads the suite's code {self.stop()}"
-                raise InputError(cause, "mend that code, so that Python can import it")
-            result, secrets = pickle.loads(answer)
+                self._requests.sendall(_with_length(pickle.dumps((function, arguments))))
+            response = _receive(self._responses)
+            if not response:
+                raise WorkerDied(self.stop())
+            result, secrets = pickle.loads(response)
             for secret in secrets:
                 protect(secret)
             if isinstance(result, BaseException):
@@ -117,76 +90,83 @@ class Worker:
         return result
 
     async def connect(self) -> None:
-        """End the set-up, and have the worker start on its job."""
+        """Stop making calls, and exchange messages with the worker's service from here on."""
         if not self._transports:
-            self._transports.append(await _listen(self._orders, lambda message: None))
-            self._transports.append(await _listen(self._news, self._inbox.put_nowait))
+            self._transports.append(await _listen(self._requests, lambda message: None))
+            self._transports.append(await _listen(self._responses, self._inbox.put_nowait))
 
     def send(self, message: bytes) -> None:
-        self._transports[0].write(_framed(message))
+        """Send a message to the worker's service."""
+        self._transports[0].write(_with_length(message))
 
     async def receive(self) -> bytes:
-        """The worker's next message. Raises AgentFailure, saying how, once it has ended."""
-        if message := await self._inbox.get():
-            return message
-        raise AgentFailure(f"its process {self.stop()}")
+        """Return the service's next message. Raise WorkerDied once the process has ended."""
+        message = await self._inbox.get()
+        if not message:
+            raise WorkerDied(self.stop())
+        return message
 
     def stop(self, *, at_once: bool = False, patience_s: float = 0) -> str:
-        """End it, and all that it started. Returns how it ended."""
+        """End the worker and all that it started, and return how it ended, in words."""
         if self._process.returncode is None:
             try:
                 if not at_once:
                     with suppress(OSError):
-                        self._orders.shutdown(socket.SHUT_WR)
+                        self._requests.shutdown(socket.SHUT_WR)
                     with suppress(subprocess.TimeoutExpired):
-                        self._process.wait(_TO_EXIT_S + patience_s)
+                        self._process.wait(_EXIT_WAIT_S + patience_s)
             finally:
                 kill_group(self._process.pid)
-                for line in self._transports or (self._orders, self._news):
-                    line.close()
+                for connection in self._transports or (self._requests, self._responses):
+                    connection.close()
         return describe_exit(self._process.wait())
 
 
 class Coordinator:
-    """The worker's end. Set-up gives it a `job`, which gets the first message that is no call."""
+    """This is the worker's end, through which it reaches goldgate."""
 
-    def __init__(self, orders: socket.socket, news: socket.socket) -> None:
-        self.job: Callable[[bytes], None] | None = None
-        self._orders, self._news = orders, news
+    def __init__(self, requests: socket.socket, responses: socket.socket) -> None:
+        self.service: Callable[[bytes], None] | None = None
+        """This is called with the first message that is not a call, and serves all the rest."""
+        self._requests = requests
+        self._responses = responses
         self._sending = threading.Lock()
         threading.Thread(target=self._end_with_goldgate, daemon=True).start()
 
     def receive(self) -> bytes:
-        """The next message, or an empty one when it is time to stop."""
-        return _receive(self._orders)
+        """Return the next message, or an empty one when it is time to stop."""
+        return _receive(self._requests)
 
     async def deliver_to(self, handler: Callable[[bytes], object]) -> None:
-        """From now on, hand each message to this function, on the event loop."""
-        self._transport = await _listen(self._orders, handler)
+        """Hand each further message to the handler, on the event loop."""
+        self._transport = await _listen(self._requests, handler)
 
     def send(self, message: bytes) -> None:
-        """From any thread, and even if the process ends right after."""
+        """Send a message from any thread. It arrives even if the process ends right after."""
         with self._sending, suppress(OSError):
-            self._news.sendall(_framed(message))
+            self._responses.sendall(_with_length(message))
 
     def _end_with_goldgate(self) -> NoReturn:
-        _receive(self._news)  # Nothing ever comes this way, so it returns when goldgate has gone.
+        # Nothing is ever sent this way, so the read returns only when goldgate has gone.
+        _receive(self._responses)
         kill_group(os.getpid())
         os._exit(1)
 
 
 def serve() -> None:
-    """A worker's whole life."""
-    news, orders = (socket.socket(fileno=int(sys.argv.pop())) for _ in range(2))
-    for line in (orders, news):
-        line.set_inheritable(False)
-        if os.name == "posix":  # A child that held the line would hide the worker's death.
-            os.register_at_fork(after_in_child=line.close)
+    """Answer goldgate's calls, and then run the service if one was set. This is a worker's main."""
+    responses = socket.socket(fileno=int(sys.argv.pop()))
+    requests = socket.socket(fileno=int(sys.argv.pop()))
+    for connection in (requests, responses):
+        connection.set_inheritable(False)
+        if os.name == "posix":  # A child that held the socket would hide the worker's death.
+            os.register_at_fork(after_in_child=connection.close)
     divert_prints()
-    coordinator = Coordinator(orders, news)
-    while (message := coordinator.receive()).startswith(pickle.PROTO):
+    coordinator = Coordinator(requests, responses)
+    message = coordinator.receive()
+    while message.startswith(pickle.PROTO):
         function, arguments = pickle.loads(message)
-        if not gc.isenabled():  # All that is loaded so far is goldgate's, and stays.
+        if not gc.isenabled():  # All that is loaded so far is goldgate's, and is never garbage.
             gc.freeze()
             gc.enable()
         try:
@@ -194,5 +174,61 @@ def serve() -> None:
         except (InputError, OSError) as error:
             result = error
         coordinator.send(pickle.dumps((result, known_secrets())))
-    if message and coordinator.job:
-        coordinator.job(message)
+        message = coordinator.receive()
+    if message and coordinator.service:
+        coordinator.service(message)
+
+
+def _with_length(message: bytes) -> bytes:
+    return len(message).to_bytes(_LENGTH_BYTES) + message
+
+
+def _receive(connection: socket.socket) -> bytes:
+    """Wait for the next message. It is empty once the other end has gone."""
+    try:
+        length = int.from_bytes(_read_exactly(connection, _LENGTH_BYTES))
+        return _read_exactly(connection, length)
+    except OSError:
+        return b""
+
+
+def _read_exactly(connection: socket.socket, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        piece = connection.recv(size - len(data), socket.MSG_WAITALL)
+        if not piece:
+            raise ConnectionResetError
+        data += piece
+    return data
+
+
+async def _listen(
+    connection: socket.socket, handler: Callable[[bytes], object]
+) -> asyncio.Transport:
+    loop = asyncio.get_running_loop()
+    transport, _ = await loop.create_connection(lambda: _Listener(handler), sock=connection)
+    return transport
+
+
+class _Listener(asyncio.BufferedProtocol):
+    """This hands each whole message to a handler, and an empty one when the other end has gone."""
+
+    def __init__(self, handler: Callable[[bytes], object]) -> None:
+        self._handler = handler
+        self._buffer = memoryview(bytearray(_READ_BYTES))
+        self._unread = bytearray()
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._unread += self._buffer[:nbytes]
+        while True:
+            end = _LENGTH_BYTES + int.from_bytes(self._unread[:_LENGTH_BYTES])
+            if len(self._unread) < end:
+                return
+            self._handler(bytes(self._unread[_LENGTH_BYTES:end]))
+            del self._unread[:end]
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._handler(b"")

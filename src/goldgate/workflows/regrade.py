@@ -1,11 +1,10 @@
 """Grade a stored run's outputs again, with today's checks, as a new run."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
 
-from goldgate.engine.executor import Loaded, Uses
+from goldgate.engine.executor import GradingExecutor
 from goldgate.engine.plan import Plan
 from goldgate.engine.trials import unanswered
 from goldgate.gate.scores import CaseScores, Recorded, hashes_of, input_hash
@@ -19,7 +18,7 @@ _KEPT = "Replies that were stored with a secret masked keep their earlier grades
 
 def regrading(plan: Plan, earlier: Report) -> Plan:
     """The plan, with the earlier run's outputs in the place of its agents."""
-    replay = _Replay(earlier, plan)
+    outputs = _StoredOutputs(earlier, plan)
     origin = replace(
         plan.origin,
         # The outputs are those of the earlier commit, whatever is checked out now.
@@ -27,13 +26,14 @@ def regrading(plan: Plan, earlier: Report) -> Plan:
         machine=earlier.provenance.machine,
         code=earlier.provenance.code or {},
         skipped_earlier=earlier.counts.skipped_trials,
-        notes=lambda: [*plan.origin.notes(), *replay.notes],
+        notes=lambda: [*plan.origin.notes(), *outputs.notes],
     )
-    return replace(plan, executor=replay, purpose="regrade", origin=origin)
+    executor = GradingExecutor(plan.executor, outputs.grade, outputs.recorded)
+    return replace(plan, executor=executor, purpose="regrade", origin=origin)
 
 
-class _Replay:
-    """An executor whose replies come from an earlier run."""
+class _StoredOutputs:
+    """This holds an earlier run's replies, and grades them with the plan's checks."""
 
     def __init__(self, earlier: Report, plan: Plan) -> None:
         self.notes = [f"These are the outputs of run {earlier.run}, graded again."]
@@ -43,26 +43,14 @@ class _Replay:
             case.id: (case.true_hashes(), case.rounds, _packed(case)) for case in earlier.cases
         }
 
-    @property
-    def refusal(self) -> str | None:
-        return self._grader.refusal
-
-    def load(self, uses: Uses) -> Loaded:
-        return self._grader.load(uses._replace(agents=()))._replace(recorded=self._recorded)
-
-    async def close(self) -> None:
-        await self._grader.close()
-
-    def _recorded(self, case: CaseScores) -> Recorded:
+    def recorded(self, case: CaseScores) -> Recorded:
         hashes, rounds, trials = self._cases.get(case.id, ("", 1, {}))
         if input_hash(hashes) != input_hash(case.hashes):
             self._cases.pop(case.id, None)
             return Recorded(1, 1)
         return Recorded(max(trials, default=1), max(rounds, 1))
 
-    async def run(
-        self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
-    ) -> Trial:
+    async def grade(self, case: GoldenExample, number: int) -> Trial:
         packed = self._cases[case.id][2].get(number) if case.id in self._cases else None
         if packed is None:
             return unanswered(number, "the earlier run has no output for this input; run the agent")

@@ -1,9 +1,10 @@
-"""Run one check over judged outputs, as a plan whose executor replays them."""
+"""Run one check over judged outputs, as a plan that calls no agent."""
 
 import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import msgspec
 from goldgate.agents.replies import as_reply
 from goldgate.checks.graders import Graders
 from goldgate.checks.values import as_texts
-from goldgate.engine.executor import Executor, Loaded, Uses
+from goldgate.engine.executor import Executor, GradingExecutor
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.fingerprint import fingerprint
 from goldgate.engine.plan import Plan
@@ -20,7 +21,7 @@ from goldgate.engine.scheduler import Progress
 from goldgate.engine.suites import RunOptions, executor_of
 from goldgate.engine.trials import unanswered
 from goldgate.errors import AgentFailure, InputError
-from goldgate.records import GoldenExample, Reply, Trial, Usage
+from goldgate.records import GoldenExample, Trial, Usage
 from goldgate.store.results import Report
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
@@ -96,10 +97,11 @@ def calibrate(path: Path, suite: Suite, options: CalibrationOptions) -> Calibrat
         raise InputError("no row has a verdict", f"fill in `{options.human}`", path)
     cases = [_case(row, suite, graders, options, path) for row in rows.values()]
 
+    grader = executor_of(suite, RunOptions(in_worker=True), graders)
     plan = Plan(
         place=RunFolder(suite.folder, f"calibrate-{re.sub(r'[^A-Za-z0-9_]', '-', key)}"),
         cases=cases,
-        executor=_Replay(rows, key, executor_of(suite, RunOptions(in_worker=True), graders)),
+        executor=GradingExecutor(grader, partial(_grade_row, grader, rows, key), only_check=key),
         concurrency=suite.concurrency,
         checks_of=lambda case: (
             name for value in case.expected[key] for name in graders.names_in({key: value})
@@ -122,38 +124,21 @@ def calibrate(path: Path, suite: Suite, options: CalibrationOptions) -> Calibrat
     )
 
 
-class _Replay:
-    """Grades each row's output against its values in turn, until one passes."""
-
-    def __init__(self, rows: Mapping[str, Labelled], key: str, grader: Executor) -> None:
-        self._key = key
-        self._rows = rows
-        self._grader = grader
-
-    @property
-    def refusal(self) -> str | None:
-        return self._grader.refusal
-
-    def load(self, uses: Uses) -> Loaded:
-        return self._grader.load(uses._replace(agents=(), only_check=self._key))
-
-    async def run(
-        self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
-    ) -> Trial:
-        row = self._rows[case.id]
-        try:
-            reply = as_reply(row.reply, asked=case.input)
-        except AgentFailure as error:
-            return unanswered(number, str(error))
-        for value in case.expected[self._key]:
-            asked = replace(case, expected=row.case.expected | {self._key: value})
-            trial = await self._grader.run(asked, number, [reply])
-            if trial.passed or trial.score is None:
-                break
-        return trial
-
-    async def close(self) -> None:
-        await self._grader.close()
+async def _grade_row(
+    grader: Executor, rows: Mapping[str, Labelled], key: str, case: GoldenExample, number: int
+) -> Trial:
+    """Grade a row's output against each of its values in turn, until one passes."""
+    row = rows[case.id]
+    try:
+        reply = as_reply(row.reply, asked=case.input)
+    except AgentFailure as error:
+        return unanswered(number, str(error))
+    for value in case.expected[key]:
+        asked = replace(case, expected=row.case.expected | {key: value})
+        trial = await grader.run(asked, number, [reply])
+        if trial.passed or trial.score is None:
+            break
+    return trial
 
 
 def _sample(rows: list[Labelled], options: CalibrationOptions) -> list[Labelled]:
