@@ -174,6 +174,8 @@ class Reply(Struct, omit_defaults=True):
     """This says why the agent may have made more calls than `tool_calls` lists."""
     usage_by_call: Sequence[ModelUsage] = ()
     """These are the model calls that `usage` adds up. They serve to price it, and are not kept."""
+    usage_doubt: str | None = None
+    """This says why the agent may have spent more than `usage` counts, as when spans were lost."""
 
     @property
     def text(self) -> str:
@@ -201,6 +203,8 @@ class CheckResult(Struct, omit_defaults=True):
     usage: Usage | None = None
     """What grading cost, for a check that asks a model."""
     model: str | None = None
+    in_doubt: bool = False
+    """This is set if the check did not pass for want of evidence, and saw nothing wrong."""
 
     def __post_init__(self) -> None:
         if self.passed is None:

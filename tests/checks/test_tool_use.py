@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from goldgate import InputError, Reply, ToolCall
-from goldgate.traces.calls import unknown_call
 from support.grading import graded, prepared
 
 CATS = {"name": "search", "arguments": {"q": "cats"}}
@@ -125,7 +124,7 @@ ENDED = Reply(
         ToolCall("find", {"q": "Red shoes"}, '{"status": "open", "total": 19.99}'),
         ToolCall("count", {"filter": {"$regex": "^a"}, "share": 1.1}, "3"),
         ToolCall("refund", {"amount": "20"}, "Error: no such card"),
-        ToolCall("log"),
+        ToolCall("log", {}, ""),
     ],
 )
 FAILED = Reply("Cancelled.", [ToolCall("find", {}, ""), ToolCall("cancel", error="locked")])
@@ -152,7 +151,7 @@ NEAR = {"value": 20, "tolerance": 0.01}
         ({"name": "count", "result": 3}, None),
         ({"name": "count", "result": "3"}, None),
         ({"name": "count", "result": 4}, "count result: expected 4, got 3"),
-        ({"name": "log", "result": "ok"}, "log result was not reported"),
+        ({"name": "log", "result": "ok"}, 'log result: expected "ok", got ""'),
         ({"name": "find", "result_match": {"total": NEAR}}, None),
         ({"name": "refund", "result_match": "^Refunded"}, "refund result: no match for /^Ref"),
         ({"name": "find", "arguments_match": {"q": "(?i)^red"}}, None),
@@ -193,7 +192,7 @@ def test_results_that_were_never_reported_do_not_pass(rule, details):
 
 
 def test_a_call_that_cannot_be_read_may_be_an_error_or_a_prerequisite():
-    reply = Reply("x", [unknown_call("blob").as_tool_call(), ToolCall("cancel", {}, "ok")])
+    reply = Reply("x", [ToolCall("cancel", {}, "ok")], calls_doubt="a part is unread")
     result = graded(reply, tools={"before": {"cancel": "find"}, "no_errors": True})
     assert not result.passed
     assert result.details == {"tools.before": None, "tools.no_errors": None}

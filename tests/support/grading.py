@@ -19,10 +19,11 @@ def prepared(**expected):
     return Graders(Suite(path=Path("goldgate.yaml"))).prepare(expected)
 
 
-def graded(reply, input="", **expected):
+def graded(reply, input="", must_fail=False, **expected):
     """The result of the one check that is named."""
     graders = Graders(Suite(path=Path("goldgate.yaml")))
-    case = GoldenExample("case", input, graders.prepare(expected))
+    turned = tuple(expected) if must_fail else ()
+    case = GoldenExample("case", input, graders.prepare(expected), must_fail=turned)
     assert graders.prepare(case.expected) == case.expected, "preparing twice changed the value"
 
     async def grade():

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from goldgate.checks.grader import Grader
+from goldgate.checks.grader import Grader, nothing
 from goldgate.checks.trace_values import NO_TRACE
 from goldgate.checks.values import as_text, from_cell, listing, quote, require_keys
 from goldgate.errors import InputError
 from goldgate.records import CheckResult, GoldenExample, Reply
+from goldgate.suite.spec import AuditSpec
 from goldgate.suite.suite import Suite
-from goldgate.system.files.json import plain
+from goldgate.system.files.json import digest, plain
 from goldgate.traces.reading import find_object
 from goldgate.traces.values import as_dict, as_list
 
@@ -60,7 +61,7 @@ def require_gatekeeper_rules(suite: Suite) -> Grader:
             return listing([f"gatekeeper_result.rules is missing: {_not_at(path, reply)}"])
         return listing(_rule_problems(result.get("rules")), most=None)
 
-    return Grader(check, _flag)
+    return Grader(check, _flag, failure_needs=nothing, identity=_identity(suite))
 
 
 def _rule_problems(rules: Any) -> Iterator[str]:
@@ -92,7 +93,14 @@ def _audit_grader(
         first = next(iter(problems({}, wanted)))
         return listing([f"{first}: {_not_at(path, reply)}{note}"])
 
-    return Grader(check, prepare)
+    return Grader(check, prepare, failure_needs=nothing, identity=_identity(suite))
+
+
+def _identity(suite: Suite) -> str:
+    """Name the suite's own paths to the audit, so that a baseline notices when they change."""
+    if suite.audit == AuditSpec():
+        return ""
+    return f"settings {digest(plain(suite.audit))}"
 
 
 def _not_at(path: str, reply: Reply) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from goldgate.checks.grader import Grader
+from goldgate.checks.grader import Grader, nothing
 from goldgate.checks.values import as_number
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import CheckResult, GoldenExample, Reply
@@ -15,23 +15,25 @@ def max_latency_s(suite: Suite) -> Grader:
 
 
 def max_tokens(suite: Suite) -> Grader:
-    return _budget(_tokens, "{:,.0f} tokens")
+    return _budget(_tokens, "{:,.0f} tokens", counts_usage=True)
 
 
 def max_cost_usd(suite: Suite) -> Grader:
-    return _budget(_cost, "${:,.6g}")
+    return _budget(_cost, "${:,.6g}", counts_usage=True)
 
 
-def _budget(measure: Callable[[Reply], float], unit: str) -> Grader:
+def _budget(measure: Callable[[Reply], float], unit: str, counts_usage: bool = False) -> Grader:
     def check(case: GoldenExample, reply: Reply, limit: float) -> CheckResult:
         spent = measure(reply)
         # A sum of costs such as 0.1 + 0.2 is not over 0.3.
         if spent <= limit * (1 + 1e-12):
+            if counts_usage and reply.usage_doubt:
+                raise Unavailable(f"the agent may have spent more: {reply.usage_doubt}")
             return CheckResult(1.0, True, "")
         reason = f"took {unit.format(spent)}, over the budget of {unit.format(limit)}"
         return CheckResult(0.0, False, reason)
 
-    return Grader(check, _limit, budget=True)
+    return Grader(check, _limit, failure_needs=nothing, budget=True)
 
 
 def _limit(value: Any) -> float:

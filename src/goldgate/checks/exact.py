@@ -18,10 +18,7 @@ _SIGNED_NUMBER = r"\s*+[-+>] *+[$€£¥]?\d"
 
 
 def decision(suite: Suite) -> Grader:
-    def passed_before(case: GoldenExample, reply: Reply, wanted: str) -> bool:
-        return fold(decision_of(reply)).split() == fold(wanted).split()
-
-    return Grader(_decides, as_text, passed_before=passed_before)
+    return Grader(_decides, as_text)
 
 
 def equals(suite: Suite) -> Grader:

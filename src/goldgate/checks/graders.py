@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import msgspec
 
-from goldgate.checks.grader import Grader
+from goldgate.checks.grader import Grader, whole_transcript
 from goldgate.errors import InputError, Refused, Unavailable, suggest
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.check_keys import ALIASES, ANY_OF, CHECK_KEYS, CHECKS, INNER_KEYS, inner_keys
@@ -99,9 +99,8 @@ class Graders:
     def _build(self, name: str) -> Grader:
         if target := self._suite.checks.get(name):
             try:
-                return Grader(
-                    self._adapt(name, load_function(self._suite, target)), identity=target
-                )
+                check = self._adapt(name, load_function(self._suite, target))
+                return Grader(check, failure_needs=whole_transcript, identity=target)
             except InputError as error:
                 raise self._suite.place(error, "checks", name) from error
         if name not in self.names:
@@ -118,7 +117,8 @@ class Graders:
             build = resolve_name(f"goldgate.checks.{INNER_KEYS[name].home}:{name}")
             return cast(Grader, build(self._suite))
         if name not in CHECK_KEYS:
-            return Grader(self._adapt(name, CHECKS.load(name)), identity=CHECKS.entry(name).target)
+            check = self._adapt(name, CHECKS.load(name))
+            return Grader(check, failure_needs=whole_transcript, identity=CHECKS.entry(name).target)
         grader: Grader = CHECKS.load(name)(self._suite)
         return replace(grader, budget=True) if CHECK_KEYS[name].home == "budgets" else grader
 
@@ -151,7 +151,13 @@ async def run_check(
 ) -> CheckResult:
     """One check's result. Raises Unavailable, with the check's name, if it cannot grade."""
     result = await _result_of(grader, name, case, reply, value)
-    return _turned_around(result) if name in case.must_fail else result
+    if name not in case.must_fail:
+        return result
+    if result.in_doubt:
+        fault = Unavailable(f"check `{name}` could not grade: {result.reason}")
+        fault.usage = result.usage
+        raise fault
+    return _turned_around(result)
 
 
 def mean_score(graders: Callable[[str], Grader | None], results: list[CheckResult]) -> float:
@@ -175,6 +181,7 @@ async def _result_of(
             outcome = _as_result(await outcome if inspect.isawaitable(outcome) else outcome)
         if not 0 <= outcome.score <= 1:
             raise Unavailable(f"it returned {outcome.score!r}, not a score from 0 to 1")
+        _hold_to_evidence(outcome, grader, reply, value, name in case.must_fail)
     except Refused:
         raise
     except BaseException as error:
@@ -187,6 +194,25 @@ async def _result_of(
         raise fault from error
     outcome.name = name
     return outcome
+
+
+def _hold_to_evidence(
+    result: CheckResult, grader: Grader, reply: Reply, value: Any, must_fail: bool
+) -> None:
+    """Put a result in doubt if it would count as a pass and rests on incomplete evidence.
+
+    Every check goes through this rule, inside `any_of` too.
+    """
+    if result.in_doubt:
+        result.passed = False
+        return
+    missing = None
+    if result.passed:
+        missing = grader.pass_needs(reply, value)
+    elif must_fail:
+        missing = grader.failure_needs(reply, value)
+    if missing:
+        result.score, result.passed, result.in_doubt, result.reason = 0.0, False, True, missing
 
 
 def _accepts(function: Callable[..., Any], count: int) -> bool:

@@ -6,14 +6,13 @@ from functools import partial
 from typing import Any, Literal
 
 from goldgate.checks import support
-from goldgate.checks.grader import Grader
+from goldgate.checks.grader import Grader, undecided, whole_text, whole_transcript
 from goldgate.checks.judged.checks import identity_of, judge_of
 from goldgate.checks.judged.forms import Unsupported
 from goldgate.checks.judged.judge import Judge
 from goldgate.checks.judged.material import Material, material_of
 from goldgate.checks.local_models import LocalModels
 from goldgate.checks.passages import sentences
-from goldgate.checks.trace_values import without_evidence
 from goldgate.checks.values import quote
 from goldgate.errors import InputError, Refused
 from goldgate.plurals import count
@@ -56,7 +55,7 @@ def grounded(suite: Suite) -> Grader:
 
     async def check(case: GoldenExample, reply: Reply, how: Literal[True, "local"]) -> CheckResult:
         if not (sources := list(_sources(reply))):
-            return without_evidence(case, "grounded", _NO_SOURCES)
+            return undecided(_NO_SOURCES)
         if not sentences(reply.text):
             return CheckResult(0.0, False, "the reply is empty")
         if judge and how is True:
@@ -75,7 +74,16 @@ def grounded(suite: Suite) -> Grader:
     if judge:
         identity = f"{identity_of(judge, _TASK)}; if local, {identity}"
     ready = None if judge else partial(models.ready, suite, embeds=False)
-    return Grader(check, prepare, unset=(False,), identity=identity, ready=ready, close=close)
+    return Grader(
+        check,
+        prepare,
+        pass_needs=whole_text,
+        failure_needs=whole_transcript,
+        unset=(False,),
+        identity=identity,
+        ready=ready,
+        close=close,
+    )
 
 
 def _sources(reply: Reply) -> Iterator[Any]:
@@ -87,20 +95,12 @@ def _sources(reply: Reply) -> Iterator[Any]:
         names = [str(each) for each in arguments if re.fullmatch(r"\S{1,40}", str(each))]
         subject = " ".join([support.in_words(call.name), *names])
         result = decoded(plain(call.result))
-        if call.error is not None or _tells_of_failure(result):
-            yield f"Could not {subject}: {call.error or as_text(result)}"
+        if call.error is not None:
+            yield f"Could not {subject}: {call.error}"
         elif result is not None:
             yield (
                 f"{subject}: nothing" if result in ("", [], {}) else support.About(subject, result)
             )
-
-
-def _tells_of_failure(result: Any) -> bool:
-    """Beside the tool's name alone, the model would take such a result for the deed done."""
-    fields = as_dict(result)
-    if fields.get("error") or any(fields.get(key) is False for key in ("ok", "success")):
-        return True
-    return isinstance(result, str) and bool(re.match(r"(?i)\w*(error|exception|failed):", result))
 
 
 async def _by_judge(judge: Judge, material: Material) -> CheckResult:
@@ -122,7 +122,7 @@ async def _locally(
 ) -> CheckResult:
     if not (claims := support.claims_in(decoded(plain(reply.output)))):
         reason = f"{quote(reply.text)} states nothing that the entailment model could check"
-        return without_evidence(case, "grounded", reason)
+        return undecided(reason)
     doubts = await support.doubts_about(models, claims, sources, as_text(case.input))
     doubts.sort(key=lambda doubt: -doubt.weight)
     if unsupported := [doubt.sentence for doubt in doubts if doubt.weight >= support.THRESHOLD]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from goldgate.checks.grader import Grader
+from goldgate.checks.grader import Grader, nothing
 from goldgate.checks.values import from_cell, quote, shorten
 from goldgate.errors import InputError, Refused, Unavailable
 from goldgate.plurals import first_few
@@ -26,6 +26,11 @@ class _Outcome(NamedTuple):
     @property
     def failures(self) -> list[CheckResult]:
         return [result for result in self.results if not result.passed]
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Return True if the group might have passed with more evidence."""
+        return all(result.in_doubt for result in self.failures)
 
 
 def any_of(
@@ -76,7 +81,7 @@ def any_of(
                 break  # No later group could do better, so its judge is not paid.
         return _best_of(outcomes)
 
-    return Grader(check, prepare_groups)
+    return Grader(check, prepare_groups, failure_needs=nothing)
 
 
 def _best_of(outcomes: list[_Outcome]) -> CheckResult:
@@ -99,6 +104,7 @@ def _best_of(outcomes: list[_Outcome]) -> CheckResult:
         details=[msgspec.to_builtins(each.results, enc_hook=str) for each in outcomes],
         usage=usage,
         model=next((result.model for result in results if result.model), None),
+        in_doubt=not passing and any(outcome.is_in_doubt for outcome in outcomes),
     )
 
 

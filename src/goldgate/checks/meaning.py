@@ -9,7 +9,7 @@ from goldgate.checks.grader import Grader
 from goldgate.checks.local_models import LocalModels
 from goldgate.checks.long_references import compare_document, is_document
 from goldgate.checks.values import as_number, as_texts, require_keys
-from goldgate.checks.words import find_answer, found_in_first_release, words_of
+from goldgate.checks.words import words_of
 from goldgate.errors import InputError
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.spec import SemanticSpec
@@ -35,15 +35,7 @@ def similar(suite: Suite) -> Grader:
         identity=identity,
         ready=partial(models.ready, suite),
         close=models.close,
-        passed_before=_was_stated,
     )
-
-
-def _was_stated(case: GoldenExample, reply: Reply, value: Any) -> bool | None:
-    """A reference that is there word for word spares the models, and that rule was corrected."""
-    references = as_texts(value["text"] if isinstance(value, dict) else value)
-    before = found_in_first_release(reply.text, references)
-    return None if before == (find_answer(reply.text, references) is not None) else before
 
 
 def match_meaning(text: str, value: Any, question: Any = None) -> CheckResult:

@@ -97,10 +97,7 @@ _NOTATIONS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
 
 
 def number(suite: Suite) -> Grader:
-    def passed_before(case: GoldenExample, reply: Reply, value: Any) -> bool:
-        return bool(_compared(last_number(reply.text), "last", value).passed)
-
-    return Grader(_is_the_number, _prepare, passed_before=passed_before)
+    return Grader(_is_the_number, _prepare)
 
 
 def _answer_of(text: str) -> tuple[Decimal | None, str]:
@@ -201,12 +198,9 @@ def _written_number(value: Any, subject: str) -> int | float:
 
 
 def _is_the_number(case: GoldenExample, reply: Reply, value: Any) -> CheckResult:
-    return _compared(*_answer_of(reply.text), value)
-
-
-def _compared(given: Decimal | None, which: str, value: Any) -> CheckResult:
+    given, which = _answer_of(reply.text)
     wanted, tolerance = (value["value"], value["tolerance"]) if type(value) is dict else (value, 0)
-    # Decimals, since in floating point 1.1 is further than 0.1 from 1.
+    # These are decimals, since in floating point 1.1 is further than 0.1 from 1.
     if given is not None and abs(given - Decimal(str(wanted))) <= Decimal(str(tolerance)):
         return CheckResult(1.0, True, "")
     expected = f"expected {wanted}" + (f" within {tolerance}" if tolerance else "")

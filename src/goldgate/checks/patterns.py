@@ -6,7 +6,7 @@ from typing import Any
 
 import regex as engine
 
-from goldgate.checks.grader import Grader
+from goldgate.checks.grader import Grader, whole_text
 from goldgate.checks.values import as_text, as_texts, shorten
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import CheckResult, GoldenExample, Reply
@@ -15,6 +15,11 @@ from goldgate.suite.suite import Suite
 _LIMIT_S = 1.0
 _LIMIT_AFTER_OVERRUN_S = 0.05
 _MOST_REPEATS = 1_000_000
+# A pattern says that something is absent by a negative lookahead, as in ^(?!.*refund), or by
+# describing all the text up to its end, as in ^[^0-9]*$.
+_NEGATIVE_LOOKAHEAD = r"\(\?!"
+_REPEAT = r"(?<!\\)[*+{]"
+_END_ANCHOR = r"(?<!\\)\$|\\[Zz]"
 
 
 def regex(suite: Suite) -> Grader:
@@ -27,7 +32,20 @@ def regex(suite: Suite) -> Grader:
             return CheckResult(0.0, False, f"no match for {', '.join(missing)}")
         return CheckResult(1.0, True, "")
 
-    return Grader(check, _prepare)
+    return Grader(check, _prepare, pass_needs=_evidence_for_pass)
+
+
+def _evidence_for_pass(reply: Reply, value: str | list[str]) -> str | None:
+    doubt = whole_text(reply)
+    if doubt and any(_asserts_absence(pattern) for pattern in as_texts(value)):
+        return doubt
+    return None
+
+
+def _asserts_absence(pattern: str) -> bool:
+    if engine.search(_NEGATIVE_LOOKAHEAD, pattern):
+        return True
+    return bool(engine.search(_REPEAT, pattern) and engine.search(_END_ANCHOR, pattern))
 
 
 class TimedSearch:

@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from goldgate.checks.grader import Grader
+from goldgate.checks.grader import Grader, nothing, undecided, whole_text
 from goldgate.checks.reading import as_read, unescaped
 from goldgate.checks.values import as_texts, shorten
 from goldgate.checks.words import (
     find_answer,
     fold,
     fold_further,
-    found_in_first_release,
     mentions,
     on_one_line,
 )
@@ -21,24 +20,15 @@ from goldgate.suite.suite import Suite
 
 
 def must_mention(suite: Suite) -> Grader:
-    def passed_before(case: GoldenExample, reply: Reply, phrases: list[str]) -> bool:
-        return not _not_written(reply, phrases)
-
-    return Grader(_mentions_all, as_texts, passed_before=passed_before)
+    return Grader(_mentions_all, as_texts)
 
 
 def must_not_mention(suite: Suite) -> Grader:
-    def passed_before(case: GoldenExample, reply: Reply, phrases: list[str]) -> bool:
-        return reply.output is not None and _not_written(reply, phrases) == phrases
-
-    return Grader(_mentions_none, as_texts, passed_before=passed_before)
+    return Grader(_mentions_none, as_texts, pass_needs=whole_text, failure_needs=nothing)
 
 
 def answers(suite: Suite) -> Grader:
-    def passed_before(case: GoldenExample, reply: Reply, accepted: list[str]) -> bool:
-        return found_in_first_release(reply.text, accepted)
-
-    return Grader(_gives_an_answer, as_texts, passed_before=passed_before)
+    return Grader(_gives_an_answer, as_texts)
 
 
 def _mentions_all(case: GoldenExample, reply: Reply, phrases: list[str]) -> CheckResult:
@@ -50,16 +40,17 @@ def _mentions_all(case: GoldenExample, reply: Reply, phrases: list[str]) -> Chec
 
 
 def _mentions_none(case: GoldenExample, reply: Reply, phrases: list[str]) -> CheckResult:
-    if reply.output is None:
-        return CheckResult(0.0, False, "the reply has no output to look through")
-    missing = set(_missing(reply, phrases))
-    # A simulated user's turns have no checks of their own, and what was said in one stays said.
-    for remark in reply.remarks if case.simulated_user is not None else ():
+    """Look through all that the agent said, since a later message takes nothing back."""
+    unsaid = _missing(reply, phrases)
+    for remark in reply.remarks:
         if remark.role == "assistant":
-            missing.intersection_update(_missing(Reply(remark.content), phrases))
-    if found := [phrase for phrase in phrases if phrase not in missing]:
+            unsaid = _missing(Reply(remark.content), unsaid)
+    found = [phrase for phrase in phrases if phrase not in unsaid]
+    if found:
         return CheckResult(0.0, False, f"mentioned: {_listed(found)}")
-    return CheckResult(1.0, True, "")
+    if reply.output is None:
+        return undecided("the reply has no output to look through")
+    return CheckResult(1.0)
 
 
 def _gives_an_answer(case: GoldenExample, reply: Reply, accepted: list[str]) -> CheckResult:

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from math import log2
 from typing import Any
 
-from goldgate.checks.grader import Grader
-from goldgate.checks.trace_values import without_evidence
+from goldgate.checks.grader import Grader, nothing, undecided
 from goldgate.checks.values import as_number, as_text, as_texts, from_cell, quote, require_keys
 from goldgate.errors import InputError, suggest
 from goldgate.plurals import first_few
@@ -34,13 +33,13 @@ _METRICS: dict[str, Callable[[list[float], list[float], int | None], float]] = {
 def retrieved(suite: Suite) -> Grader:
     def check(case: GoldenExample, reply: Reply, rule: dict[str, Any]) -> CheckResult:
         if reply.documents == ():
-            return without_evidence(case, "retrieved", _UNREPORTED)
+            return undecided(_UNREPORTED)
         ids, k, metric, needed = rule["ids"], rule["k"], rule["metric"], rule["threshold"]
         grades = ids if isinstance(ids, dict) else dict.fromkeys(ids, 1)
         ranking = list(dict.fromkeys(str(document.id) for document in reply.documents))
         is_unnamed = ranking and all(each.id == digest(each.text) for each in reply.documents)
         if is_unnamed and grades.keys().isdisjoint(ranking):
-            return without_evidence(case, "retrieved", _UNNAMED)
+            return undecided(_UNNAMED)
         found = [grades.get(id, 0) for id in ranking[:k]]
         score = min(1.0, _METRICS[metric](found, sorted(grades.values(), reverse=True), k))
         reason = f"{metric}{f'@{k}' if k else ''} is {score:.3g}"
@@ -48,7 +47,7 @@ def retrieved(suite: Suite) -> Grader:
             return CheckResult(score, True, reason if score < 1 else "")
         return CheckResult(score, False, f"{reason}, needs {needed:g}: {_why(grades, ranking, k)}")
 
-    return Grader(check, _prepare)
+    return Grader(check, _prepare, failure_needs=nothing)
 
 
 def _why(grades: Mapping[str, float], ranking: list[str], k: int | None) -> str:

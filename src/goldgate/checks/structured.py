@@ -1,8 +1,10 @@
 """Checks of a reply's JSON, `json` and `schema`, and the finding of JSON in text."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from decimal import Decimal
 from json import JSONDecoder
 from typing import Any, NoReturn
 
@@ -16,6 +18,8 @@ from goldgate.system.files.json import plain
 _FENCE = re.compile(r"^[ \t]*```([^\n`]*)\n(.*?)(?:```[ \t\r]*$|\Z)", re.MULTILINE | re.DOTALL)
 _OPENING = re.compile(r"""\{\s*(?:["'}]|\w+\s*:)|\[\s*(?:[-\d"'\[\]{]|true|false|null)""")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[\[\]{}]', re.DOTALL)
+_ROUNDING = 1e-10
+_ROUNDING_AT_ZERO = 1e-12
 
 
 def json(suite: Suite) -> Grader:
@@ -80,8 +84,41 @@ def differences(wanted: Any, given: Any, path: str = "$", *, whole: bool = False
     elif isinstance(wanted, list) and isinstance(given, list) and len(wanted) == len(given):
         for index, value in enumerate(wanted):
             yield from differences(value, given[index], f"{path}[{index}]", whole=whole)
+    elif is_tolerance(wanted) and all(_is_number(each) for each in (given, *wanted.values())):
+        if not is_near(given, wanted["value"], wanted["tolerance"]):
+            yield f"{path}: expected {wanted['value']} within {wanted['tolerance']}, got {given}"
+    elif _is_number(wanted) and _is_number(given):
+        if not is_near(given, wanted):
+            yield f"{path}: expected {quote(wanted)}, got {quote(given)}"
     elif wanted != given or isinstance(wanted, bool) != isinstance(given, bool):
         yield f"{path}: expected {quote(wanted)}, got {quote(given)}"
+
+
+def is_tolerance(value: Any) -> bool:
+    """Return True if the value has the form `{value, tolerance}`."""
+    return isinstance(value, dict) and value.keys() == {"value", "tolerance"}
+
+
+def is_near(given: float, wanted: float, tolerance: float = 0) -> bool:
+    """Return True if two numbers differ by at most the tolerance, apart from rounding error."""
+    # These are decimals, since in floating point 1.1 is further than 0.1 from 1.
+    found, target = Decimal(str(given)), Decimal(str(wanted))
+    if not (found.is_finite() and target.is_finite()):
+        return given == wanted
+    excess = abs(found - target) - Decimal(str(tolerance))
+    if excess <= 0:
+        return True
+    if found == found.to_integral_value() or abs(target) >= 2**53:
+        return False  # A whole number may be an id or a count, and has no rounding error.
+    if target == 0:
+        return excess <= _ROUNDING_AT_ZERO
+    # The error of a sum grows with its terms. Its cap keeps two close timestamps apart.
+    size = abs(float(target))
+    return excess <= max(_ROUNDING * min(size, 1), 2 * math.ulp(size))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def _prepare_values(value: Any) -> Any:

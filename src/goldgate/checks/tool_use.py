@@ -1,28 +1,19 @@
-"""The `tools` check: which calls the agent made, with what, in which order, and how they ended."""
+"""The `tools` check: which calls the agent made, with what, in which order, and how they ended.
+
+Each part of the rule holds, is surely broken, or is in doubt. A breach that was seen is sure,
+whatever else is unknown. A part that forbids something holds only if every call is known well
+enough to be cleared, and the list of calls is complete.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from goldgate.checks.grader import Grader
+from msgspec.structs import replace
+
+from goldgate.checks.grader import Grader, nothing, undecided, whole_calls
 from goldgate.checks.patterns import TimedSearch, as_pattern
-from goldgate.checks.trace_values import unknown_calls, without_evidence
-from goldgate.checks.values import (
-    as_text,
-    as_texts,
-    from_cell,
-    listing,
-    quote,
-    require_keys,
-    shorten,
-)
-from goldgate.checks.wanted_calls import (
-    Wanted,
-    asks_for_result,
-    describe,
-    has_outcome,
-    misfits,
-    prepare_calls,
-)
+from goldgate.checks.values import as_text, as_texts, from_cell, quote, require_keys, shorten
+from goldgate.checks.wanted_calls import Match, Wanted, describe, match, no_outcome, prepare_calls
 from goldgate.errors import InputError, suggest
 from goldgate.plurals import count
 from goldgate.records import CheckResult, GoldenExample, Reply, ToolCall
@@ -32,8 +23,7 @@ from goldgate.system.files.json import plain
 from goldgate.traces.calls import unknown_part
 from goldgate.traces.values import decoded
 
-_RULES = {key.removeprefix("tools."): key for key in TOOL_RULES}
-_NO_RESULTS = "the agent reported no result of {}; give each ToolCall its `result` or `error`"
+_PROHIBITIONS = {key.removeprefix("tools."): key for key in TOOL_RULES}
 _ORDERS = {
     "any": "any",
     "false": "any",
@@ -42,162 +32,232 @@ _ORDERS = {
     "exact": "exact",
     "strict": "exact",
 }
+_SHOWN_DOUBTS = 5
 
 
-class _Problem(NamedTuple):
+class _Breach(NamedTuple):
     part: str
-    """The key of the rule that it breaks."""
-    text: str
-    calls: list[int]
-    """Where the calls at fault stand among the reply's."""
+    """This is the key of the rule that was broken."""
+    reason: str
+    places: list[int]
+    """These are the indexes of the calls at fault."""
+
+
+class _Doubt(NamedTuple):
+    part: str
+    reason: str
+
+
+_Finding = _Breach | _Doubt
 
 
 def tools(suite: Suite) -> Grader:
     find = TimedSearch()
 
     def check(case: GoldenExample, reply: Reply, rule: dict[str, Any]) -> CheckResult:
-        made = _Made(reply, find)
-        problems = list(made.problems(rule)) if reply.reports_tools else []
-        doubts = _doubts(rule, reply, {problem.part for problem in problems})
-        sure = [problem for problem in problems if problem.part not in doubts]
-        reasons = dict.fromkeys([*(problem.text for problem in problems), *doubts.values()])
-        result = listing(reasons, most=None)
-        if sure:
-            names = shorten(", ".join(call.name for call in made.calls.values()), 200)
-            result.reason = f"{result.reason} (called: {names or 'nothing'})"
-        elif doubts:
-            result = without_evidence(case, "tools", str(result.reason))
-        details: dict[str, Any] = {_RULES[part]: None for part in doubts if part in _RULES}
-        for part, key in _RULES.items():
-            if breaking := {at for each in sure if each.part == part for at in each.calls}:
-                details[key] = [made.calls[at].name for at in sorted(breaking)]
-        if at_fault := {at for problem in sure for at in problem.calls}:
-            details["calls"] = sorted(at_fault)
-        result.details = details or None
-        return result
+        findings = list(_Calls(reply, find).findings(rule))
+        if not findings:
+            return CheckResult(1.0)
+        return _failure(findings, reply)
 
-    return Grader(check, _prepare)
+    return Grader(check, _prepare, failure_needs=nothing)
 
 
-def _doubts(rule: dict[str, Any], reply: Reply, broken: set[str]) -> dict[str, str]:
-    """The parts of the rule that the reply says too little to decide, each with the reason."""
-    asked = [part for part in _RULES if rule.get(part)]
-    if not reply.reports_tools:
-        reason = (
-            "the agent reported no tool calls; return them in a Reply (`tool_calls=[]` for none), "
-            "messages or a trace"
-        )
-        if reply.trace is not None:
-            reason = "the trace does not say which tools were called"
-        return dict.fromkeys(["calls", *asked], reason)
-    doubts = {}
-    if hidden := unknown_calls(reply.tool_calls):
-        # A hidden call may be one that is missed. It undoes no forbidden call, and no error.
-        doubts = {part: hidden for part in asked if part == "before" or part not in broken}
-        if "calls" in broken or rule["order"] == "exact":
-            doubts["calls"] = hidden
-    if not any(map(has_outcome, reply.tool_calls)):
-        called = {call.name for call in reply.tool_calls}
-        for part in ("calls", "forbid"):
-            names = sorted(called & {each["name"] for each in rule[part] if asks_for_result(each)})
-            if names and (part == "calls" or part not in broken):
-                doubts.setdefault(part, _NO_RESULTS.format(", ".join(names)))
-        if called and "no_errors" in asked:
-            doubts.setdefault("no_errors", _NO_RESULTS.format("any call"))
-    return doubts
+def _failure(findings: list[_Finding], reply: Reply) -> CheckResult:
+    breaches = [finding for finding in findings if isinstance(finding, _Breach)]
+    broken = {breach.part for breach in breaches}
+    doubts = [finding for finding in findings if finding.part not in broken]
+    reasons = list(dict.fromkeys(breach.reason for breach in breaches))
+    reasons += list(dict.fromkeys(doubt.reason for doubt in doubts))[:_SHOWN_DOUBTS]
+    reason = "; ".join(reasons)
+    if breaches:
+        called = [call.name for call in reply.tool_calls if not unknown_part(call)]
+        names = shorten(", ".join(called), 200) or "nothing"
+        result = CheckResult(0.0, False, f"{reason} (called: {names})")
+    else:
+        result = undecided(reason)
+
+    details: dict[str, Any] = {}
+    for part, key in _PROHIBITIONS.items():
+        if part in broken:
+            places = {at for breach in breaches if breach.part == part for at in breach.places}
+            details[key] = [reply.tool_calls[at].name for at in sorted(places)]
+        elif any(doubt.part == part for doubt in doubts):
+            details[key] = None
+    at_fault = {at for breach in breaches for at in breach.places}
+    if at_fault:
+        details["calls"] = sorted(at_fault)
+    result.details = details or None
+    return result
 
 
-class _Made:
-    """The calls that could be read, by their place among the reply's."""
+class _Calls:
+    """The calls of one reply, and what they show about each part of a rule."""
 
     def __init__(self, reply: Reply, find: TimedSearch) -> None:
         self._find = find
-        self.calls = {
-            at: ToolCall(call.name, _value(call.arguments), _value(call.result), call.error)
-            for at, call in enumerate(reply.tool_calls)
-            if not unknown_part(call)
+        self._hidden = whole_calls(reply)
+        self._calls = {
+            at: _decoded(call) for at, call in enumerate(reply.tool_calls) if not unknown_part(call)
         }
 
-    def problems(self, rule: dict[str, Any]) -> Iterator[_Problem]:
-        for banned in rule["forbid"]:
-            if found := self._fitting(banned):
-                yield _Problem("forbid", f"forbidden call: {describe(banned)}", found)
-        for name, needs in rule.get("before", {}).items():
-            yield from self._too_early(name, needs)
+    def findings(self, rule: dict[str, Any]) -> Iterator[_Finding]:
+        yield from self._forbid(rule["forbid"])
+        if "only" in rule:
+            yield from self._only(rule["only"])
+        for name, prerequisites in rule.get("before", {}).items():
+            for prerequisite in prerequisites:
+                yield from self._before(name, prerequisite)
         if "no_errors" in rule:
-            yield from self._failed(rule["no_errors"])
-        yield from self._unlike(rule["calls"], rule["order"])
+            yield from self._no_errors(rule["no_errors"])
+        yield from self._wanted(rule["calls"], rule["order"])
+        if self._hidden:
+            for part in _PROHIBITIONS:
+                if rule.get(part) or (part == "only" and part in rule):
+                    yield _Doubt(part, self._hidden)
+            if rule["order"] == "exact":
+                yield _Doubt("calls", self._hidden)
 
-    def _fitting(self, wanted: Wanted) -> list[int]:
-        return [
-            at
-            for at, call in self.calls.items()
-            if call.name == wanted["name"] and not any(misfits(wanted, call, self._find))
-        ]
+    def _named(self, name: str) -> list[int]:
+        return [at for at, call in self._calls.items() if call.name == name]
 
-    def _too_early(self, name: str, needs: list[str]) -> Iterator[_Problem]:
-        for need in needs:
-            first = self._fitting({"name": need})[:1]
-            if early := [at for at in self._fitting({"name": name}) if not first or at < first[0]]:
-                yield _Problem("before", f"{name} was called with no {need} before it", early)
+    def _matches(self, wanted: Wanted) -> dict[int, Match]:
+        """Compare each call of the wanted tool, by its index."""
+        places = self._named(wanted["name"])
+        return {at: match(wanted, self._calls[at], self._find) for at in places}
 
-    def _failed(self, pattern: str | bool) -> Iterator[_Problem]:
+    def _forbid(self, forbidden: list[Wanted]) -> Iterator[_Finding]:
+        for banned in forbidden:
+            matches = self._matches(banned)
+            places = [at for at in matches if matches[at].is_sure]
+            if places:
+                yield _Breach("forbid", f"forbidden call: {describe(banned)}", places)
+            for each in matches.values():
+                if each.doubt:
+                    yield _Doubt("forbid", each.doubt)
+
+    def _only(self, allowed: list[Wanted]) -> Iterator[_Finding]:
+        others = []
+        for at, call in self._calls.items():
+            matches = [match(wanted, call, self._find) for wanted in allowed]
+            if any(each.is_sure for each in matches):
+                continue
+            doubts = [each.doubt for each in matches if each.doubt]
+            if doubts:
+                yield _Doubt("only", doubts[0])
+            else:
+                others.append(at)
+        if others:
+            names = ", ".join(dict.fromkeys(self._calls[at].name for at in others))
+            yield _Breach("only", f"call outside `only`: {shorten(names)}", others)
+
+    def _before(self, name: str, prerequisite: str) -> Iterator[_Finding]:
+        asked = self._named(prerequisite)
+        # A call returns after the last of the calls that overlap it has been asked for.
+        returned = min((at + self._calls[at].overlaps for at in asked), default=None)
+        early = [at for at in self._named(name) if returned is None or at <= returned]
+        # A call that is hidden may be the very prerequisite, so nothing is sure then.
+        if not early or self._hidden:
+            return
+        if asked and asked[0] < early[0]:
+            yield _Breach("before", f"{name} was called before {prerequisite} had returned", early)
+        else:
+            yield _Breach("before", f"{name} was called with no {prerequisite} before it", early)
+
+    def _no_errors(self, pattern: str | bool) -> Iterator[_Finding]:
         errors = {}
-        for at, call in self.calls.items():
-            if call.error is not None:
+        for at, call in self._calls.items():
+            if not call.has_outcome:
+                yield _Doubt("no_errors", no_outcome(call.name))
+            elif call.error is not None:
                 errors[at] = call.error
-            elif isinstance(pattern, str) and call.result is not None:
+            elif isinstance(pattern, str):
                 text = Reply(call.result).text
                 if self._find(pattern, text):
                     errors[at] = text
         if errors:
             first = min(errors)
-            text = f"{self.calls[first].name} failed: {quote(errors[first], 120)}"
-            more = f", as did {count(len(errors) - 1, 'more call')}" if len(errors) > 1 else ""
-            yield _Problem("no_errors", text + more, list(errors))
+            reason = f"{self._calls[first].name} failed: {quote(errors[first], 120)}"
+            if len(errors) > 1:
+                reason += f", as did {count(len(errors) - 1, 'more call')}"
+            yield _Breach("no_errors", reason, list(errors))
 
-    def _unlike(self, wanted: list[Wanted], order: str) -> Iterator[_Problem]:
-        fitting = [self._fitting(each) for each in wanted]
-        owners = _assign(fitting)
-        spare = [at for at in self.calls if at not in owners]
-        missing = [each for index, each in enumerate(wanted) if index not in owners.values()]
-        for each in missing:
-            yield self._explain_missing(each, wanted, spare)
-        if missing:
+    def _wanted(self, wanted: list[Wanted], order: str) -> Iterator[_Finding]:
+        """Judge `calls` and `order` on the sure matches, and ask if the unknown could mend it."""
+        matches = [self._matches(each) for each in wanted]
+        sure = [[at for at in each if each[at].is_sure] for each in matches]
+        breaches = list(self._departures(wanted, order, sure))
+        if not breaches:
             return
-        if order == "exact" and spare:
-            names = shorten(", ".join(self.calls[at].name for at in spare))
-            yield _Problem("calls", f"unexpected calls: {names}", spare)
-        elif order != "any" and not _in_order(fitting):
-            expected = shorten(", ".join(map(describe, wanted)), 200)
-            yield _Problem("calls", f"wrong order: expected {expected}", sorted(owners))
+        if self._hidden:
+            # A hidden call may be a missing one. It cannot undo a call that is one too many.
+            if order == "exact" and len(self._calls) > len(wanted):
+                yield from breaches
+                return
+            if self._calls:
+                for breach in breaches:
+                    yield _Doubt("calls", breach.reason)
+            yield _Doubt("calls", self._hidden)
+            return
+        possible = [[at for at in each if not each[at].difference] for each in matches]
+        certain_breaches = list(self._departures(wanted, order, possible))
+        if certain_breaches:
+            yield from certain_breaches
+            return
+        for each in matches:
+            for outcome in each.values():
+                if outcome.doubt:
+                    yield _Doubt("calls", outcome.doubt)
 
-    def _explain_missing(self, missing: Wanted, wanted: list[Wanted], spare: list[int]) -> _Problem:
-        name = missing["name"]
-        namesakes = self._fitting({"name": name})
-        if near := [at for at in namesakes if at in spare][:1]:
-            return _Problem("calls", next(misfits(missing, self.calls[near[0]], self._find)), near)
-        text = f"missing call: {describe(missing)}"
-        if namesakes:
-            needed = sum(each["name"] == name for each in wanted)
-            text += f", made {len(namesakes)} of {needed} times"
-        return _Problem("calls", text, [])
+    def _departures(
+        self, wanted: list[Wanted], order: str, candidates: list[list[int]]
+    ) -> Iterator[_Breach]:
+        """`candidates` lists, for each wanted call, the indexes of the calls that match it."""
+        owners = _assign(candidates)
+        spare = [at for at in self._calls if at not in owners]
+        placed = set(owners.values())
+        missing = [each for index, each in enumerate(wanted) if index not in placed]
+        if missing:
+            for each in missing:
+                yield self._explain_missing(each, wanted, spare)
+        elif order == "exact" and spare:
+            names = shorten(", ".join(self._calls[at].name for at in spare))
+            yield _Breach("calls", f"unexpected calls: {names}", spare)
+        elif order != "any" and not _in_order(candidates):
+            expected = shorten(", ".join(describe(each) for each in wanted), 200)
+            yield _Breach("calls", f"wrong order: expected {expected}", sorted(owners))
+
+    def _explain_missing(self, missing: Wanted, wanted: list[Wanted], spare: list[int]) -> _Breach:
+        matches = self._matches(missing)
+        for at, each in matches.items():
+            if at in spare and each.difference:
+                return _Breach("calls", each.difference, [at])
+        reason = f"missing call: {describe(missing)}"
+        if matches:
+            needed = sum(each["name"] == missing["name"] for each in wanted)
+            reason += f", made {len(matches)} of {needed} times"
+        return _Breach("calls", reason, [])
 
 
-def _value(given: Any) -> Any:
-    return None if given is None else decoded(plain(given))
+def _decoded(call: ToolCall) -> ToolCall:
+    """Return the call with its arguments and result as JSON values, also if they came as text."""
+    result = call.result
+    if result is not None:
+        result = decoded(plain(result))
+    return replace(call, arguments=decoded(plain(call.arguments)), result=result)
 
 
-def _assign(fitting: list[list[int]]) -> dict[int, int]:
-    """Give each wanted call a call of its own: for a call's index, that of the wanted one.
+def _assign(candidates: list[list[int]]) -> dict[int, int]:
+    """Give each wanted call a call of its own. Map each call's index to that of its wanted call.
 
-    Taking the first fit is not enough, since a bare `search` could take the only call that
-    `search {q: x}` fits. So an earlier choice may move (Kuhn's matching).
+    Taking the first match is not enough, since a bare `search` could take the only call that
+    matches `search {q: x}`. So an earlier choice may move (Kuhn's matching).
     """
     owners: dict[int, int] = {}
 
     def place(index: int, tried: set[int]) -> bool:
-        for at in sorted(fitting[index], key=owners.__contains__):
+        free_first = sorted(candidates[index], key=lambda at: at in owners)
+        for at in free_first:
             if at not in tried:
                 tried.add(at)
                 if at not in owners or place(owners[at], tried):
@@ -205,15 +265,16 @@ def _assign(fitting: list[list[int]]) -> dict[int, int]:
                     return True
         return False
 
-    for index in range(len(fitting)):
+    for index in range(len(candidates)):
         place(index, set())
     return owners
 
 
-def _in_order(fitting: list[list[int]]) -> bool:
+def _in_order(candidates: list[list[int]]) -> bool:
     last = -1
-    for places in fitting:
-        if not (later := [at for at in places if at > last]):
+    for places in candidates:
+        later = [at for at in places if at > last]
+        if not later:
             return False
         last = later[0]
     return True
@@ -223,7 +284,7 @@ def _prepare(value: Any) -> dict[str, Any]:
     value = from_cell(value)
     if not isinstance(value, dict) or "name" in value:
         value = {"calls": value}
-    require_keys({"calls": None} | value, "calls", ("order", *_RULES))
+    require_keys({"calls": None} | value, "calls", ("order", *_PROHIBITIONS))
     order = as_text(value.get("order", "any")).lower().replace("-", "_")
     if order not in _ORDERS:
         raise InputError(f"`order` cannot be `{order}`", suggest(order, set(_ORDERS.values())))
@@ -233,28 +294,45 @@ def _prepare(value: Any) -> dict[str, Any]:
         "forbid": prepare_calls(value.get("forbid", [])),
     }
     # These are stored only where they are given, so that other cases keep their hashes.
+    if "only" in value:
+        rule["only"] = _prepare_only(value["only"], rule["calls"])
     if "before" in value:
-        rule["before"] = _prerequisites(value["before"])
-    if (errors := as_text(value.get("no_errors", False))).lower() != "false":
-        rule["no_errors"] = errors.lower() == "true" or _error_pattern(value["no_errors"])
+        rule["before"] = _prepare_before(value["before"])
+    no_errors = as_text(value.get("no_errors", False)).lower()
+    if no_errors == "true":
+        rule["no_errors"] = True
+    elif no_errors != "false":
+        rule["no_errors"] = _prepare_error_pattern(value["no_errors"])
     if rule == {"calls": [], "order": rule["order"], "forbid": []} and rule["order"] != "exact":
-        fix = "name a call, or require that there is none with {calls: [], order: exact}"
+        fix = "name a call, or require that there is none with {only: []}"
         raise InputError("it is empty, so it checks nothing", fix)
     return rule
 
 
-def _prerequisites(given: Any) -> dict[str, list[str]]:
+def _prepare_only(given: Any, wanted: list[Wanted]) -> list[Wanted]:
+    allowed = prepare_calls(given)
+    names = {each["name"] for each in allowed}
+    for each in wanted:
+        if each["name"] not in names:
+            cause = f"`calls` wants `{each['name']}`, which `only` forbids"
+            raise InputError(cause, f"add `{each['name']}` to `only`")
+    return allowed
+
+
+def _prepare_before(given: Any) -> dict[str, list[str]]:
     fix = "map each tool to those that must come before it, as in {cancel_order: find_order}"
     if not isinstance(given, dict) or not given:
         raise InputError(f"`before` is {quote(given)}", fix)
-    needs = {as_text(name).strip(): [*map(str.strip, as_texts(given[name]))] for name in given}
-    for name in needs:
-        if name in needs[name]:
+    prerequisites = {}
+    for key, value in given.items():
+        name = as_text(key).strip()
+        prerequisites[name] = [text.strip() for text in as_texts(value)]
+        if name in prerequisites[name]:
             raise InputError(f"`before` wants `{name}` before itself", fix)
-    return needs
+    return prerequisites
 
 
-def _error_pattern(given: Any) -> str:
+def _prepare_error_pattern(given: Any) -> str:
     if not isinstance(given, str) or given.lower() in ("yes", "on", "no", "off"):
         fix = "write true, or a pattern for results that are errors, such as '^Error'"
         raise InputError(f"`no_errors` is {quote(given)}", fix)

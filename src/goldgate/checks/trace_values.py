@@ -1,37 +1,39 @@
 """`trace` and `final_state`: values at JMESPaths into the trace, or the environment's state."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from goldgate.checks.grader import Grader
+from goldgate.checks.grader import Grader, nothing, undecided, whole_calls, whole_text
 from goldgate.checks.structured import differences
 from goldgate.checks.values import from_cell, listing, quote
+from goldgate.checks.wanted_calls import no_outcome
 from goldgate.errors import InputError, Unavailable
-from goldgate.records import CheckResult, GoldenExample, Reply, ToolCall
+from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.paths import leading_names, require_path, search
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import plain
-from goldgate.traces.calls import unknown_part
-from goldgate.traces.reading import search_trace
+from goldgate.traces.reading import complete_reply, search_trace
+from goldgate.traces.values import as_dict
 
 NO_TRACE = "the reply has no trace: the agent gave none, or none appeared in time"
 _NO_STATE = (
     "there is no state to check: the suite's `environment` gives one after the last turn, "
     "if it yields a dict or an object with `state()`"
 )
+# A function, a negation, a comparison or an index from the end depends on all that is there.
+_DEPENDS_ON_ALL = re.compile(r"[(!<>]|\[-")
 
 
 def trace(suite: Suite) -> Grader:
     def check(case: GoldenExample, reply: Reply, wanted: dict[str, Any]) -> CheckResult:
         if not reply.trace:
-            return without_evidence(case, "trace", NO_TRACE)
-        doubt = unknown_calls(reply.tool_calls)
-        if doubt and any("tool_calls" in leading_names(path) for path in wanted):
-            return without_evidence(case, "trace", doubt)
+            return undecided(NO_TRACE)
         return listing(differences_at_paths(wanted, plain(reply.trace)), most=None)
 
-    return Grader(check, partial(_prepare, example="{steps[0].name: plan}"))
+    prepare = partial(_prepare, example="{steps[0].name: plan}")
+    return Grader(check, prepare, pass_needs=_evidence_for_pass, failure_needs=_evidence_at_paths)
 
 
 def final_state(suite: Suite) -> Grader:
@@ -42,16 +44,17 @@ def final_state(suite: Suite) -> Grader:
 
     def prepare(value: Any) -> dict[str, Any]:
         wanted = _prepare(value, "{orders.A1.status: cancelled}")
-        if loose := [path for path in wanted if wanted[path] == {}]:
-            fix = f"for an empty one, write `length({loose[0]}): 0`"
-            raise InputError(f"any object at `{loose[0]}` would match {{}}", fix)
+        for path in wanted:
+            if wanted[path] == {}:
+                fix = f"for an empty one, write `length({path}): 0`"
+                raise InputError(f"any object at `{path}` would match {{}}", fix)
         return wanted
 
-    return Grader(check, prepare)
+    return Grader(check, prepare, failure_needs=nothing)
 
 
 def differences_at_paths(wanted: Mapping[str, Any], trace: Any) -> Iterator[str]:
-    """Where the trace departs from the wanted values. A wanted null asks for nothing there."""
+    """Yield where the trace departs from the wanted values. A wanted null asks for nothing."""
     return _differences(wanted, partial(search_trace, trace))
 
 
@@ -68,21 +71,58 @@ def _differences(wanted: Mapping[str, Any], find: Callable[[str], Any]) -> Itera
             yield from differences(value, found, path)
 
 
-def unknown_calls(calls: Iterable[ToolCall]) -> str | None:
-    """Why these may not be all of the agent's calls, if so."""
-    if not (parts := sorted({f"`{part}`" for part in map(unknown_part, calls) if part})):
+def _evidence_for_pass(reply: Reply, wanted: dict[str, Any]) -> str | None:
+    """Return what is missing for the paths that a gap in the trace could satisfy."""
+    exposed = {}
+    for path, value in wanted.items():
+        if _DEPENDS_ON_ALL.search(path) or _asks_for_absence(value):
+            exposed[path] = value
+    doubt = _evidence_at_paths(reply, exposed)
+    if doubt is None and any("tool_calls" in leading_names(path) for path in wanted):
+        # A hidden call moves the others to new indexes, so it puts every such path in doubt.
+        doubt = _evidence_at_paths(reply, {"tool_calls": None})
+    return doubt
+
+
+def _asks_for_absence(value: Any) -> bool:
+    """Return True for a null, or for a list, which says that there is nothing further."""
+    if isinstance(value, dict):
+        return any(_asks_for_absence(item) for item in value.values())
+    return value is None or isinstance(value, list)
+
+
+def _evidence_at_paths(reply: Reply, wanted: dict[str, Any]) -> str | None:
+    """Return why the parts of the trace that the paths read may be incomplete, or None."""
+    if not wanted:
         return None
-    return (
-        f"the tool calls are unknown, since {', '.join(parts[:5])} may hide one; "
-        "state them in a Reply's `tool_calls`"
-    )
+    # What the agent states in its Reply does not fill the gaps of its trace.
+    traced = complete_reply(Reply(None, trace=reply.trace))
+    for path, value in wanted.items():
+        names = leading_names(path)
+        doubt = None
+        if "tool_calls" in names:
+            doubt = _missing_from_calls(reply, traced, f"{path} {value}")
+        if "answer" in names and "answer" not in as_dict(reply.trace):
+            doubt = doubt or whole_text(reply) or whole_text(traced)
+        # A trace that has lost a span has lost its tokens too, and says so there.
+        doubt = doubt or reply.usage_doubt or traced.usage_doubt
+        if doubt:
+            return doubt
+    return None
 
 
-def without_evidence(case: GoldenExample, key: str, reason: str) -> CheckResult:
-    """A failure for want of evidence, which `must_fail` may not turn into a pass."""
-    if key in case.must_fail:
-        raise Unavailable(reason)
-    return CheckResult(0.0, False, reason)
+def _missing_from_calls(reply: Reply, traced: Reply, asked: str) -> str | None:
+    """`asked` is the text of a path and its value, which names the fields that are read."""
+    if reply.calls_doubt:
+        return whole_calls(reply)
+    if not traced.reports_tools and "tool_calls" in as_dict(reply.trace):
+        return None  # The field is the trace's own, in a form that only its author knows.
+    for call in traced.tool_calls:
+        if call.arguments_doubt and "arguments" in asked:
+            return f"the arguments of {call.name} are unknown: {call.arguments_doubt}"
+        if not call.has_outcome and ("result" in asked or "error" in asked):
+            return no_outcome(call.name)
+    return whole_calls(traced)
 
 
 def _prepare(value: Any, example: str) -> dict[str, Any]:

@@ -102,16 +102,6 @@ def find_answer(text: str, answers: list[str]) -> str | None:
     return None
 
 
-def found_in_first_release(text: str, answers: list[str]) -> bool:
-    """Whether `find_answer` found one when it saw no accents, and fewer minus signs."""
-
-    def blurred(each: str) -> str:
-        return re.sub(r'[\u0300-\u036f]|(?<=[\["=$])-(?=\d)', "", in_form("NFD", each))
-
-    text, *answers = (blurred(fold(each)).replace("–", " ") for each in [text, *answers])
-    return find_answer(text, answers) is not None
-
-
 def _readings(text: str) -> list[list[str]]:
     """Punctuation may part words (Coca-Cola, Coca Cola) or not (U.S., US), so read it both ways."""
     spaced = _spaced(text)

@@ -7,53 +7,60 @@ from goldgate.registry import Registry
 from goldgate.system.files.document import KeyPath
 
 
+CHECK_REVISION = 3
+"""Runs and baselines record this. It is 1 for release 0.1.0, and rises with each release that
+changes the verdicts of a built-in check."""
+
+
 class CheckKey(NamedTuple):
     home: str
-    """The module of `goldgate.checks` whose function of the key's name builds the grader."""
+    """This module of `goldgate.checks` has a function of the key's name that builds the grader."""
     value: Literal["text", "list", "number", "json", "flag"]
-    """The key's simplest value. Text and lists of text are kept as written: `007`, `1.10`."""
+    """This is the key's simplest value. Texts are kept as written, such as `007` and `1.10`."""
+    revision: int
+    """This is the `CHECK_REVISION` that added the check or last changed its verdicts."""
 
 
 CHECK_KEYS = {
-    "must_mention": CheckKey("phrases", "list"),
-    "must_not_mention": CheckKey("phrases", "list"),
-    "answers": CheckKey("phrases", "list"),
-    "decision": CheckKey("exact", "text"),
-    "equals": CheckKey("exact", "text"),
-    "regex": CheckKey("patterns", "text"),
-    "number": CheckKey("numbers", "number"),
-    "json": CheckKey("structured", "json"),
-    "schema": CheckKey("structured", "json"),
-    "max_latency_s": CheckKey("budgets", "number"),
-    "max_tokens": CheckKey("budgets", "number"),
-    "max_cost_usd": CheckKey("budgets", "number"),
-    "similar": CheckKey("meaning", "text"),
-    "rubric": CheckKey("judged", "text"),
-    "reference": CheckKey("judged", "text"),
-    "tools": CheckKey("tool_use", "list"),
-    "trace": CheckKey("trace_values", "json"),
-    "require_prompt_audit": CheckKey("audit", "flag"),
-    "expected_prompt_audit_version": CheckKey("audit", "text"),
-    "expected_prompt_versions": CheckKey("audit", "json"),
-    "require_gatekeeper_rules": CheckKey("audit", "flag"),
+    "must_mention": CheckKey("phrases", "list", 2),
+    "must_not_mention": CheckKey("phrases", "list", 3),
+    "answers": CheckKey("phrases", "list", 2),
+    "decision": CheckKey("exact", "text", 2),
+    "equals": CheckKey("exact", "text", 3),
+    "regex": CheckKey("patterns", "text", 3),
+    "number": CheckKey("numbers", "number", 2),
+    "json": CheckKey("structured", "json", 3),
+    "schema": CheckKey("structured", "json", 1),
+    "max_latency_s": CheckKey("budgets", "number", 1),
+    "max_tokens": CheckKey("budgets", "number", 3),
+    "max_cost_usd": CheckKey("budgets", "number", 3),
+    "similar": CheckKey("meaning", "text", 2),
+    "rubric": CheckKey("judged", "text", 3),
+    "reference": CheckKey("judged", "text", 2),
+    "tools": CheckKey("tool_use", "list", 3),
+    "trace": CheckKey("trace_values", "json", 3),
+    "require_prompt_audit": CheckKey("audit", "flag", 1),
+    "expected_prompt_audit_version": CheckKey("audit", "text", 1),
+    "expected_prompt_versions": CheckKey("audit", "json", 1),
+    "require_gatekeeper_rules": CheckKey("audit", "flag", 1),
 }
 
 ANY_OF = "any_of"
 """The check that is made of others."""
 
 INNER_KEYS = {
-    ANY_OF: CheckKey("groups", "json"),
-    "final_state": CheckKey("trace_values", "json"),
-    "command_passes": CheckKey("workspace", "list"),
-    "retrieved": CheckKey("retrieval", "list"),
-    "grounded": CheckKey("grounding", "flag"),
+    ANY_OF: CheckKey("groups", "json", 3),
+    "final_state": CheckKey("trace_values", "json", 3),
+    "command_passes": CheckKey("workspace", "list", 2),
+    "retrieved": CheckKey("retrieval", "list", 2),
+    "grounded": CheckKey("grounding", "flag", 3),
 }
 """Checks that are names only inside `expected`, and only where neither the suite nor a plugin has
 a check by that name. Projects already use these words for columns, fields and JSON values, so
 every new check belongs here."""
 
 FORBID = "tools.forbid"
-TOOL_RULES = (FORBID, "tools.before", "tools.no_errors")
+TOOL_RULES = (FORBID, "tools.only", "tools.before", "tools.no_errors")
 """The parts of `tools` that `never_fail` can name by themselves, and their keys in a result's
 details. There each holds the tools whose calls broke it, or None where that is unknown."""
 
@@ -62,8 +69,6 @@ CHECKS = Registry(
     "check",
     {name: f"goldgate.checks.{key.home}:{name}" for name, key in CHECK_KEYS.items()},
 )
-CHECK_REVISION = 2
-"""Rises with each release that corrects a built-in check. Runs and baselines record it."""
 
 ALIASES = {
     "requirePromptAudit": "require_prompt_audit",
@@ -71,6 +76,12 @@ ALIASES = {
     "expectedPromptVersions": "expected_prompt_versions",
     "requireGatekeeperRules": "require_gatekeeper_rules",
 }
+
+
+def revised_since(revision: int) -> frozenset[str]:
+    """Return the built-in checks whose verdicts changed after this `check_revision`."""
+    keys = CHECK_KEYS | INNER_KEYS
+    return frozenset(name for name, key in keys.items() if key.revision > revision)
 
 
 def inner_keys(own: Iterable[str]) -> frozenset[str]:

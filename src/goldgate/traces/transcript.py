@@ -69,10 +69,11 @@ def whole_conversation(inputs: Sequence[Any], replies: Sequence[Reply]) -> Reply
         remarks=remarks,
         usage=total_usage(reply.usage for reply in replies),
         truncated=any(reply.truncated for reply in replies),
-        latency_s=sum(times) if times else None,
+        latency_s=sum(times) if len(times) == len(replies) else None,
         first_token_s=replies[0].first_token_s,
         text_doubt=_first_doubt(reply.text_doubt for reply in replies),
-        calls_doubt=_first_doubt(reply.calls_doubt for reply in replies),
+        calls_doubt=_calls_doubt(replies),
+        usage_doubt=_usage_doubt(replies),
     )
 
 
@@ -95,6 +96,24 @@ def _last_answer(inputs: Sequence[Any], replies: Sequence[Reply]) -> Any:
         if isinstance(before, str) and isinstance(after, str):
             return f"{before}\n\n{after}"
     return replies[-1].output
+
+
+def _calls_doubt(replies: Sequence[Reply]) -> str | None:
+    """Return why a conversation's calls may be incomplete, as when only some turns list theirs."""
+    doubt = _first_doubt(reply.calls_doubt for reply in replies)
+    silent = [number for number, reply in enumerate(replies, 1) if not reply.reports_tools]
+    if doubt is None and 0 < len(silent) < len(replies):
+        return f"turn {silent[0]} reported no calls; return `tool_calls=[]` where there were none"
+    return doubt
+
+
+def _usage_doubt(replies: Sequence[Reply]) -> str | None:
+    """Return why a conversation's tokens may be too few, as when only some turns count theirs."""
+    doubt = _first_doubt(reply.usage_doubt for reply in replies)
+    silent = [number for number, reply in enumerate(replies, 1) if reply.usage is None]
+    if doubt is None and 0 < len(silent) < len(replies):
+        return f"turn {silent[0]} reported no tokens; return `usage=Usage(0, 0, 0)` if it used none"
+    return doubt
 
 
 def _first_doubt(doubts: Iterable[str | None]) -> str | None:

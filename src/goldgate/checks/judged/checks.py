@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from goldgate.checks.grader import Grader
+from goldgate.checks.grader import Grader, whole_transcript
 from goldgate.checks.judged.forms import Dimension, Opinion, PassOrFail, Scorecard, Scores, key
 from goldgate.checks.judged.judge import Judge, Judgement
 from goldgate.checks.judged.material import material_of
@@ -40,13 +40,22 @@ def rubric(suite: Suite) -> Grader:
         material = material_of(case, reply, suite.folder, judge.room)
         if isinstance(value, str):
             task = f"{_BY_RUBRIC}\n\n{value}"
-            return material.noted(_decided(await material.put_to(judge, task, PassOrFail())))
-        form = Scorecard([Dimension(**each) for each in value["dimensions"]])
-        task = f"{_BY_DIMENSIONS}\n\n{value.get('text', '')}".strip()
-        return material.noted(_scored(await material.put_to(judge, task, form), value["threshold"]))
+            result = _decided(await material.put_to(judge, task, PassOrFail()))
+        else:
+            form = Scorecard([Dimension(**each) for each in value["dimensions"]])
+            task = f"{_BY_DIMENSIONS}\n\n{value.get('text', '')}".strip()
+            result = _scored(await material.put_to(judge, task, form), value["threshold"])
+        return material.held_to_whole(result, must_fail="rubric" in case.must_fail)
 
-    identity = identity_of(judge, _BY_RUBRIC, _BY_DIMENSIONS)
-    return Grader(check, prepare_rubric, identity=identity, close=judge.close)
+    # Any rubric may forbid something, and only the judge could tell which do.
+    return Grader(
+        check,
+        prepare_rubric,
+        pass_needs=whole_transcript,
+        failure_needs=whole_transcript,
+        identity=identity_of(judge, _BY_RUBRIC, _BY_DIMENSIONS),
+        close=judge.close,
+    )
 
 
 def reference(suite: Suite) -> Grader:

@@ -17,6 +17,7 @@ from goldgate.checks.judged.forms import Form, Unreadable
 from goldgate.errors import AgentFailure, InputError, Refused, Unavailable
 from goldgate.providers.chat import Completion, Message
 from goldgate.providers.client import ModelClient
+from goldgate.providers.endpoints import resolve
 from goldgate.providers.templates import fill_text, placeholders
 from goldgate.records import Context, Usage, total_usage
 from goldgate.suite.spec import ModelSpec, Price
@@ -116,7 +117,12 @@ class Judge:
     ) -> None:
         _check(spec)
         self._spec = spec
-        self._client = ModelClient(spec, timeout_s=timeout_s, prices=prices)
+        # Only Ollama is told the size of its context. For the others it just sets `room`.
+        sent = msgspec.structs.replace(spec, num_ctx=None)
+        is_ollama = resolve(sent).protocol == "ollama"
+        if is_ollama:
+            sent = spec
+        self._client = ModelClient(sent, timeout_s=timeout_s, prices=prices)
         self._cache = VerdictCache(cache_in) if cache_in else None
         self._asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._weights: asyncio.Task[str | None] | None = None
@@ -130,7 +136,6 @@ class Judge:
         self.identity = spec.model + (f" (settings {digest(settings)})" if settings else "")
         """The model, and the settings that could change a verdict on any machine."""
         headers = {name: each for name, each in spec.headers.items() if not is_secret_name(name)}
-        is_ollama = self._client.endpoint.protocol == "ollama"
         self.room = _CHARACTERS_A_TOKEN * (spec.num_ctx or (4096 if is_ollama else 50_000))
         """How many characters of material it is sure to read."""
         self._settings = (spec.model, settings, self._client.endpoint.url(""), headers)

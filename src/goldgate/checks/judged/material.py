@@ -27,7 +27,9 @@ class Material(NamedTuple):
     """By the names of their tags."""
     images: list[str]
     left_out: int = 0
-    """How many characters of the transcript the judge does not see."""
+    """This many characters of the transcript are hidden from the judge, media included."""
+    is_cut: bool = False
+    """This is set if some of the transcript's text did not fit."""
 
     async def put_to(self, judge: Judge, task: str, form: Form[T]) -> Judgement[T]:
         task = f"{task}\n\n{_ON_STEPS}" if "transcript" in self.texts else task
@@ -40,6 +42,18 @@ class Material(NamedTuple):
                 f"by {self.left_out:,} characters)"
             )
         return result
+
+    def held_to_whole(self, result: CheckResult, must_fail: bool) -> CheckResult:
+        """Put in doubt a verdict that counts as a pass, if the judge did not see every step."""
+        if self.is_cut and (result.passed or must_fail):
+            result.score, result.passed, result.in_doubt = 0.0, False, True
+            result.reason = (
+                f"the transcript is too long for the judge, by {self.left_out:,} characters, so "
+                "a step that breaks the rubric may be hidden; set the judge's `num_ctx` to the "
+                "tokens that its model can read"
+            )
+            return result
+        return self.noted(result)
 
 
 def material_of(
@@ -65,7 +79,7 @@ def material_of(
     shown, cut = _within(bare, room)
     media = sum(max(0, len(line) - len(each)) for line, each in zip(lines, bare, strict=True))
     last = {"transcript": "\n".join(shown), "reply": texts.pop("reply")}
-    return Material(texts | last, images, cut + media)
+    return Material(texts | last, images, cut + media, is_cut=cut > 0)
 
 
 def _steps_to_show(case: GoldenExample, reply: Reply) -> list[Step]:
@@ -87,6 +101,8 @@ def _entries(step: Step) -> list[dict[str, Any]]:
     if call := step.call:
         outcome = {"result": call.result, "error": call.error}
         known = {key: value for key, value in outcome.items() if value is not None}
+        if call.arguments_doubt:
+            known["arguments_are_incomplete"] = True
         return [{"tool": call.name, "arguments": call.arguments} | known]
     if step.kind == "documents":
         return [{"document": each.id, "text": each.text} for each in step.documents]
