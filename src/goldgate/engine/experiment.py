@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Self
 
-from goldgate.baselines.corrections import Corrections
 from goldgate.baselines.reference import attach
 from goldgate.engine.executor import Loaded, Uses
 from goldgate.engine.plan import Plan
@@ -58,11 +57,8 @@ class Experiment:
             started = time.perf_counter()
             start = begin(plan, roster, store, self._id or store.id)
             self._id = self._id or start.experiment or store.id
-            corrections = Corrections(plan.baseline, plan.checks)
             inputs = stack.enter_context(InputWatch(plan, store))
-            scheduler = Scheduler(
-                plan, policy, roster, store, self._budget, corrections, inputs.look, progress
-            )
+            scheduler = Scheduler(plan, policy, roster, store, self._budget, inputs.look, progress)
             if resumed:
                 scheduler.restore()
             with users_directory(plan.place.project):
@@ -74,7 +70,6 @@ class Experiment:
                 skipped_earlier=plan.origin.skipped_earlier,
                 errors=totals.ungraded,
                 ungraded_cases=len(totals.ungraded_cases),
-                corrected=corrections.found,
             )
             decision = policy.decide(gaps)
             control, calls = None, self._budget.calls
@@ -82,7 +77,7 @@ class Experiment:
                 run = partial(self.run, progress=progress)
                 control = plan.control(run, plan, policy, decision, roster, store)
                 scheduler.calls += self._budget.calls - calls
-            decision.notes += [*corrections.notes(decision), *self._notes(scheduler, resumed)]
+            decision.notes += self._notes(scheduler, resumed)
             seconds = time.perf_counter() - started
             code = code_of(start, inputs.written())
             finished = Finished(

@@ -6,7 +6,6 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from goldgate.baselines.corrections import Corrections
 from goldgate.checks.graders import mean_score
 from goldgate.engine.plan import Plan
 from goldgate.engine.roster import Roster
@@ -63,7 +62,6 @@ class Scheduler:
         roster: Roster,
         store: RunStore,
         budget: Budget,
-        corrections: Corrections,
         before_commit: Callable[[], None],
         progress: Progress | None,
     ) -> None:
@@ -78,7 +76,6 @@ class Scheduler:
         self._roster = roster
         self._store = store
         self._budget = budget
-        self._corrections = corrections
         self._before_commit = before_commit
         self._progress = progress
         self._asked = array("I", bytes(4 * len(roster.scores)))
@@ -190,8 +187,6 @@ class Scheduler:
         if trial.error and mark:
             scores.errors |= 1 << (trial.number - 1)
         self.totals.add(case, trial)
-        if trial.checks and not trial.passed:
-            self._corrections.add(scores, case, trial)
 
     def _by_check(self, scores: CaseScores, trial: Trial) -> Iterator[Mark | None]:
         if len(scores.checks) < 2:

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 from goldgate.registry import Registry
 from goldgate.system.files.document import KeyPath
 
-
 CHECK_REVISION = 3
 """Runs and baselines record this. It is 1 for release 0.1.0, and rises with each release that
 changes the verdicts of a built-in check."""
