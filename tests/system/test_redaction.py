@@ -5,6 +5,9 @@ import sys
 
 import pytest
 
+from goldgate.gate.scores import hashes_of
+from goldgate.records import GoldenExample
+
 KEY = "sk-live-Zq81mVx0Lr5Tn3Bc7Yd2Hf9Jk4Wp6"
 PEM = (
     "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n"
@@ -96,3 +99,52 @@ def test_env_file_is_read_under_the_real_environment(project):
     )
     report = project.json("run", env={"NAME": "real"})
     assert (report["verdict"], len(report["cases"][0]["trials"])) == ("pass", 2)
+
+
+def test_the_secrets_inside_variables_that_are_not_named_like_one(project):
+    secrets = ["c2hvcCBrZXkgb25lIHR3bw==", "moonlight", "hook-of-the-shop", "0f1e2d3c4b5a69788796"]
+    project.write(
+        ".env",
+        f"X_CONNECTION_STRING='AccountName=shop;AccountKey={secrets[0]}'\n"
+        f"DB_DSN='host=db password={secrets[1]} dbname=shop'\n"
+        f"SLACK_WEBHOOK_URL=https://chat.example/{secrets[2]}\n"
+        f"SENTRY_DSN=https://{secrets[3]}@o1.sentry.example/42\n",
+    )
+    # The agent says each with nothing around it that would give it away.
+    said = r"re.findall(r'[\w-]{9,}(?:==)?', open('.env').read())"
+    project.suite(CASES, leaking(f"' '.join({said})", "import re"), env_file=".env")
+    kept = everything(project)
+    assert [secret for secret in secrets if secret in kept] == []
+    assert "SLACK_WEBHOOK_URL" in kept
+
+
+def test_secrets_in_a_diff_a_final_state_and_the_arguments_of_a_call(project):
+    source = """
+import goldgate
+
+def answer(text):
+    key = 'x9'.join(['Qw7rT2', 'Lp4sZ8', 'Vb3n'])
+    call = goldgate.ToolCall('get', {'headers': {'Authorization': f'Bearer {key}A'}}, result='ok')
+    diff = f'--- a/.env\\n+++ b/.env\\n@@ -0,0 +1 @@\\n+STRIPE_KEY={key}B\\n'
+    return goldgate.Reply(text, [call], state={'api_key': key + 'C'}, diff=diff)
+"""
+    wrong = {"final_state": {"api_key": "other"}, "tools": [{"name": "get", "arguments": {"a": 1}}]}
+    cases = [{"id": "a", "input": "?", "expected": wrong}]
+    cases.append({"id": "b", "input": "x", "expected": {"tools": ["get"]}})
+    project.suite(cases, source)
+    assert "Lp4sZ8x9" not in everything(project)
+
+
+def test_a_check_grades_the_secret_and_the_case_keeps_its_hashes(project):
+    rows = [
+        {"id": "same", "input": "password=sunshine", "expected": "password=sunshine"},
+        {"id": "other", "input": "password=moonlight", "expected": "password=starlight"},
+    ]
+    report = project.suite(rows).json("run")
+    cases = {case["id"]: case for case in report["cases"]}
+    assert (cases["same"]["status"], cases["other"]["status"]) == ("pass", "fail")
+    assert cases["other"]["trials"][0]["output"] == "password=[redacted]"
+    true = GoldenExample("same", rows[0]["input"], {"equals": rows[0]["expected"]})
+    assert cases["same"]["hashes"] == hashes_of(true)
+    again = {case["id"]: case["status"] for case in project.json("regrade")["cases"]}
+    assert again == {"same": "pass", "other": "fail"}

@@ -9,7 +9,7 @@ from pathlib import Path
 from goldgate.engine.resume import file_digest
 from goldgate.suite.settings import read_env_file, variables_in
 from goldgate.suite.suite import Suite
-from goldgate.system.files.json import digest, redact_value
+from goldgate.system.files.json import digest, redact_known_value
 from goldgate.system.git import WorkTree
 from goldgate.system.redaction import is_secret_name
 
@@ -24,12 +24,14 @@ _MOST_INPUT_BYTES = 32 << 20
 def fingerprint(suite: Suite, tree: WorkTree) -> dict[str, str]:
     """Secrets are left out: they are never stored, and mending a key must not bar a resume."""
     written = suite.written.data
-    parts = {f"the suite's `{key}`": digest(redact_value(value)) for key, value in written.items()}
+    parts = {
+        f"the suite's `{key}`": digest(redact_known_value(value)) for key, value in written.items()
+    }
     from_file = read_env_file(suite.folder, suite.env_file)
     for name in (*variables_in(written), *from_file):
         if not is_secret_name(name):
             value = os.environ.get(name, from_file.get(name))
-            parts[f"the variable {name}"] = digest(redact_value(value))
+            parts[f"the variable {name}"] = digest(redact_known_value(value))
     parts["the git commit"] = tree.commit or ""
     sources = [path for path in tree.untracked if path.suffix in _SOURCE_SUFFIXES]
     folder = suite.folder.resolve()

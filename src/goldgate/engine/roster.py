@@ -17,8 +17,8 @@ from goldgate.gate.scores import (
 from goldgate.records import GoldenExample
 from goldgate.store.database import RunStore
 from goldgate.suite.spec import max_turns
-from goldgate.system.files.json import encode, redact_value
-from goldgate.system.redaction import keep_readable, secrets_in
+from goldgate.system.files.json import encode, redact_known_value, redact_value
+from goldgate.system.redaction import keep_readable, needs_masking
 
 # Cases are also kept in memory up to this much JSON, which covers most golden sets.
 _HELD_BYTES = 8 << 20
@@ -29,15 +29,17 @@ _NO_USER = b',"simulated_user":null}'
 decode_case = msgspec.json.Decoder(GoldenExample).decode
 
 
-def masked(case: GoldenExample) -> GoldenExample:
-    """As the store keeps it. Only memory has the secrets of the true case."""
-    if (secrets := secrets_in(encode(case))) is None:
+def masked(
+    case: GoldenExample, redact: Callable[[GoldenExample], GoldenExample] = redact_value
+) -> GoldenExample:
+    """Return the case as the store keeps it. Only memory has the secrets of the true case."""
+    if not needs_masking(encode(case)):
         return case
     keep_readable([case.id, case.agent, case.skill, case.category])
-    hidden: GoldenExample = redact_value(case, secrets)
-    return replace(
-        hidden, expected=dict(zip(case.expected, hidden.expected.values(), strict=False))
-    )
+    hidden = redact(case)
+    expected = dict(zip(case.expected, hidden.expected.values(), strict=False))
+    # Baselines hold a hash of the stored metadata, so no pattern may have a say in it.
+    return replace(hidden, expected=expected, metadata=redact_known_value(case.metadata))
 
 
 def _encoded(case: GoldenExample) -> bytes:
@@ -65,12 +67,13 @@ class Roster:
         """Take the cases in, and yield the rows for the store."""
         room = _HELD_BYTES
         for position, case in enumerate(cases):
-            true = body = _encoded(case)
+            true = body = first_form = _encoded(case)
             hashes = hashes_of(case)
             room -= len(body)
             if room > 0:
                 self._held[position] = case
-            if secrets_in(body) is not None and (hidden := masked(case)) != case:
+            if needs_masking(body) and (hidden := masked(case)) != case:
+                first_form = _encoded(masked(case, redact_known_value))
                 self._held[position], body, case = case, _encoded(hidden), hidden
                 self._masked_digest = self._masked_digest or self._digest.copy()
             labels = labels_of(case, self.fields)
@@ -84,7 +87,7 @@ class Roster:
                 self._extra_turns[position] = max(len(case.turns), simulated) - 1
             self._digest.update(true)
             if self._masked_digest:
-                self._masked_digest.update(body)
+                self._masked_digest.update(first_form)
             yield (
                 position,
                 body if body is true else b'%b,"hashes":"%b"}' % (body[:-1], hashes.encode()),
@@ -105,7 +108,8 @@ class Roster:
         if not self._store and scores.position not in self._held:
             return
         case = self.case(scores.position)
-        yield hashes_of(masked(case)), ()  # Release 0.1.0 hashed a case with its secrets masked.
+        # Release 0.1.0 hashed a case with its known secrets masked.
+        yield hashes_of(masked(case, redact_known_value)), ()
         in_turns = {name for turn in case.turns for name in turn.expected}
         names = [name for name in case.expected if name in suite_checks and name not in in_turns]
         choices = (each for size in range(len(names)) for each in combinations(names, size + 1))

@@ -1,12 +1,27 @@
-"""Keep keys and passwords out of everything that goldgate stores or prints."""
+"""Keep keys and passwords out of everything that goldgate stores or prints.
+
+A secret is *known* if the suite or the environment declares it, and then its value is masked
+wherever it shows. Any other is *found*, by its shape or by the name that it stands under.
+
+What is kept or shown goes through `redact` or `redact_value`, which mask both. What is hashed or
+sent to a judge goes through `redact_known` or `redact_known_value`, since a hash and a verdict
+must not depend on what a pattern takes for a secret.
+"""
 
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
+
+from goldgate.system.secret_shapes import (
+    NameKind,
+    is_secret_value,
+    may_hold_secret,
+    secret_spans,
+)
 
 MASK = "[redacted]"
 
@@ -32,6 +47,8 @@ _RANDOM_KEY = re.compile(r"[A-Za-z0-9+][\w+/=.~-]{15,}", re.ASCII)
 _END = 12
 _FRAGMENT = 8
 _LONGEST_CUT_TEXT = 5000
+# So many of the secrets that are found in a record are also looked for in the rest of it.
+_MOST_REPEATED = 50
 
 
 @dataclass
@@ -49,7 +66,7 @@ _known = _Known()
 
 
 def is_secret_name(name: str) -> bool:
-    """Whether a variable, header or query parameter is named like a secret."""
+    """Return True if a variable, header or query parameter is named like a secret."""
     return bool(_SECRET_NAME.search(_PLAIN_KEY.sub("", _HUMP.sub("_", name))))
 
 
@@ -58,8 +75,12 @@ def protect(secret: str | None) -> None:
     if not secret or secret.lower().removeprefix("bearer ") in _PLACEHOLDERS:
         return
     tokens = re.findall(r"\b(?:bearer|basic|token) (\S+)", secret, re.IGNORECASE)
-    parts = [part for part in _PART.findall(secret) if len(part) > 19 or re.search(r"\d", part)]
-    for value in map(str.strip, (secret, *tokens, *(() if "://" in secret else parts))):
+    values = [secret, *tokens]
+    if "://" not in secret:
+        values += [
+            part for part in _PART.findall(secret) if len(part) > 19 or re.search(r"\d", part)
+        ]
+    for value in map(str.strip, values):
         if len(value) >= _SHORTEST_SECRET and value not in _known.secrets:
             _add(value.encode(errors="replace").decode())
 
@@ -99,16 +120,23 @@ def protect_url(url: str | None) -> None:
 
 
 def protect_variables(variables: Mapping[str, str]) -> None:
-    """Mask the value of each that is named like a secret."""
+    """Mask each variable that is named like a secret, and the secrets inside the others."""
     for name, value in variables.items():
         if is_secret_name(name):
             protect(value)
         if "://" in value:
             protect_url(value)
+            if "hook" in name.lower():  # Whoever has a webhook's path can post to it.
+                path = value.partition("://")[2].partition("/")[2]
+                if len(path) >= _END:
+                    protect(value)
+                    protect(path)
+        for start, end in secret_spans(value):
+            protect(value[start:end])
 
 
 def known_secrets() -> Collection[str]:
-    """Those of the environment as it is now are among them, since an agent may load its own."""
+    """Return the known secrets. The environment is read again, since an agent may add to it."""
     # Comparing the raw mapping takes a microsecond, where reading `os.environ` takes a hundred.
     environment = getattr(os.environ, "_data", os.environ)
     if environment != _known.environment:
@@ -120,36 +148,107 @@ def known_secrets() -> Collection[str]:
 def keep_readable(names: Iterable[str | None]) -> None:
     """Never mask these ids and labels, which identify a case even where they spell a secret."""
     secrets = known_secrets()
-    _known.names.update(name for name in names if name and any(s in name for s in secrets))
+    for name in names:
+        if name and (any(secret in name for secret in secrets) or secret_spans(name)):
+            _known.names.add(name)
 
 
-def secrets_in(encoded_json: bytes) -> Collection[str] | None:
-    """The secrets that may show in this JSON. None spares most records the work of masking."""
+def needs_masking(encoded_json: bytes) -> bool:
+    """Return False if this JSON surely holds no secret, which is quick to tell."""
+    return may_hold_secret(encoded_json) or bool(known_in(encoded_json))
+
+
+def known_in(encoded_json: bytes) -> set[str]:
+    """Return the known secrets that may show in this JSON, whole or in part."""
     known_secrets()
-    found = {secret for sign, secret in _known.signs.items() if sign in encoded_json}
-    return found if found or (b"@" in encoded_json and b"://" in encoded_json) else None
+    return {secret for sign, secret in _known.signs.items() if sign in encoded_json}
 
 
-def redact(text: str, nearby: Collection[str] = ()) -> str:
-    """The text with every known secret, and any URL's password, masked.
+def redact(text: str) -> str:
+    """Return the text with every secret masked, whether it is known or found."""
+    redactor = Redactor(finds=True)
+    return redactor.repeats_in(redactor.text(text))
 
-    `nearby` are the secrets that show elsewhere in the same record, and so may be here in part.
-    """
-    secrets = known_secrets()
-    if names := sorted((name for name in _known.names if name in text), key=len, reverse=True):
-        whole = re.split(rf"(?<![\w-])({'|'.join(map(re.escape, names))})(?![\w-])", text)
-        if len(whole) > 1:
-            return "".join(
-                each if at % 2 else redact(each, nearby) for at, each in enumerate(whole)
-            )
-    for spelling in _known.spellings:
-        text = text.replace(spelling, MASK)
-    if len(text) <= _LONGEST_CUT_TEXT:
-        for secret in secrets:
-            shows = secret in nearby or secret[:_END] in text or secret[-_END:] in text
-            if shows and _RANDOM_KEY.fullmatch(secret):
-                text = _without_fragments(text, secret)
-    return _URL_PASSWORD.sub(rf"\1:{MASK}@", text) if "@" in text else text
+
+def redact_known(text: str) -> str:
+    """Return the text with only the known secrets, and any URL's password, masked."""
+    return Redactor(finds=False).text(text)
+
+
+@dataclass
+class Redactor:
+    """Masks the texts of one record, and remembers the secrets that it finds in them."""
+
+    finds: bool
+    nearby: Collection[str] = ()
+    """The known secrets that show somewhere in the record, and so may be in any text in part."""
+    found: list[str] = field(default_factory=list)
+
+    def text(self, text: str) -> str:
+        return _around_names(text, self._piece)
+
+    def is_secret(self, kind: NameKind, value: str) -> bool:
+        """Return True if this value of a field is a secret."""
+        if not is_secret_value(kind, value):
+            return False
+        self._remember(value)
+        if kind == "doubtful":
+            self._remember(value.rpartition(" ")[2])  # This is the token after `Bearer`.
+        return True
+
+    def repeats_in(self, text: str) -> str:
+        """Mask the secrets that were found, where a reply or a reason quotes one with no name."""
+        if not self.found:
+            return text
+        return _around_names(text, self._repeats)
+
+    def _piece(self, text: str) -> str:
+        secrets = known_secrets()
+        for spelling in _known.spellings:
+            text = text.replace(spelling, MASK)
+        text = _without_parts(text, secrets, self.nearby)
+        if "@" in text:
+            text = _URL_PASSWORD.sub(rf"\1:{MASK}@", text)
+        if not self.finds:
+            return text
+        kept, at = [], 0
+        for start, end in secret_spans(text):
+            self._remember(text[start:end])
+            kept += [text[at:start], MASK]
+            at = end
+        return "".join(kept) + text[at:]
+
+    def _remember(self, secret: str) -> None:
+        if len(secret) < _SHORTEST_SECRET or len(self.found) >= _MOST_REPEATED:
+            return
+        if secret not in self.found and secret not in MASK and secret.lower() not in _PLACEHOLDERS:
+            self.found.append(secret)
+            self.found.sort(key=len, reverse=True)
+
+    def _repeats(self, text: str) -> str:
+        for secret in self.found:
+            text = text.replace(secret, MASK)
+        return _without_parts(text, self.found)
+
+
+def _around_names(text: str, change: Callable[[str], str]) -> str:
+    """Change the text, except for the ids and labels in it that must stay readable."""
+    names = sorted((name for name in _known.names if name in text), key=len, reverse=True)
+    if not names:
+        return change(text)
+    pieces = re.split(rf"(?<![\w-])({'|'.join(map(re.escape, names))})(?![\w-])", text)
+    pieces[::2] = map(change, pieces[::2])
+    return "".join(pieces)
+
+
+def _without_parts(text: str, secrets: Iterable[str], nearby: Collection[str] = ()) -> str:
+    if len(text) > _LONGEST_CUT_TEXT:
+        return text
+    for secret in secrets:
+        shows = secret in nearby or secret[:_END] in text or secret[-_END:] in text
+        if shows and _RANDOM_KEY.fullmatch(secret):
+            text = _without_fragments(text, secret)
+    return text
 
 
 def _without_fragments(text: str, secret: str) -> str:

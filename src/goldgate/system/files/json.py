@@ -4,14 +4,26 @@ import dataclasses
 import io
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from hashlib import blake2b
-from typing import Any, BinaryIO, NamedTuple
+from typing import (
+    Annotated,
+    Any,
+    BinaryIO,
+    Literal,
+    NamedTuple,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import msgspec
 
 from goldgate.errors import InputError
-from goldgate.system.redaction import redact, secrets_in
+from goldgate.records import Document
+from goldgate.system.redaction import MASK, Redactor, known_in, needs_masking
+from goldgate.system.secret_shapes import NameKind, kind_of_name
 
 MAX_DEPTH = 100
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -66,28 +78,105 @@ def _mend(value: Any) -> Any:
 
 
 def encode_redacted(value: Any) -> bytes:
-    """As `encode`, with secrets masked. Whatever is stored or printed goes through this."""
+    """Return JSON with every secret masked. Whatever is stored goes through this."""
     encoded = encode(value)
-    secrets = secrets_in(encoded)
-    return encoded if secrets is None else encode(redact_value(value, secrets))
+    if needs_masking(encoded):
+        return encode(redact_value(value))
+    return encoded
 
 
-def redact_value(value: Any, nearby: Collection[str] = ()) -> Any:
-    """A copy with `redact` applied to users' text, and never to a record's structure or ids."""
-    if isinstance(value, str):
-        return redact(value, nearby)
-    if isinstance(value, dict):
-        return {redact_value(k, nearby): redact_value(v, nearby) for k, v in value.items()}
-    if isinstance(value, list | tuple):
-        return [redact_value(item, nearby) for item in value]
-    if value is None or isinstance(value, int | float) or value is msgspec.UNSET:
-        return value
-    if not type(value).__module__.startswith("goldgate."):
-        return redact_value(plain(value), nearby)
-    is_struct = isinstance(value, msgspec.Struct)
-    names = {*(value.__struct_fields__ if is_struct else value.__dataclass_fields__)}
-    masked = {name: redact_value(getattr(value, name), nearby) for name in names - _NEVER_MASKED}
-    return (msgspec.structs.replace if is_struct else dataclasses.replace)(value, **masked)
+def redact_value(value: Any) -> Any:
+    """Return a copy with every secret masked. A record keeps its structure and its ids."""
+    redactor = Redactor(finds=True, nearby=known_in(encode(value)))
+    masked = _Walk(redactor.text, redactor.is_secret).copy(value)
+    if not redactor.found:
+        return masked
+    return _Walk(redactor.repeats_in).copy(masked)
+
+
+def redact_known_value(value: Any) -> Any:
+    """Return a copy with only the known secrets masked, as a hash needs it."""
+    redactor = Redactor(finds=False, nearby=known_in(encode(value)))
+    return _Walk(redactor.text).copy(value)
+
+
+@dataclasses.dataclass
+class _Walk:
+    """Copies a value, and changes the users' texts in it."""
+
+    change: Callable[[str], str]
+    is_secret: Callable[[NameKind, str], bool] | None = None
+
+    def copy(self, value: Any, kind: NameKind | None = None, *, by_name: bool = True) -> Any:
+        """`kind` is that of the name above the value. `by_name` is for users' own mappings."""
+        if isinstance(value, str):
+            if kind and self.is_secret and self.is_secret(kind, value):
+                return MASK
+            return self.change(value)
+        if isinstance(value, dict):
+            return self._mapping(value, kind, by_name and self.is_secret is not None)
+        if isinstance(value, list | tuple):
+            items = [self.copy(item, kind, by_name=by_name) for item in value]
+            return items or value  # An empty tuple of calls is not an empty list of them.
+        if kind == "secret" and type(value) is int and self.copy(str(value), kind) == MASK:
+            return MASK
+        if value is None or isinstance(value, int | float) or value is msgspec.UNSET:
+            return value
+        if type(value).__module__.startswith("goldgate."):
+            return self._record(value)
+        return self.copy(plain(value), kind, by_name=by_name)
+
+    def _mapping(self, mapping: dict[Any, Any], above: NameKind | None, by_name: bool) -> Any:
+        copy = {}
+        for key, item in mapping.items():
+            kind = None
+            if by_name:
+                name = key
+                if key == "value":  # Headers and variables often come as {name, value}.
+                    name = mapping.get("name", mapping.get("key"))
+                if isinstance(name, str):
+                    kind = kind_of_name(name)
+                if above and not kind:
+                    kind = "doubtful"
+            copy[self.copy(key)] = self.copy(item, kind, by_name=by_name)
+        return copy
+
+    def _record(self, record: Any) -> Any:
+        fields = {
+            name: self.copy(getattr(record, name), by_name=is_users)
+            for name, is_users in _masked_fields(type(record)).items()
+        }
+        if isinstance(record, Document) and "://" in str(record.id):  # It may be a signed link.
+            fields["id"] = self.copy(record.id)
+        if isinstance(record, msgspec.Struct):
+            return msgspec.structs.replace(record, **fields)
+        return dataclasses.replace(record, **fields)
+
+
+@cache
+def _masked_fields(record: Any) -> dict[str, bool]:
+    """Return each field that is masked, and whether it holds a value of the user's own design.
+
+    Only there does a key name its value. goldgate's own mappings have ids and paths for keys, and
+    a case may well be called `reset-password`.
+    """
+    hints = get_type_hints(record)
+    names = getattr(record, "__struct_fields__", None) or record.__dataclass_fields__
+    parts = {name: set(_parts_of(hints[name])) for name in names if name not in _NEVER_MASKED}
+    return {name: Any in each for name, each in parts.items() if each - {Literal, type(None)}}
+
+
+def _parts_of(hint: Any) -> Iterator[Any]:
+    """Yield the innermost types of a hint, with `Literal` for any choice of fixed words."""
+    if get_origin(hint) is Literal:
+        yield Literal
+    elif get_origin(hint) is Annotated:
+        yield from _parts_of(get_args(hint)[0])
+    elif arguments := get_args(hint):
+        for argument in arguments:
+            yield from _parts_of(argument)
+    else:
+        yield hint
 
 
 def check_depth(value: Any) -> None:

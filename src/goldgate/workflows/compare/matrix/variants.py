@@ -19,7 +19,7 @@ from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
 from goldgate.system.files.text import read_text
 from goldgate.system.layout import RunFolder
-from goldgate.system.redaction import MASK, is_secret_name, protect, redact
+from goldgate.system.redaction import MASK, is_secret_name, protect, redact_known
 
 _MOST_VARIANTS = 200
 _VARIABLE = "env."
@@ -63,7 +63,9 @@ class Variant:
             with _environment(variables), plan.scope():
                 yield
 
-        hashes = {f"the variable {name}": digest(redact(text)) for name, text in variables.items()}
+        hashes = {
+            f"the variable {name}": digest(redact_known(text)) for name, text in variables.items()
+        }
         shown = [f"{key}={label(value)}" for key, value in self.settings.items()]
         return replace(
             plan,
