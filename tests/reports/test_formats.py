@@ -24,7 +24,7 @@ def structure(text):
     """What Markdown makes of a page: its markup, and its texts."""
     tokens = markdown.parse(rendered(page_of(text), "markdown"))
     leaves = [leaf for token in tokens for leaf in token.children or [token]]
-    return [leaf.type for leaf in leaves], [leaf.content for leaf in leaves]
+    return [leaf.type for leaf in leaves], [leaf.content.replace("\u200b", "") for leaf in leaves]
 
 
 @pytest.mark.parametrize("text", AWKWARD)
@@ -39,6 +39,25 @@ def test_markdown_shows_markup_as_it_was_written(text):
 @given(st.text("ab1 .)_*-+=#>|\\`[]<&!~:;", min_size=1, max_size=8).filter(str.strip))
 def test_no_text_adds_markup_to_markdown(text):
     assert structure(text)[0] == structure("WORD")[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "@octo",
+        "@shop/admins",
+        "a@shop.example",
+        "#123",
+        "shop/app#7",
+        "GH-12",
+        ":white_check_mark:",
+    ],
+)
+def test_a_reply_in_a_comment_mentions_nobody_and_links_to_nothing(text):
+    html = markdown.render(rendered(page_of(f"see {text}"), "markdown"))
+    outside_code = re.sub(r"<pre>.*?</pre>", "", html, flags=re.DOTALL)
+    assert text not in outside_code
+    assert text in outside_code.replace("\u200b", "")
 
 
 def test_a_line_break_does_not_end_a_markdown_row():

@@ -146,5 +146,30 @@ def test_a_check_grades_the_secret_and_the_case_keeps_its_hashes(project):
     assert cases["other"]["trials"][0]["output"] == "password=[redacted]"
     true = GoldenExample("same", rows[0]["input"], {"equals": rows[0]["expected"]})
     assert cases["same"]["hashes"] == hashes_of(true)
-    again = {case["id"]: case["status"] for case in project.json("regrade")["cases"]}
-    assert again == {"same": "pass", "other": "fail"}
+
+
+def test_masked_text_alone_never_earns_a_pass_in_a_regrade(project):
+    source = """
+import goldgate
+
+def answer(text):
+    return goldgate.Reply("done", state={"api_key": "opensesame", "user": "ann"})
+"""
+    project.write(
+        "own.py", "def is_clean(case, reply):\n    return 'sesame' not in str(reply.state)\n"
+    )
+    rows = [
+        {"id": "leaks", "input": "?", "expected": {"is_clean": True}},
+        {"id": "unseen", "input": "!", "expected": "done"},
+        {
+            "id": "agrees",
+            "input": "a",
+            "expected": {"equals": "done", "final_state": {"user": "ann"}},
+        },
+        {"id": "hidden", "input": "b", "expected": {"final_state": {"api_key": "opensesame"}}},
+    ]
+    project.suite(rows, source, checks={"is_clean": "own:is_clean"})
+    first = [case["status"] for case in project.json("run")["cases"]]
+    assert first == ["fail", "pass", "pass", "pass"]
+    again = [case["status"] for case in project.json("regrade")["cases"]]
+    assert again == ["fail", "pass", "pass", "ungraded"]

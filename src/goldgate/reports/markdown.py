@@ -29,12 +29,19 @@ _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
 # Markup anywhere; an underscore that could stress a word; what would turn an address into a link.
 _MARKUP = re.compile(r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _ENTITY = re.compile(r"&(?=\\?#|\w+;)")
+# GitHub finds mentions, addresses, issues and emoji in the rendered text, where a backslash is
+# gone. A space of no width keeps them text.
+_REFERENCE = re.compile(r"@(?=\S)|#(?=\d)|\bGH-(?=\d)|(?<!\w):(?=[\w\\+-]{1,40}:)", re.IGNORECASE)
 _OPENS_BLOCK = re.compile(r"^(\d+(?=[.)](?:\s|$))|(?=>|[-+=](?:[-=\s]|$)))")
 
 
 def write(page: Page, stream: BinaryIO) -> None:
-    verdict = f"{_MARKS[page.verdict]} {page.verdict.upper()}: " if page.verdict else ""
-    opening: list[Block] = [Bullets(page.reasons)] if page.reasons else []
+    verdict = ""
+    if page.verdict:
+        verdict = f"{_MARKS[page.verdict]} {page.verdict.upper()}: "
+    opening: list[Block] = []
+    if page.reasons:
+        opening.append(Bullets(page.reasons))
     if page.subtitle:
         opening.append(Text(page.subtitle))
     body = _blocks([*opening, *page.blocks])
@@ -105,4 +112,5 @@ def _fenced(text: str, language: str = "") -> str:
 def _escape(text: str) -> str:
     text = _MARKUP.sub(r"\\\g<0>", printable(text).strip())
     text = _ENTITY.sub("&amp;", text).replace("<", "&lt;").replace("\n", "<br>")
+    text = _REFERENCE.sub(r"\g<0>&#8203;", text)
     return _OPENS_BLOCK.sub(r"\1\\", text)

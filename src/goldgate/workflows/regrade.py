@@ -10,6 +10,7 @@ from goldgate.engine.trials import unanswered
 from goldgate.gate.scores import CaseScores, Recorded, hashes_of, input_hash
 from goldgate.records import GoldenExample, Reply, Trial
 from goldgate.store.results import CaseReport, Report
+from goldgate.suite.check_keys import CHECK_KEYS
 from goldgate.system.git import WorkTree
 from goldgate.system.redaction import MASK
 
@@ -58,12 +59,29 @@ class _StoredOutputs:
         if not old.replied:
             return old
         if _is_masked(old, {*self._checks_of(case)}):
-            if old.score is None or self._cases[case.id][0] != hashes_of(case):
+            if not await self._still_holds(case, old):
                 return unanswered(number, "the stored reply has a secret masked; run the agent")
             if _KEPT not in self.notes:
                 self.notes.append(_KEPT)
             return old
-        trial = await self._grader.run(case, number, old.turns or [_reply_of(old)])
+        return await self._grade_again(case, old)
+
+    async def _still_holds(self, case: GoldenExample, old: Trial) -> bool:
+        """Return True if the grade of a reply that was stored masked can stand.
+
+        A mask may hide just what a check looks for, so masked text alone never earns a pass. An
+        earlier pass stands if no check can have changed, and the masked text passes too.
+        """
+        if old.score is None or self._cases[case.id][0] != hashes_of(case):
+            return False
+        if not old.passed:
+            return True
+        if not CHECK_KEYS.keys() >= {*self._checks_of(case)}:
+            return False
+        return (await self._grade_again(case, old)).passed
+
+    async def _grade_again(self, case: GoldenExample, old: Trial) -> Trial:
+        trial = await self._grader.run(case, old.number, old.turns or [_reply_of(old)])
         trial.session_id = old.session_id
         trial.simulator_usage = old.simulator_usage
         trial.prompt_audit = old.prompt_audit
@@ -71,12 +89,16 @@ class _StoredOutputs:
 
 
 def _is_masked(trial: Trial, checks: set[str]) -> bool:
-    """Whether the case's checks would see a mask where the agent gave a secret."""
-    seen = [
-        (reply.output, reply.tool_calls, reply.documents, reply.remarks)
-        + ((reply.trace,) * ("trace" in checks) + (reply.state,) * ("final_state" in checks))
-        for reply in trial.turns or [trial]
-    ]
+    """Return True if the case's checks could see a mask where the agent gave a secret."""
+    unread = {"trace", "state", "diff", "commands", "reasoning", "prompt_audit"}
+    if "trace" in checks:
+        unread.remove("trace")
+    if "final_state" in checks:
+        unread.remove("state")
+    if not checks <= CHECK_KEYS.keys():  # The user's own check may read any part of a reply.
+        unread.clear()
+    names = [name for name in Reply.__struct_fields__ if name not in unread]
+    seen = [getattr(reply, name) for reply in (trial, *trial.turns) for name in names]
     return MASK.encode() in msgspec.json.encode(seen)
 
 
