@@ -153,10 +153,11 @@ def test_masked_text_alone_never_earns_a_pass_in_a_regrade(project):
 import goldgate
 
 def answer(text):
-    return goldgate.Reply("done", state={"api_key": "opensesame", "user": "ann"})
+    calls = [goldgate.ToolCall("log_in", {"password": "moonlight"})] if text == "a" else []
+    return goldgate.Reply("done", calls, state={"api_key": "opensesame"})
 """
     project.write(
-        "own.py", "def is_clean(case, reply):\n    return 'sesame' not in str(reply.state)\n"
+        "own.py", "def is_clean(case, reply, _):\n    return 'sesame' not in str(reply.state)\n"
     )
     rows = [
         {"id": "leaks", "input": "?", "expected": {"is_clean": True}},
@@ -164,7 +165,7 @@ def answer(text):
         {
             "id": "agrees",
             "input": "a",
-            "expected": {"equals": "done", "final_state": {"user": "ann"}},
+            "expected": "done",
         },
         {"id": "hidden", "input": "b", "expected": {"final_state": {"api_key": "opensesame"}}},
     ]
