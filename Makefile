@@ -35,7 +35,7 @@ check: lint
 # Many tests wait for a server or a timeout, so four at a time is quicker even on two cores. With
 # the cores full, the numerical libraries' own threads would only spin.
 test: lint .venv/.dev
-	OMP_NUM_THREADS=1 pytest -n 4 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 pytest -n 4 --dist worksteal $(ARGS)
 
 lint: .venv/.check
 	ruff check .

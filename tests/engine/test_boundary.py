@@ -73,6 +73,12 @@ HANGS = {
             time.sleep(600 if text == "bad" else 0)
             return text
         """,
+    "native code that keeps the interpreter's lock": """
+        import ctypes
+        def answer(text):
+            ctypes.PyDLL(None).sleep(600 if text == "bad" else 0)
+            return text
+        """,
     "a call that will not be cancelled": """
         import asyncio
         async def answer(text):

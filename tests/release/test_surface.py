@@ -1,13 +1,14 @@
 from support import surface
 
 
-def test_nothing_that_was_promised_is_gone():
-    assert set(surface.PROMISED.read_text().splitlines()) - surface.public_names() == set()
+def test_no_public_name_is_dropped_by_accident():
+    gone = set(surface.PROMISED.read_text().splitlines()) - surface.public_names()
+    assert gone == set(), "if this is meant, put the upgrade step in CHANGELOG.md and `make docs`"
 
 
 def test_nothing_is_public_by_accident():
     added = surface.public_names() - set(surface.PROMISED.read_text().splitlines())
-    assert added == set(), "if these are meant to stay for ever, run `make docs`"
+    assert added == set(), "if these are meant for users, put them in the manual and `make docs`"
 
 
 def test_the_generated_files_have_not_drifted_from_the_code():

@@ -119,6 +119,4 @@ def _parameters(path, function):
 if __name__ == "__main__":
     for file, text in generated_files().items():
         file.write_text(text, encoding="utf-8")
-    # Lines are only ever added, so that what was promised cannot be dropped by accident.
-    promised = {*PROMISED.read_text().splitlines(), *public_names()}
-    PROMISED.write_text("".join(f"{line}\n" for line in sorted(promised)))
+    PROMISED.write_text("".join(f"{line}\n" for line in sorted(public_names())))
