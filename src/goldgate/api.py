@@ -13,7 +13,7 @@ from goldgate.errors import suggest
 from goldgate.store.queries import open_report
 from goldgate.store.results import Report
 from goldgate.suite.suite import Suite, load_suite
-from goldgate.workflows.causes import with_diagnosis
+from goldgate.workflows.causes import diagnose
 
 _OF_EXPERIMENT = {"resume", "max_calls", "max_cost"}
 _SHARED_OPTIONS = {*_OF_EXPERIMENT, "trials", "concurrency", "agent", "cluster"}
@@ -31,7 +31,7 @@ def run_suite(suite: Suite | str | PathLike[str], **options: Any) -> Report:
     `cluster`. `agent` is a function to run in place of the suite's agents.
     """
     limits, run = _split("run_suite", options)
-    plan = with_diagnosis(plan_of(_loaded(suite), run))
+    plan = plan_of(_loaded(suite), run)
     with Experiment(**limits) as experiment:
         return experiment.run(plan)
 
@@ -82,6 +82,10 @@ def _split(function: str, options: dict[str, Any]) -> tuple[dict[str, Any], RunO
     options["only"] = [only] if isinstance(only, str) else only
     if options.get("baseline") is not None:
         options["baseline"] = str(options["baseline"])
-    wanted = [options.pop(name, None) for name in ("sample", "seed", "failed")]
-    subset = Subset.chosen(wanted[0], wanted[1], bool(wanted[2]), limits.get("resume", False))
-    return limits, RunOptions(**options, subset=subset)
+    sample = options.pop("sample", None)
+    seed = options.pop("seed", None)
+    failed = bool(options.pop("failed", False))
+    subset = None
+    if failed or sample is not None or seed is not None:
+        subset = Subset.chosen(sample, seed, failed, limits.get("resume", False))
+    return limits, RunOptions(**options, subset=subset, diagnose=diagnose)

@@ -1,4 +1,7 @@
-"""The vocabulary: a case goes to an agent, its reply goes to checks, and that is one trial."""
+"""These are the records that every layer shares.
+
+A case goes to an agent, and the agent's reply goes to the checks. Together that is one trial.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +16,7 @@ Status = Literal["pass", "fail", "ungraded"]
 
 @dataclass(frozen=True, slots=True)
 class Turn:
-    """One message of a conversation, and what its reply must satisfy."""
+    """A turn is one message of a conversation, with the checks that its reply must pass."""
 
     input: Any
     expected: dict[str, Any] = field(default_factory=dict)
@@ -21,7 +24,7 @@ class Turn:
 
 @dataclass(frozen=True, slots=True)
 class GoldenExample:
-    """A reviewed case. Each key of `expected` is a check. With `turns`, `input` is None."""
+    """This is one case. Each key of `expected` is a check. With `turns`, `input` is None."""
 
     id: str
     input: Any
@@ -36,11 +39,11 @@ class GoldenExample:
     turns: tuple[Turn, ...] = ()
     must_fail: tuple[str, ...] = ()
     simulated_user: dict[str, Any] | None = None
-    """Who goes on talking after the case's own input, in a suite that has a `simulator`."""
+    """This describes the user whom the suite's `simulator` plays after the case's own input."""
 
 
 class Context(Struct, frozen=True):
-    """What an agent may know about the trial. It never holds the case's `expected`."""
+    """This is what an agent may know about the trial. It never holds the case's `expected`."""
 
     case_id: str
     trial: int
@@ -48,15 +51,15 @@ class Context(Struct, frozen=True):
     metadata: dict[str, Any] = {}
     turn: int = 1
     history: Sequence[dict[str, Any]] = ()
-    """The conversation's earlier turns, as `{role, content}` messages."""
+    """These are the conversation's earlier turns, as `{role, content}` messages."""
     env: Any = None
-    """What the suite's `environment` yielded for this trial."""
+    """This is what the suite's `environment` yielded for this trial."""
     workspace: str | None = None
-    """The path of the trial's own copy of the suite's `workspace`."""
+    """This is the path of the trial's own copy of the suite's `workspace`."""
 
 
 class ToolCall(Struct, omit_defaults=True, eq=False):
-    """One call that the agent made to a tool. Calls are equal by name and arguments alone.
+    """This is one call that the agent made to a tool. Calls are equal by name and arguments.
 
     The arguments and the outcome are unknown until they are given. Pass `{}` for a call that had
     no arguments.
@@ -91,45 +94,45 @@ class ToolCall(Struct, omit_defaults=True, eq=False):
 
 
 class Document(Struct, omit_defaults=True):
-    """A text that the agent retrieved."""
+    """A document is a text that the agent retrieved."""
 
     id: str
     text: str = ""
 
 
 class Remark(Struct, omit_defaults=True):
-    """What was said on the way to the output. A retriever says how many documents it found."""
+    """A remark is a message other than the output. A retriever's is its count of documents."""
 
     role: Literal["user", "assistant", "retriever"]
     content: Any
     after: int = 0
-    """How many of the reply's tool calls came before it."""
+    """This many of the reply's tool calls came before the remark."""
     is_output: bool = False
-    """Set for the output itself, where a log goes on after it."""
+    """This marks the place of the output itself, in a log that goes on after it."""
 
 
 class Usage(Struct, omit_defaults=True):
-    """Tokens and their cost. A `cost_usd` of None is unknown, which is not 0."""
+    """This counts tokens and their cost. A `cost_usd` of None is unknown, which is not 0."""
 
     # A default that comes from a factory is never omitted, so the JSON always has these three.
     input_tokens: int = msgspec.field(default_factory=int)
     output_tokens: int = msgspec.field(default_factory=int)
     cost_usd: float | None = msgspec.field(default_factory=lambda: None)
     cached_input_tokens: int = 0
-    """How many of the input tokens were read from the provider's prompt cache."""
+    """This many of the input tokens were read from the provider's prompt cache."""
     cache_write_tokens: int = 0
-    """How many of the input tokens were written to it."""
+    """This many of the input tokens were written to the provider's prompt cache."""
 
 
 class ModelUsage(Struct):
-    """The tokens of one call to a model. `model` is empty where the call does not name it."""
+    """This counts the tokens of one model call. `model` is empty if the call does not name it."""
 
     model: str
     usage: Usage
 
 
 def total_usage(parts: Iterable[Usage | None]) -> Usage | None:
-    """The sum of the parts that are known. One unknown cost makes the total cost unknown."""
+    """Add up the parts that are known. One unknown cost makes the total cost unknown."""
     known = [part for part in parts if part is not None]
     if not known:
         return None
@@ -144,7 +147,7 @@ def total_usage(parts: Iterable[Usage | None]) -> Usage | None:
 
 
 class Reply(Struct, omit_defaults=True):
-    """An agent's answer (text or a JSON value) and what it did on the way."""
+    """A reply is an agent's answer, as text or a JSON value, with what it did on the way."""
 
     output: Any
     tool_calls: Sequence[ToolCall] = ()
@@ -152,22 +155,22 @@ class Reply(Struct, omit_defaults=True):
     trace: Any = None
     prompt_audit: dict[str, Any] | None = None
     model: str | None = None
-    """The model's id as the provider returned it."""
+    """This is the model's id as the provider returned it."""
     reasoning: str | None = None
     truncated: bool = False
-    """Whether the model stopped at its token limit."""
+    """This is True if the model stopped at its token limit."""
     latency_s: float | None = None
     documents: Sequence[Document] = ()
-    """What it retrieved, best first. An empty list says that it found nothing."""
+    """The agent retrieved these, best first. An empty list says that it found nothing."""
     remarks: Sequence[Remark] = ()
     first_token_s: float | None = None
-    """For a streamed reply, the time until its first text."""
+    """For a streamed reply, this is the time until its first text."""
     state: Any = None
-    """The environment's, after the last turn."""
+    """This is the state of the trial's environment after the last turn."""
     diff: str | None = None
-    """What the agent changed in its workspace, as a unified diff."""
+    """This is what the agent changed in its workspace, as a unified diff."""
     commands: "dict[str, CheckResult] | None" = None
-    """What came of each command that a check ran in that workspace."""
+    """This holds the result of each command that a check ran in the workspace."""
     text_doubt: str | None = None
     """This says why the agent may have said more than the output and the remarks hold."""
     calls_doubt: str | None = None
@@ -179,20 +182,22 @@ class Reply(Struct, omit_defaults=True):
 
     @property
     def text(self) -> str:
-        """The output as text: itself, or its JSON."""
+        """Return the output if it is text, and otherwise its JSON."""
         output = self.output
         if isinstance(output, str):
             return output
-        return "" if output is None else msgspec.json.format(_encode(output), indent=0).decode()
+        if output is None:
+            return ""
+        return msgspec.json.format(_encode(output), indent=0).decode()
 
     @property
     def reports_tools(self) -> bool:
-        """False where the agent said nothing of tools. An empty list says that it called none."""
+        """Return False if the agent said nothing of tools. An empty list says it called none."""
         return self.tool_calls != ()
 
 
 class CheckResult(Struct, omit_defaults=True):
-    """A check's score from 0 to 1. Unless `passed` says otherwise, it passes at 1."""
+    """This is a check's score from 0 to 1. Unless `passed` says otherwise, it passes at 1."""
 
     score: float
     passed: bool | None = None
@@ -201,7 +206,7 @@ class CheckResult(Struct, omit_defaults=True):
     turn: int | None = None
     details: Any = None
     usage: Usage | None = None
-    """What grading cost, for a check that asks a model."""
+    """For a check that asks a model, this is what the grading cost."""
     model: str | None = None
     in_doubt: bool = False
     """This is set if the check did not pass for want of evidence, and saw nothing wrong."""
@@ -214,7 +219,7 @@ class CheckResult(Struct, omit_defaults=True):
 
 
 class Trial(Reply, kw_only=True, omit_defaults=True):
-    """One graded reply. A `score` of None is ungraded: the fault was not the agent's."""
+    """A trial is one graded reply. Without a score it is ungraded, by no fault of the agent's."""
 
     number: int
     score: float | None
@@ -225,13 +230,13 @@ class Trial(Reply, kw_only=True, omit_defaults=True):
     session_id: str = ""
     turns: list[Reply] = []
     grading_usage: Usage | None = None
-    """What checks had spent when one of them could not grade. Otherwise each has its own."""
+    """This is what grading cost, beyond the usage that the results in `checks` carry."""
     replied: bool = True
-    """False where the agent gave no reply, so that there is nothing to grade again."""
+    """This is False if the agent gave no reply, so that there is nothing to grade again."""
     simulator_usage: Usage | None = None
-    """What the simulated user spent."""
+    """This is what the simulated user spent."""
     version: str | None = None
-    """Which version of the agent made it, in a run that tries several."""
+    """In a run that tries several versions of the agent, this names the trial's."""
 
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode

@@ -59,7 +59,9 @@ def matrix(
     It gates nothing, and its runs are kept apart from the suite's history.
     """
     variants = variants_of(vary)
-    subset = Subset.chosen(sample, None, False, resume)
+    subset = None
+    if sample is not None:
+        subset = Subset.chosen(sample, None, False, resume)
     options = RunOptions(**given, subset=subset, in_worker=True, outputs=output.files)
 
     def read(values: Mapping[str, Any]) -> Suite:

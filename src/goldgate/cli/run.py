@@ -17,7 +17,7 @@ from goldgate.plurals import count
 from goldgate.reports.page import Block, Bullets, Heading, Page, Table
 from goldgate.reports.run_page import describe_run
 from goldgate.store.queries import list_reports
-from goldgate.workflows.causes import with_diagnosis
+from goldgate.workflows.causes import diagnose
 
 _RUNS_IN_TREND = 20
 
@@ -68,13 +68,17 @@ def run(
 
     Several suites run in turn, under one budget. The worst verdict decides the exit code.
     """
-    subset = Subset.chosen(sample, seed, failed, resume)
-    options = RunOptions(**given, subset=subset, in_worker=True, outputs=output.files)
+    subset = None
+    if failed or sample is not None or seed is not None:
+        subset = Subset.chosen(sample, seed, failed, resume)
+    options = RunOptions(
+        **given, subset=subset, in_worker=True, outputs=output.files, diagnose=diagnose
+    )
     calls_here = flags.is_local(options.cluster)
     plans = []
     for path in dict.fromkeys(suite_paths or [Path()]):
         suite = flags.read_suite_here(path, settings, calls_here=calls_here)
-        plans.append(with_diagnosis(plan_of(suite, options)))
+        plans.append(plan_of(suite, options))
         if control or control_ref is not None:
             from goldgate.workflows.causes.control import with_control
 
@@ -126,10 +130,15 @@ def regrade(
         given["baseline"] = earlier.baseline_reference
     subset = Subset.of(earlier) if earlier.subset else None
     options = RunOptions(
-        **given, only=earlier.only, subset=subset, in_worker=True, outputs=output.files
+        **given,
+        only=earlier.only,
+        subset=subset,
+        in_worker=True,
+        outputs=output.files,
+        diagnose=diagnose,
     )
     with Experiment() as experiment:
-        plan = regrading(with_diagnosis(plan_of(suite, options)), earlier)
+        plan = regrading(plan_of(suite, options), earlier)
         page = _run_page(plan, experiment, output)
     return output.show(page)
 

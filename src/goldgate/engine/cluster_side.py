@@ -9,9 +9,11 @@ from typing import Any
 
 import msgspec
 
+from goldgate.checks.graders import Graders
 from goldgate.engine.executor import Loaded, Uses
 from goldgate.engine.resume import file_digest
-from goldgate.engine.suites import RunOptions, executor_of
+from goldgate.engine.trials import TrialRunner
+from goldgate.engine.worker import WorkerExecutor
 from goldgate.errors import InputError
 from goldgate.records import GoldenExample, Trial
 from goldgate.suite.settings import read_env_file
@@ -57,7 +59,9 @@ class _Run:
         if assignment.functions is not None:
             suite.code = SuiteCode(dict.fromkeys(assignment.functions), assignment.source)
         os.environ.update(read_env_file(suite.folder, suite.env_file) | dict(os.environ))
-        self._runner = executor_of(suite, RunOptions(in_worker=True))
+        self._runner = WorkerExecutor(
+            suite, Graders(suite, import_own=False), TrialRunner.of(suite)
+        )
         self.loaded = self._runner.load(Uses(assignment.agents, assignment.checks))
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()

@@ -58,7 +58,7 @@ class Experiment:
             start = begin(plan, roster, store, self._id or store.id)
             self._id = self._id or start.experiment or store.id
             inputs = stack.enter_context(InputWatch(plan, store))
-            scheduler = Scheduler(plan, policy, roster, store, self._budget, inputs.look, progress)
+            scheduler = Scheduler(plan, policy, roster, store, self._budget, inputs.check, progress)
             if resumed:
                 scheduler.restore()
             with users_directory(plan.place.project):

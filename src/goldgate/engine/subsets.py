@@ -1,4 +1,4 @@
-"""Which cases a run takes: those that match filters, a sample, or those that failed last."""
+"""Choose some of a suite's cases: those that match filters, a sample, or the last failures."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
@@ -14,6 +14,7 @@ from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
 
 _FAILED = "--failed"
+_MOST_SUGGESTED = 5000
 
 
 class NothingToRun(InputError):
@@ -25,59 +26,71 @@ class NothingFailed(NothingToRun):
 
 
 class Subset(NamedTuple):
-    """Some of the cases, which are held against their part of the baseline."""
+    """A subset is some of the cases, which are held against their part of the baseline."""
 
     flags: str
+    """These are the flags that chose the cases, as the report shows them."""
     ids: Callable[[Suite, Iterable[GoldenExample]], Collection[str]]
 
     @classmethod
-    def chosen(
-        cls, sample: int | None, seed: int | None, failed: bool, resume: bool
-    ) -> "Subset | None":
-        if sample is None and seed is not None:
-            raise InputError("--seed only chooses a sample", "add --sample N")
+    def chosen(cls, sample: int | None, seed: int | None, failed: bool, resume: bool) -> "Subset":
+        """Return the subset that `--sample` or `--failed` asks for."""
         if sample is None:
-            return cls(_FAILED, partial(_failed, resume)) if failed else None
+            if seed is not None:
+                raise InputError("--seed only chooses a sample", "add --sample N")
+            return cls(_FAILED, partial(_failed, resume))
         if failed or sample < 1:
             raise InputError("--sample takes 1 or more cases, and no --failed", "give one of them")
-        return cls(f"--sample {sample} --seed {seed or 0}", partial(_sample, sample, seed or 0))
+        seed = seed or 0
+        return cls(f"--sample {sample} --seed {seed}", partial(_sample, sample, seed))
 
     @classmethod
     def of(cls, report: Report) -> "Subset":
+        """Return the subset that an earlier run took."""
         return cls(report.subset or "", lambda *_: {case.id for case in report.cases})
 
 
 def _failed(resume: bool, suite: Suite, cases: Iterable[GoldenExample]) -> set[str]:
+    """Return the ids of the cases that did not pass in the latest run."""
     latest = open_report(suite.runs)
     is_same_run = resume and latest.subset == _FAILED
-    ids = {c.id for c in latest.cases if is_same_run or c.status != "pass" or c.finding == "broken"}
-    ids |= {violation.case for violation in latest.violations}
+    ids = {violation.case for violation in latest.violations}
+    for case in latest.cases:
+        if is_same_run or case.status != "pass" or case.finding == "broken":
+            ids.add(case.id)
     if not ids:
         raise NothingFailed(f"no case failed in run {latest.run}", "run without --failed")
     return ids
 
 
 def _sample(size: int, seed: int, suite: Suite, cases: Iterable[GoldenExample]) -> set[str]:
-    """A case of each slice first, the gated ones before the others, and then in proportion."""
+    """Return the ids of a sample that has a case of each slice, and the rest in proportion."""
     fields = slice_fields(suite.gate.by)
-    alike: dict[Labels, list[tuple[str, str]]] = {}
+    # Cases with the same labels form a group. A seeded hash of each id shuffles the group.
+    groups: dict[Labels, list[tuple[str, str]]] = {}
     for case in cases:
-        alike.setdefault(labels_of(case, fields), []).append((digest([seed, case.id]), case.id))
-    drawn = {labels: nsmallest(size, members) for labels, members in alike.items()}
+        groups.setdefault(labels_of(case, fields), []).append((digest([seed, case.id]), case.id))
+    shuffled = {labels: nsmallest(size, members) for labels, members in groups.items()}
+
     chosen: dict[str, Labels] = {}
-    for at in sorted(range(len(fields)), key=lambda at: fields[at] not in suite.gate.by):
-        covered = {labels[at] for labels in chosen.values()}
-        for labels, ((_, first), *_) in sorted(drawn.items(), key=lambda item: item[1][0]):
-            if labels[at] not in covered and len(chosen) < size:
-                covered.add(labels[at])
-                chosen[first] = labels
-    others = (
-        ((rank + 0.5) / len(alike[labels]), *member)
-        for labels, members in drawn.items()
-        for rank, member in enumerate(members)
-        if member[1] not in chosen
-    )
-    return {*chosen, *(case_id for *_, case_id in nsmallest(size - len(chosen), others))}
+    gated_first = sorted(fields, key=lambda field: field not in suite.gate.by)
+    for field in gated_first:
+        index = fields.index(field)
+        covered = {labels[index] for labels in chosen.values()}
+        for labels in sorted(shuffled, key=lambda labels: shuffled[labels][0]):
+            if labels[index] not in covered and len(chosen) < size:
+                covered.add(labels[index])
+                _, case_id = shuffled[labels][0]
+                chosen[case_id] = labels
+
+    # Taking cases by how far into their group they stand keeps the groups in proportion.
+    others = []
+    for labels, members in shuffled.items():
+        for rank, (shuffle_key, case_id) in enumerate(members):
+            if case_id not in chosen:
+                others.append(((rank + 0.5) / len(groups[labels]), shuffle_key, case_id))
+    rest = nsmallest(size - len(chosen), others)
+    return set(chosen) | {case_id for _, _, case_id in rest}
 
 
 def select(
@@ -85,7 +98,7 @@ def select(
     only: Sequence[str],
     keep: Callable[[GoldenExample], bool] | None,
 ) -> Iterator[GoldenExample]:
-    """The cases that pass the `--only` filters and `keep`. None at all is an error."""
+    """Yield the cases that pass the `--only` filters and `keep`. Finding none is an error."""
     wanted: dict[str, set[str]] = {}
     for text in only:
         field, equals, value = text.partition("=")
@@ -96,29 +109,33 @@ def select(
     unmatched = {field: set(values) for field, values in wanted.items()}
     found = False
     for case in cases:
-        if wanted:
-            values = {field: _values(case, field) for field in wanted}
-            for field, some in seen.items():
-                some.update(values[field] if len(some) < 5000 else ())
-                unmatched[field].difference_update(values[field])
-            if any(wanted[field].isdisjoint(values[field]) for field in wanted):
-                continue
-        if keep is None or keep(case):
+        matches = True
+        for field in wanted:
+            values = _values(case, field)
+            if len(seen[field]) < _MOST_SUGGESTED:
+                seen[field].update(values)
+            unmatched[field].difference_update(values)
+            if wanted[field].isdisjoint(values):
+                matches = False
+        if matches and (keep is None or keep(case)):
             found = True
             yield case
     if not found:
         raise _nothing_left(only, wanted, seen)
     for field, absent in unmatched.items():
-        for value in sorted(absent):
+        if absent:
+            value = min(absent)
             raise InputError(f"--only {field}={value} matches no case", suggest(value, seen[field]))
 
 
 def _values(case: GoldenExample, field: str) -> list[str]:
+    """Return the texts that a filter on this field can match. A list gives one for each item."""
     value = field_value(case, field)
     if field == "agent":
         value = value or DEFAULT_AGENT
     items = value if isinstance(value, list) else [value]
-    return [text for item in items if (text := label(item)) is not None]
+    texts = [label(item) for item in items]
+    return [text for text in texts if text is not None]
 
 
 def _nothing_left(

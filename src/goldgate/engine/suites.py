@@ -16,8 +16,8 @@ from goldgate.baselines.provenance import declared_prompts, other_suite, this_ma
 from goldgate.cases.cases import GoldenSet
 from goldgate.checks.graders import Graders
 from goldgate.engine.executor import Executor
-from goldgate.engine.fingerprint import fingerprint, input_files
-from goldgate.engine.plan import Origin, Plan, measure
+from goldgate.engine.plan import Diagnose, Origin, Plan, measure
+from goldgate.engine.resume import fingerprint, input_files
 from goldgate.engine.subsets import Subset, select
 from goldgate.engine.trials import TrialRunner
 from goldgate.errors import InputError, suggest
@@ -64,6 +64,8 @@ class RunOptions:
     cluster: str | None = None
     outputs: Sequence[Path] = ()
     """Files that the caller writes, which are therefore no change to the work tree."""
+    diagnose: Diagnose | None = None
+    """This explains a run that does not pass."""
 
 
 def plan_of(suite: Suite, options: RunOptions) -> Plan:
@@ -91,6 +93,7 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
         inputs=input_files(suite, tree, own),
         scope=partial(scope_of, suite),
         reports=suite.folder / suite.reports if suite.reports and options.gated else None,
+        diagnose=options.diagnose,
         origin=Origin(
             suite=suite.reference,
             tree=tree,

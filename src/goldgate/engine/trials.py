@@ -11,7 +11,6 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -34,7 +33,6 @@ from goldgate.records import (
     GoldenExample,
     Remark,
     Reply,
-    ToolCall,
     Trial,
     Usage,
     total_usage,
@@ -388,27 +386,13 @@ class TrialRunner:
         return trial
 
     async def _add_breaches(self, case: GoldenExample, trial: Trial) -> None:
-        """A call that broke a rule stays made, whoever cut the trial short after it."""
-        if "tools" in case.must_fail or self._only_check not in (None, "tools"):
-            return
-        # A tool's error may be the very outage that left the trial ungraded.
-        kept = ["forbid", "before", *["no_errors"] * (trial.score is not None)]
-        made = [reply.tool_calls for reply in (*trial.turns, trial)]
-        parts: list[tuple[Mapping[str, Any], Sequence[ToolCall], int | None]] = [
-            (turn.expected, calls, number)
-            for number, (turn, calls) in enumerate(zip(case.turns, made, strict=False), 1)
-        ]
-        for expected, calls, turn in [*parts, (case.expected, [*chain(*made)], None)]:
-            rule = expected.get("tools")
-            if not calls or not isinstance(rule, dict) or "forbid" not in rule:
-                continue
-            rule = {"calls": [], "order": "any"} | {key: rule[key] for key in kept if key in rule}
-            with suppress(Unavailable):
-                reply = Reply(None, calls)
-                result = await run_check(self._graders["tools"], "tools", case, reply, rule)
-                if isinstance(result.details, dict) and result.details.get("calls"):
-                    result.turn, trial.score = turn, 0.0
-                    trial.checks.append(result)
+        """Fail an unfinished trial for any prohibition that it had already broken."""
+        from goldgate.checks.breaches import breaches_so_far
+
+        for result in await breaches_so_far(self._graders, case, trial):
+            if self._only_check in (None, result.name):
+                trial.checks.append(result)
+                trial.score = 0.0
 
     def _note_refusal(self, error: BaseException) -> None:
         if isinstance(error, Refused):

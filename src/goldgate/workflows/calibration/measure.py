@@ -15,8 +15,8 @@ from goldgate.checks.graders import Graders
 from goldgate.checks.values import as_texts
 from goldgate.engine.executor import Executor, GradingExecutor
 from goldgate.engine.experiment import Experiment
-from goldgate.engine.fingerprint import fingerprint
 from goldgate.engine.plan import Plan
+from goldgate.engine.resume import fingerprint
 from goldgate.engine.scheduler import Progress
 from goldgate.engine.suites import RunOptions, executor_of
 from goldgate.engine.trials import unanswered
