@@ -23,7 +23,7 @@ from goldgate.records import Context, Usage, total_usage
 from goldgate.suite.spec import ModelSpec, Price
 from goldgate.system.files.json import digest, encode, encode_redacted
 from goldgate.system.layout import STATE_FOLDER, state_folder
-from goldgate.system.redaction import is_secret_name, redact
+from goldgate.system.redaction import is_secret_name, redact, redact_known
 
 T = TypeVar("T")
 
@@ -72,13 +72,16 @@ class VerdictCache:
             return None
 
     def put(self, key: str, entry: CachedReply) -> None:
+        encoded = encode(entry)
+        if encode_redacted(entry) != encoded:
+            return  # It quotes a secret, and with that masked it might not read the same.
         path = self._path(key)
         draft = path.with_suffix(f".{uuid4().hex}")
         try:
             if not path.parent.is_dir():
                 state_folder(self._project)
                 path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(encode_redacted(entry))
+            draft.write_bytes(encoded)
             draft.replace(path)
         except OSError:
             with suppress(OSError):
@@ -148,7 +151,7 @@ class Judge:
         `material` maps the names of tags to texts, and `images` are the URLs of its images.
         Whatever goes wrong raises Unavailable.
         """
-        material = {name: redact(text) for name, text in material.items()}
+        material = {name: redact_known(text) for name, text in material.items()}
         messages = self._messages(task, material, form)
         for number, url in enumerate(images, 1):
             messages = _with_text(messages, f"[image {number}]", as_part=True)

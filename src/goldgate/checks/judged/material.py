@@ -10,7 +10,7 @@ from goldgate.checks.judged.judge import Judge, Judgement, T
 from goldgate.providers.images import with_images
 from goldgate.providers.templates import as_text
 from goldgate.records import CheckResult, GoldenExample, Reply, ToolCall
-from goldgate.system.redaction import redact
+from goldgate.system.redaction import redact_known
 from goldgate.system.shortening import fair_share
 from goldgate.traces.transcript import Step, transcript
 
@@ -73,7 +73,7 @@ def material_of(
     if not steps:
         return Material(texts, images)
     # Secrets are masked first, since half of one is no longer recognised.
-    lines = [redact(as_text(entry)) for step in steps for entry in _entries(step)]
+    lines = [redact_known(as_text(entry)) for step in steps for entry in _entries(step)]
     room = max(_LEAST_ROOM, room - sum(map(len, texts.values())))
     bare = [without_media(line) for line in lines]
     shown, cut = _within(bare, room)
