@@ -29,6 +29,7 @@ from goldgate.plurals import count, first_few, format_change
 from goldgate.records import GoldenExample
 from goldgate.store.results import CaseReport, Report
 from goldgate.suite.suite import Suite
+from goldgate.system.git import require_trusted
 from goldgate.system.layout import state_folder
 from goldgate.system.processes import locked
 
@@ -56,6 +57,7 @@ class Recorder:
     progress: Progress | None = None
 
     def __post_init__(self) -> None:
+        require_trusted(self.suite.folder)  # The baseline would name no commit.
         self.folder = BaselineFolder(self.suite.folder / self.suite.baselines)
         self._fields = slice_fields(self.suite.gate.by)
         self._held_against: list[Baseline] = []

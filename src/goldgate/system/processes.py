@@ -1,4 +1,4 @@
-"""Child processes, which end with everything that they started, however goldgate ends."""
+"""Child processes that end, with all that they started, however goldgate ends; and file locks."""
 
 import asyncio
 import io
@@ -17,18 +17,24 @@ from goldgate.errors import InputError
 
 # How long output may trail a program's exit, when something that it started holds the pipe.
 _DRAIN_S = 1.0
-# It reads the live process groups, a line at each change, and kills the last of them when its
-# input ends, which is when this process dies.
+# The reaper is sent the live process groups, as one line at each change. Its input ends when this
+# process dies, and then it kills the groups of the last line.
 _REAPER = 'while read -r line; do live=$line; done; for each in $live; do kill -9 "-$each"; done'
-# It waits for a line, or for the end of its input, which comes when goldgate dies. The second try
+# The cleaner waits for a line, or for the end of its input, and removes a folder. The second try
 # is for folders that the agent locked, or was still writing in. Neither program follows links.
 _CLEANER = 'read -r line; rm -rf "$1" || { chmod -R u+rwX "$1"; rm -rf "$1"; }'
+_SHELL = "/bin/sh"
+_SCRATCH = "goldgate-work-"
 _live_groups: set[int] = set()
 
 
 def find_program(name: str, folder: Path) -> Path:
-    """A bare name is sought on PATH, and any other from the folder."""
-    if found := shutil.which((folder / name).absolute() if Path(name).name != name else name):
+    """Return the full path of a program. A bare name is sought on PATH, any other in `folder`."""
+    if Path(name).name == name:
+        found = shutil.which(name)
+    else:
+        found = shutil.which((folder / name).absolute())
+    if found:
         return Path(found).absolute()
     fix = "give the program and each argument as an item of its own; no shell is used"
     if (folder / name).is_file():
@@ -46,6 +52,7 @@ def kill_group(pid: int) -> None:
 
 
 def describe_exit(code: int) -> str:
+    """Say how a process ended, given its return code."""
     if code >= 0:
         return f"exited with {code}"
     with suppress(ValueError):
@@ -54,30 +61,34 @@ def describe_exit(code: int) -> str:
 
 
 class Capture:
-    """The start and the end of a stream, which is where programs say what matters."""
+    """Keeps the start and the end of a stream, which is where programs say what matters."""
 
     def __init__(self, keep: int, most: float = float("inf")) -> None:
-        """A program that writes over `most` bytes is stopped."""
-        self._start, self._end = keep // 2, keep - keep // 2
-        self._kept = bytearray()
+        """Keep `keep` bytes. A program that writes over `most` bytes is stopped."""
+        self._start_bytes = keep // 2
+        self._end_bytes = keep - self._start_bytes
         self._most = most
+        self._kept = bytearray()
         self._size = 0
 
     def add(self, data: bytes) -> None:
         self._size += len(data)
         self._kept += data
-        del self._kept[self._start : max(self._start, len(self._kept) - self._end)]
+        end_begins = max(self._start_bytes, len(self._kept) - self._end_bytes)
+        del self._kept[self._start_bytes : end_begins]
 
     @property
     def flooded(self) -> bool:
         return self._size > self._most
 
     def text(self) -> str:
+        """Return what was kept, with a note in the place of what was dropped."""
+        shown = self._kept[: self._start_bytes]
         dropped = self._size - len(self._kept)
-        gap = f"\n[{dropped} bytes are not shown]\n".encode() if dropped else b""
-        return (self._kept[: self._start] + gap + self._kept[self._start :]).decode(
-            errors="replace"
-        )
+        if dropped:
+            shown += f"\n[{dropped} bytes are not shown]\n".encode()
+        shown += self._kept[self._start_bytes :]
+        return shown.decode(errors="replace")
 
 
 async def run_program(
@@ -88,8 +99,11 @@ async def run_program(
     output: Capture,
     errors: Capture,
 ) -> int | None:
-    """Run it to its end, or until it is cancelled. Returns its exit code, or None for a flood."""
-    _tell_reaper()  # So that it is there before the program is.
+    """Run a program to its end, or until this task is cancelled.
+
+    Returns its exit code, or None if it was stopped for printing too much.
+    """
+    _tell_reaper()  # This starts the reaper, which has to be there before the program is.
     transport, watcher = await asyncio.get_running_loop().subprocess_exec(
         lambda: _Watcher(output, errors),
         *command,
@@ -113,10 +127,14 @@ async def run_program(
             await watcher.exited.wait()
         finally:
             transport.close()
-    return None if output.flooded or errors.flooded else transport.get_returncode()
+    if output.flooded or errors.flooded:
+        return None
+    return transport.get_returncode()
 
 
 class _Watcher(asyncio.SubprocessProtocol):
+    """Collects a program's output, and signals when there is no more to wait for."""
+
     def __init__(self, output: Capture, errors: Capture) -> None:
         self._streams = {1: output, 2: errors}
         self.exited = asyncio.Event()
@@ -135,10 +153,10 @@ class _Watcher(asyncio.SubprocessProtocol):
         self.finished.set()
 
 
-def outliving(script: str, *arguments: str | Path) -> "subprocess.Popen[bytes]":
+def _start_cleanup_script(script: str, *arguments: str | Path) -> "subprocess.Popen[bytes]":
     """Start a shell script that cleans up after this process. Its input ends when this one dies."""
     return subprocess.Popen(
-        ["/bin/sh", "-c", script, "sh", *arguments],
+        [_SHELL, "-c", script, "sh", *arguments],
         bufsize=0,
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
@@ -151,11 +169,18 @@ def outliving(script: str, *arguments: str | Path) -> "subprocess.Popen[bytes]":
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A new folder that only this user can open. It is removed even when goldgate is killed."""
+    """Make a folder that only this user can open, and remove it afterwards.
+
+    Where there is a POSIX shell to outlive goldgate, it is removed even if goldgate is killed.
+    """
     import tempfile
 
-    folder = Path(tempfile.mkdtemp(prefix="goldgate-work-")).absolute()
-    cleaner = outliving(_CLEANER, folder)
+    if not Path(_SHELL).exists():
+        with tempfile.TemporaryDirectory(prefix=_SCRATCH, ignore_cleanup_errors=True) as name:
+            yield Path(name).absolute()
+        return
+    folder = Path(tempfile.mkdtemp(prefix=_SCRATCH)).absolute()
+    cleaner = _start_cleanup_script(_CLEANER, folder)
     try:
         yield folder
     finally:
@@ -164,21 +189,24 @@ def scratch_folder() -> Iterator[Path]:
 
 @cache
 def _reaper() -> "subprocess.Popen[bytes]":
-    reaper = outliving(_REAPER)
+    reaper = _start_cleanup_script(_REAPER)
     assert reaper.stdin
     os.register_at_fork(after_in_child=reaper.stdin.close)
     return reaper
 
 
 def _tell_reaper() -> None:
-    if os.name == "posix":
-        with suppress(OSError, ValueError):
-            pipe = cast("IO[bytes]", _reaper().stdin)
-            pipe.write(" ".join(map(str, _live_groups)).encode() + b"\n")
+    """Send the reaper the process groups that are alive."""
+    if os.name != "posix":
+        return
+    line = " ".join(str(group) for group in _live_groups) + "\n"
+    with suppress(OSError, ValueError):
+        pipe = cast("IO[bytes]", _reaper().stdin)
+        pipe.write(line.encode())
 
 
 class _Log(io.FileIO):
-    """A full disk, or a reader that has left, must not turn a print into an agent's error."""
+    """A stream that drops what it cannot write, so that a print never becomes an agent's error."""
 
     def write(self, data: Any) -> int:
         with suppress(OSError):
@@ -191,8 +219,9 @@ def divert_prints() -> None:
     sys.stdout.flush()
     os.dup2(2, 1)
     log = io.BufferedWriter(_Log(2, "w", closefd=False))
-    encoding = sys.stderr.encoding
-    sys.stdout = sys.stderr = io.TextIOWrapper(log, encoding, "backslashreplace", None, True)
+    sys.stdout = sys.stderr = io.TextIOWrapper(
+        log, sys.stderr.encoding, errors="backslashreplace", line_buffering=True
+    )
 
 
 @contextmanager
