@@ -1,6 +1,7 @@
 """Each trial of a suite with a `workspace` edits its own copy, and is graded on that."""
 
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -110,3 +111,31 @@ def test_an_agent_that_removes_its_copy_has_failed(repo):
     report = repo([{"id": "a", "input": "fix", "expected": TESTS}], agent=agent).json("run")
     assert report["verdict"] == "fail"
     assert "-def add" in by_id(report)["a"]["diff"]
+
+
+@pytest.mark.parametrize("install", ["editable", "editable outside", "script", "copied"])
+def test_the_command_tests_the_copy_and_not_the_installed_original(project, install):
+    module = project.write("repo/src/calc.py", "def add(a, b):\n    return a + b\n")
+    project.write("repo/check.py", "from calc import add\nassert add(1, 2) == 3\n")
+    venv = project / ("venv" if install == "editable outside" else "repo/.venv")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    (site,) = venv.glob("lib/*/site-packages")
+    command = [f"{venv}/bin/python", "check.py"]
+    if install == "copied":
+        (site / "calc.py").write_text(module.read_text())
+    else:
+        (site / "calc.pth").write_text(f"{module.parent}\n")
+    if install == "script":  # With -I, only the environment's own files can lead it to the copy.
+        script = f"#!{venv}/bin/python -I\nimport calc"
+        project.write("repo/.venv/bin/check", script).chmod(0o755)
+        command = [".venv/bin/check"]
+    tasks = {"idle": "true", "delete": "rm src/calc.py"}
+    cases = [
+        {"id": id, "input": task, "expected": {"command_passes": command}}
+        for id, task in tasks.items()
+    ]
+    project.suite(cases, "", workspace="repo", agent={"command": ["sh"]})
+    trials = by_id(project.json("run"))
+    assert (trials["idle"]["passed"], trials["delete"]["passed"]) == (True, False)
+    said = "pip install -e" if install == "copied" else "No module named"
+    assert said in str(trials["delete"])

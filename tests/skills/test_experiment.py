@@ -212,7 +212,7 @@ def test_the_test_command_runs_on_the_result_and_is_shown(project):
 
 @pytest.mark.parametrize("opted_in", [False, True])
 def test_without_bubblewrap_commands_need_an_opt_in(project, monkeypatch, opted_in):
-    monkeypatch.setattr("goldgate.skills.rig.find_bubblewrap", lambda: (None, "it is absent"))
+    monkeypatch.setattr("goldgate.skills.arms.find_bubblewrap", lambda: (None, "it is absent"))
     with ModelServer(roles(calls_once(("run_shell_command", {"command": "touch a"})))) as server:
         write_project(project, server, allow_host_execution=opted_in)
         write_eval(project, test_command="true")

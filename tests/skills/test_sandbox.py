@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -10,10 +11,12 @@ from pathlib import Path
 
 import pytest
 
+from goldgate.sandbox import changes
 from goldgate.sandbox.changes import MAX_DIFF_CHARACTERS, find_changes
 from goldgate.sandbox.confinement import Confinement, needed_to_run
+from goldgate.sandbox.copies import Original
+from goldgate.sandbox.files import StartingFile
 from goldgate.sandbox.shell import Shell
-from goldgate.sandbox.workspace import StartingFile, temporary_workspace
 from goldgate.skills.config import SkillSettings
 from goldgate.skills.tools import Toolbox
 from support.skill_project import needs_bubblewrap
@@ -27,7 +30,7 @@ SECRET = "kept outside"
 
 @pytest.fixture
 def workspace():
-    with temporary_workspace(START) as made:
+    with Original(START).copy() as made:
         yield made
 
 
@@ -200,7 +203,7 @@ def test_only_allowed_commands_run(workspace, command):
 
 def test_git_settings_that_the_agent_writes_never_run(outside):
     marker = outside / "ran"
-    with temporary_workspace(START) as workspace:
+    with Original(START).copy() as workspace:
         config = f'[core]\nfsmonitor = touch {marker}\n[filter "x"]\nclean = touch {marker}\n'
         workspace.write(".git/config", config.encode())
         workspace.write(".git/hooks/post-index-change", f"#!/bin/sh\ntouch {marker}".encode())
@@ -229,6 +232,34 @@ def test_the_diff_has_new_edited_and_deleted_files_and_follows_no_link(workspace
     assert "+fresh" in diff and "-echo ran" in diff and SECRET not in diff
 
 
+@pytest.mark.parametrize("window", [20_000, 8])
+def test_git_can_apply_the_diff_to_get_the_agents_files(tmp_path, monkeypatch, window):
+    monkeypatch.setattr(changes, "_MOST_ALIGNED_LINES", window)
+    chance = random.Random(1)
+    start, wanted = {}, {}
+    for folder in ("before", "after"):
+        (tmp_path / folder).mkdir()
+    for name in map(str, range(100)):
+        old = [f"{chance.randrange(30)}\n" for _ in range(chance.randrange(1, 60))]
+        new = list(old)
+        for _ in range(chance.randrange(4)):
+            at = chance.randrange(len(new) + 1)
+            new[at : at + chance.randrange(9)] = ["new\n"] * chance.randrange(1, 9)
+        start[name], wanted[name] = StartingFile("".join(old).encode()), "".join(new)
+        (tmp_path / "before" / name).write_bytes(start[name].content)
+        (tmp_path / "after" / name).write_text(wanted[name])
+    diff = find_changes(start, tmp_path / "after").diff
+    subprocess.run(["git", "apply"], cwd=tmp_path / "before", input=diff.encode(), check=True)
+    assert {name: (tmp_path / "before" / name).read_text() for name in wanted} == wanted
+
+
+def test_a_line_that_is_added_to_a_long_file_is_the_whole_diff(tmp_path):
+    lines = "".join(f"{number}\n" for number in range(50_000))
+    (tmp_path / "long").write_text(f"first\n{lines}")
+    diff = find_changes({"long": StartingFile(lines.encode())}, tmp_path).diff
+    assert diff.endswith("+++ b/long\n@@ -1,3 +1,4 @@\n+first\n 0\n 1\n 2\n")
+
+
 def test_a_huge_file_does_not_crowd_out_the_rest(workspace):
     workspace.write("a.log", b"noise\n" * 50_000)
     workspace.write("z.py", b"the work\n")
@@ -238,7 +269,7 @@ def test_a_huge_file_does_not_crowd_out_the_rest(workspace):
 
 def test_clean_up_survives_errors_locks_and_depth_and_follows_no_link(outside, temporary):
     (outside / "secret.txt").chmod(0o400)
-    with pytest.raises(KeyboardInterrupt), temporary_workspace(START) as workspace:
+    with pytest.raises(KeyboardInterrupt), Original(START).copy() as workspace:
         workspace.write("locked/file", b"")
         (workspace.folder / "locked/link").symlink_to(outside / "secret.txt")
         (workspace.folder / "locked").chmod(0)

@@ -202,6 +202,14 @@ def test_a_cases_files_come_from_the_skills_folder(project):
             chosen(project, ["polite"])
 
 
+def test_a_case_may_say_task_and_name_its_files_from_beside_evals_json(project):
+    write_project(project)
+    project.write("skills/polite/evals/data/a.txt", "x")
+    write_cases(project, {"task": "Tidy it.", "files": ["data/a.txt"], "assertions": ["Tidy."]})
+    (found,) = chosen(project, ["polite"])
+    assert (found.eval.task, list(found.eval.files)) == ("Tidy it.", ["data/a.txt"])
+
+
 def test_the_context_is_escaped_xml_and_each_file_left_out_is_named(project):
     write_project(project)
     tricky = 'a < b && "</file></agent_context>" ]]>'

@@ -2,30 +2,26 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from goldgate.agents.agent import Agent
 from goldgate.agents.replies import reply_from_fields
 from goldgate.errors import AgentFailure, InputError, Unavailable
 from goldgate.providers.images import image_paths
 from goldgate.records import Context, Reply
+from goldgate.sandbox.shell import Shell, ToolError, passed_variables
 from goldgate.suite.spec import AgentSpec
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import encode
-from goldgate.system.processes import Capture, describe_exit, find_program, run_program
+from goldgate.system.processes import Capture, find_program
 from goldgate.traces.frameworks import read_result
 from goldgate.traces.usage import read_usage
 from goldgate.traces.values import as_dict, decoded
 
-if TYPE_CHECKING:
-    from goldgate.sandbox.shell import Shell
-
-_EXIT_UNAVAILABLE = 75
 _ERROR_BYTES = 2000
 _JSON_VARIABLES = ("GOLDGATE_METADATA", "GOLDGATE_HISTORY", "GOLDGATE_ENV")
 _LONGEST_VARIABLE = 128_000  # Linux allows 128 KiB.
@@ -42,7 +38,7 @@ class CommandAgent(Agent):
         self._folder = suite.folder.absolute()
         self._limit = suite.max_output_bytes
         self._is_json = spec.reply == "json"
-        self._shell: Shell | None = None
+        self._shell = Shell(None, is_trusted=True)
         self._passed: dict[str, str] = {}
         if workspace := suite.workspace_spec:
             from goldgate.sandbox.copies import locate, shell_for
@@ -51,41 +47,40 @@ class CommandAgent(Agent):
             arguments, named = locate(arguments, suite)
             if workspace.sandbox:
                 self._shell = shell_for(suite, program, named, workspace.network)
-                if unset := [each for each in workspace.env if each not in os.environ]:
-                    raise InputError(f"the variable {unset[0]} is not set", "export it")
-                self._passed = {each: os.environ[each] for each in workspace.env}
+                self._passed = passed_variables(workspace.env)
         self._command = [str(program), *arguments]
 
     async def __call__(self, input: Any, context: Context) -> str | Reply:
         given = input.encode(errors="replace") if isinstance(input, str) else encode(input)
-        output, errors = Capture(self._limit, self._limit), Capture(_ERROR_BYTES)
-        folder = Path(context.workspace or self._folder)
         with ExitStack() as files:
             try:
-                command, variables = self._launch(input, context, folder, files)
-                code = await run_program(command, folder, variables, given, output, errors)
-            except (OSError, ValueError) as error:
-                raise Unavailable(f"cannot start {self._command[0]}: {error}") from error
-        if code is None:
+                variables = _variables(context, files)
+                finished = await self._shell.showing(_files_given(input, variables)).run(
+                    self._command,
+                    Path(context.workspace or self._folder),
+                    timeout_s=None,  # The engine times the trial.
+                    input=given,
+                    variables=self._passed | variables,
+                    output=Capture(self._limit, self._limit),
+                    errors=Capture(_ERROR_BYTES),
+                )
+            except (OSError, ToolError) as error:
+                cause = error.__cause__ or error
+                raise Unavailable(f"cannot start {self._command[0]}: {cause}") from error
+        if finished.stopped:
             raise AgentFailure(f"it printed more than max_output_bytes ({self._limit:,})")
-        if code:
-            said = errors.text() or output.text()[-_ERROR_BYTES:]
-            fault = Unavailable if code == _EXIT_UNAVAILABLE else AgentFailure
-            raise fault(f"it {describe_exit(code)}: {said.strip()}".removesuffix(": "))
-        return read_printed(output.text(), input) if self._is_json else output.text().rstrip("\r\n")
+        finished.raise_if_agent_failed()
+        if self._is_json:
+            return read_printed(finished.output, input)
+        return finished.output.rstrip("\r\n")
 
-    def _launch(
-        self, input: Any, context: Context, folder: Path, files: ExitStack
-    ) -> tuple[list[str], dict[str, str]]:
-        own = _variables(context, files)
-        if not (self._shell and (confined := self._shell.confinement)):
-            return self._command, os.environ | own | {"PWD": str(folder)}
-        spilled = [own[name][1:] for name in _JSON_VARIABLES if own[name].startswith("@")]
-        images = filter(Path.is_absolute, image_paths(input))
-        shown = [*confined.shown, *map(Path, spilled), *images]
-        shell = replace(self._shell, confinement=replace(confined, shown=shown))
-        command, variables = shell.launch(self._command, folder, files)
-        return command, variables | self._passed | own
+
+def _files_given(input: Any, variables: dict[str, str]) -> Iterator[Path]:
+    """Yield the files that a trial hands to the command: long variables' values, and pictures."""
+    for name in _JSON_VARIABLES:
+        if variables[name].startswith("@"):
+            yield Path(variables[name][1:])
+    yield from (path for path in image_paths(input) if path.is_absolute())
 
 
 def _refuse_doubt(arguments: Sequence[str], folder: Path, workspace: Path) -> None:

@@ -9,8 +9,8 @@ from goldgate.checks.grader import Grader
 from goldgate.checks.values import as_text, from_cell, quote
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.sandbox.copies import locate, shell_for, trial_folder
-from goldgate.sandbox.workspace import ToolError
+from goldgate.sandbox.copies import Copy, locate, shell_for, trial_copy
+from goldgate.sandbox.shell import ToolError
 from goldgate.suite.suite import Suite
 
 _SHOWN_LINES = 12
@@ -22,14 +22,15 @@ def command_passes(suite: Suite) -> Grader:
 
     async def check(case: GoldenExample, reply: Reply, command: list[str]) -> CheckResult:
         """The outcome stays with the reply, since `regrade` has no workspace to run it in."""
-        line, folder = shlex.join(command), trial_folder.get()
-        if reply.commands is None or not (folder or line in reply.commands):
+        line = shlex.join(command)
+        copy = trial_copy.get()
+        if reply.commands is None or not (copy or line in reply.commands):
             raise Unavailable("it runs only in a trial's workspace, after the last turn")
-        if folder:
-            reply.commands[line] = await run(command, folder)
+        if copy:
+            reply.commands[line] = await run(command, copy)
         return reply.commands[line]
 
-    async def run(command: list[str], folder: Path) -> CheckResult:
+    async def run(command: list[str], copy: Copy) -> CheckResult:
         (name, *rest), named = locate(command, suite)
         program = None
         if "/" not in name or Path(name).is_absolute():  # Any other may be the agent's to write.
@@ -38,7 +39,7 @@ def command_passes(suite: Suite) -> Grader:
             program = Path(found).absolute()
         shell = shell_for(suite, program, named, network=False)
         try:
-            ran = await shell.run([str(program or name), *rest], folder, suite.timeout_s)
+            ran = await copy.test(shell, [str(program or name), *rest], suite.timeout_s)
         except ToolError as error:
             raise Unavailable(str(error)) from error
         if ran.exit_code == 0:
@@ -46,7 +47,8 @@ def command_passes(suite: Suite) -> Grader:
         ending = "\n".join(f"{ran.output}\n{ran.errors}".strip().splitlines()[-_SHOWN_LINES:])
         how = f"was stopped: {ran.stopped}" if ran.stopped else f"exited with {ran.exit_code}"
         reason = f"`{shlex.join(command)}` {how}\n{ending}".strip()
-        return CheckResult(0.0, reason=reason.replace(str(folder), "."), details=ran.describe())
+        reason = reason.replace(str(copy.folder), ".")
+        return CheckResult(0.0, reason=reason, details=ran.describe())
 
     return Grader(check, _prepare)
 

@@ -11,8 +11,7 @@ from contextvars import Context as Variables
 from contextvars import copy_context
 from decimal import Decimal
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -22,20 +21,23 @@ from goldgate.suite.suite import Suite, load_function
 from goldgate.system.files.json import check_depth, encode, plain
 from goldgate.system.user_code import ENVIRONMENT, ThreadPool, call_helper, trial_threads
 
+if TYPE_CHECKING:
+    from goldgate.sandbox.copies import Copy
+
 _LAST_CHANCE_S = 3
 _live: set["Environment"] = set()
 
 
 class Environments:
-    """Makes one for each trial of a suite."""
+    """Opens an environment for each trial of a suite."""
 
     def __init__(self, suite: Suite) -> None:
         self.suite = suite
         self.original = None
         if suite.workspace:
-            from goldgate.sandbox.copies import Original
+            from goldgate.sandbox.copies import SuiteFolder
 
-            self.original = Original(suite)
+            self.original = SuiteFolder(suite)
         self.function: Callable[..., Any] | None = None
         self.takes_context = False
         if suite.environment:
@@ -66,7 +68,7 @@ class Environments:
             environment.fault = error
 
     async def close(self) -> None:
-        """After Ctrl-C, this is what waits for each tear-down."""
+        """Wait for every tear-down that is still going on, as after Ctrl-C."""
         if ending := [each for each in _live if each.source is self]:
             for each in ending:
                 each.release()
@@ -74,7 +76,7 @@ class Environments:
 
 
 def _takes_context(function: Callable[..., Any]) -> bool:
-    """A parameter with a default keeps it, as in `shop(path="shop.db")`."""
+    """Return True if the function wants the context. Any other parameter keeps its default."""
     signature = inspect.signature(function)
     with suppress(TypeError):
         signature.bind()
@@ -88,8 +90,9 @@ def _takes_context(function: Callable[..., Any]) -> bool:
 
 
 class Environment:
-    """It lives in a task of its own, so that cancelling the trial cannot cut its tear-down short.
+    """One trial's environment.
 
+    It lives in a task of its own, so that cancelling the trial cannot cut its tear-down short.
     Plain functions, the agent's too, share one thread, as an SQLite connection demands.
     """
 
@@ -98,6 +101,7 @@ class Environment:
         self.context = context
         self.value: Any = None
         self.fault: Unavailable | None = None
+        self._copy: Copy | None = None
         self._threads = ThreadPool()
         self._variables = copy_context()
         self._is_ready, self._is_released = asyncio.Event(), asyncio.Event()
@@ -128,7 +132,7 @@ class Environment:
             self.life.cancel()
 
     async def context_for(self, in_process: bool) -> Context:
-        """An agent in another process gets the environment's settings in its place."""
+        """Return the agent's context. Another process gets the settings in place of the value."""
         env = self.value if in_process else await self.call(self._ask, "settings")
         return msgspec.structs.replace(self.context, env=env)
 
@@ -136,19 +140,22 @@ class Environment:
         """Put the state in the reply, and after the last turn the workspace's diff."""
         if self.source.function:
             reply.state = await self.call(self._ask, "state")
-        if is_last and self.source.original and self.context.workspace:
-            from goldgate.sandbox.changes import find_changes
-
-            start, folder = self.source.original.files, Path(self.context.workspace)
-            changes = await self.call(self._threads.call, find_changes, start, folder)
+        if is_last and self._copy:
+            changes = await self.call(self._threads.call, self._copy.changes)
             reply.diff, reply.commands = changes.diff, {}
 
     async def _ask(self, name: str) -> Any:
-        method = getattr(self.value, name, None)
-        found = await self._threads.call(method) if callable(method) else method
-        found = await found if inspect.isawaitable(found) else found
-        found = self.value if method is None and isinstance(self.value, dict) else found
-        found = plain(_from_database(found) if name == "state" else found)
+        """Return the environment's `state` or `settings`, from a method, a field or a dict."""
+        found = getattr(self.value, name, None)
+        if found is None and isinstance(self.value, dict):
+            found = self.value
+        elif callable(found):
+            found = await self._threads.call(found)
+        if inspect.isawaitable(found):
+            found = await found
+        if name == "state":
+            found = _from_database(found)
+        found = plain(found)
         check_depth(found)
         if len(encode(found)) > (limit := self.source.suite.max_output_bytes):
             raise Unavailable(f"its {name} is over max_output_bytes ({limit:,})")
@@ -171,15 +178,17 @@ class Environment:
         source, variables = self.source, self._variables
         variables.run(trial_threads.set, self._threads)
         if source.original:
-            from goldgate.sandbox.copies import trial_folder
+            from goldgate.sandbox.copies import trial_copy
 
-            folder = await self._enter(source.original.copy(), stack)
-            variables.run(trial_folder.set, folder)
-            self.context = msgspec.structs.replace(self.context, workspace=str(folder))
+            copy = self._copy = await self._enter(source.original.copy(), stack)
+            variables.run(trial_copy.set, copy)
+            self.context = msgspec.structs.replace(self.context, workspace=str(copy.folder))
         if not source.function or self._is_released.is_set():
             return
-        given = [self.context] * source.takes_context
-        made = await self._threads.call(variables.run, source.function, *given)
+        function = source.function
+        if source.takes_context:
+            function = partial(function, self.context)
+        made = await self._threads.call(variables.run, function)
         if inspect.isgenerator(made):
             made = contextmanager(partial(iter, made))()
         elif inspect.isasyncgen(made):
@@ -188,8 +197,10 @@ class Environment:
             before = copy_context()
             self._may_cancel = True  # Unlike a thread, a set-up that hangs here can be stopped.
             try:
-                is_manager = hasattr(made, "__aenter__")
-                self.value = await (stack.enter_async_context(made) if is_manager else made)
+                if hasattr(made, "__aenter__"):
+                    self.value = await stack.enter_async_context(made)
+                else:
+                    self.value = await made
             finally:
                 self._may_cancel = False
             for variable, value in copy_context().items():
@@ -202,7 +213,7 @@ class Environment:
             self.value = made
 
     async def _enter(self, manager: Any, stack: AsyncExitStack) -> Any:
-        """No error is thrown into it, so that what follows a bare `yield` runs too."""
+        """Enter a context manager that is never told of errors, so its whole tear-down runs."""
         run = self._variables.run
         value = await self._threads.call(run, manager.__enter__)
         stack.push_async_callback(self._threads.call, run, manager.__exit__, None, None, None)
@@ -210,17 +221,19 @@ class Environment:
 
 
 def _from_database(value: Any) -> Any:
-    """Rows and decimals, as drivers give them, would otherwise be stored as text."""
+    """Turn a driver's rows and decimals into plain values, so that they are not stored as text."""
     if isinstance(value, Decimal):
         return float(value)
     row = getattr(value, "_mapping", value)  # SQLAlchemy's
     if isinstance(row, Mapping | sqlite3.Row):
         return {key: _from_database(each) for key, each in dict(row).items()}
-    return [*map(_from_database, value)] if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return [_from_database(each) for each in value]
+    return value
 
 
 def tear_down_now() -> None:
-    """For a process that is about to end without its event loop. Async ones cannot be helped."""
+    """Tear down the synchronous environments of a process that is ending without its event loop."""
     threads = [threading.Thread(target=each.exit_now, daemon=True) for each in _live.copy()]
     deadline = time.monotonic() + _LAST_CHANCE_S
     for thread in threads:

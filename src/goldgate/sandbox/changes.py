@@ -4,19 +4,20 @@ Git is not asked: it would obey the configuration, attributes and ignore rules t
 """
 
 import os
-from collections.abc import Iterator, Mapping
-from difflib import unified_diff
+from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
 
-from goldgate.sandbox.workspace import BY_PRODUCTS, StartingFile, open_regular
+from goldgate.sandbox.files import BY_PRODUCTS, StartingFile, open_regular
 from goldgate.system.shortening import fair_share
 
 MAX_DIFF_CHARACTERS = 100_000
 _MAX_FILE_BYTES = 512 * 1024
 _MAX_CHANGED_FILES = 300
 _MAX_DEPTH = 50
+_CONTEXT_LINES = 3
+_MOST_ALIGNED_LINES = 20_000
 
 
 class Changes(NamedTuple):
@@ -25,7 +26,7 @@ class Changes(NamedTuple):
 
 
 def find_changes(start: Mapping[str, StartingFile], folder: Path) -> Changes:
-    """Files that were added, edited or deleted. A diff that is too long is cut, and says where."""
+    """List the files that were added, edited or deleted, with a diff that is cut if too long."""
     diffs: dict[str, str] = {}
     missing = {name for name in start if BY_PRODUCTS.isdisjoint(name.split("/"))}
     unlisted = 0
@@ -87,8 +88,79 @@ def _diff(name: str, before: str | None, after: str | None) -> str:
     name = name.replace("\n", "\\n")
     old = "/dev/null" if before is None else f"a/{name}"
     new = "/dev/null" if after is None else f"b/{name}"
-    hunks = list(unified_diff(lines(before), lines(after), lineterm=""))[2:]
+    hunks = _hunks(lines(before), lines(after))
     return "\n".join([f"diff --git a/{name} b/{name}", f"--- {old}", f"+++ {new}", *hunks, ""])
+
+
+class _Difference(NamedTuple):
+    """A run of old lines, and the run of new lines that takes its place."""
+
+    old: range
+    new: range
+
+
+def _differences(old: Sequence[str], new: Sequence[str]) -> Iterator[_Difference]:
+    """Yield the runs of lines that differ, in time that is linear in the files' lengths.
+
+    Aligning takes the product of two lengths, so long files are aligned a window at a time.
+    """
+    from rapidfuzz.distance import Indel
+
+    # Numbers are compared exactly, where the library would compare the lines' hashes.
+    numbers: dict[str, int] = {}
+    old_numbers = [numbers.setdefault(line, len(numbers)) for line in old]
+    new_numbers = [numbers.setdefault(line, len(numbers)) for line in new]
+    old_at = new_at = 0
+    while old_at < len(old) or new_at < len(new):
+        old_window = old_numbers[old_at : old_at + _MOST_ALIGNED_LINES]
+        new_window = new_numbers[new_at : new_at + _MOST_ALIGNED_LINES]
+        old_done = new_done = 0
+        # The last block is empty, and stands at the end of both windows.
+        for block in Indel.opcodes(old_window, new_window).as_matching_blocks():
+            is_last_window = max(len(old) - old_at, len(new) - new_at) <= _MOST_ALIGNED_LINES
+            is_well_along = old_done + new_done > _MOST_ALIGNED_LINES // 2
+            if not block.size and is_well_along and not is_last_window:
+                break  # The rest of these windows may match lines of the next ones.
+            if (block.a, block.b) != (old_done, new_done):
+                yield _Difference(
+                    range(old_at + old_done, old_at + block.a),
+                    range(new_at + new_done, new_at + block.b),
+                )
+            old_done, new_done = block.a + block.size, block.b + block.size
+        old_at += old_done
+        new_at += new_done
+
+
+def _hunks(old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
+    """Yield the lines of a unified diff, from its first `@@`."""
+    groups: list[list[_Difference]] = []
+    for difference in _differences(old, new):
+        if groups and difference.old.start - groups[-1][-1].old.stop <= 2 * _CONTEXT_LINES:
+            groups[-1].append(difference)
+        else:
+            groups.append([difference])
+    for group in groups:
+        first, last = group[0], group[-1]
+        before = min(_CONTEXT_LINES, first.old.start)
+        after = min(_CONTEXT_LINES, len(old) - last.old.stop)
+        old_lines = range(first.old.start - before, last.old.stop + after)
+        new_lines = range(first.new.start - before, last.new.stop + after)
+        yield f"@@ -{_span(old_lines)} +{_span(new_lines)} @@"
+        shown = old_lines.start
+        for difference in group:
+            yield from (f" {line}" for line in old[shown : difference.old.start])
+            yield from (f"-{old[number]}" for number in difference.old)
+            yield from (f"+{new[number]}" for number in difference.new)
+            shown = difference.old.stop
+        yield from (f" {line}" for line in old[shown : old_lines.stop])
+
+
+def _span(lines: range) -> str:
+    if len(lines) == 1:
+        return str(lines.stop)
+    if not lines:
+        return f"{lines.start},0"
+    return f"{lines.start + 1},{len(lines)}"
 
 
 def _cut(diff: str, limit: int) -> str:

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from goldgate.errors import InputError
-from goldgate.sandbox.workspace import MOUNT, SKILLS_MOUNT
 from goldgate.system.processes import scratch_folder
 
+MOUNT = "/project"
+"""Where a confined command sees the trial's copy."""
+SKILLS_MOUNT = "/skills"
+"""Where it sees the skills' files, in the arm that has the skills."""
 HOME = "/tmp"
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
@@ -43,8 +46,10 @@ class Confinement:
     def command(
         self, folder: Path, arguments: Sequence[str], skills: Path | None = None
     ) -> list[str]:
-        """The command that runs `arguments` with `folder` as the project."""
-        line = [self.program, *_ISOLATION, *["--share-net"] * self.network, "--hostname", "sandbox"]
+        """Return the command that runs `arguments` with `folder` as the project."""
+        line = [self.program, *_ISOLATION, "--hostname", "sandbox"]
+        if self.network:
+            line.append("--share-net")
         line += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", HOME]
         # As root, the kernel's settings need no capability to be written.
         for path in ("/proc/sys", "/proc/sysrq-trigger"):
@@ -54,12 +59,15 @@ class Confinement:
                 line += ["--symlink", str(Path(path).readlink()), path]
         for _, mount in sorted(self._mounts(), key=lambda each: len(each[0].parts)):
             line += mount
-        line += ["--ro-bind", str(skills), SKILLS_MOUNT] if skills else []
+        if skills:
+            line += ["--ro-bind", str(skills), SKILLS_MOUNT]
         return [*line, "--bind", str(folder), MOUNT, "--chdir", MOUNT, "--", *arguments]
 
     def _mounts(self) -> Iterable[tuple[Path, list[str]]]:
         system = [Path(each) for each in _SYSTEM if not Path(each).is_symlink()]
-        settings = map(Path, _FOR_PROGRAMS + _FOR_NETWORK * self.network)
+        settings = [Path(each) for each in _FOR_PROGRAMS]
+        if self.network:
+            settings += [Path(each) for each in _FOR_NETWORK]
         shown = dict.fromkeys([*system, *settings, *self.shown])
         for path in shown:
             yield path, ["--ro-bind-try", str(path), str(path)]
@@ -72,7 +80,7 @@ class Confinement:
 
 
 def find_bubblewrap() -> tuple[str | None, str]:
-    """Its path, or None and why it cannot be used."""
+    """Return the path of bubblewrap, or None and why it cannot be used."""
     if not (program := shutil.which("bwrap")):
         return None, "bubblewrap is not installed"
     with scratch_folder() as folder:
@@ -83,8 +91,17 @@ def find_bubblewrap() -> tuple[str | None, str]:
     return program, ""
 
 
+def existing_paths(paths: Iterable[Path]) -> list[Path]:
+    """Resolve the paths that `sandbox_paths` names. Raises InputError for one that is absent."""
+    resolved = [path.expanduser().resolve() for path in paths]
+    for path in resolved:
+        if not path.exists():
+            raise InputError(f"`sandbox_paths` names {path}, which does not exist", "remove it")
+    return resolved
+
+
 def needed_to_run(program: Path, project: Path) -> list[Path]:
-    """A program outside the system's folders, with the environment that it is installed in."""
+    """List what a sandbox must show for a program to run: it, or its whole environment."""
     needed = []
     for file in (program, program.resolve()):
         prefix = file.parent.parent

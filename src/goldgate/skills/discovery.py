@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from goldgate.errors import InputError, suggest
-from goldgate.sandbox.workspace import BY_PRODUCTS
+from goldgate.sandbox.files import BY_PRODUCTS
 from goldgate.skills.config import Config
 from goldgate.system.files.document import parse_yaml
 from goldgate.system.files.text import read_text

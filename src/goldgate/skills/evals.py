@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from msgspec import Struct
 
 from goldgate.errors import InputError
-from goldgate.sandbox.workspace import BY_PRODUCTS, StartingFile
+from goldgate.sandbox.files import BY_PRODUCTS, StartingFile
 from goldgate.skills.criteria import Criteria, criteria_from_statements, read_criteria
 from goldgate.skills.discovery import SKILL_FILE, folder_name
 from goldgate.skills.documents import near_misses, read_document
@@ -63,13 +63,19 @@ class _File(Struct):
 
 
 class _Case(Struct):
-    prompt: str
+    prompt: str | None = None
+    task: str | None = None
+    """Some authors write this in place of `prompt`."""
     id: int | str | None = None
     expected_output: str | None = None
     files: list[str | _File] | None = None
     expectations: list[str | _Statement] | None = None
     assertions: list[str | _Statement] | None = None
     test_command: str | None = None
+
+    @property
+    def request(self) -> str:
+        return self.prompt or self.task or ""
 
 
 class _EvalsFile(Struct):
@@ -117,8 +123,8 @@ def read_evals_file(path: Path) -> list[Eval]:
         at, cases = ("evals",), document.data["evals"]
     if not written.evals:
         raise document.error(at, "the list of evals is empty", "add a case with a `prompt`")
-    home = Path(os.path.normpath(path.absolute())).parent
-    home = home.parent if home.name == "evals" else home
+    beside = Path(os.path.normpath(path.absolute())).parent
+    home = beside.parent if beside.name == "evals" else beside
     evals: dict[str, Eval] = {}
     for index, case in enumerate(written.evals):
         case_id = str(index + 1 if case.id is None else case.id)
@@ -130,9 +136,9 @@ def read_evals_file(path: Path) -> list[Eval]:
                 name=f"{written.skill_name or home.name}#{case_id}",
                 path=path,
                 case=case_id,
-                task=case.prompt,
+                task=case.request,
                 criteria=_case_criteria(case),
-                files=dict(_case_files(case, home, notes)),
+                files=dict(_case_files(case, home, beside, notes)),
                 test_command=case.test_command,
                 target=str(home) if (home / SKILL_FILE).is_file() else written.skill_name,
                 notes=notes,
@@ -152,8 +158,8 @@ def _case_criteria(case: _Case) -> Criteria:
     items = [*(case.expectations or ()), *(case.assertions or ())]
     statements = [_words(item).strip() for item in items]
     good_result = (case.expected_output or "").strip()
-    if not case.prompt.strip():
-        raise InputError("a case's `prompt` is empty", "describe the task in it")
+    if not case.request.strip():
+        raise InputError("a case has no `prompt`, or it is empty", "describe the task in it")
     if not all(statements):
         fix = "write it out, as a string or under `text` or `description`, or remove it"
         raise InputError("a case has an empty statement", fix)
@@ -166,16 +172,20 @@ def _words(item: str | _Statement) -> str:
     return item if isinstance(item, str) else item.text or item.description or item.check or ""
 
 
-def _case_files(case: _Case, home: Path, notes: list[str]) -> Iterator[tuple[str, StartingFile]]:
+def _case_files(
+    case: _Case, home: Path, beside: Path, notes: list[str]
+) -> Iterator[tuple[str, StartingFile]]:
+    """Yield a case's files, which are sought in the skill's folder and then beside evals.json."""
     for item in case.files or ():
         name, content = (item, None) if isinstance(item, str) else (item.path, item.content)
         if content is not None:
             yield _inside(name), StartingFile(content.encode(errors="replace"))
             continue
-        path = home / _inside(name)
+        root = home if (home / _inside(name)).exists() else beside
+        path = root / _inside(name)
         if not path.exists():
             raise InputError(f"the file `{name}` is not in {home}", "add it, or mend the path")
-        for shown, file in _task_files(path, home, notes):
+        for shown, file in _task_files(path, root, notes):
             yield shown, StartingFile.of(file)
 
 

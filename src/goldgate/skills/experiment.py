@@ -14,13 +14,12 @@ from goldgate.engine.scheduler import Progress
 from goldgate.engine.trials import TrialRunner
 from goldgate.plurals import count
 from goldgate.records import GoldenExample, Trial, Verdict, total_usage
-from goldgate.sandbox.workspace import require_tools
+from goldgate.sandbox.copies import require_tools
 from goldgate.skills import history
-from goldgate.skills.attempt import Arm
+from goldgate.skills.arms import MOCK, Arm, Setup, set_up
 from goldgate.skills.config import CONFIG_FILE, Config, Flow, load_config
 from goldgate.skills.judging import CHECK, CriteriaCheck
-from goldgate.skills.results import EvalResult, SkillReport
-from goldgate.skills.rig import MOCK, Rig, build_rig
+from goldgate.skills.report import EvalResult, SkillReport
 from goldgate.skills.scoring import paired_test, score_eval
 from goldgate.skills.selection import Pairing, select
 from goldgate.store.results import Report
@@ -68,7 +67,7 @@ def evaluate_skill(
     notes: list[str] = []
     pairings = select(config, _several(evals), _several(skills), notes)
     past = history.read_history(config.folder, notes)
-    rig = build_rig(
+    setup = set_up(
         config,
         pairings,
         notes,
@@ -77,7 +76,7 @@ def evaluate_skill(
         agent_command=agent_command,
         max_cost=max_cost,
     )
-    if not rig.judge:
+    if not setup.judge:
         named = config.settings.provider or model or judge
         why = "the agent or the judge is `mock`" if named else f"no {CONFIG_FILE} names one"
         notes.append(
@@ -89,11 +88,11 @@ def evaluate_skill(
             warn(note)
     with Experiment(resume=resume, max_cost=max_cost) as experiment:
         try:
-            arms = _Arms(config, rig, experiment, progress)
-            results = arms.compare(pairings, confirm=confirm and bool(rig.judge))
+            arms = _Arms(config, setup, experiment, progress)
+            results = arms.compare(pairings, confirm=confirm and bool(setup.judge))
         finally:
-            experiment.loop.run(rig.close())
-    report = _report(config, results, rig, arms.runs, notes)
+            experiment.loop.run(setup.close())
+    report = _report(config, results, setup, arms.runs, notes)
     report.reasons += [run.reasons[0] for run in arms.runs.values() if run.counts.skipped_trials]
     history.record(config.folder, report, past)
     return report
@@ -106,7 +105,7 @@ def _several(names: str | Sequence[str]) -> Sequence[str]:
 @dataclass
 class _Arms:
     config: Config
-    rig: Rig
+    setup: Setup
     experiment: Experiment
     progress: Progress | None
     runs: dict[str, Report] = field(default_factory=dict)
@@ -141,12 +140,14 @@ class _Arms:
         return baseline.verdict == self._run("context", pairings, trials, wave).verdict == "pass"
 
     def _run(self, arm: str, pairings: Sequence[Pairing], trials: int, wave: int) -> Report:
-        settings, rig, progress = self.config.settings, self.rig, self.progress
+        settings, setup, progress = self.config.settings, self.setup, self.progress
         by_name = {each.eval.name: each for each in pairings}
         with_skill, is_fair = arm == "context", settings.flow == "goldgate"
-        agent = Arm(by_name, rig.solver, rig.shell, settings.max_trial_time, with_skill=with_skill)
-        check = CriteriaCheck(rig.judge, by_name, sees_skill=with_skill or is_fair)
-        identity = rig.identity | _identity(pairings) | ({} if is_fair else {"the flow": 1})
+        agent = Arm(
+            by_name, setup.solver, setup.shell, settings.max_trial_time, with_skill=with_skill
+        )
+        check = CriteriaCheck(setup.judge, by_name, sees_skill=with_skill or is_fair)
+        identity = setup.identity | _identity(pairings) | ({} if is_fair else {"the flow": 1})
         plan = Plan(
             place=RunFolder(self.config.folder, f"skill-{arm}"),
             cases=[_case(each) for each in pairings],
@@ -183,12 +184,12 @@ def _identity(pairings: Sequence[Pairing]) -> dict[str, object]:
 
 
 def _report(
-    config: Config, evals: list[EvalResult], rig: Rig, runs: dict[str, Report], notes: list[str]
+    config: Config, evals: list[EvalResult], setup: Setup, runs: dict[str, Report], notes: list[str]
 ) -> SkillReport:
-    if not rig.judge:
+    if not setup.judge:
         for each in evals:
             each.verdict, each.reasons = "inconclusive", [_MOCKED]
-    verdict, reasons = _conclude(evals) if rig.judge else ("inconclusive", [_MOCKED])
+    verdict, reasons = _conclude(evals) if setup.judge else ("inconclusive", [_MOCKED])
     paired = paired_test(evals)
     lowered = [each for each in evals if each.verdict != "inconclusive" and (each.delta or 0) < 0]
     return SkillReport(
@@ -196,9 +197,9 @@ def _report(
         reasons=list(reasons),
         notes=notes,
         timestamp=timestamp(),
-        model=rig.agent_name,
-        judge=rig.judge.identity if rig.judge else MOCK,
-        mock=not rig.judge,
+        model=setup.agent_name,
+        judge=setup.judge.identity if setup.judge else MOCK,
+        mock=not setup.judge,
         trials=config.settings.trials,
         flow=config.settings.flow,
         runs={arm: run.run for arm, run in runs.items()},

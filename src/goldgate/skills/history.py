@@ -9,7 +9,7 @@ import msgspec
 
 from goldgate.errors import InputError, suggest
 from goldgate.skills.config import HISTORY_FILE, TRENDS_FILE
-from goldgate.skills.results import Direction, EvalResult, Movement, PastRun, SkillReport
+from goldgate.skills.report import Direction, EvalResult, Movement, PastRun, SkillReport
 from goldgate.system.files.json import digest, encode_redacted, parse_json
 from goldgate.system.files.text import read_text, replacing
 from goldgate.system.layout import state_folder

@@ -8,7 +8,8 @@ from xml.sax.saxutils import escape, quoteattr
 
 from goldgate.errors import InputError
 from goldgate.plurals import count, first_few
-from goldgate.sandbox.workspace import BY_PRODUCTS, SKILLS_MOUNT, StartingFile
+from goldgate.sandbox.confinement import SKILLS_MOUNT
+from goldgate.sandbox.files import BY_PRODUCTS, StartingFile
 from goldgate.skills.config import CONFIG_FILE, HISTORY_FILE, TRENDS_FILE
 from goldgate.skills.discovery import SKILL_FILE, Skill
 from goldgate.system.files.text import read_text

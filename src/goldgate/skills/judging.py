@@ -8,7 +8,7 @@ from goldgate.checks.grader import Grader
 from goldgate.checks.judged.forms import Score, Scorecard, Scores
 from goldgate.checks.judged.judge import Judge
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.skills.attempt import Evidence
+from goldgate.skills.report import Evidence
 from goldgate.skills.selection import Pairing
 
 CHECK = "criteria"

@@ -21,15 +21,16 @@ from goldgate.reports.page import (
     Trend,
 )
 from goldgate.reports.text import plain_text
-from goldgate.skills.attempt import TestRun, ToolUse
 from goldgate.skills.criteria import ADHERENCE
-from goldgate.skills.results import (
+from goldgate.skills.report import (
     ArmResult,
     EvalResult,
     MeanUsage,
     Movement,
     PastRun,
     SkillReport,
+    TestRun,
+    ToolUse,
     TrialResult,
 )
 from goldgate.skills.scoring import points, signed

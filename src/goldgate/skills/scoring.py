@@ -8,9 +8,15 @@ import msgspec
 
 from goldgate.checks.judged.forms import Scores
 from goldgate.records import Trial, Verdict
-from goldgate.skills.attempt import Evidence
 from goldgate.skills.criteria import ADHERENCE, Criteria
-from goldgate.skills.results import ArmResult, Difference, EvalResult, MeanUsage, TrialResult
+from goldgate.skills.report import (
+    ArmResult,
+    Difference,
+    EvalResult,
+    Evidence,
+    MeanUsage,
+    TrialResult,
+)
 from goldgate.skills.selection import Pairing
 from goldgate.stats.intervals import welch_margin
 from goldgate.stats.paired import Paired, compare_scores

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from goldgate.errors import InputError, suggest
-from goldgate.sandbox.workspace import StartingFile
+from goldgate.sandbox.files import StartingFile
 from goldgate.skills.config import Config
 from goldgate.skills.discovery import (
     SKILL_FILE,

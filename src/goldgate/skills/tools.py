@@ -5,8 +5,8 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
-from goldgate.sandbox.shell import Shell
-from goldgate.sandbox.workspace import ToolError, Workspace
+from goldgate.sandbox.files import Workspace
+from goldgate.sandbox.shell import Shell, ToolError
 from goldgate.skills.config import SkillSettings
 
 _MAX_READ_BYTES = 100 * 1024

@@ -1,33 +1,44 @@
-"""What both arms share: the shell, the agent and the judge, checked before any call."""
+"""The two arms of a skill evaluation: what they share, and how one of them makes a trial."""
 
+import asyncio
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
+from goldgate.agents.agent import Agent
 from goldgate.checks.judged.judge import Judge
 from goldgate.errors import InputError
 from goldgate.providers.client import ModelClient
 from goldgate.providers.prices import has_price
-from goldgate.sandbox.confinement import Confinement, find_bubblewrap
-from goldgate.sandbox.shell import Shell
-from goldgate.skills.attempt import Solver
+from goldgate.records import Context, Reply
+from goldgate.sandbox.confinement import SKILLS_MOUNT, Confinement, existing_paths, find_bubblewrap
+from goldgate.sandbox.copies import Copy, Original
+from goldgate.sandbox.shell import Shell, ToolError
+from goldgate.skills.agents import CommandSolver, MockSolver, ReactSolver, Solver
 from goldgate.skills.config import CONFIG_FILE, Config, OwnAgent
 from goldgate.skills.discovery import skill_roots
+from goldgate.skills.evals import Eval
+from goldgate.skills.report import Evidence, TestRun
 from goldgate.skills.selection import Pairing
-from goldgate.skills.solvers import CommandSolver, MockSolver, ReactSolver
 from goldgate.suite.spec import ModelSpec
 from goldgate.system.redaction import redact
 
 MOCK = "mock"
 
+_MAX_LISTED_FILES = 200
+_ON_DISK = (
+    "The paths in these instructions name files that you can read and run, but not change, in"
+)
 _OPT_IN = f'set "allow_host_execution": true in {CONFIG_FILE} to run them unconfined'
 
 
 @dataclass(frozen=True)
-class Rig:
+class Setup:
+    """The shell, the agent and the judge that both arms use."""
+
     shell: Shell
     solver: Solver
     judge: Judge | None
@@ -42,7 +53,67 @@ class Rig:
                 await each.close()
 
 
-def build_rig(
+class Arm(Agent):
+    """The engine's agent for one arm. `with_skill` is all that the two arms differ in."""
+
+    keeps_time = True
+
+    def __init__(
+        self,
+        pairings: Mapping[str, Pairing],
+        solver: Solver,
+        shell: Shell,
+        test_timeout_s: float,
+        *,
+        with_skill: bool,
+    ) -> None:
+        self._pairings = pairings
+        self._solver = solver
+        self._shell = shell
+        self._test_timeout_s = test_timeout_s
+        self._with_skill = with_skill
+
+    async def __call__(self, input: str, context: Context) -> Reply:
+        pairing = self._pairings[context.case_id]
+        skills, files = (pairing.context, pairing.files) if self._with_skill else ("", {})
+        with Original(pairing.eval.files, files).copy() as workspace:
+            if workspace.skills:
+                root = SKILLS_MOUNT if self._shell.confinement else workspace.skills
+                folders = ", ".join(f"{root}/{skill.name}" for skill in pairing.skills)
+                skills += f"\n\n{_ON_DISK} {folders}."
+            reply = await self._solver.work(skills, _task_message(pairing.eval), workspace)
+            evidence: Evidence = reply.trace
+            # Before the tests, whose by-products are not the agent's work.
+            changes = await asyncio.to_thread(workspace.changes)
+            evidence.files, evidence.diff = changes
+            if command := pairing.eval.test_command:
+                evidence.tests = await self._test(command, workspace)
+        reply.trace = msgspec.to_builtins(evidence)
+        return reply
+
+    async def _test(self, command: str, workspace: Copy) -> TestRun:
+        try:
+            finished = await workspace.test(
+                self._shell, ["/bin/sh", "-c", command], self._test_timeout_s
+            )
+        except ToolError as error:
+            return TestRun(command, None, f"Not run: {error}")
+        return TestRun(command, finished.exit_code == 0, finished.describe())
+
+
+def _task_message(evaluation: Eval) -> str:
+    parts = [evaluation.task.strip()]
+    names = sorted(evaluation.files.keys() - {"task.md"})
+    if names:
+        listing = ["The project holds these files:", *names[:_MAX_LISTED_FILES]]
+        if len(names) > _MAX_LISTED_FILES:
+            listing.append("...")
+        parts.append("\n".join(listing))
+    parts.append(evaluation.sources)
+    return "\n\n".join(part for part in parts if part)
+
+
+def set_up(
     config: Config,
     pairings: Sequence[Pairing],
     notes: list[str],
@@ -51,7 +122,8 @@ def build_rig(
     judge: str | None,
     agent_command: str | Sequence[str] | None,
     max_cost: float | None,
-) -> Rig:
+) -> Setup:
+    """Choose what the arms share, and refuse what is wrong with it before any call."""
     settings = config.settings
     shell = _shell(config, pairings, notes)
     choice = config.agent_model(model)
@@ -59,7 +131,7 @@ def build_rig(
     agent_spec = None if own else choice.spec()
     judge_spec = config.judge_model(choice, judge).spec()
     if judge_spec is None or not (own or agent_spec):
-        return Rig(shell, MockSolver(), None, MOCK, {"the model": MOCK})
+        return Setup(shell, MockSolver(), None, MOCK, {"the model": MOCK})
     if max_cost is not None:
         _require_prices(config, "--max-cost", agent_spec, judge_spec)
     options: dict[str, Any] = {"timeout_s": settings.max_trial_time, "prices": settings.prices}
@@ -70,23 +142,19 @@ def build_rig(
             notes.append("`max_trial_cost` does not cover your own agent, whose cost is unknown")
         solver = CommandSolver(own, shell, config)
         identity["the agent"] = [own, [file.stat().st_mtime_ns for file in solver.files]]
-        return Rig(shell, solver, grader, redact(shlex.join(own.command)), identity)
+        return Setup(shell, solver, grader, redact(shlex.join(own.command)), identity)
     assert agent_spec
     if settings.max_trial_cost:
         _require_prices(config, "`max_trial_cost`", agent_spec)
     client = ModelClient(agent_spec, **options)
     react = ReactSolver(client, shell, settings)
-    return Rig(shell, react, grader, agent_spec.model, identity, client)
+    return Setup(shell, react, grader, agent_spec.model, identity, client)
 
 
 def _shell(config: Config, pairings: Sequence[Pairing], notes: list[str]) -> Shell:
     program, why_not = find_bubblewrap()
     if program:
-        shown = [config.path(name).resolve() for name in config.settings.sandbox_paths]
-        if absent := [path for path in shown if not path.exists()]:
-            raise InputError(
-                f"`sandbox_paths` names {absent[0]}, which does not exist", "remove it"
-            )
+        shown = existing_paths(config.path(name) for name in config.settings.sandbox_paths)
         hidden = [config.folder, config.folder / "evals", *skill_roots(config)]
         for each in pairings:
             hidden.append(each.eval.path.parent if each.eval.case else each.eval.path)

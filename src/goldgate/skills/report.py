@@ -5,11 +5,36 @@ from typing import Literal
 from msgspec import Struct
 
 from goldgate.records import Usage, Verdict
-from goldgate.skills.attempt import Evidence
 from goldgate.skills.config import Flow
 from goldgate.stats.paired import Paired
 
 Direction = Literal["improved", "regressed", "unchanged"]
+
+
+class ToolUse(Struct):
+    """A tool call and what came of it."""
+
+    tool: str
+    arguments: object
+    observation: str
+
+
+class TestRun(Struct):
+    command: str
+    passed: bool | None
+    """None where it could not be run."""
+    output: str
+
+
+class Evidence(Struct):
+    """What a trial leaves beside its answer. It is the trial's `trace`."""
+
+    steps: list[ToolUse] = []
+    stopped: str | None = None
+    """The limit that ended the agent's work, if one did."""
+    files: list[str] = []
+    diff: str = ""
+    tests: TestRun | None = None
 
 
 class TrialResult(Struct, kw_only=True):

@@ -2,20 +2,21 @@
 
 import os
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from goldgate.errors import AgentFailure, InputError, Unavailable
 from goldgate.providers.chat import Completion, Message, RequestedCall
 from goldgate.providers.client import ModelClient
 from goldgate.records import Reply, ToolCall, total_usage
 from goldgate.sandbox.confinement import needed_to_run
-from goldgate.sandbox.shell import Shell
-from goldgate.sandbox.workspace import ToolError, Workspace
-from goldgate.skills.attempt import Evidence, ToolUse
+from goldgate.sandbox.files import Workspace
+from goldgate.sandbox.shell import Shell, ToolError, agent_output, passed_variables
 from goldgate.skills.config import Config, OwnAgent, SkillSettings
 from goldgate.skills.discovery import SKILL_FILE
 from goldgate.skills.hydration import is_private
+from goldgate.skills.report import Evidence, ToolUse
 from goldgate.skills.tools import Toolbox, tool_definitions
 from goldgate.system.processes import find_program
 
@@ -28,8 +29,13 @@ _FOLLOW = (
     "Follow these instructions wherever they apply. They are not files of the project, and their "
     "text is escaped as XML."
 )
-_TEMPORARY_FAILURE = 75
 _MAX_ANSWER_BYTES = 100 * 1024
+
+
+class Solver(Protocol):
+    """Does a task in a workspace. The reply's trace is its Evidence so far."""
+
+    async def work(self, skills: str, task: str, workspace: Workspace) -> Reply: ...
 
 
 @dataclass
@@ -112,19 +118,15 @@ class CommandSolver:
     def __init__(self, agent: OwnAgent, shell: Shell, config: Config) -> None:
         if shell.refusal:
             raise InputError(f"your agent cannot be run: {shell.refusal}")
-        if unset := [name for name in agent.env if name not in os.environ]:
-            raise InputError(f"the agent's variable {unset[0]} is not set", "export it")
-        self._variables = {name: os.environ[name] for name in agent.env}
+        self._variables = passed_variables(agent.env)
         self._timeout_s = config.settings.max_trial_time
         name = str(config.path(agent.command[0]).absolute()) if "/" in agent.command[0] else None
         program = Path(os.path.normpath(find_program(name or agent.command[0], config.folder)))
         scripts = {word: _script(word, config) for word in agent.command[1:]}
         self.files = [program, *filter(None, scripts.values())]
         self._command = [str(program), *(str(scripts[word] or word) for word in agent.command[1:])]
-        if confined := shell.confinement:
-            shown = [*confined.shown, *needed_to_run(program, config.folder), *self.files[1:]]
-            shell = Shell(replace(confined, shown=shown, network=agent.network))
-        self._shell = shell
+        needed = [*needed_to_run(program, config.folder), *self.files[1:]]
+        self._shell = shell.showing(needed, agent.network)
 
     async def work(self, skills: str, task: str, workspace: Workspace) -> Reply:
         prompt = f"{_FOLLOW}\n\n{skills}\n\n{task}" if skills else task
@@ -138,13 +140,11 @@ class CommandSolver:
                 skills=workspace.skills,
                 input=prompt.encode() if command == self._command else b"",
                 variables=self._variables,
-                keep=_MAX_ANSWER_BYTES,
+                output=agent_output(_MAX_ANSWER_BYTES),
             )
         except ToolError as error:
             raise Unavailable(str(error)) from error
-        if finished.exit_code:
-            fault = Unavailable if finished.exit_code == _TEMPORARY_FAILURE else AgentFailure
-            raise fault(f"the agent exited with {finished.exit_code}: {finished.errors[-2000:]}")
+        finished.raise_if_agent_failed()
         evidence = Evidence(stopped=finished.stopped)
         return Reply(finished.output, trace=evidence, latency_s=time.monotonic() - started)
 
