@@ -15,7 +15,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -26,6 +26,8 @@ from goldgate.system.redaction import known_secrets, protect
 _LENGTH_BYTES = 8
 _READ_BYTES = 1 << 16
 # A worker gets this long for its exit handlers, such as one that sends off its traces.
+_SIGNAL_BASE = 128
+"""A launcher whose child was killed exits with this plus the signal's number."""
 _EXIT_WAIT_S = 3
 
 
@@ -44,7 +46,9 @@ class WorkerDied(InputError):
 class Worker:
     """This is goldgate's end. Making one starts the process."""
 
-    def __init__(self) -> None:
+    def __init__(self, launcher: Sequence[str] = ()) -> None:
+        """The words of `launcher` go before the command, as those of a sandbox do."""
+        self._has_launcher = bool(launcher)
         self._requests, their_requests = socket.socketpair()
         self._responses, their_responses = socket.socketpair()
         self._transports: list[asyncio.Transport] = []
@@ -61,7 +65,7 @@ class Worker:
             descriptors = [their_requests.fileno(), their_responses.fileno()]
             is_posix = os.name == "posix"
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", script, *map(str, descriptors)],
+                [*launcher, sys.executable, "-P", "-c", script, *map(str, descriptors)],
                 stdout=2,
                 pass_fds=descriptors if is_posix else (),
                 close_fds=is_posix,
@@ -119,7 +123,10 @@ class Worker:
                 kill_group(self._process.pid)
                 for connection in self._transports or (self._requests, self._responses):
                     connection.close()
-        return describe_exit(self._process.wait())
+        code = self._process.wait()
+        if self._has_launcher and code > _SIGNAL_BASE:
+            code = _SIGNAL_BASE - code
+        return describe_exit(code)
 
 
 class Coordinator:
@@ -149,7 +156,8 @@ class Coordinator:
     def _end_with_goldgate(self) -> NoReturn:
         # Nothing is ever sent this way, so the read returns only when goldgate has gone.
         _receive(self._responses)
-        kill_group(os.getpid())
+        # Under a launcher, this process may not be its group's leader.
+        kill_group(os.getpid() if sys.platform == "win32" else os.getpgrp())
         os._exit(1)
 
 

@@ -1,6 +1,9 @@
 """`goldgate golden coverage --mutate`."""
 
 import shlex
+import sys
+
+import pytest
 
 from goldgate.workflows.causes.rules import rules_of
 from support.history import AGENT, PROMPT, TOPICS, case, start, untouched
@@ -102,3 +105,31 @@ def test_in_the_suite_file_only_the_prompt_is_mutated(project):
         (7, "- Always greet.", True),
         (8, "Be brief.", False),
     ]
+
+
+@pytest.mark.parametrize("kind", ["python", "command"])
+def test_a_mutant_that_cannot_run_is_not_judged(project, kind):
+    source = """
+        assert "refund" in open("prompt.md").read(), "the prompt is cut"
+        def answer(text):
+            return "done"
+        print("done")
+    """
+    agents = {"python": "agent.py:answer", "command": [sys.executable, "agent.py"]}
+    project.suite([case("greet")], source, agent={kind: agents[kind]})
+    project.write("prompt.md", "- Always refund.\n")
+    done = project.run(*MUTATE, "--check", "--format", "json")
+    (mutant,) = done.json["mutants"]
+    assert (done.code, mutant["caught"]) == (3, None)
+    assert "the prompt is cut" in mutant["problem"]
+
+
+def test_a_crash_on_one_case_alone_is_that_cases_catch(project):
+    source = """
+        def answer(text):
+            assert text == "greet" or "refund" in open("prompt.md").read()
+            return "done"
+    """
+    project.suite([case("greet"), case("refund")], source).write("prompt.md", "- Always refund.\n")
+    (mutant,) = project.json(*MUTATE)["mutants"]
+    assert (mutant["caught"], mutant["cases"]) == (True, ["refund"])

@@ -19,7 +19,7 @@ from goldgate.workflows.causes.edits import File, edits_between
 from goldgate.workflows.causes.results import Mutant, Mutation
 from goldgate.workflows.causes.rules import rules_in_suite, rules_of
 from goldgate.workflows.causes.searches import Evidence, Search, bisect, searching
-from goldgate.workflows.causes.versions import Versions, source_of
+from goldgate.workflows.causes.versions import DOES_NOT_LOAD, Versions, source_of
 from goldgate.workflows.causes.workflow import Workflow, refuse_fixed_agents
 from goldgate.workflows.causes.worktrees import Source, Version, read_file
 
@@ -27,6 +27,7 @@ MOST_RULES = 1000
 # A given case seldom guards a given rule, and flaky ones get many chances to seem to.
 _PRIOR, _PROVEN, _TO_PROVE = (1, 0.1, 1), 0.99, 60
 _TO_PASS = 3
+_CRASHES_TO_GIVE_UP = 3
 _WORD = re.compile(r"\w{4,}")
 
 
@@ -121,12 +122,15 @@ def _try(
         return bool(seen and not seen[1] and seen[0] < trials)
 
     start, is_open = 0, False
+    crashed: list[str] = []
     while batch := cases[start : 2 * start + 1]:
         start += len(batch)
         while due := [*filter(is_due, batch)]:
             yield dict.fromkeys(due, version)
         if not evidence.loads(version):
-            mutant.caught = True
+            # No case ran, so nothing shows whether one would miss the rule.
+            problem = evidence.problems[version.label].removeprefix(DOES_NOT_LOAD)
+            mutant.problem = redact(problem)[:300]
             return
         for case in batch:
             if not (seen := evidence.count(version, case)) or not seen[1]:
@@ -141,11 +145,35 @@ def _try(
                 most_trials=_TO_PROVE,
                 only=1,
             )
-            if change.is_at(1):
+            if change.is_at(1) and _only_crashes(evidence, case, whole, version):
+                crashed.append(case)
+            elif change.is_at(1):
                 mutant.caught, mutant.cases = True, [case]
                 return
             is_open |= 1 in change.places
-    mutant.caught = None if is_open else False
+        # A crash is a case's catch only if the mutant can answer another. A command that cannot
+        # start crashes on every case, whatever that checks.
+        if crashed and any(_has_passed(evidence, version, case) for case in cases[:start]):
+            mutant.caught, mutant.cases = True, crashed[:1]
+            return
+        if len(crashed) >= _CRASHES_TO_GIVE_UP:
+            break
+    if crashed:
+        mutant.problem = redact(evidence.problems[version.label])[:300]
+    elif not is_open:
+        mutant.caught = False
+
+
+def _has_passed(evidence: Evidence, version: Version, case: str) -> bool:
+    passes, _ = evidence.count(version, case) or (0, 0)
+    return passes > 0
+
+
+def _only_crashes(evidence: Evidence, case: str, whole: Version, version: Version) -> bool:
+    """Return True if the case's new failures are errors, and no check found fault with a reply."""
+    errors = evidence.errors_of(version, case)
+    faults = evidence.new_faults(case, whole, version)
+    return bool(faults) and errors.issuperset(faults)
 
 
 def _words(text: str) -> frozenset[str]:

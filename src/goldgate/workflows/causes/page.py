@@ -144,6 +144,11 @@ def describe_mutation(result: Mutation, *, check: bool) -> Page:
     if len(missed) == len(mutants):
         warning = "Warning: no deletion made any difference. Does the agent read this file?"
         blocks.insert(0, Text(warning, "warn"))
+    problems = [
+        f"{_place(each)}: {one_line(each.problem, 200)}" for each in mutants if each.problem
+    ]
+    if problems:
+        blocks += [Heading("The agent does not run without these rules"), Bullets(problems)]
     blocks += _notes(result)
     blocks += [Heading("Add a case for each rule that matters")] * bool(missed)
     for mutant in missed:
@@ -169,14 +174,16 @@ def describe_mutation(result: Mutation, *, check: bool) -> Page:
 
 def _catch(mutant: Mutant) -> Text:
     if mutant.caught:
-        return Text(first_few(mutant.cases, 1) or "does not load", "good")
+        return Text(first_few(mutant.cases, 1), "good")
+    if mutant.problem:
+        return Text("does not run", "warn")
     return Text("unknown", "warn") if mutant.caught is None else Text("no case", "bad")
 
 
 def _mutant_outcome(mutant: Mutant, check: bool) -> Outcome:
     name = f"{_place(mutant)} {one_line(mutant.text, 80)}"
     if mutant.caught is None:
-        return Outcome(name, "error", "this rule could not be judged")
+        return Outcome(name, "error", "this rule could not be judged", mutant.problem or "")
     if mutant.caught:
         return Outcome(name, "passed")
     message = "no case guards this rule"

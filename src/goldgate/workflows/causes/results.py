@@ -68,9 +68,11 @@ class Mutant(Struct):
     caught: bool | None = None
     """None where that could not be told."""
     cases: list[str] = field(default_factory=list)
-    """The case that caught it first. None does for a mutant that does not even load."""
+    """The case that caught it first."""
     command: str | None = None
     """The `golden add` that would guard the rule."""
+    problem: str | None = None
+    """Why the agent could not run without the rule, which is then not judged."""
 
 
 class Mutation(Search):

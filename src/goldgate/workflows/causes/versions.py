@@ -8,6 +8,8 @@ import asyncio
 import faulthandler
 import os
 import shutil
+import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -28,12 +30,12 @@ from goldgate.engine.worker import WorkerExecutor
 from goldgate.errors import InputError
 from goldgate.providers.images import with_full_paths
 from goldgate.records import GoldenExample, Reply, Trial, Turn
+from goldgate.sandbox.redirect import Redirect
 from goldgate.suite.settings import read_env_file
 from goldgate.suite.spec import AgentSpec
 from goldgate.suite.suite import Suite, for_another_process, read_suite
 from goldgate.system.processes import scratch_folder
 from goldgate.system.workers import Coordinator, Worker
-from goldgate.workflows.causes.redirect import Redirect
 from goldgate.workflows.causes.worktrees import (
     Checkout,
     Source,
@@ -103,7 +105,8 @@ class Versions:
             self._folder = self._folder or self._scratch.enter_context(scratch_folder())
             folder = self._folder.resolve() / str(next(self._numbers))
             try:
-                running = _Running(Checkout(self._source, version, folder), self._suite, self._uses)
+                checkout = Checkout(self._source, version, folder, folder.with_name("libraries"))
+                running = _Running(checkout, self._suite, self._uses)
             except WrongCode:
                 raise
             except InputError as error:
@@ -150,7 +153,7 @@ class _Running:
         except InputError as error:
             checkout.refuse_leaks()
             cause = f"{error}".partition("\n  fix:")[0].replace(f"{checkout.root}{os.sep}", "")
-            raise InputError(cause) from error
+            raise InputError(checkout.blocked_write() or cause) from error
 
     async def run(self, case: GoldenExample, number: int) -> Trial:
         self.trials += 1
@@ -161,6 +164,9 @@ class _Running:
         finally:
             self.trials -= 1
         self._checkout.refuse_leaks()
+        if blocked := self._checkout.blocked_write():
+            # Whatever it answered, that is not how this version behaves when it may write.
+            return unanswered(number, DOES_NOT_LOAD + blocked, 0.0)
         return trial
 
     async def close(self) -> None:
@@ -180,7 +186,7 @@ class _Running:
             # It is kept in git, so each version has its own.
             todays = read_env_file(suite.folder, suite.env_file)
             variables = {k: value for k, value in variables.items() if todays.get(k) != value}
-        worker = Worker()
+        worker = Worker(checkout.launcher())
         worker.call(_enter, checkout, checkout.environment(variables), suite.timeout_s)
         return worker
 
@@ -190,10 +196,12 @@ def _enter(_: Coordinator, checkout: Checkout, variables: dict[str, str], limit_
     faulthandler.dump_traceback_later(limit_s + _TO_LOAD_S, exit=True, file=2)
     os.environ.clear()
     os.environ.update(variables)
-    if (home := Path.cwd()).is_relative_to(checkout.source.root):
-        home = checkout.root / home.relative_to(checkout.source.root)
-        home.mkdir(parents=True, exist_ok=True)
-        os.chdir(home)
+    sys.dont_write_bytecode = True
+    tempfile.tempdir = None
+    working_folder = checkout.place_of(Path.cwd())
+    working_folder.mkdir(parents=True, exist_ok=True)
+    os.chdir(working_folder)
+    os.environ["PWD"] = str(working_folder)
     Redirect(str(checkout.hooks)).install()
 
 
@@ -225,7 +233,11 @@ def _read_suite(_: Coordinator, checkout: Checkout, today: Suite) -> Suite:
     suite.simulator = suite.simulator or today.simulator
     if (folder := _workspace_of(today)) and today.workspace_spec:
         suite.workspace = msgspec.structs.replace(today.workspace_spec, folder=str(folder))
-    suite.path = checkout.place_of(suite.folder.resolve()) / suite.path.name
+    home = suite.folder.resolve()
+    if home.is_relative_to(checkout.source.root):
+        home = checkout.place_of(home)
+    home.mkdir(parents=True, exist_ok=True)
+    suite.path = home / suite.path.name
     return for_another_process(suite)
 
 

@@ -2,23 +2,29 @@
 
 The user's repository is only read. Each checkout has a git folder of its own that borrows the
 objects, so nothing is registered there, and a kill at any moment leaves nothing to repair.
+
+Old code may treat the user's data as scratch space, so three things keep it from their files.
+It gets copies of what git ignores. Links, variables and settings that lead to the user's files
+are turned to those copies. And the originals are read-only to it, which also lets it share what
+is too large to copy. Where the system cannot make them read-only, nothing is shared.
 """
 
-import json
 import os
 import re
 import shutil
+import sys
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 from goldgate.errors import InputError
+from goldgate.sandbox import redirect
 from goldgate.system.files.json import digest
 from goldgate.system.git import git, git_stream, inspect_work_tree
 from goldgate.system.layout import STATE_FOLDER
-from goldgate.workflows.causes import redirect
 from goldgate.workflows.causes.edits import (
     EXECUTABLE,
     LINK,
@@ -29,11 +35,17 @@ from goldgate.workflows.causes.edits import (
     edited,
     edits_between,
 )
+from goldgate.workflows.causes.read_only import find_launcher
 
 _LEFT_OUT = {".git", STATE_FOLDER, "__pycache__"}
-# Past these, an ignored file or folder is linked and not copied.
-_MOST_COPIED_FILES, _MOST_COPIED_BYTES = 500, 16 << 20
-_MOST_COPIED_IN_ALL = 256 << 20
+# A checkout copies this much of what git ignores, and at most this share of the free space.
+MOST_COPIED_FILES, MOST_COPIED_BYTES = 20_000, 1 << 30
+_SHARE_OF_DISK = 8
+_SMALL_BYTES = 64 << 10
+"""A file of this size is always copied, since it may be code or settings."""
+_SCRIPT_SUFFIXES = {".sh", ".bash", ".bat", ".ps1", ".js", ".mjs", ".cjs", ".ts", ".rb", ".go"}
+_PATH_IN_TEXT = re.compile(r"(?<![\w.~-])~?/[^\s:;,'\"]+")
+_GET_READ_ONLY = "run it where bubblewrap works, on Linux 6.2 or later, or on macOS"
 _CORE = ("fsmonitor=false", "splitIndex=false", "sparseCheckout=false", f"hooksPath={os.devnull}")
 # Set in git's hooks. They would lead a command in a checkout to the user's repository.
 _GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
@@ -132,9 +144,7 @@ class Source:
         """What git does not keep, and an agent may need: keys, environments, data."""
         if self.head is None:
             return []
-        flags = ["-z", "--others", "--ignored", "--exclude-standard", "--directory"]
-        names = (self.git("ls-files", *flags) or "").split("\0")
-        paths = {self.root / name for name in names if name}
+        paths = set(_ignored_in(self.root))
         paths.update(filter(None, map(self._forgotten, self._tree.untracked)))
         return sorted(
             path
@@ -142,6 +152,14 @@ class Source:
             if paths.isdisjoint(path.parents)
             and _LEFT_OUT.isdisjoint(path.relative_to(self.root).parts)
         )
+
+    @cached_property
+    def kept_elsewhere(self) -> list[Path]:
+        """The project's own files that may lie outside its tree, such as its libraries."""
+        paths = [*self._outputs, *_pythons()]
+        if self.head:
+            paths.append(self.root / (self.git("rev-parse", "--git-common-dir") or ".git"))
+        return [path.resolve() for path in paths if path.is_dir()]
 
     def ignores(self, path: Path) -> bool:
         """Whether a file is one that every version gets as it is today."""
@@ -166,6 +184,11 @@ class Source:
             yield name, (old_mode, old_object), (new_mode, new_object)
 
     def _committed(self, commit: str, name: str) -> File | None:
+        """Return a file as a commit has it. A submodule's file is as that one's HEAD has it."""
+        for folder in Path(name).parents[:-1]:
+            if (self.root / folder / ".git").exists():
+                inside = Path(name).relative_to(folder).as_posix()
+                return Source(self.root / folder)._committed("HEAD", inside)
         entry = (self.git("--literal-pathspecs", "ls-tree", commit, "--", name) or "").split()
         return self._blob(name, entry[0], entry[2]) if entry and entry[1] != "tree" else None
 
@@ -181,57 +204,91 @@ class Source:
 class Checkout:
     """One version on disk, and what it takes to run it there."""
 
-    def __init__(self, source: Source, version: Version, folder: Path) -> None:
-        """`folder` is a new one. Raises InputError for a version that cannot be checked out."""
+    def __init__(
+        self, source: Source, version: Version, folder: Path, libraries: Path | None = None
+    ) -> None:
+        """Check the version out in a new folder. Raises InputError if that cannot be done.
+
+        Where installed libraries have to be copied, checkouts share the copy in `libraries`.
+        """
         if folder.is_relative_to(source.root):
             fix = "set TMPDIR to a folder outside it"
             raise InputError(f"the temporary folder is inside {source.root}", fix)
         self.source, self.version, self.folder = source, version, folder
-        self.root = folder / "tree" / source.root.name
+        self.root = self.place_of(source.root)
         self.hooks = folder / "hooks"
-        """Goes first on the import path of each Python that runs the version."""
-        self._shared: list[Path] = []
-        self._room = _MOST_COPIED_IN_ALL
+        """This folder goes first on the import path of each Python that runs the version."""
+        self._launcher = find_launcher()
+        self._libraries = libraries or folder / "libraries"
+        self._read_only = {source.root, *source.kept_elsewhere}
+        self._installed: list[Path] = []
+        self._too_large: list[Path] = []
+        self._to_carry: deque[Path] = deque()
         self.root.mkdir(parents=True)
+        (folder / "tmp").mkdir()
+        self._files_left = MOST_COPIED_FILES
+        self._bytes_left = min(MOST_COPIED_BYTES, shutil.disk_usage(folder).free // _SHARE_OF_DISK)
+
         if version.commit:
             _check_out(source.root, version.commit, self.root)
-        else:
-            self._carry(source.root, self.root)
         for patch in version.patches:
             self._apply(patch)
-        for path in source.ignored:
-            self._carry(path, self.root / path.relative_to(source.root))
+        self._to_carry.extend(source.ignored if version.commit else [source.root])
+        self._redirect_own_files()
+        # Breadth first, so that one deep and large folder cannot use up the others' room.
+        while self._to_carry:
+            self._carry(self._to_carry.popleft())
         self._write_hooks(source.changed_since(version))
 
-    def moved(self, text: str) -> str:
-        """The text, with each absolute path to a versioned file leading to the checkout."""
-
-        def move(found: re.Match[str]) -> str:
-            path = Path(found[0])
-            return found[0] if self.source.ignores(path) else str(self.place_of(path))
-
-        root = re.escape(str(self.source.root))
-        return re.sub(rf"(?<![\w.-]){root}(?:/[^\s:;,'\"]*|(?![^\s:;,'\"]))", move, text)
-
     def place_of(self, path: Path) -> Path:
-        """Its counterpart in the checkout, or itself if there is none."""
-        if path.is_relative_to(self.source.root):
-            moved = self.root / path.relative_to(self.source.root)
-            return moved if moved.exists() else path
-        return path
+        """Return what stands for an absolute path here. The folder mirrors the file system."""
+        return self.folder / "tree" / path.relative_to(path.anchor)
+
+    def moved(self, text: str) -> str:
+        """Return the text with each absolute path into the user's tree leading to the checkout."""
+
+        def through_links(found: re.Match[str]) -> str:
+            real = Path(os.path.realpath(os.path.expanduser(found[0])))  # noqa: PTH111
+            if not real.is_relative_to(self.source.root):
+                return found[0]
+            leading_slashes = found[0].removesuffix(found[0].lstrip("/"))  # As in sqlite:////a.db
+            return leading_slashes[1:] + str(self.place_of(real))
+
+        if "\0" in text:
+            return text
+        text = self._root_pattern.sub(lambda _: str(self.root), text)
+        return _PATH_IN_TEXT.sub(through_links, text)
+
+    @cached_property
+    def _root_pattern(self) -> re.Pattern[str]:
+        return re.compile(rf"(?<![\w.-]){re.escape(str(self.source.root))}(?![^/\\\s:;,'\"])")
+
+    def launcher(self) -> list[str]:
+        """Return the words that start a command with the user's files read-only, if any can."""
+        if self._launcher is None:
+            return []
+        return self._launcher(sorted(self._read_only), self.folder)
 
     def environment(self, variables: Mapping[str, str]) -> dict[str, str]:
-        moved = {name: self.moved(value) for name, value in variables.items()}
-        path = os.pathsep.join(filter(None, [str(self.hooks), moved.get("PYTHONPATH")]))
+        """Return these variables as the version's processes are to have them."""
+        moved = {
+            name: self.moved(value) for name, value in variables.items() if name not in _GIT_PLACES
+        }
+        moved["PYTHONPATH"] = os.pathsep.join(
+            filter(None, [str(self.hooks), moved.get("PYTHONPATH")])
+        )
+        moved["PYTHONDONTWRITEBYTECODE"] = "1"
+        moved["TMPDIR"] = str(self.folder / "tmp")
         # `uv run` would point the shared environment's editable install at the checkout.
-        moved |= {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1", "UV_NO_SYNC": "1"}
-        return {name: value for name, value in moved.items() if name not in _GIT_PLACES}
+        moved["UV_NO_SYNC"] = "1"
+        return moved
 
     def refuse_leaks(self) -> None:
-        """Raise InputError if the version's Python has read a file that is today's."""
-        if not (leaks := self.hooks / redirect.LEAKS).exists():
+        """Raise WrongCode if the version's Python has read a file that is today's."""
+        leak = redirect.first_note(self.hooks, redirect.LEAKS)
+        if leak is None:
             return
-        todays, read = json.loads(leaks.read_text(encoding="utf-8").partition("\n")[0])
+        todays, read = leak
         name = os.path.relpath(todays, self.source.root)
         if read == todays:
             cause = f"the agent reads today's {name} by its absolute path, whichever version runs"
@@ -241,15 +298,32 @@ class Checkout:
         cause = f"the agent loads {read}, a copy of today's {name}, whichever version runs"
         raise WrongCode(cause, "install it in editable mode, with `pip install -e`")
 
+    def blocked_write(self) -> str | None:
+        """Say which of the user's files the version's Python was kept from writing, if any."""
+        written = redirect.first_note(self.hooks, redirect.WRITES)
+        if written is None:
+            return None
+        path = Path(written)
+        if any(path.is_relative_to(each) for each in self._too_large):
+            return f"it was kept from writing to {path}, which is too large to copy for it"
+        return f"it was kept from writing to {path}, which it finds by an absolute path"
+
     def _apply(self, patch: Sequence[Edit]) -> None:
         by_file: dict[str, list[Edit]] = {}
         for edit in patch:
             by_file.setdefault(edit.path, []).append(edit)
-        # Deletions first, since a folder may take a file's place.
-        for name in sorted(by_file, key=lambda name: any(edit.new for edit in by_file[name])):
+
+        def turn(name: str) -> tuple[bool, bool]:
+            # A submodule comes before its files. Deletions are next, since a folder may take a
+            # file's place.
+            is_submodule = any(SUBMODULE in (edit.modes or ()) for edit in by_file[name])
+            return not is_submodule, any(edit.new for edit in by_file[name])
+
+        for name in sorted(by_file, key=turn):
             path, original = self.root / name, self.source.root / name
             self._make_room(path)
-            is_to_come = self.source.ignores(original) and not path.exists()
+            is_outside_git = self.version.commit is None or self.source.ignores(original)
+            is_to_come = is_outside_git and not path.exists()
             old = read_file(original if is_to_come else path)
             new = edited(old, by_file[name])
             for move in (edit for edit in by_file[name] if edit.is_move):
@@ -275,52 +349,148 @@ class Checkout:
                 folder.unlink()
             folder.mkdir(exist_ok=True)
 
-    def _carry(self, original: Path, place: Path) -> None:
-        """Bring in what the version lacks."""
+    def _redirect_own_files(self) -> None:
+        """Turn the links and the env files that came from git away from the user's files."""
+        for here, folders, files in os.walk(self.root):
+            folders[:] = [name for name in folders if name != ".git"]
+            for name in (*folders, *files):
+                place = Path(here, name)
+                if place.is_symlink():
+                    self._redirect_own_link(place)
+                elif place.is_file():
+                    self._redirect_file(place)
+
+    def _redirect_own_link(self, place: Path) -> None:
+        target = place.readlink()
+        original = self.source.root / place.relative_to(self.root)
+        named = Path(os.path.normpath(original.parent / target))
+        if target.is_absolute() or not named.is_relative_to(self.source.root):
+            place.unlink()
+            self._link(place, named)
+
+    def _redirect_file(self, place: Path) -> None:
+        if place.name.startswith(".env") or place.suffix == ".env":
+            text = os.fsdecode(place.read_bytes())
+            if self.moved(text) != text:
+                place.unlink()  # It may be read-only.
+                place.write_bytes(os.fsencode(self.moved(text)))
+        elif self._launcher is None and place.suffix in _SCRIPT_SUFFIXES:
+            # Only Python can be kept from writing without the kernel's help.
+            script = os.fsdecode(place.read_bytes())
+            if self._root_pattern.search(script):
+                raise WrongCode(
+                    f"{place.name} names {self.source.root}, which cannot be made read-only here",
+                    f"use a relative path there, or {_GET_READ_ONLY}",
+                )
+
+    def _link(self, place: Path, target: Path) -> None:
+        """Make a link to what stands for the target, which is carried in if it is outside."""
+        real = Path(os.path.realpath(target))
+        if real.is_relative_to(self.source.root):
+            place.symlink_to(self.place_of(real))
+        elif os.path.exists(real) and not (real.is_file() or real.is_dir()):  # noqa: PTH110
+            place.symlink_to(real)  # A device or a socket holds no data.
+        else:
+            place.symlink_to(self.place_of(real))
+            holds_ours = self.source.root.is_relative_to(real) or self.folder.is_relative_to(real)
+            if os.path.exists(real) and not holds_ours:  # noqa: PTH110
+                self._read_only.add(real)
+                self._to_carry.append(real)
+
+    def _carry(self, original: Path) -> None:
+        """Bring in a file or a folder of today's, unless the version has its own."""
+        place = self.place_of(original)
         if original.name in _LEFT_OUT or place.is_symlink() or place.is_file():
             return
         if place.parent.resolve() != place.parent:  # This version has a link in the way.
             return
         place.parent.mkdir(parents=True, exist_ok=True)
-        is_new = not place.exists()
-        if original.is_symlink():
-            if is_new:  # A package of a JavaScript workspace is such a link, back into the tree.
-                target = original.resolve()
-                if target.is_relative_to(self.source.root) and not self.source.ignores(target):
-                    target = self.root / target.relative_to(self.source.root)
-                place.symlink_to(target)
-        elif is_new and _is_shared(original, keep_code=self.source.head is None):
-            place.symlink_to(original)
-            self._shared.append(original)
+        if place.exists():
+            if original.is_dir() and not original.is_symlink():
+                self._to_carry.extend(sorted(original.iterdir()))
+        elif original.is_symlink():
+            self._link(place, original)
+        elif not os.access(original, os.R_OK):
+            return
+        elif _is_installed(original):
+            self._share_library(original, place)
         elif original.is_dir():
-            place.mkdir(exist_ok=True)
-            for child in sorted(original.iterdir()):
-                self._carry(child, place / child.name)
-        elif is_new:
-            self._room -= original.stat().st_size
-            if self._room > 0 and os.access(original, os.R_OK):
-                shutil.copy2(original, place)
-            else:
-                place.symlink_to(original)
+            self._carry_folder(original, place)
+        elif original.is_file():
+            self._carry_file(original, place)
+        elif original.is_socket():
+            place.symlink_to(original)
+
+    def _carry_folder(self, original: Path, place: Path) -> None:
+        children = sorted(original.iterdir())
+        # Outside git any folder may hold the agent. Packages are shared one by one.
+        if self.version.commit and "node_modules" not in original.parts:
+            if len(children) > self._files_left and self._launcher:
+                self._share_read_only(original, place)
+                return
+            self._files_left -= len(children)
+        place.mkdir()
+        self._to_carry.extend(children)
+
+    def _carry_file(self, original: Path, place: Path) -> None:
+        size = original.stat().st_size
+        is_outside = not original.is_relative_to(self.source.root)
+        if self._launcher and is_outside and "bin" in original.parts:
+            place.symlink_to(original)  # A program finds its libraries from its own place.
+            return
+        if size > max(self._bytes_left, _SMALL_BYTES):
+            self._share_read_only(original, place)
+            return
+        self._bytes_left -= size
+        shutil.copy2(original, place)
+        self._redirect_file(place)
+
+    def _share_read_only(self, original: Path, place: Path) -> None:
+        if self._launcher is None:
+            raise WrongCode(
+                f"{original} is too large to copy for each version, and cannot be made read-only",
+                f"move it out of {self.source.root}, or {_GET_READ_ONLY}",
+            )
+        place.symlink_to(original)
+        self._too_large.append(original)
+
+    def _share_library(self, original: Path, place: Path) -> None:
+        self._installed.append(original)
+        if self._launcher:
+            place.symlink_to(original)
+            return
+        copy = self._libraries / original.relative_to(original.anchor)
+        if not copy.exists():
+            _copy_library(original, copy, self.source.root, self._libraries)
+        place.symlink_to(copy)
 
     def _write_hooks(self, changed: set[str]) -> None:
-        own = Path(redirect.__file__).resolve().parents[2]  # It may be installed from this tree.
-        shared = [*self._shared, own, *[own.parent] * (own.parent != self.source.root)]
-        names: dict[str, list[str]] = {}
+        own = Path(redirect.__file__).resolve().parents[1]  # It may be installed from this tree.
+        libraries = [*self._installed, *_pythons(), own]
+        shared = [*libraries, *self._too_large]
+        if own.parent != self.source.root:
+            shared.append(own.parent)
+        different = []
         for name in changed:
             todays = self.source.root / name
             differs = read_file(todays) not in (None, read_file(self.root / name))
             if differs and not todays.is_relative_to(own):
-                names.setdefault(todays.name, []).append(str(todays))
-        places = [str(path) for path in shared if path.is_relative_to(self.source.root)]
-        settings = {"root": str(self.source.root), "checkout": str(self.root), "changed": names}
-        self.hooks.mkdir()
-        (self.hooks / redirect.SETTINGS).write_text(json.dumps(settings | {"shared": places}))
-        shutil.copy(redirect.__file__, self.hooks / "sitecustomize.py")
+                different.append(todays)
+        redirect.write_hooks(
+            self.hooks,
+            self.source.root,
+            self.root,
+            changed=different,
+            shared=[path for path in shared if path.is_relative_to(self.source.root)],
+            read_only=self._read_only,
+            libraries=libraries,
+            writable=[self.folder, self._libraries],
+            is_enforced=self._launcher is not None,
+        )
 
 
 class WrongCode(InputError):
-    """Another version would run some of today's code, so its trials would mean nothing."""
+    """Another version would run some of today's code, or could write to the user's files."""
 
 
 def is_environment(path: Path) -> bool:
@@ -337,19 +507,58 @@ def read_file(path: Path) -> File | None:
     return File(EXECUTABLE if path.stat().st_mode & 0o100 else PLAIN, path.read_bytes())
 
 
-def _is_shared(path: Path, *, keep_code: bool) -> bool:
-    """Whether to link to it. With `keep_code`, a large folder may hold the agent, and is copied."""
-    if not path.is_dir():
-        return not path.is_file() or path.stat().st_size > _MOST_COPIED_BYTES
-    if not os.access(path, os.R_OK | os.X_OK):
-        return True
+def _pythons() -> list[Path]:
+    """List the environments that goldgate runs in, or that the user has activated."""
+    names = [sys.prefix, os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX")]
+    return [Path(name).resolve() for name in names if name and is_environment(Path(name))]
+
+
+def _is_installed(path: Path) -> bool:
+    """Return True for a Python environment, or for one package in `node_modules`.
+
+    `node_modules` itself is rebuilt, since a workspace's packages are links back into the tree.
+    """
+    if not path.is_dir() or path.name == "node_modules":
+        return False
     if "node_modules" in path.parts[-3:]:
-        return path.name != "node_modules" and not path.name.startswith("@")
-    if is_environment(path) or keep_code:
-        return is_environment(path)
-    files = [*islice(path.rglob("*"), _MOST_COPIED_FILES)]
-    size = sum(file.lstat().st_size for file in files)
-    return len(files) == _MOST_COPIED_FILES or size > _MOST_COPIED_BYTES
+        is_ours_to_fill = path.name in (".bin", ".cache", ".vite") or path.name.startswith("@")
+        return not is_ours_to_fill and ".cache" not in path.parts[-2:]
+    return is_environment(path)
+
+
+def _copy_library(original: Path, copy: Path, root: Path, libraries: Path) -> None:
+    """Copy installed packages, so that none of their links leads back into the user's tree."""
+    shutil.copytree(original, copy, symlinks=True)
+    for here, folders, files in os.walk(copy):
+        for name in (*folders, *files):
+            link = Path(here, name)
+            if not link.is_symlink() or not link.readlink().is_absolute():
+                continue
+            real = Path(os.path.realpath(link))
+            if real.is_relative_to(root):
+                link.unlink()
+                link.symlink_to(libraries / real.relative_to(real.anchor))
+
+
+def _ignored_in(repository: Path) -> Iterator[Path]:
+    """Yield what git ignores in a repository and in its submodules."""
+    flags = ["-z", "--others", "--ignored", "--exclude-standard", "--directory"]
+    for name in (git(repository, "ls-files", *flags) or "").split("\0"):
+        if name:
+            yield repository / name
+    for name, _ in _submodules(repository, "HEAD", repository):
+        if (repository / name / ".git").exists():
+            yield from _ignored_in(repository / name)
+
+
+def _submodules(repository: Path, commit: str, tree: Path) -> Iterator[tuple[str, str]]:
+    """Yield the name and the commit of each submodule of a commit that is checked out at `tree`."""
+    if not (tree / ".gitmodules").exists():
+        return
+    for entry in (git(repository, "ls-tree", "-r", "-z", commit) or "").split("\0"):
+        if entry.startswith(SUBMODULE):
+            head, _, name = entry.partition("\t")
+            yield name, head.split()[2]
 
 
 def _check_out(repository: Path, commit: str, place: Path) -> None:
@@ -372,11 +581,8 @@ def _check_out(repository: Path, commit: str, place: Path) -> None:
         git_stream(repository, *command, "--reset", "-u", commit, env=variables).close()
     except OSError as error:
         raise InputError(f"cannot check out {commit[:9]}: {error}") from error
-    if (place / ".gitmodules").exists():
-        for entry in (git(repository, "ls-tree", "-r", "-z", commit) or "").split("\0"):
-            if entry.startswith(SUBMODULE):
-                head, _, name = entry.partition("\t")
-                _check_out_submodule(repository / name, head.split()[2], place / name)
+    for name, its_commit in _submodules(repository, commit, place):
+        _check_out_submodule(repository / name, its_commit, place / name)
 
 
 def _check_out_submodule(original: Path, commit: str, place: Path) -> None:
