@@ -31,6 +31,7 @@ from goldgate.system.files.json import encode
 from goldgate.traces.messages import Logged
 from goldgate.traces.streams import calls_in_stream
 from goldgate.traces.transcript import transcript
+from goldgate.workflows.golden.proposals import Proposals
 from goldgate.workflows.logs.importing import LogOptions, import_logs
 
 REFUSALS = (InputError, AgentFailure, Unavailable, Unreadable)
@@ -209,9 +210,11 @@ class Targets:
         if self.rng.random() < 0.3:
             self.given = lines = damage_bytes(self.rng, lines)
         (log := self.folder / "log.jsonl").write_bytes(lines)
-        (cases := self.folder / "proposed.jsonl").unlink(missing_ok=True)
+        cases = self.folder / "proposed.jsonl"
+        proposals = Proposals(self.suite, cases).file
+        proposals.unlink(missing_ok=True)
         import_logs(log, cases, None, LogOptions(turns=self.rng.random() < 0.5))
-        self.suite.dataset = cases.name
+        self.suite.dataset = str(proposals)
         try:
             list(GoldenSet(self.suite, self.graders).entries())
         except InputError as error:

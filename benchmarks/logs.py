@@ -83,7 +83,7 @@ def import_rows(folder, count):
             cost = measure([*GOLDGATE, *command, *options, "--format", "json"], folder)
             result = json.loads(cost.printed)
             assert (result["conversations"], result["bad_records"]) == (count, 0), result
-            (folder / "cases.jsonl").unlink()
+            (folder / ".goldgate/cases.jsonl.proposals.jsonl").unlink()
             size = f"{log.stat().st_size / 1e6:.0f} MB"
             yield f"import {size} of {kind}, as {result['cases']:,} cases", cost
 

@@ -14,8 +14,7 @@ from goldgate.system.redaction import MASK, redact, redact_known
 KEY = "Rb47kTz9Mq2Xc8Vn5Hd3Lw6Pj1Gs0"
 BODY = "b3BlbnNzaC1rZXktdjEAAAAABG5vbmUA"
 
-# Each has `§` where its secret stands. The tests go by number, since pytest puts a test's id in
-# the environment, and a secret there would be known.
+# Each has `§` where its secret stands.
 SECRETS = [
     ("DefaultEndpointsProtocol=https;AccountName=shop;AccountKey=§;EndpointSuffix=x", KEY + "=="),
     ("Endpoint=sb://a.example/;SharedAccessKeyName=root;SharedAccessKey=§", KEY),

@@ -131,8 +131,9 @@ def protect_variables(variables: Mapping[str, str]) -> None:
                 if len(path) >= _END:
                     protect(value)
                     protect(path)
-        for start, end in secret_spans(value):
-            protect(value[start:end])
+        if name != "PYTEST_CURRENT_TEST":  # This holds a test's parameters, and no setting.
+            for start, end in secret_spans(value):
+                protect(value[start:end])
 
 
 def known_secrets() -> Collection[str]:

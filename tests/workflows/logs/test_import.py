@@ -18,6 +18,9 @@ QUESTION, ANSWER = "Where is order A-17?", "It left Leeds on 3 May."
 USER, REPLY = {"role": "user", "content": QUESTION}, {"role": "assistant", "content": ANSWER}
 
 
+PROPOSALS = ".goldgate/cases.jsonl.proposals.jsonl"
+
+
 def talk(*texts):
     roles = ("user", "assistant")
     return {"messages": [{"role": roles[at % 2], "content": t} for at, t in enumerate(texts)]}
@@ -33,13 +36,13 @@ def using(tool, question, result="ok", arguments=None):
 
 
 def imported(project, log, name="log.jsonl", **options):
-    """The account of the import, and the rows that it wrote."""
+    """The account of the import, and the rows that it proposed."""
     if isinstance(log, list):
         log = project.jsonl(name, log)
     elif isinstance(log, str | bytes):
         log = project.write(name, log)
     result = import_logs(log, project / "cases.jsonl", None, LogOptions(**options))
-    lines = (project / "cases.jsonl").read_text().splitlines()
+    lines = (project / PROPOSALS).read_text().splitlines()
     return result, [json.loads(line) for line in lines]
 
 
@@ -48,8 +51,8 @@ def test_a_log_alone_becomes_a_gated_suite_in_three_commands(project):
     project.jsonl("log.jsonl", [talk(*pair) for pair in answers.items()])
     project.write("bot.py", f"def answer(question):\n    return {answers!r}[question]\n")
     command = ["golden", "import", "log.jsonl", "--from", "logs", "--agent", "bot.py:answer"]
-    assert "2 cases in golden.jsonl" in project.run(*command).out
-    assert "no cases are left to run: 2 proposed" in project.run("run").err
+    assert "2 cases for golden.jsonl" in project.run(*command).out
+    assert "goldgate golden review" in project.run("run").err
     assert project.run("golden", "review", "--approve", "log-*").code == 0
     assert project.run("baseline", "update").code == 0
     assert project.run("run").code == 0
@@ -187,7 +190,7 @@ def test_a_case_keeps_its_context_as_messages_or_as_turns(project):
     assert re.search(
         r"earlier +2 messages\n +tool .*\n +assistant .*\n +user +Then cancel it", listed
     )
-    (project / "cases.jsonl").unlink()
+    (project / PROPOSALS).unlink()
     _, (case, _) = imported(project, [log], turns=True)
     assert [turn["input"] for turn in case["turns"]] == [QUESTION, "Then cancel it."]
     assert case["turns"][1]["expected"]["tools"] == ["cancel"]
@@ -197,6 +200,51 @@ def test_rows_of_one_session_are_each_others_context(project):
     rows = [(1, QUESTION, ANSWER), (2, "Hello", "Hi"), (1, "And when will it come?", "Today.")]
     _, cases = imported(project, [{"session_id": s, "input": q, "output": a} for s, q, a in rows])
     assert cases[1]["input"] == [USER, REPLY, {"role": "user", "content": "And when will it come?"}]
+
+
+SESSION = [QUESTION, ANSWER, "And when will it come?", "Today."]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [1, 2, 3, 4],
+        ["9", "9", "10", "10"],
+        [f"2025-01-01T{time}" for time in ("12:00+02:00", "10:01Z", "10:02:00.5Z", "10:03")],
+    ],
+)
+@pytest.mark.parametrize("layout", ["messages", "one record", "pairs"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_questions_and_answers_are_paired_by_time(project, times, layout, step):
+    messages = talk(*SESSION)["messages"]
+    timed = [each | {"created_at": time} for each, time in zip(messages, times, strict=True)]
+    if layout == "messages":
+        log = [each | {"session_id": 1} for each in timed[::step]]
+    elif layout == "one record":
+        log = [{"messages": timed[::step]}]
+    else:
+        log = [
+            {"session_id": 1, "input": SESSION[at], "output": SESSION[at + 1], "ts": times[at]}
+            for at in (0, 2)[::step]
+        ]
+    last = imported(project, log)[1][-1]
+    assert (last["input"], last["golden_review"]["logged"]["output"]) == (messages[:3], "Today.")
+
+
+def test_the_order_of_the_file_decides_between_equal_times(project):
+    rows = ["2,bot,Today.,20", "2,user,When?,20", f"1,bot,{ANSWER},10", f"1,user,{QUESTION},10"]
+    log = "\n".join(["chat_id,sender,text,at", *rows])
+    _, cases = imported(project, log, "log.csv", columns={"time": "at"})
+    pairs = [(case["input"], case["golden_review"]["logged"]["output"]) for case in cases]
+    assert pairs == [(QUESTION, ANSWER), ("When?", "Today.")]
+
+
+@pytest.mark.parametrize(
+    ("result", "category"), [('{"success": false}', "error_case"), ('{"error": null}', None)]
+)
+def test_a_tool_fails_in_a_log_as_it_does_in_a_run(project, result, category):
+    _, (case,) = imported(project, [using("pay", QUESTION, result)])
+    assert case.get("category") == category
 
 
 def test_near_duplicates_merge_but_other_meanings_do_not(project):

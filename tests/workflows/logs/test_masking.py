@@ -74,6 +74,19 @@ def test_it_is_masked(mask, secret, sentence):
         ('{"api_key": "abcDEFghi"}', '{"api_key": "[key]"}'),
         ("Authorization: Bearer abc123def456", "Authorization: Bearer [key]"),
         ("https://kim:s3cretpw@db.example/x", "https://kim:[key]@db.example/x"),
+        ("it says password: sunshine, is that right?", "it says password: [key], is that right?"),
+        ("My password is sunshine and it fails", "My password is [key] and it fails"),
+        ("my pin is 4821, the CVV 123", "my pin is [key], the CVV [key]"),
+        ("Cookie: session=abc; theme=dark", "Cookie: [key]"),
+        ("Pay DE89 3704 0044 0532 0130 00 today", "Pay [account] today"),
+        ("to GB82WEST12345698765432.", "to [account]."),
+        ("iban: de89370400440532013001", "iban: [account]"),
+        (
+            "It is 078-05-1120, passport no C01X00T47 aside",
+            "It is [id-number], passport no [id-number] aside",
+        ),
+        ("My social security number is 078051120.", "My social security number is [id-number]."),
+        ("born on 3rd May 1980 (DOB: 1980-05-03)", "born on [birth-date] (DOB: [birth-date])"),
         ("4111 1111 1111 1111 12/27", "[card] 12/27"),
         ("card no.4111111111111111, ph.415-555-0132x12", "card no.[card], ph.[phone]x12"),
         ("My phone is 4155550132 or 4155550133", "My phone is [phone]"),
@@ -94,6 +107,7 @@ def test_what_stands_beside_it_can_give_it_away(text, masked):
         "At 1716200000000 flight HAT136 paid with credit_card_4421486, ticket 4111111111111112",
         "id 550e8400-e29b-41d4-a716-446655440000 from 192.168.100.200, pi is 3.1415926535897932",
         "My password is wrong, and the token: expired. See sk-learn-documentation-pages or @kim",
+        "Spin 1234 times, pin it. Order 5678 is AB12 3456 7890 1234 56, born in May",
         "Call me on 2024-05-20 about 0.1234567 or 100 200 300",
     ],
 )
@@ -114,6 +128,15 @@ def test_a_json_value_is_masked_by_its_keys_too():
         (
             {"cvv": 123, "password": "abc", "n": 1.5},
             {"cvv": "[key]", "password": "[key]", "n": 1.5},
+        ),
+        (
+            {"ssn": 78051120, "dateOfBirth": "1980-05-03", "payee_iban": "x", "card_pin": "12"},
+            {"ssn": "[id-number]", "dateOfBirth": "[birth-date]", "payee_iban": "[account]"}
+            | {"card_pin": "[key]"},
+        ),
+        (
+            {"cookies": {"sid": "abc"}, "token_count": 123456},
+            {"cookies": {"sid": "[key]"}, "token_count": 123456},
         ),
         ('{"card": 4111111111111112}', '{"card": "[card]"}'),
         ('{ "left":"as written" }', '{ "left":"as written" }'),

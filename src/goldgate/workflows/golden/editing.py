@@ -39,8 +39,7 @@ def edit_case(suite: Suite, case_id: str, changes: Row, editor: str, seen: str) 
     for field in sorted(changes.keys() - EDITABLE):
         raise InputError(f"`{field}` cannot be edited", suggest(field, EDITABLE))
     with curating(suite):
-        golden = GoldenSet(suite)
-        ((entry, position),) = find_cases(golden, [case_id], {case_id: seen})
+        ((entry, position, golden, proposals),) = find_cases(suite, [case_id], {case_id: seen})
         fields = {key: new for key, new in changes.items() if repr(new) != repr(entry.row.get(key))}
         if not fields:
             return entry
@@ -54,7 +53,7 @@ def edit_case(suite: Suite, case_id: str, changes: Row, editor: str, seen: str) 
         if review:
             fields[REVIEW_FIELD] = msgspec.to_builtins(review)
         texts = texts_with_fields(entry, position, fields, golden)
-        if root := root_of(suite, entry.file):
+        if not proposals and (root := root_of(suite, entry.file)):
             edit = MetadataEdit(suite, root)
             if entry.status not in UNCOUNTED:
                 edit.count(entry.case, entry.folder, -1)
@@ -63,7 +62,7 @@ def edit_case(suite: Suite, case_id: str, changes: Row, editor: str, seen: str) 
             edit.update()
             texts |= edit.texts
         save(texts, suite.dataset_paths)
-        return find_cases(golden, [case_id], None)[0][0]
+        return find_cases(suite, [case_id])[0].entry
 
 
 def editable_text(entry: Entry) -> str:
@@ -83,7 +82,7 @@ def _sound_case(suite: Suite, row: Row, case_id: str) -> GoldenExample:
     """The row as a case, unless a run would refuse it or no reply could pass it."""
     graders = Graders(suite, import_own=False)
     golden = GoldenSet(suite, graders)
-    golden.entries()  # This reads the checks that the suite gives every case.
+    golden.entries(missing_ok=True)  # This reads the checks that the suite gives every case.
     with closing(EventLoop()) as loop:
         try:
             case = build_case(row, case_id, golden.prepare)

@@ -1,4 +1,7 @@
-"""`golden review`: a person who did not write a case approves or rejects it."""
+"""`golden review`: a person who did not write a case approves or rejects it.
+
+The cases under review are those of the golden set, and the proposals that wait outside it.
+"""
 
 import getpass
 import shlex
@@ -7,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 from datetime import date
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -24,14 +27,41 @@ from goldgate.system.git import git
 from goldgate.workflows.golden.census import UNCOUNTED
 from goldgate.workflows.golden.coverage import suite_arguments
 from goldgate.workflows.golden.metadata import MetadataEdit, root_of
+from goldgate.workflows.golden.proposals import Proposals, proposals_of
 
 Decision = Literal["approved", "rejected"]
 _WAITING = ("proposed", "pending")
 _SHOWN = 20
 
 
+class Located(NamedTuple):
+    """A case, with what an edit of its file needs."""
+
+    entry: Entry
+    position: int
+    """This many cases come before it in its file."""
+    golden: GoldenSet
+    """This is the set that it was read from."""
+    proposals: Proposals | None
+    """These hold the case, if it is not in the golden set yet."""
+
+
+def reviewable(suite: Suite) -> Iterator[Located]:
+    """Yield the cases of the golden set, and then the proposals for it."""
+    golden = GoldenSet(suite)
+    ids = set()
+    for entry, position in with_positions(golden, missing_ok=True):
+        ids.add(entry.case.id)
+        yield Located(entry, position, golden, None)
+    for proposals in proposals_of(suite):
+        for entry, position in with_positions(proposals.cases):
+            if entry.case.id not in ids:  # Or else someone with the same log has approved it.
+                ids.add(entry.case.id)
+                yield Located(entry, position, proposals.cases, proposals)
+
+
 def current_person(folder: Path) -> str:
-    """The name in git's configuration, or else the login name."""
+    """Return the name in git's configuration, or else the login name."""
     try:
         return git(folder, "config", "user.name") or getpass.getuser()
     except (OSError, KeyError) as error:
@@ -39,19 +69,22 @@ def current_person(folder: Path) -> str:
 
 
 def pending_cases(suite: Suite) -> list[Entry]:
-    """The cases that wait for a decision: the pending and the proposed."""
-    return [entry for entry in GoldenSet(suite).entries() if entry.status in _WAITING]
+    """Return the cases that wait for a decision: the pending and the proposed."""
+    return [each.entry for each in reviewable(suite) if each.entry.status in _WAITING]
 
 
 def decisions_on(
     suite: Suite, approve: Collection[str], reject: Collection[str]
 ) -> dict[str, Decision]:
-    """Each is an id, or a pattern for cases that wait. An id wins, and then a rejection."""
+    """Return the decision on each case that an id or a pattern names.
+
+    A pattern matches only cases that wait. An id wins over it, and a rejection over an approval.
+    """
     named: dict[str, Decision] = dict.fromkeys(approve, "approved")
     named.update(dict.fromkeys(reject, "rejected"))
     if not (patterns := [name for name in named if "*" in name]):
         return named
-    statuses = {entry.case.id: entry.status for entry in GoldenSet(suite).entries()}
+    statuses = {each.entry.case.id: each.entry.status for each in reviewable(suite)}
     waiting = [case_id for case_id, status in statuses.items() if status in _WAITING]
     matched: dict[str, Decision] = {}
     for pattern in (each for each in patterns if each not in statuses):
@@ -78,19 +111,27 @@ def record_reviews(
     if not reviewer.strip():
         raise InputError("the reviewer has no name", "give your name with --by")
     with curating(suite):
-        golden = GoldenSet(suite)
         reviews: dict[str, Review] = {}
         texts: dict[Path, str] = {}
         edits: dict[Path, MetadataEdit] = {}
+        decided: dict[Proposals, dict[str, Review]] = {}
         # From the end, so that a row which grows moves no row that is still to be changed.
-        for entry, position in reversed(find_cases(golden, decisions, seen)):
+        for entry, position, golden, proposals in reversed(find_cases(suite, decisions, seen)):
             review = _reviewed(entry, decisions[entry.case.id], reviewer.strip(), note)
             reviews[entry.case.id] = review
-            written = msgspec.to_builtins(review)
-            texts |= text_with_field(entry, position, REVIEW_FIELD, written, golden.columns, texts)
+            if proposals:
+                decided.setdefault(proposals, {})[entry.case.id] = review
+                if review.status == "rejected":
+                    continue
+            else:
+                written = msgspec.to_builtins(review)
+                columns = golden.columns
+                texts |= text_with_field(entry, position, REVIEW_FIELD, written, columns, texts)
             if root := root_of(suite, entry.file):
                 edits[root] = edits.get(root) or MetadataEdit(suite, root)
                 _recount(edits[root], entry, review)
+        for proposals, own in decided.items():
+            texts |= proposals.decide(own, texts.get(proposals.destination))
         for edit in edits.values():
             edit.update()
             texts |= edit.texts
@@ -107,7 +148,9 @@ def describe_pending(suite: Suite, entries: list[Entry]) -> Page:
         commands = [
             shlex.join([*words, how, entries[0].case.id]) for how in ("--approve", "--reject")
         ]
-        who = "Anyone" if entries[0].status == "proposed" else "Someone other than the author"
+        who = "Someone other than the author"
+        if entries[0].status == "proposed":
+            who = "Anyone"
         blocks += [Text(f"{who} decides:"), Code("\n".join(commands))]
     pending = [
         {
@@ -131,13 +174,15 @@ def describe_case(entry: Entry, *, whole: bool = False) -> Detail:
     case, limit = entry.case, 100_000 if whole else 600
     labels = {"agent": case.agent, "skill": case.skill, "scenario": case.scenario}
     rows = [("file", f"{entry.file}:{entry.line}"), *((k, v) for k, v in labels.items() if v)]
-    rows += [("description", case.description)] * bool(case.description)
-    values = [
-        each for turn in case.turns for each in [("input", turn.input), *turn.expected.items()]
-    ]
+    if case.description:
+        rows.append(("description", case.description))
+    values: list[tuple[str, Any]] = []
+    for turn in case.turns:
+        values += [("input", turn.input), *turn.expected.items()]
     for name, value in [*(values or _said(case.input, whole)), *case.expected.items()]:
         rows.append((name, clip(value_text(value), limit)))
-    rows += [("must_fail", ", ".join(case.must_fail))] * bool(case.must_fail)
+    if case.must_fail:
+        rows.append(("must_fail", ", ".join(case.must_fail)))
     if logged := entry.review and entry.review.logged:
         seen = {"logged reply": logged.output, "logged tools": ", ".join(logged.tools)}
         seen |= {"logged error": logged.error}
@@ -152,8 +197,9 @@ def _said(input: Any, whole: bool) -> list[tuple[str, Any]]:
         return [("input", input)]
     rows = [(each["role"], each.get("content") or each.get("tool_calls")) for each in input]
     rows = [(role, clip(value_text(said), 300) if role == "tool" else said) for role, said in rows]
-    cut = 0 if whole else max(len(rows) - 3, 0)
-    return [("earlier", count(cut, "message"))] * bool(cut) + rows[cut:]
+    if whole or len(rows) <= 3:
+        return rows
+    return [("earlier", count(len(rows) - 3, "message")), *rows[-3:]]
 
 
 def describe_reviews(reviews: Mapping[str, Review]) -> Page:
@@ -177,23 +223,25 @@ def why_pending(entry: Entry) -> str:
 
 
 def find_cases(
-    golden: GoldenSet, ids: Collection[str], seen: Mapping[str, str] | None
-) -> list[tuple[Entry, int]]:
-    """Each case with its position in its file. One whose revision is not the `seen` is refused."""
-    found = [each for each in with_positions(golden) if each[0].case.id in ids]
-    for missing in sorted(set(ids) - {entry.case.id for entry, _ in found}):
-        known = [entry.case.id for entry in golden.entries() if entry.review]
-        fix = suggest(missing, known) if known else "`goldgate golden review` lists pending cases"
-        raise InputError(f"there is no case `{missing}`", fix)
-    for entry, _ in found if seen else ():
+    suite: Suite, ids: Collection[str], seen: Mapping[str, str] | None = None
+) -> list[Located]:
+    """Return the cases with these ids. One whose revision is not the `seen` one is refused."""
+    found = [each for each in reviewable(suite) if each.entry.case.id in ids]
+    if missing := set(ids) - {each.entry.case.id for each in found}:
+        known = [each.entry.case.id for each in reviewable(suite) if each.entry.review]
+        fix = "`goldgate golden review` lists pending cases"
+        if known:
+            fix = suggest(min(missing), known)
+        raise InputError(f"there is no case `{min(missing)}`", fix)
+    for entry, *_ in found:
         if seen and seen[entry.case.id] != entry.revision:
             raise InputError(f"case `{entry.case.id}` changed meanwhile", "review it again")
     return found
 
 
-def with_positions(golden: GoldenSet) -> Iterator[tuple[Entry, int]]:
+def with_positions(golden: GoldenSet, *, missing_ok: bool = False) -> Iterator[tuple[Entry, int]]:
     before: Counter[Path] = Counter()
-    for entry in golden.entries():
+    for entry in golden.entries(missing_ok=missing_ok):
         yield entry, before[entry.file]
         before[entry.file] += 1
 

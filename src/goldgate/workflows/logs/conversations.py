@@ -2,13 +2,15 @@
 
 import pickle
 import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from itertools import groupby
+from datetime import UTC, datetime
+from itertools import groupby, pairwise
+from math import isfinite
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from goldgate.cases.tables import loose
 from goldgate.errors import InputError, OnProblem, suggest
@@ -79,6 +81,7 @@ _NAMES = {
     ),
     "tool_calls": ("toolcalls", "toolscalled"),
     "error": ("error", "exception", "errormessage"),
+    "time": ("timestamp", "createdat", "created", "sentat", "time", "datetime", "ts", "date"),
 }
 _ROLES = {
     **dict.fromkeys(("user", "human", "customer", "client", "visitor"), "user"),
@@ -92,6 +95,7 @@ _NO_ERROR = ("", "0", "false", "no", "none", "null")
 _MOST_SHAPES = 1000
 _EARLIER_ROWS = 10
 _MOST_UNNAMED = 200
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -120,10 +124,10 @@ class LogReader:
             raise InputError(f"a log has no field `{name}`", suggest(name, _NAMES))
 
     def read(self, path: Path) -> Iterator[Conversation]:
-        """What is spread over records, such as a trace's spans, waits on disk until the end."""
+        """Yield a file's conversations. One that is spread over records waits on disk."""
         known = [*self.columns.values(), *(names[0] for names in _NAMES.values())]
         with closing(sqlite3.connect("")) as waiting:
-            waiting.execute("CREATE TABLE parts (kind, key, line, part)")
+            waiting.execute("CREATE TABLE parts (kind, key, line, time, part)")
             for line, value in read_records(path, known, self.on_problem):
                 for record in _unwrapped(value):
                     try:
@@ -131,14 +135,21 @@ class LogReader:
                             if isinstance(each, Conversation):
                                 yield each
                             else:
-                                row = (*each[:2], line, pickle.dumps(each[2]))
-                                waiting.execute("INSERT INTO parts VALUES (?, ?, ?, ?)", row)
+                                kind, key, part = each
+                                row = (kind, key, line, self._time(record), pickle.dumps(part))
+                                waiting.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?)", row)
                     except (InputError, RecursionError) as error:
                         self._refuse(error, path, line)
             waiting.execute("CREATE INDEX by_key ON parts (kind, key)")
+            times = waiting.execute("SELECT time FROM parts WHERE time NOT NULL ORDER BY rowid")
+            is_reversed = _runs_backwards(time for (time,) in times)
             rows = waiting.execute("SELECT * FROM parts ORDER BY kind, key, rowid")
             for (kind, key), group in groupby(rows, itemgetter(0, 1)):
-                parts = [(line, pickle.loads(part)) for *_, line, part in group]
+                timed = [(time, (line, pickle.loads(part))) for *_, line, time, part in group]
+                if kind == "spans":  # Their reader orders them.
+                    parts = [part for _, part in timed]
+                else:
+                    parts = _oldest_first(timed, is_reversed)
                 try:
                     yield from _joined(kind, key, parts, path)
                 except (InputError, RecursionError) as error:
@@ -186,7 +197,19 @@ class LogReader:
             fix = "name its fields with --column input=NAME and --column output=NAME"
             raise InputError(f"it holds no conversation; its fields are: {found}", fix)
 
-    def _fields(self, record: dict[str, Any]) -> dict[str, Any]:
+    def _time(self, record: Any) -> float | None:
+        """Return when a record or a message was written, if it says so in a form that is known."""
+        if type(record) is not dict or record.keys() <= _PLAIN:
+            return None
+        if "time" in self.columns:
+            return _moment(_at(record, self.columns["time"]))
+        for key in self._keys_of(record).get("time", ()):
+            if (moment := _moment(record[key])) is not None:
+                return moment
+        return None
+
+    def _keys_of(self, record: dict[str, Any]) -> dict[str, list[str]]:
+        """Return the record's own keys for each field."""
         if (shape := tuple(record)) not in self._shapes:
             if len(self._shapes) > _MOST_SHAPES:
                 self._shapes.clear()
@@ -196,8 +219,11 @@ class LogReader:
                 for name, others in _NAMES.items()
                 if (keys := [spelt[other] for other in others if other in spelt])
             }
+        return self._shapes[shape]
+
+    def _fields(self, record: dict[str, Any]) -> dict[str, Any]:
         fields: dict[str, Any] = {}
-        for name, keys in self._shapes[shape].items():
+        for name, keys in self._keys_of(record).items():
             values = (decoded(record[key]) if name != "content" else record[key] for key in keys)
             for value in values:
                 fits = isinstance(value, list) == (name == "messages")
@@ -213,8 +239,13 @@ class LogReader:
         return fields
 
     def _messages(self, items: Any) -> list[Message]:
+        if not isinstance(items, list | tuple):
+            items = [items]
+        numbered = list(enumerate(items, 1))
+        if items and self._time(items[-1]) is not None:
+            numbered = _oldest_first([(self._time(item), (at, item)) for at, item in numbered])
         messages = []
-        for number, item in enumerate(items if isinstance(items, list | tuple) else [items], 1):
+        for number, item in numbered:
             if message := self._message(item) or read_item(item):
                 messages.append(message)
             elif "input" in (pair := self._fields(_as_pair(item))):
@@ -237,6 +268,41 @@ class LogReader:
         return (
             read_message(item | spoken | {"tool_calls": fields.get("tool_calls")}) if role else None
         )
+
+
+def _moment(value: Any) -> float | None:
+    """Read a number or an ISO 8601 time as a number that puts the times of one log in order."""
+    if type(value) not in (str, int, float):
+        return None
+    with suppress(ValueError, OverflowError):
+        if isfinite(number := float(value)):
+            return number
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(str(value).strip().removesuffix(" UTC"))
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return None
+
+
+def _runs_backwards(times: Iterable[float], tie: bool = False) -> bool:
+    """Return True if the times fall more often than they rise, or `tie` if they do neither."""
+    balance = sum((earlier > later) - (earlier < later) for earlier, later in pairwise(times))
+    if balance == 0:
+        return tie
+    return balance > 0
+
+
+def _oldest_first(timed: list[tuple[float | None, T]], is_reversed: bool = False) -> list[T]:
+    """Put the parts of a conversation in the order of their times.
+
+    A question and its answer often have the same time, and some parts have none. Those keep their
+    order, or turn it round in a log that is newest first. `is_reversed` says that of the file.
+    """
+    times = [time for time, _ in timed if time is not None]
+    if _runs_backwards(times, is_reversed):
+        timed = timed[::-1]
+    if len(times) == len(timed):
+        timed = sorted(timed, key=itemgetter(0))
+    return [part for _, part in timed]
 
 
 def _usual_message(item: dict[str, Any]) -> Message | None:

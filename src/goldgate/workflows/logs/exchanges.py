@@ -1,23 +1,17 @@
 """The part of a conversation that makes a case: one question, its context, and what followed."""
 
-import re
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 from msgspec import Struct
 
-from goldgate.records import Reply, ToolCall
+from goldgate.records import ToolCall
 from goldgate.system.files.json import check_depth
 from goldgate.traces.calls import Call, unknown_part
 from goldgate.traces.dialects import Message
 from goldgate.traces.results import OpenCalls
-from goldgate.traces.values import as_dict
 from goldgate.workflows.logs.conversations import Conversation
-
-# Many tools tell of a failure only in the first words of their result.
-_FAILURE = re.compile(
-    r"\W*(\w+ ?)?(error|exception)\s*[:\d-]|Traceback \(|\W*error\b", re.IGNORECASE
-)
 
 
 class Exchange(Struct, array_like=True):
@@ -44,7 +38,7 @@ class Part:
         self.answer = next((each.text for each in reversed(said) if each.text.strip()), "")
         self.calls = [call for each in said for call in each.calls if not unknown_part(call)]
         self.tools = frozenset(call.name for call in self.calls)
-        self.failed = frozenset(call.name for call in self.calls if failure_of(call))
+        self.failed = frozenset(call.name for call in self.calls if call.error is not None)
 
     def exchange(self) -> Exchange:
         talk = self.talk
@@ -87,35 +81,23 @@ def parts_of(talk: Conversation) -> list[Part]:
     )
 
 
-def failure_of(call: Call | ToolCall) -> str | None:
-    if call.error:
-        return call.error
-    if isinstance(call.result, str):
-        return call.result if _FAILURE.match(call.result, 0, 80) else None
-    error = as_dict(call.result).get("error")
-    return Reply(error).text if error else None
-
-
 def _chat(messages: list[Message]) -> Iterator[dict[str, Any]]:
-    """Arguments and results stay JSON values here, so that they can be masked as such."""
-    number = 0
+    """Yield chat messages whose arguments and results are still values, to be masked as such."""
+    ids = (f"call_{number}" for number in count(1))
     for message in messages:
         if message.role not in ("user", "assistant"):
             continue
-        # A provider refuses a call that has no result.
-        calls = [call for call in message.calls if call.is_answered]
-        numbered = [(f"call_{(number := number + 1)}", call) for call in calls]
-        if message.text or calls:
-            asked = [
-                {
-                    "id": id,
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": call.arguments or {}},
-                }
-                for id, call in numbered
-            ]
-            yield {"role": message.role, "content": message.text} | (
-                {"tool_calls": asked} if asked else {}
-            )
-        for id, call in numbered:
-            yield {"role": "tool", "tool_call_id": id, "content": call.error or call.result}
+        asked, answers = [], []
+        for call in message.calls:
+            if not call.is_answered:
+                continue  # A provider refuses a call that has no result.
+            id = next(ids)
+            function = {"name": call.name, "arguments": call.as_tool_call().arguments}
+            asked.append({"id": id, "type": "function", "function": function})
+            result = call.error if call.result is None else call.result
+            answers.append({"role": "tool", "tool_call_id": id, "content": result})
+        if asked:
+            yield {"role": message.role, "content": message.text, "tool_calls": asked}
+            yield from answers
+        elif message.text:
+            yield {"role": message.role, "content": message.text}

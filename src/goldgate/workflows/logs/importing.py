@@ -1,17 +1,18 @@
-"""`golden import --from logs`: read the logs, choose among them, and add proposed cases."""
+"""`golden import --from logs`: read the logs, choose among them, and propose cases for review."""
 
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from goldgate.cases.cases import GoldenSet
-from goldgate.cases.editing import append_lines, curating, save, text_with_cases, writable_format
+from goldgate.cases.editing import curating, save, writable_format
 from goldgate.cases.rows import Row
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError, suggest
@@ -21,6 +22,7 @@ from goldgate.records import GoldenExample, Reply
 from goldgate.reports.page import Block, Bullets, Code, Fields, Heading, Page, Table, Text
 from goldgate.suite.suite import Suite
 from goldgate.workflows.golden.coverage import suite_arguments
+from goldgate.workflows.golden.proposals import Proposals
 from goldgate.workflows.golden.starters import suite_for_cases
 from goldgate.workflows.importers.drafts import Importing
 from goldgate.workflows.importers.transfer import is_part, usual_destination
@@ -33,7 +35,6 @@ from goldgate.workflows.logs.sampling import sample
 from goldgate.workflows.logs.traffic import Group, Traffic
 
 _MOST_NAMED = 1000
-_MOST_IN_MEMORY = 2000
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,9 @@ class ImportedLogs(msgspec.Struct, kw_only=True):
     tool: str = "logs"
     source: str
     destination: str
+    """An approval writes a case to this file."""
     cases: int = 0
-    """How many were written."""
+    """How many were proposed."""
     already_there: int = 0
     conversations: int = 0
     distinct: int = 0
@@ -80,7 +82,7 @@ class ImportedLogs(msgspec.Struct, kw_only=True):
 def import_logs(
     source: Path, to: Path | None, suite: Suite | None, options: LogOptions
 ) -> ImportedLogs:
-    """With no suite and no destination, a suite is written too. Nothing is overwritten."""
+    """Propose cases. With no suite and no destination, write a suite for them too."""
     destination = to or usual_destination(suite)
     files = [path for path in log_files(source) if path.resolve() != destination.resolve()]
     if not files and not source.is_dir():
@@ -90,13 +92,16 @@ def import_logs(
     starter = {} if suite or to else suite_for_cases(destination, options.agent)
     writer = _Writer(result, suite, options, None if starter else options.agent)
     if suite and not is_part(destination, suite):
-        result.notes.append(f"list {destination} under `dataset` in {suite.path} to use the cases")
+        note = f"list {destination} under `dataset` in {suite.path} to review and use the cases"
+        result.notes.append(note)
         suite = None
+    elif to and not suite:
+        result.notes.append(f"review the cases with a suite whose `dataset` is {destination}")
     with closing(Traffic()) as traffic:
         _read(files, options.columns, traffic, result)
         with curating(suite) if suite else nullcontext():
-            golden = GoldenSet(suite or Suite(path=Path(), dataset=str(destination)))
-            writer.write(traffic, golden, destination)
+            owner = suite or Suite(path=Path(), dataset=str(destination))
+            writer.write(traffic, GoldenSet(owner), Proposals(owner, destination))
     save(starter)
     result.files = [*map(str, starter)]
     return result
@@ -146,8 +151,12 @@ class _Writer:
         names = Graders(suite or Suite(path=Path())).names
         if options.match and options.match not in names:
             raise InputError(f"--match {options.match} is no check", suggest(options.match, names))
-        usual = (suite.match or ("reference" if suite.judge else None)) if suite else None
-        self._importing = Importing(match=options.match or usual)
+        match = options.match
+        if suite:
+            match = match or suite.match
+            if not match and suite.judge:
+                match = "reference"
+        self._importing = Importing(match=match)
         if agent and not (suite and suite.agents):
             fix = "leave it out; it is for a new suite, or for one that has several `agents`"
             raise InputError("--agent has no use here", fix)
@@ -157,24 +166,17 @@ class _Writer:
             fix = f"add --agent with one of: {', '.join(suite.agents)}"
             raise InputError("the cases must name one of the suite's agents", fix)
 
-    def write(self, traffic: Traffic, golden: GoldenSet, destination: Path) -> None:
+    def write(self, traffic: Traffic, golden: GoldenSet, proposals: Proposals) -> None:
         known = NearDuplicates()
-        for entry in golden.entries(missing_ok=True):
+        for entry in chain(golden.entries(missing_ok=True), proposals.entries()):
             self._ids.add(entry.case.id)
             if entry.case.agent == self._agent:
                 known.add(_wording_of(entry.case))
         wordings = traffic.inputs.wordings
         chosen = sample(traffic.groups, wordings, self._options.sample or len(wordings))
         new = [g for g in chosen if not known.wordings or known.find(wordings[g.index]) is None]
-        rows = self._rows(traffic, new)
-        if len(new) <= _MOST_IN_MEMORY:
-            if listed := list(rows):
-                save({destination: text_with_cases(destination, listed, golden.columns)})
-        elif writable_format(destination) == "jsonl":
-            append_lines(destination, rows, golden.columns)
-        else:
-            cause = f"{len(new):,} cases are too many to add to any file but JSONL"
-            raise InputError(cause, "choose some with --sample N", destination)
+        if new:
+            proposals.add(self._rows(traffic, new))
         self._account(traffic, chosen)
 
     def _rows(self, traffic: Traffic, groups: list[Group]) -> Iterator[Row]:
@@ -191,7 +193,9 @@ class _Writer:
             self._seen["context"] += is_message_list(row.get("input"))
             self._ids.add(row["id"])
             self._result.cases += 1
-            yield {"id": row["id"]} | ({"agent": self._agent} if self._agent else {}) | row
+            if self._agent:
+                row = {"id": row["id"], "agent": self._agent} | row
+            yield row
 
     def _account(self, traffic: Traffic, chosen: list[Group]) -> None:
         result, total = self._result, traffic.conversations
@@ -232,55 +236,71 @@ def _wording_of(case: GoldenExample) -> Wording:
 
 
 def describe_logs(result: ImportedLogs, suite: Suite | None) -> Page:
-    merged = f"{result.conversations:,}, or {result.distinct:,} without near-duplicates"
-    share = f"{_percent(result.traffic_share)} of the conversations, with their near-duplicates"
-    rows = [
-        ("conversations", merged),
-        ("proposed", f"{count(result.cases, 'case')} in {result.destination}"),
-    ]
-    rows += [("already there", count(result.already_there, "case"))] * bool(result.already_there)
-    kinds = f"; {_percent(result.kind_share)} have the same tools and errors as one of them"
-    rows.append(("they stand for", share + kinds * bool(result.tools)))
-    if result.tools:
-        lacking = result.tools_without_case
-        covered = f"{len(result.tools) - len(lacking)} of {len(result.tools)} have a case"
-        rows.append(("tools", covered + f"; not {first_few(lacking, 8)}" * bool(lacking)))
-    masked = ", ".join(f"{number:,} [{name}]" for name, number in result.masked.items())
-    rows.append(("masked", masked or "nothing"))
-    blocks: list[Block] = [
-        Fields(rows),
-        Text(f"Masking cannot catch {UNCAUGHT}. Read the cases before you commit them.", "warn"),
-    ]
+    warning = f"Masking cannot catch {UNCAUGHT}. Read each case before you approve it."
+    blocks: list[Block] = [_figures(result), Text(warning, "warn")]
     if result.bad:
-        places: dict[str, list[str]] = {}
-        for each in result.bad:
-            place = Path(each.file).name + f":{each.line}" * bool(each.line)
-            places.setdefault(each.why.partition(":")[0], []).append(place)
-        table: list[Any] = [[why, first_few(where, 5)] for why, where in places.items()]
-        title = f"Skipped {count(result.bad_records, 'bad record')}"
-        blocks += [Heading(title), Table(["why", "where"], table[:20])]
+        blocks += [Heading(f"Skipped {count(result.bad_records, 'bad record')}"), _faults(result)]
     if result.notes:
         blocks += [Heading("Notes"), Bullets(result.notes)]
     if result.cases:
-        where = "".join(
-            f" {shlex.quote(each)}" for each in (suite_arguments(suite) if suite else ())
-        )
-        advice = "The cases gate nothing until you approve them. Review, then record a baseline:"
-        if result.files:
-            todo = f" Call your agent from {result.files[-1]}." * (len(result.files) > 1)
-            advice = f"Wrote the suite {result.files[0]}.{todo} {advice}"
-        review = f"goldgate view --serve{where}  # or: goldgate golden review{where}"
-        commands = f"{review}\ngoldgate baseline update{where}"
-        blocks += [Heading("Next"), Text(advice), Code(commands)]
+        blocks += [Heading("Next"), *_next_steps(result, suite)]
     return Page(title="Import from logs", subtitle=result.source, data=result, blocks=blocks)
 
 
-def _percent(share: float) -> str:
-    """Never 0% or 100% for what is only near them."""
-    return (
-        f"{share:.0%}"
-        if share in (0, 1) or 0.01 <= share <= 0.99
-        else "under 1%"
-        if share < 0.5
-        else "over 99%"
+def _figures(result: ImportedLogs) -> Fields:
+    merged = f"{result.conversations:,}, or {result.distinct:,} without near-duplicates"
+    rows = [
+        ("conversations", merged),
+        ("proposed", f"{count(result.cases, 'case')} for {result.destination}"),
+    ]
+    if result.already_there:
+        rows.append(("already there", count(result.already_there, "case")))
+    share = f"{_percent(result.traffic_share)} of the conversations, with their near-duplicates"
+    if result.tools:
+        share += f"; {_percent(result.kind_share)} have the same tools and errors as one of them"
+    rows.append(("they stand for", share))
+    if result.tools:
+        lacking = result.tools_without_case
+        covered = f"{len(result.tools) - len(lacking)} of {len(result.tools)} have a case"
+        if lacking:
+            covered += f"; not {first_few(lacking, 8)}"
+        rows.append(("tools", covered))
+    masked = ", ".join(f"{number:,} [{name}]" for name, number in result.masked.items())
+    rows.append(("masked", masked or "nothing"))
+    return Fields(rows)
+
+
+def _faults(result: ImportedLogs) -> Table:
+    places: dict[str, list[str]] = {}
+    for each in result.bad:
+        place = Path(each.file).name
+        if each.line:
+            place += f":{each.line}"
+        places.setdefault(each.why.partition(":")[0], []).append(place)
+    rows: list[Any] = [[why, first_few(where, 5)] for why, where in places.items()]
+    return Table(["why", "where"], rows[:20])
+
+
+def _next_steps(result: ImportedLogs, suite: Suite | None) -> list[Block]:
+    advice = []
+    if result.files:
+        advice.append(f"Wrote the suite {result.files[0]}.")
+    if len(result.files) > 1:
+        advice.append(f"Call your agent from {result.files[-1]}.")
+    advice.append(
+        "The cases stay out of git until you approve them. Review, then record a baseline:"
     )
+    where = ""
+    if suite:
+        where = "".join(f" {shlex.quote(each)}" for each in suite_arguments(suite))
+    review = f"goldgate view --serve{where}  # or: goldgate golden review{where}"
+    return [Text(" ".join(advice)), Code(f"{review}\ngoldgate baseline update{where}")]
+
+
+def _percent(share: float) -> str:
+    """Round a share, but never to 0% or 100% if it is only near them."""
+    if 0 < share < 0.01:
+        return "under 1%"
+    if 0.99 < share < 1:
+        return "over 99%"
+    return f"{share:.0%}"

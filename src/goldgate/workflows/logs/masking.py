@@ -1,22 +1,24 @@
-"""Mask what a pattern can tell is personal or secret, before it is committed with the cases."""
+"""Mask what a pattern can tell is personal or secret, before a person reviews the case."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
 from goldgate.errors import InputError
 from goldgate.records import Reply
 from goldgate.system.files.json import check_depth
-from goldgate.system.redaction import MASK, is_secret_name, redact
+from goldgate.system.redaction import MASK, redact
+from goldgate.system.secret_shapes import kind_of_name
 from goldgate.traces.values import decoded
 
-MASKS = ("[email]", "[phone]", "[card]", "[key]")
+MASKS = ("[email]", "[phone]", "[card]", "[key]", "[account]", "[id-number]", "[birth-date]")
 UNCAUGHT = (
-    "names, postal addresses, dates of birth, account and ID numbers, a phone number of bare "
-    "digits with no word such as `phone` near it, or a secret of an unknown form"
+    "names, postal addresses, what people say of themselves, a number or a date with no word "
+    "near it that says what it is, or a secret of an unknown form"
 )
 
 # Patterns read a plain copy of a text, as long as the text, in which these are ASCII.
@@ -34,15 +36,7 @@ _EMAIL = re.compile(
     rf"(?<![{_LETTER}\d_.+%-])[{_LETTER}\d_.+%-]{{1,64}}(?:'[{_LETTER}\d_.+-]{{1,64}})?(?:@|%40)"
     rf"(?:[{_LETTER}\d-]{{1,63}}\.){{1,8}}[{_LETTER}]{{2,}}"
 )
-_KEY = re.compile(
-    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[^-]+|-(?!----))*+(?:-----END [A-Z ]*-----)?"
-    r"|(?<![\w-])(?:(?:[srp]k|gsk|xai|hf|gh[pousr]|github_pat|glpat|xox[a-z]|lsv2|npm|pypi|whsec"
-    r"|tvly|pplx|r8)"
-    r"[-_](?=[\w-]{0,200}[\dA-Z])[\w-]{16,}|A[KS]IA[A-Z\d]{16}\b|AIza[\w-]{30,}|ya29\.[\w.-]{20,}"
-    r"|SG\.[\w-]{16,}\.[\w-]{16,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
-    re.ASCII,
-)
-_KEY_MARK = re.compile(r"[-_.AJ][\w-]{8}", re.ASCII)
+# People write secrets in sentences, where `redact` leaves them for fear of masking prose.
 _NAMED_KEY = re.compile(
     r"""(?P<lead>(?:api[ _-]?key|(?:secret|access)[ _-]?key|secret|token"""
     r"""|pass(?:word|wd|code)|pwd)"""
@@ -52,7 +46,14 @@ _NAMED_KEY = re.compile(
     r"""(?:[^\s"',;&]|[,;&](?!\w{1,40}=)){5,}[^\s"',;&.)]""",
     re.IGNORECASE,
 )
-_KEY_WORDS = ("key", "secret", "token", "passw", "passcode", "pwd", "bearer", "authorization")
+_SPOKEN_PASSWORD = re.compile(
+    r"(?P<lead>pass(?:word|code|phrase)(?: ?[:=] ?| is ))"
+    r"(?!(?:wrong|incorrect|invalid|expired|required|correct|reset|not|too|still|now|the|a|your"
+    r"|my|being|no|locked|lost|changed|weak|missing|case-sensitive)\b)"
+    r"[^\W_]{3,40}(?=[.,;!)]|$|\n| and | but )",
+    re.IGNORECASE,
+)
+_KEY_WORDS = ("key", "secret", "token", "pass", "pwd", "bearer", "authorization")
 _NO_DIGITS = bytes(range(256)).translate(None, b"0123456789")
 _DIGITS = re.compile(r"\d(?:[ ()./-]{0,3}\d){6}")
 _CARD = re.compile(
@@ -77,9 +78,58 @@ _NAMED_PHONE = re.compile(
     rf"\b[^\d\n\[]{{0,20}}?){_NUMBER}(?:(?: or | ?/ ?){_NUMBER})*",
     re.IGNORECASE,
 )
+_IBAN = re.compile(
+    r"(?<![A-Za-z\d])[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){2,7}(?: ?[A-Z\d]{1,3})?(?![A-Za-z\d])"
+)
+_SSN = re.compile(r"(?<![\w-])\d{3}-\d\d-\d{4}(?![\w-])", re.ASCII)
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_DATE = (
+    rf"\d{{1,4}}[./-]\d\d?[./-]\d{{1,4}}|{_DAY} (?:of )?{_MONTH},? \d{{4}}"
+    rf"|{_MONTH} {_DAY},? \d{{4}}"
+)
+_LONG_NUMBER = r"\d(?:[ -]?\d){4,25}[a-z\d]{0,14}|(?=(?:[a-z]{0,5}\d){5})[a-z\d]{6,34}"
+
+
+def _after(words: str, value: str) -> re.Pattern[str]:
+    """Return a pattern for a value that follows one of these words within a few characters."""
+    lead = rf"(?<![a-z\[])(?:{words})(?![a-z])[^\d\n\[.?!]{{0,20}}?"
+    return re.compile(rf"(?P<lead>{lead})(?<![a-z\d])(?:{value})(?!\w)", re.IGNORECASE)
+
+
+_PINS = "pin|cv[vc]2?|otp|(?:security|verification|one.time) code"
+_ACCOUNTS = "iban|(?:account|routing).?(?:number|no)|sort.?code"
+_IDS = (
+    "ssn|social.?security(?:.?number)?|passport(?:.?(?:number|no))?|(?:national|tax).?id"
+    "|driver.{0,3}licen[cs]e(?:.?number)?|national.?insurance(?:.?number)?"
+)
+_BIRTHS = "dob|date.?of.?birth|birth.?(?:date|day)|born"
+# Each kind has its mask, the words that name it as a key or in a sentence, and its form there.
+_NAMED_NUMBERS = [
+    (mask, re.compile(rf"(?:.*[_ .-])?(?:{words})", re.IGNORECASE), _after(words, value))
+    for mask, words, value in [
+        ("[key]", _PINS, r"\d{3,8}"),
+        ("[account]", _ACCOUNTS, _LONG_NUMBER),
+        ("[id-number]", _IDS, _LONG_NUMBER),
+        ("[birth-date]", _BIRTHS, _DATE),
+    ]
+]
+_NUMBER_WORDS: tuple[str, ...] = (
+    "pin",
+    "cv",
+    "otp",
+    "code",
+    "iban",
+    "account",
+    "routing",
+    "ssn",
+    "social",
+    "dob",
+)
+_NUMBER_WORDS += ("passport", "national", "tax", "driver", "birth", "born")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _PHONE_NAME = re.compile(r"phone|mobile|^tel$", re.IGNORECASE)
 _CARD_NAME = re.compile(r"card|^pan$", re.IGNORECASE)
-_SHORT_SECRET_NAME = re.compile(r"pin|cv[vc]2?|.*pass(word|wd|code)", re.IGNORECASE)
 _NAMELESS = ("number", "value")
 
 
@@ -88,12 +138,15 @@ class Masker:
         self.counts: Counter[str] = Counter()
 
     def value(self, value: Any, name: str = "") -> Any:
-        """A JSON value. `name` is the key that it stands under."""
+        """Return a masked copy of a JSON value, which stands under the key `name`."""
         if isinstance(value, dict):
             masked: dict[str, Any] = {}
             for at, (key, item) in enumerate(value.items(), 1):
                 own = self.text(key)
-                inner = self.value(item, name if name and key in _NAMELESS else key)
+                if name and (key in _NAMELESS or kind_of_name(name) == "cookie"):
+                    inner = self.value(item, name)
+                else:
+                    inner = self.value(item, key)
                 masked[f"{own} {at}" if own in masked else own] = inner
             return masked
         if isinstance(value, list):
@@ -126,7 +179,7 @@ class Masker:
             spans = [
                 (found.end("lead") if found.lastgroup else found.start(), found.end())
                 for found in pattern.finditer(plain)
-                if pattern is not _CARD or _is_card(found[0])
+                if _is_real(pattern, found[0])
             ]
             if spans:
                 self.counts[mask] += len(spans)
@@ -144,33 +197,68 @@ def _replaced(text: str, spans: list[tuple[int, int]], mask: str) -> str:
 
 
 def _patterns_for(text: str) -> Iterator[tuple[str, re.Pattern[str]]]:
-    """Quick looks spare most texts most patterns."""
-    if _KEY_MARK.search(text):
-        yield "[key]", _KEY
+    """Yield the patterns that might match. Quick looks spare most texts most of them."""
     lower = text.lower()
     if any(map(lower.__contains__, _KEY_WORDS)):
         yield "[key]", _NAMED_KEY
+        yield "[key]", _SPOKEN_PASSWORD
     if "@" in text or "%40" in text:
         yield "[email]", _EMAIL
-    if len(text.encode(errors="replace").translate(None, _NO_DIGITS)) > 6 and _DIGITS.search(text):
-        yield from (("[card]", _CARD), ("[phone]", _PHONE), ("[phone]", _NAMED_PHONE))
+    digits = len(text.encode(errors="replace").translate(None, _NO_DIGITS))
+    if digits > 6:
+        yield "[account]", _IBAN
+    if digits > 2 and any(map(lower.__contains__, _NUMBER_WORDS)):
+        for mask, _, pattern in _NAMED_NUMBERS:
+            yield mask, pattern
+    if digits > 6 and _DIGITS.search(text):
+        yield from (("[card]", _CARD), ("[id-number]", _SSN))
+        yield from (("[phone]", _PHONE), ("[phone]", _NAMED_PHONE))
 
 
 def _mask_by_name(name: str, text: str) -> str | None:
-    if text and _SHORT_SECRET_NAME.fullmatch(name):
-        return "[key]"
+    if text and (mask := _mask_of_key(name[-80:])):
+        return mask
     if len(text) < 6:
         return None
     if _PHONE_NAME.search(name) and _DIGITS.search(text) and len(text) < 25:
         return "[phone]"
     if _CARD.fullmatch(text) and (_CARD_NAME.search(name) or _is_card(text)):
         return "[card]"
-    # A `key` is often only a mapping's.
-    return "[key]" if is_secret_name(name) and (name != "key" or len(text) > 19) else None
+    # A short `key` is more often a mapping's.
+    if kind_of_name(name) or (name == "key" and len(text) > 19):
+        return "[key]"
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _mask_of_key(name: str) -> str | None:
+    """Return the mask for any value under this key, however short."""
+    if kind_of_name(name) in ("secret", "cookie"):
+        return "[key]"
+    for mask, names, _ in _NAMED_NUMBERS:
+        if names.fullmatch(_HUMP.sub("_", name)):
+            return mask
+    return None
+
+
+def _is_real(pattern: re.Pattern[str], found: str) -> bool:
+    """Return False for what has the form of a card or an IBAN, but not its check digits."""
+    if pattern is _CARD:
+        return _is_card(found)
+    if pattern is _IBAN:
+        # A word in capitals may follow it, and pass for its last group.
+        return _is_iban(found) or _is_iban(found.rpartition(" ")[0])
+    return True
+
+
+def _is_iban(text: str) -> bool:
+    text = text.replace(" ", "")
+    number = "".join(str(int(each, 36)) for each in text[4:] + text[:4])
+    return len(text) >= 15 and int(number) % 97 == 1
 
 
 def _is_card(number: str) -> bool:
-    """Whether it is in groups, as a mistyped one is too, or ends in a card's check digit."""
+    """Return True if it is in groups, as a mistyped one is too, or ends in a card's check digit."""
     digits = [int(each) for each in reversed(number) if each.isdecimal()]
     total = sum(digits[::2]) + sum(sum(divmod(2 * each, 10)) for each in digits[1::2])
     return not number.isdecimal() or total % 10 == 0

@@ -13,10 +13,9 @@ from goldgate.checks.words import fold, mentions
 from goldgate.records import Reply
 from goldgate.system.files.json import digest
 from goldgate.traces.values import decoded
-from goldgate.workflows.golden.places import slug
 from goldgate.workflows.importers.drafts import ImportedCase, Importing, Location
 from goldgate.workflows.importers.samples import expect_answer
-from goldgate.workflows.logs.exchanges import Exchange, failure_of
+from goldgate.workflows.logs.exchanges import Exchange
 from goldgate.workflows.logs.masking import Masker, is_masked
 
 ANY_REPLY = {"regex": r"\S"}
@@ -41,7 +40,10 @@ _FILLER = re.compile(
 def propose(
     logged: Exchange, conversations: int, importing: Importing, as_turns: bool, masker: Masker
 ) -> Row:
-    """The answer stands for the check `importing.match`, or else its key phrases are checked."""
+    """Return the exchange as a row, with checks that its logged answer would pass.
+
+    The answer stands for the check `importing.match`, or else its key phrases are checked.
+    """
     question, answer = masker.value(logged.question), masker.value(logged.answer)
     context = [_as_sent(masker, message) for message in logged.context]
     asked = [message["content"] for message in context if message["role"] == "user"]
@@ -54,12 +56,11 @@ def propose(
     if as_turns and asked:
         turns: list[Row] = [{"input": each} for each in asked]
         said: Row = {"turns": [*turns, {"input": question, "expected": expected}]}
+    elif context and not as_turns:
+        said = {"input": [*context, {"role": "user", "content": text}], "expected": expected}
     else:
-        whole = (
-            [*context, {"role": "user", "content": text}] if context and not as_turns else question
-        )
-        said = {"input": whole, "expected": expected}
-    failures = (f"{c.name}: {failure}" for c in logged.calls if (failure := failure_of(c)))
+        said = {"input": question, "expected": expected}
+    failures = (f"{call.name}: {call.error}" for call in logged.calls if call.error is not None)
     error = logged.error or next(failures, None)
     origin = FromLog(
         f"{Path(logged.file).name}:{logged.line}",
@@ -68,12 +69,10 @@ def propose(
         [call.name for call in logged.calls],
         masker.value(error)[:_SHOWN] if error else None,
     )
-    return {
-        "id": f"log-{slug(text)}-{digest([context, question])[:6]}",
-        **({"category": "error_case"} if error else {}),
-        **said,
-        REVIEW_FIELD: msgspec.to_builtins(Review("proposed", logged=origin)),
-    }
+    row: Row = {"id": f"log-{digest([context, question])}"}
+    if error:
+        row["category"] = "error_case"
+    return row | said | {REVIEW_FIELD: msgspec.to_builtins(Review("proposed", logged=origin))}
 
 
 def _as_sent(masker: Masker, message: dict[str, Any]) -> dict[str, Any]:
@@ -87,7 +86,7 @@ def _of_calls(logged: Exchange, asked: str) -> Iterator[Any]:
     """Each tool once, with the arguments that the user gave. Others may rightly differ."""
     for name in dict.fromkeys(call.name for call in logged.calls if call.name.strip()):
         calls = [call for call in logged.calls if call.name == name]
-        call = next((each for each in calls if not failure_of(each)), None)
+        call = next((each for each in calls if each.error is None), None)
         given = Masker().value(call.arguments) if call and isinstance(call.arguments, dict) else {}
         kept = {key: value for key, value in given.items() if _is_stated(value, asked)}
         yield {"name": name, "arguments": kept} if kept else name

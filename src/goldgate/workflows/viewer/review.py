@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from goldgate.cases.cases import Entry, GoldenSet
 from goldgate.cases.folders import labels_path
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError
@@ -19,7 +18,14 @@ from goldgate.workflows.calibration.labelled import Label
 from goldgate.workflows.calibration.labels import save_label
 from goldgate.workflows.golden.adding import add_trial
 from goldgate.workflows.golden.editing import edit_case
-from goldgate.workflows.golden.review import Decision, find_cases, record_reviews, why_pending
+from goldgate.workflows.golden.review import (
+    Decision,
+    Located,
+    find_cases,
+    record_reviews,
+    reviewable,
+    why_pending,
+)
 from goldgate.workflows.viewer.forms import Field, changes_from, form_of, kind_of_check
 from goldgate.workflows.viewer.project import Project, case_of
 
@@ -64,14 +70,13 @@ class Mark(Request, kw_only=True):
 
 def queue(suite: Suite) -> dict[str, Any]:
     """The cases that have a review, in the set's order, as the page's script draws them."""
-    golden = GoldenSet(suite)
     sizes: Counter[str] = Counter()
     entries = []
-    for entry in golden.entries(missing_ok=True):
-        if status := entry.status:
+    for located in reviewable(suite):
+        if status := located.entry.status:
             sizes[status] += 1
             if sizes[status] <= _MOST_OF_A_STATUS:
-                entries.append(_described(entry, golden, suite))
+                entries.append(_described(located, suite))
     checks = {name: kind_of_check(name) for name in sorted(Graders(suite, import_own=False).names)}
     return {"tones": _TONES, "total": sizes.total(), "entries": entries, "checks": checks}
 
@@ -80,17 +85,15 @@ def decide(project: Project, request: Decide) -> dict[str, Any]:
     suite, case = project.suite(), request.case
     note = request.note.strip() or None
     record_reviews(suite, {case: request.decision}, request.reviewer, note, {case: request.seen})
-    golden = GoldenSet(suite)
-    return _described(find_cases(golden, [case], None)[0][0], golden, suite)
+    return _described(find_cases(suite, [case])[0], suite)
 
 
 def edit(project: Project, request: Edit) -> dict[str, Any]:
     suite, case = project.suite(), request.case
-    golden = GoldenSet(suite)
-    ((entry, _),) = find_cases(golden, [case], {case: request.seen})
-    changes = changes_from(entry, golden, request.edits)
+    (located,) = find_cases(suite, [case], {case: request.seen})
+    changes = changes_from(located.entry, located.golden, request.edits)
     edited = edit_case(suite, case, changes, request.reviewer, request.seen)
-    return _described(edited, golden, suite)
+    return _described(located._replace(entry=edited), suite)
 
 
 def add(project: Project, request: AddTrial) -> dict[str, Any]:
@@ -117,7 +120,8 @@ def _own_run(project: Project, run: str) -> Report:
     return report
 
 
-def _described(entry: Entry, golden: GoldenSet, suite: Suite) -> dict[str, Any]:
+def _described(located: Located, suite: Suite) -> dict[str, Any]:
+    entry, _, golden, proposals = located
     case, review, form = entry.case, entry.review, form_of(entry, golden)
     with suppress(InputError):  # A run says what is wrong with it. Here it stays metadata.
         case = with_user(case, suite.simulator)
@@ -137,6 +141,7 @@ def _described(entry: Entry, golden: GoldenSet, suite: Suite) -> dict[str, Any]:
         remark=shown(remark),
         note=review and shown(review.note),
         file=f"{entry.file}:{entry.line}",
+        destination=proposals and shown(str(proposals.destination)),
         labels=filled(**{name: shown(getattr(case, name)) for name in names}),
         description=shown(case.description),
         metadata=shown(case.metadata or None),

@@ -126,6 +126,8 @@ class ReviewList extends CaseList {
         keyed("a", "primary", () => this.decide(entry, "approved", note.value), "Approve"),
         keyed("e", "", () => this.edit(entry), "Edit"),
         keyed("r", "", () => this.decide(entry, "rejected", note.value), "Reject"), note),
+      entry.destination && element("p", "dim small",
+        `Git does not see this case yet. Approving writes its messages and checks to ${entry.destination}, so edit out anything personal first.`),
       entry.user && part("Simulated user", fields(entry.user)),
       sections.map((section) => sectionView(section, entry, section === sections.at(-1))),
       entry.metadata && folded("Metadata", textBox("mono", entry.metadata)),
