@@ -54,7 +54,7 @@ _CODE = re.compile(r"[A-Za-z_][\w.]*+[(\[]|[A-Za-z_]++(?:\.[A-Za-z_]++)++$|[(\[]
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
 _PREFIXED = re.compile(
     rf"{_START}(?:(?:{'|'.join(map(re.escape, _PREFIXES))})[\w-]{{16,}}+(?:\.[\w-]{{16,}}+)*+"
-    r"|A[KS]IA[A-Z\d]{16}\b|AIza[\w-]{30,}+|eyJ[\w-]{8,}+(?:\.[\w-]*+){0,4}+)",
+    r"|A[KS]IA[A-Z\d]{16}\b|AIza[\w-]{30,}+|eyJ[\w-]{8,}+(?:\.[\w-]++){0,4}+)",
     re.ASCII,
 )
 # A key that was cut short has no last line, and then its body ends where its alphabet does.
@@ -190,7 +190,7 @@ def _looks_random(text: str) -> bool:
 
 def _by_form(text: str) -> Iterator[Span]:
     for found in _PREFIXED.finditer(text):
-        if found[0].startswith("eyJ") and found[0].count(".") < 2:
+        if found[0].startswith("eyJ") and found[0].count(".") < 2 and ".eyJ" not in found[0]:
             continue  # It is some JSON in base64, and no signed token.
         if _looks_random(found[0]):
             yield found.span()

@@ -13,7 +13,7 @@ from goldgate.errors import InputError
 from goldgate.suite.suite import load_suite
 from goldgate.workflows.golden.adding import add_trial
 from goldgate.workflows.golden.editing import edit_case
-from goldgate.workflows.golden.review import record_reviews
+from goldgate.workflows.golden.review import pending_cases, record_reviews
 from support.cases import snapshot
 from support.project import GOLDGATE
 
@@ -39,11 +39,13 @@ def test_a_logs_cases_are_decided_on_in_a_file_of_any_format(project, name):
     project.jsonl("log.jsonl", [{"question": each, "answer": "30"} for each in asked])
     project.write("goldgate.yaml", f"dataset: {name}")
     assert project.run("golden", "import", "log.jsonl", "--from", "logs").code == 0
-    for case_id, decision in zip(entries(project), ("approved", "rejected"), strict=True):
-        decide(project, case_id, decision)
-    first, second = entries(project).values()
-    assert (first.status, second.status) == ("approved", "rejected") and second.review.is_proposal
+    first, second = pending_cases(load_suite(project.folder))
     assert (first.review.logged.conversations, first.review.logged.output) == (2, "30")
+    decide(project, first.case.id, "approved")
+    decide(project, second.case.id, "rejected")
+    assert [(name, each.status) for name, each in entries(project).items()] == [
+        (first.case.id, "approved")
+    ]
 
 
 def test_a_proposal_gates_nothing_until_one_person_approves_it(project):

@@ -52,7 +52,7 @@ def test_a_log_alone_becomes_a_gated_suite_in_three_commands(project):
     project.write("bot.py", f"def answer(question):\n    return {answers!r}[question]\n")
     command = ["golden", "import", "log.jsonl", "--from", "logs", "--agent", "bot.py:answer"]
     assert "2 cases for golden.jsonl" in project.run(*command).out
-    assert "goldgate golden review" in project.run("run").err
+    assert project.run("run").code == 2
     assert project.run("golden", "review", "--approve", "log-*").code == 0
     assert project.run("baseline", "update").code == 0
     assert project.run("run").code == 0
