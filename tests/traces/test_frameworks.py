@@ -116,10 +116,15 @@ def test_an_approved_call_counts_once():
 
 
 def test_every_type_of_the_sdks_is_known_and_each_call_is_seen():
+    def part(kind):
+        if kind.endswith(("_result", "_output", "_response")):
+            return {"type": kind, "id": "1"}
+        return {"type": kind, **CALL}
+
     kinds = types_in(need("anthropic.types.beta").BetaContentBlock)
     kinds += types_in(need("openai.types.responses").ResponseOutputItem)
     for kind in set(kinds) - {"message"}:
-        result = forbid(said({"type": kind, **CALL}))
+        result = forbid(said({"type": "tool_use", "id": "1", "name": "search"}, part(kind)))
         assert "unknown" not in result.reason
         assert result.passed != kind.endswith(("_use", "_call", "_request")), kind
 
@@ -152,9 +157,11 @@ def test_a_span_gives_cached_tokens_and_thoughts():
     assert reply.usage == Usage(10, 5, cached_input_tokens=4)
 
 
-def test_commentary_is_reasoning():
+def test_commentary_was_said_but_is_no_part_of_the_answer():
     reply = said({"type": "text", "text": "Maybe a refund.", "phase": "commentary"})
-    assert (reply.output, reply.reasoning) == ("Done.", "Maybe a refund.")
+    assert reply.output == "Done."
+    assert not graded(reply, must_mention=["refund"]).passed
+    assert not graded(reply, must_not_mention=["refund"]).passed
 
 
 @pytest.mark.parametrize("wrap", [lambda value: value, Reply], ids=["bare", "in a Reply"])

@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from goldgate.errors import AgentFailure, Unavailable
-from goldgate.providers.causes import Cause, classify, status_within, words_of
+from goldgate.providers.causes import OUTAGE_STATUSES, Cause, classify, status_within, words_of
 from goldgate.system.user_code import Raised
 
-# From any service, such as a tool's. A 500 or a 409 there may well be the agent's own doing.
-_OUTAGE_STATUSES = {401, 402, 403, 407, 408, 429, 502, 503, 504, 529}
 _NO_ROUTE = {errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH}
 _MODEL_PACKAGES = re.compile(
     r"anthropic|botocore|cohere|google|groq|litellm|mistralai|ollama|openai|openrouter"
@@ -113,7 +111,7 @@ def _shows_outage(error: BaseException) -> bool:
     cause = classify(status, words_of(body or str(error)))
     if from_sdk:
         return cause.is_outage
-    if status in _OUTAGE_STATUSES:
+    if status in OUTAGE_STATUSES:
         return cause is not Cause.FILTERED
     # A provider that is called without its SDK is known by the shape of its errors.
     said = words_of(body)

@@ -1,6 +1,7 @@
 """An agent behind HTTP: one request for each trial, and its trace from the reply or by session."""
 
 import asyncio
+import re
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -18,8 +19,9 @@ from goldgate.agents.http_request import (
     require_success,
     send,
 )
-from goldgate.agents.http_stream import first_token_s, join_text, read_events, search_events
+from goldgate.agents.http_stream import read_events, read_streamed, search_events
 from goldgate.errors import AgentFailure, InputError, Refused, Unavailable
+from goldgate.providers.causes import tells_of_outage
 from goldgate.providers.templates import as_text, placeholders
 from goldgate.providers.transport import RETRIES, Response, Transport
 from goldgate.records import Context, Reply
@@ -29,8 +31,7 @@ from goldgate.suite.suite import Suite
 from goldgate.traces.frameworks import read_result
 from goldgate.traces.reading import search_trace, summarize
 from goldgate.traces.spans import is_empty_export, is_error_reply, read_spans
-from goldgate.traces.streams import calls_in_stream
-from goldgate.traces.values import decoded
+from goldgate.traces.values import as_dict, decoded, first
 
 # A failed call often leaves no trace at all, so the wait for one is short.
 _WAIT_AFTER_FAILURE_S = 1.0
@@ -39,6 +40,7 @@ _FIRST_PAUSE_S = 0.05
 _LONGEST_PAUSE_S = 1.0
 _SETTLING_S = 0.25
 _SHORTEST_TIMEOUT_S = 5
+_WEB_PAGE = re.compile(r"(?is)\ufeff?\s*(<!--.*?-->\s*)?<(!doctype html|html|head)\b")
 
 
 @dataclass(slots=True)
@@ -84,7 +86,10 @@ class HttpAgent(Agent):
         self._template = RequestTemplate(spec)
         self._observe = observe
         self._transport = Transport(
-            timeout_s=suite.timeout_s, retries=retries, max_bytes=suite.max_output_bytes
+            timeout_s=suite.timeout_s,
+            retries=retries,
+            max_bytes=suite.max_output_bytes,
+            resends_broken_streams=False,
         )
         self._traces = None
         if isinstance(spec.trace, TraceSpec):
@@ -126,13 +131,12 @@ class HttpAgent(Agent):
                 reply.trace = decoded(find(spec.trace))
             require_success(response)
             if events is not None:
-                calls = calls_in_stream((each.name, each.data) for each in events)
-                if calls is not None and spec.trace is None:
-                    reply.tool_calls = calls
-                reply.output = join_text(events, spec.stream, response, has_calls=bool(calls))
-                reply.first_token_s = first_token_s(events, spec.stream or "@", response)
+                read_streamed(reply, events, spec.stream, response, with_calls=spec.trace is None)
             else:
-                reply.output = find(spec.output) if spec.output else body
+                output = find(spec.output) if spec.output else body
+                if not (spec.output and output):
+                    _refuse_non_answer(response, is_output=not spec.output)
+                reply.output = output
         except InputError:
             raise
         except ValueError as error:
@@ -175,6 +179,28 @@ class HttpAgent(Agent):
             if "json" in response.headers.get("Content-Type", "").lower():
                 return json_body(response)
         return response.text
+
+
+def _refuse_non_answer(response: Response, is_output: bool) -> None:
+    """Raise if a body that came with a status of success is an error, a web page or nothing.
+
+    `is_output` says that the whole body would be graded as the answer.
+    """
+    body = decoded(response.text.removeprefix("\ufeff"))
+    if first(as_dict(body), "error", "errors"):
+        if tells_of_outage(body):
+            raise Unavailable(f"the reply is an error: {response.describe()}")
+        fix = 'if that is the answer, say so with `output: "@"`'
+        raise AgentFailure(f"the reply is an error; {fix}. {response.describe()}")
+    if not is_output:
+        return
+    if not response.text.strip():
+        raise AgentFailure(f"the reply has no content: {response.describe()}")
+    is_html = "html" in response.headers.get("Content-Type", "").lower()
+    if is_html and _WEB_PAGE.match(response.text):
+        fix = "if a page is the answer, send it as text/plain or in JSON"
+        cause = f"the reply is a web page, such as one to sign in; {fix}"
+        raise AgentFailure(f"{cause}. {response.describe()}")
 
 
 def _session(context: Context) -> _Session:

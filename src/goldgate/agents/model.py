@@ -9,7 +9,7 @@ from goldgate.errors import InputError
 from goldgate.providers.chat import Message
 from goldgate.providers.client import ModelClient
 from goldgate.providers.templates import as_text, fill_text, is_message_list, placeholders
-from goldgate.records import Context, Reply, ToolCall
+from goldgate.records import Context, Reply
 from goldgate.suite.spec import ModelSpec, with_prompts_read
 from goldgate.suite.suite import Suite
 
@@ -34,15 +34,7 @@ class ModelAgent(Agent):
         spec = self._spec
         messages = self.messages(input, context)
         completion = await self._client.chat(messages, tools=spec.tools, schema=spec.schema)
-        return Reply(
-            completion.text,
-            [ToolCall(call.name, call.arguments) for call in completion.tool_calls],
-            completion.usage,
-            model=completion.model,
-            reasoning=completion.reasoning,
-            truncated=completion.truncated,
-            latency_s=completion.latency_s,
-        )
+        return completion.as_reply()
 
     def messages(self, input: Any, context: Context) -> list[Message]:
         """What the model is sent. Earlier turns are worded just as they were when it got them."""

@@ -17,7 +17,13 @@ from goldgate.traces.values import decoded
 
 _OTHER_PARTS = ("reasoning", "tool_calls", "trace", "prompt_audit", "model", "documents", "remarks")
 _WRITTEN = (*_OTHER_PARTS[:5], "usage", "truncated", "latency_s")
-_SHAPES = {"documents": list, "state": dict, "first_token_s": float}
+_SHAPES = {
+    "documents": list,
+    "state": dict,
+    "first_token_s": float,
+    "text_doubt": str,
+    "calls_doubt": str,
+}
 _other_parts = attrgetter(*_OTHER_PARTS)
 
 
@@ -30,11 +36,23 @@ def as_reply(value: Any, places: AuditSpec | None = None, asked: Any = None) -> 
         reply = complete_reply(reply, places or AuditSpec(), asked)
     if type(value) is not str:
         _refuse_deep(reply)
+    _set_reasoning_apart(reply)
+    return reply
+
+
+def _set_reasoning_apart(reply: Reply) -> None:
+    """Move what stands between reasoning tags out of all that the agent said."""
+    thoughts = [reply.reasoning]
+    for remark in reply.remarks:
+        if remark.role == "assistant" and isinstance(remark.content, str):
+            remark.content, thought = split_reasoning(remark.content)
+            if not remark.is_output:
+                thoughts.append(thought)
     if isinstance(reply.output, str):
         reply.output, thought = split_reasoning(reply.output)
-        if thought:
-            reply.reasoning = f"{reply.reasoning}\n\n{thought}" if reply.reasoning else thought
-    return reply
+        thoughts.append(thought)
+    if any(thoughts):
+        reply.reasoning = "\n\n".join(filter(None, thoughts))
 
 
 def reply_from_fields(given: dict[str, Any], asked: Any = None) -> Reply:
@@ -46,7 +64,8 @@ def reply_from_fields(given: dict[str, Any], asked: Any = None) -> Reply:
     output = given.get("output")
     inner = Reply(None) if output is None else as_reply(output, asked=asked)
     if "tool_calls" in fields:
-        inner.remarks = ()
+        inner.remarks = [each for each in inner.remarks if each.role == "assistant"] or ()
+        inner.calls_doubt = None
     return as_reply(replace(inner, **fields), asked=asked)
 
 
@@ -145,11 +164,22 @@ def _read_frameworks(value: Any, asked: Any) -> Any:
                 raise
             continue  # A trace is never graded as the answer.
         if read:
-            value = replace(value, **{name: None})
-            absent = [key for key in Reply.__struct_fields__ if getattr(value, key) in (None, ())]
-            value = replace(value, **{key: getattr(read, key) for key in absent})
-            value.truncated = value.truncated or read.truncated
+            value = _completed(replace(value, **{name: None}), read)
     return value
+
+
+def _completed(stated: Reply, read: Reply) -> Reply:
+    """Add what was read to what was stated. A doubt comes only with the value that it is about."""
+    absent = {key for key in Reply.__struct_fields__ if getattr(stated, key) in (None, ())}
+    if stated.output is not None:
+        absent.discard("text_doubt")
+    if stated.reports_tools:
+        absent.discard("calls_doubt")
+    if stated.usage:
+        absent -= {"usage_doubt", "usage_by_call"}
+    reply = replace(stated, **{key: getattr(read, key) for key in absent})
+    reply.truncated = stated.truncated or read.truncated
+    return reply
 
 
 def _is_json(value: Any) -> bool:

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from goldgate.providers.chat import (
-    CONTEXT_FULL,
     Completion,
     Message,
     Question,
-    RequestedCall,
-    assistant_message,
     calls_in,
     image_url,
     inline_image,
+    read_completion,
     text_of,
     tokens,
 )
@@ -22,7 +20,6 @@ from goldgate.records import Usage
 PATH = "/messages"
 DEFAULT_MAX_TOKENS = 4096  # The protocol requires a limit.
 _SYSTEM_ROLES = ("system", "developer")
-_STOPPED = ("refusal", "schema_enforcement_failed")
 _INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
@@ -54,29 +51,16 @@ def write(question: Question) -> dict[str, Any]:
 
 def read(reply: dict[str, Any]) -> Completion:
     blocks = reply["content"] or []
-    text = text_of(blocks)
-    calls = [
-        RequestedCall(str(block["id"]), str(block["name"]), block.get("input") or {})
-        for block in blocks
-        if block.get("type") == "tool_use"
-    ]
+    completion = read_completion(reply)
     thinking = [block for block in blocks if block.get("type", "").endswith("thinking")]
-    message = assistant_message(text, calls)
-    if calls and thinking:
-        message["thinking_blocks"] = thinking  # They must come back unchanged, with the results.
-    counts, stop = reply.get("usage") or {}, reply.get("stop_reason")
+    if completion.tool_calls and thinking:  # They must come back unchanged, with the results.
+        completion.message["thinking_blocks"] = thinking
+    counts = reply.get("usage") or {}
     fresh, written, cached = (tokens(counts, name) for name in _INPUT_COUNTS)
     usage = Usage(fresh + written + cached, tokens(counts, "output_tokens"), None, cached, written)
-    stopped = stop in _STOPPED or (stop == CONTEXT_FULL and not text)
-    return Completion(
-        text=text,
-        message=message,
-        reasoning="".join(block.get("thinking") or "" for block in thinking) or None,
-        tool_calls=calls,
-        usage=usage if usage.input_tokens else None,
-        truncated=stop in ("max_tokens", CONTEXT_FULL),
-        withheld=stop if stopped else None,
-    )
+    if usage.input_tokens:
+        completion.usage = usage
+    return completion
 
 
 def _turns(messages: Sequence[Message]) -> list[dict[str, Any]]:

@@ -1,4 +1,7 @@
-"""Why a provider refused a call, from its status and its words, whichever client made the call."""
+"""Why a service refused a call, from its status and its words, whichever client made the call.
+
+This is the only list of outages, which are the faults that leave a trial ungraded.
+"""
 
 import json
 import re
@@ -6,6 +9,19 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any
 
+THROTTLED_STATUSES = {429, 498, 529}
+"""Groq and Anthropic use the last two to say that they are out of capacity."""
+PASSING_STATUSES = {408, 502, 503, 504, *THROTTLED_STATUSES}
+"""From any service, these may pass. A 500 or a 409 may well be the agent's own doing."""
+OUTAGE_STATUSES = {401, 402, 403, 407, *PASSING_STATUSES}
+
+# An error that an agent's service relays has often lost all but its words.
+_OUTAGE_IN_WORDS = re.compile(
+    r"rate.?limit|throttl|too.?many.?requests|resource.exhausted|overloaded|service.?unavailable"
+    r"|bad.?gateway|\b(server|api|authentication)_error|api(connection|timeout)error"
+    r"|the server had an error"
+)
+_STATUS_IN_WORDS = re.compile(r"\b(?:code|status|status_code|http)\W{1,4}([45]\d\d)\b")
 # Statuses do not say enough: Gemini answers 400 to a wrong key, and Anthropic to an empty account.
 _WRONG_KEY = re.compile(r"api[ _]key[ _](not valid|invalid|expired)|valid api key|invalid.api.key")
 _NO_CREDIT = re.compile(
@@ -66,7 +82,7 @@ class Cause(Enum):
 
 def classify(status: int, said: str, names_a_wait: bool = False) -> Cause:
     """`said` is what `words_of` gives for the error's body."""
-    if status in (498, 529):  # Groq and Anthropic are out of capacity.
+    if status in THROTTLED_STATUSES and status != 429:  # A 429 may also be an empty account.
         return Cause.THROTTLED
     if status >= 500 or status in (408, 409):
         return Cause.DOWN
@@ -97,6 +113,14 @@ def classify(status: int, said: str, names_a_wait: bool = False) -> Cause:
         (Cause.BAD_SETTING, _BAD_SETTING.search(said)),
     )
     return next((cause for cause, shown in signs if shown), Cause.UNKNOWN)
+
+
+def tells_of_outage(error: Any) -> bool:
+    """Return True if an error in an agent's stream, or under HTTP 200, is not the agent's fault."""
+    said = words_of(error)
+    if any(int(status) in OUTAGE_STATUSES for status in _STATUS_IN_WORDS.findall(said)):
+        return not _is_about_content(said)
+    return bool(_OUTAGE_IN_WORDS.search(said) or _NO_CREDIT.search(said))
 
 
 def status_within(error: Any, otherwise: int = 500) -> int:

@@ -7,13 +7,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from goldgate.records import Usage
+from goldgate.records import Remark, Reply, ToolCall, Usage
+from goldgate.traces.endings import Ending, ending_of
+from goldgate.traces.messages import read_response
 
 Message = dict[str, Any]
 """OpenAI's shape: `role` and `content`, with `tool_calls` or `tool_call_id` where they apply."""
-
-CONTEXT_FULL = "model_context_window_exceeded"
-"""The reason for a reply that stopped because the prompt left it no more room."""
 
 
 class Question(Struct, kw_only=True):
@@ -74,8 +73,61 @@ class Completion(Struct, kw_only=True):
     withheld: str | None = None
     """The provider's word for why it stopped the reply, where that was not the model's choice."""
     latency_s: float = 0.0
+    made_calls: Sequence[ToolCall] = ()
+    """These are the `tool_calls`, together with the calls that the provider ran itself."""
+    commentary: str = ""
+    """This is what the model told the user on the way to its answer."""
+    text_doubt: str | None = None
+    calls_doubt: str | None = None
     logprobs: Sequence[TokenChoice] = ()
     """One for each generated token, in order. Empty unless they were asked for and given."""
+
+    def as_reply(self) -> Reply:
+        reply = Reply(
+            self.text,
+            list(self.made_calls),
+            self.usage,
+            model=self.model,
+            reasoning=self.reasoning,
+            truncated=self.truncated,
+            latency_s=self.latency_s,
+            text_doubt=self.text_doubt,
+            calls_doubt=self.calls_doubt,
+        )
+        if self.commentary:
+            reply.remarks = [Remark("assistant", self.commentary)]
+        return reply
+
+
+def read_completion(reply: dict[str, Any]) -> Completion:
+    """Read a reply of any protocol as others' responses are read. Raise ValueError if it is none.
+
+    Each protocol adds its token counts, and what it needs back in the next request.
+    """
+    said = read_response(reply)
+    if said is None or ending_of(said.finish) is Ending.BROKEN:
+        raise ValueError("no reply")
+    requested = []
+    for call in said.calls:
+        if not call.is_hosted:
+            arguments = {} if call.arguments is None else call.arguments
+            requested.append(RequestedCall(call.id or _new_id(), call.name, arguments))
+    completion = Completion(
+        text=said.text,
+        message=assistant_message(said.text, requested),
+        reasoning=said.reasoning or None,
+        tool_calls=requested,
+        truncated=ending_of(said.finish) is Ending.CUT_OFF,
+        made_calls=[call.as_tool_call() for call in said.calls],
+        commentary=said.commentary,
+        text_doubt=said.text_doubt,
+        calls_doubt=said.calls_doubt,
+    )
+    # A prompt that fills the context leaves no room for a first word, whatever the limit is.
+    had_no_room = said.finish == "model_context_window_exceeded" and not said.text
+    if had_no_room or ending_of(said.finish) is Ending.WITHHELD:
+        completion.withheld = said.finish
+    return completion
 
 
 def assistant_message(text: str, calls: Sequence[RequestedCall]) -> Message:
@@ -86,7 +138,7 @@ def assistant_message(text: str, calls: Sequence[RequestedCall]) -> Message:
 
 
 def calls_in(message: Mapping[str, Any]) -> list[RequestedCall]:
-    """The tool calls of an OpenAI or Ollama message. One that has no id is given one."""
+    """Return the calls of a message that is about to be sent. One that has no id is given one."""
     calls = []
     for call in message.get("tool_calls") or ():
         function = call.get("function") or call

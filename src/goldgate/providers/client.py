@@ -18,6 +18,7 @@ from goldgate.providers.transport import Response, Transient, Transport
 from goldgate.records import Reply
 from goldgate.suite.spec import ModelSpec, Price
 from goldgate.system.files.json import encode, plain
+from goldgate.traces.endings import Ending, ending_of, finish_of
 from goldgate.traces.reasoning import split_reasoning
 
 _PROTOCOLS: dict[str, Any] = {
@@ -28,7 +29,6 @@ _PROTOCOLS: dict[str, Any] = {
 }
 # What walking JSON of the wrong shape raises.
 _MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
-_BROKEN_OFF = ("error", "insufficient_system_resource", "aborted")
 
 
 class _Wording(NamedTuple):
@@ -225,7 +225,7 @@ def _decode(response: Response) -> Any:
 def _choice_error(reply: dict[str, Any]) -> Any:
     """OpenRouter, Mistral and DeepSeek report a failure in mid-reply there, under HTTP 200."""
     choice = (reply.get("choices") or [{}])[0]
-    return choice.get("error") or choice.get("finish_reason") in _BROKEN_OFF
+    return choice.get("error") or ending_of(finish_of(choice)) is Ending.BROKEN
 
 
 def _with_schema_in_words(question: Question, keep_field: bool) -> Question:

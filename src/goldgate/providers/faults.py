@@ -10,7 +10,6 @@ from goldgate.providers.causes import Cause, classify, words_of
 from goldgate.providers.chat import Completion
 from goldgate.providers.endpoints import Endpoint
 from goldgate.providers.transport import Response, Transient
-from goldgate.records import Reply
 
 _RETRY_DELAY = re.compile(r'"retrydelay":\s*"(\d+(?:\.\d+)?)s"')
 
@@ -42,7 +41,7 @@ class Withheld(Rejected):
 
     def __init__(self, completion: Completion) -> None:
         super().__init__(f"the provider stopped the reply ({completion.withheld})")
-        self.reply = Reply(completion.text, usage=completion.usage, model=completion.model)
+        self.reply = completion.as_reply()
 
 
 class CutOff(Rejected):

@@ -11,9 +11,9 @@ from goldgate.providers.chat import (
     Message,
     Question,
     TokenChoice,
-    assistant_message,
     calls_in,
     inline_image,
+    read_completion,
     text_of,
     tokens,
 )
@@ -48,22 +48,13 @@ def write(question: Question) -> dict[str, Any]:
 
 
 def read(reply: dict[str, Any]) -> Completion:
-    given = reply["message"]
-    text = text_of(given.get("content"))
-    calls = calls_in(given)
-    usage = None
+    if not isinstance(reply["message"], dict):
+        raise TypeError("no message")
+    completion = read_completion(reply)
     if "eval_count" in reply or "prompt_eval_count" in reply:
-        usage = Usage(tokens(reply, "prompt_eval_count"), tokens(reply, "eval_count"))
-    return Completion(
-        text=text,
-        message=assistant_message(text, calls),
-        reasoning=text_of(given.get("thinking")) or None,
-        tool_calls=calls,
-        usage=usage,
-        logprobs=msgspec.convert(reply.get("logprobs") or [], list[TokenChoice]),
-        # Ollama leaves `done` false where it stops a model that only repeats itself.
-        truncated=reply.get("done_reason") == "length" or reply.get("done") is False,
-    )
+        completion.usage = Usage(tokens(reply, "prompt_eval_count"), tokens(reply, "eval_count"))
+    completion.logprobs = msgspec.convert(reply.get("logprobs") or [], list[TokenChoice])
+    return completion
 
 
 def _messages(messages: Sequence[Message]) -> list[dict[str, Any]]:

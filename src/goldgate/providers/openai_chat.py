@@ -4,12 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from goldgate.providers.chat import (
-    CONTEXT_FULL,
     Completion,
     Question,
-    assistant_message,
-    calls_in,
-    text_of,
+    read_completion,
     tokens,
 )
 from goldgate.providers.schemas import is_strict
@@ -18,7 +15,6 @@ from goldgate.records import Usage
 PATH = "/chat/completions"
 # DeepSeek and OpenRouter want a model's reasoning back with the results of its tool calls.
 _ECHOED = ("reasoning_content", "reasoning_details")
-_STOPPED = ("content_filter", "malformed_function_call", "function_call_filter")
 
 
 def write(question: Question) -> dict[str, Any]:
@@ -43,35 +39,19 @@ def schema_format(schema: Mapping[str, Any]) -> dict[str, Any]:
 
 def read(reply: dict[str, Any]) -> Completion:
     choice = reply["choices"][0]
-    finish = choice.get("finish_reason") or ""
-    truncated = finish in ("length", "model_length", CONTEXT_FULL)
-    filtered = finish.lower().startswith(_STOPPED)
+    completion = read_completion({"choices": [choice]})
     # Gemini leaves the message out where it was stopped before its first word.
-    given = choice.get("message") or {} if truncated or filtered else choice["message"]
-    text = text_of(given.get("content")) or text_of(given.get("refusal"))
-    calls = calls_in(given)
-    message = assistant_message(text, calls)
-    if calls:
-        message |= {key: given[key] for key in _ECHOED if given.get(key)}
-        for ours, theirs in zip(message["tool_calls"], given["tool_calls"], strict=True):
+    given = choice.get("message") or {}
+    if not (given or completion.truncated or completion.withheld or "message" in choice):
+        raise ValueError("no message")
+    if completion.tool_calls:
+        completion.message |= {key: given[key] for key in _ECHOED if given.get(key)}
+        listed = given.get("tool_calls") or ()
+        for ours, theirs in zip(completion.message["tool_calls"], listed, strict=False):
             if "extra_content" in theirs:  # Gemini's thought signature, which it insists on.
                 ours["extra_content"] = theirs["extra_content"]
-    return Completion(
-        text=text,
-        message=message,
-        reasoning=_reasoning(given),
-        tool_calls=calls,
-        usage=read_usage(reply.get("usage") or {}),
-        truncated=truncated,
-        withheld=finish if filtered or (finish == CONTEXT_FULL and not text) else None,
-    )
-
-
-def _reasoning(message: dict[str, Any]) -> str | None:
-    reasoning = message.get("reasoning_content") or message.get("reasoning")
-    if isinstance(content := message.get("content"), list):  # Mistral puts it among the parts.
-        reasoning = "".join(text_of(part.get("thinking")) for part in content if "thinking" in part)
-    return reasoning if reasoning and isinstance(reasoning, str) else None
+    completion.usage = read_usage(reply.get("usage") or {})
+    return completion
 
 
 def read_usage(counts: dict[str, Any]) -> Usage | None:

@@ -7,9 +7,9 @@ from goldgate.providers.chat import (
     Completion,
     Message,
     Question,
-    assistant_message,
     calls_in,
     image_url,
+    read_completion,
     text_of,
 )
 from goldgate.providers.openai_chat import read_usage, schema_format
@@ -61,32 +61,11 @@ def read(reply: dict[str, Any]) -> Completion:
     items, status = reply["output"], reply.get("status") or "completed"
     if status not in ("completed", "incomplete"):
         raise ValueError(status)
-    said = [item for item in items if item["type"] == "message"]
-    asides = [item for item in said if item.get("phase") == "commentary"]
-    text = "".join(_words(item) for item in said if item not in asides)
-    thoughts = [item for item in items if item["type"] == "reasoning"]
-    requests = [item for item in items if item["type"] == "function_call"]
-    calls = calls_in({"tool_calls": [item | {"id": item["call_id"]} for item in requests]})
-    message = assistant_message(text, calls)
-    if calls:
-        message["response_items"] = items  # Reasoning must come back unchanged, with the results.
-    stop = None
-    if status == "incomplete":
-        stop = str((reply.get("incomplete_details") or {}).get("reason") or status)
-    return Completion(
-        text=text,
-        message=message,
-        reasoning="\n\n".join(filter(None, map(_words, thoughts + asides))) or None,
-        tool_calls=calls,
-        usage=read_usage(reply.get("usage") or {}),
-        truncated=stop == "max_output_tokens",
-        withheld=None if stop == "max_output_tokens" else stop,
-    )
-
-
-def _words(item: dict[str, Any]) -> str:
-    parts = item.get("content") or item.get("summary") or ()
-    return "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+    completion = read_completion(reply)
+    if completion.tool_calls:  # Reasoning must come back unchanged, with the results.
+        completion.message["response_items"] = items
+    completion.usage = read_usage(reply.get("usage") or {})
+    return completion
 
 
 def _items(message: Message) -> Iterator[dict[str, Any]]:

@@ -11,6 +11,7 @@ from urllib.parse import urljoin, urlsplit
 from msgspec import Struct
 
 from goldgate.errors import AgentFailure, Refused, Unavailable
+from goldgate.providers.causes import PASSING_STATUSES, THROTTLED_STATUSES
 from goldgate.providers.pacing import Pace
 from goldgate.system.redaction import redact
 
@@ -95,8 +96,9 @@ def raise_outages(response: Response) -> Response:
     """The response, unless its status says that the fault is not the agent's."""
     if response.status == 401:
         raise Refused(f"{response.describe()}; check the credentials in `headers`")
-    if response.status in (429, 502, 503, 504):
-        raise Transient(response.describe(), response.retry_after_s, response.status == 429)
+    if response.status in PASSING_STATUSES:
+        is_throttled = response.status in THROTTLED_STATUSES
+        raise Transient(response.describe(), response.retry_after_s, is_throttled)
     return response
 
 
@@ -131,7 +133,8 @@ def explain_failure(error: Exception, url: str, proxy: str | None, timeout_s: fl
 class Transport:
     """One pool of connections, opened by the first request, for one event loop.
 
-    `timeout_s` limits each attempt, so waiting out a rate limit is never a time-out.
+    `timeout_s` limits each attempt, so waiting out a rate limit is never a time-out. Without
+    `resends_broken_streams`, a reply that breaks off in mid-stream is the server's own crash.
     """
 
     def __init__(
@@ -141,7 +144,9 @@ class Transport:
         retries: int = RETRIES,
         requests_per_minute: float | None = None,
         max_bytes: int = 16 * 1024 * 1024,
+        resends_broken_streams: bool = True,
     ) -> None:
+        self._resends_broken_streams = resends_broken_streams
         self._timeout_s = timeout_s
         self._retries = retries
         self._max_bytes = max_bytes
@@ -161,7 +166,7 @@ class Transport:
         body: bytes | None = None,
         retries: int | None = None,
     ) -> Response:
-        """The response, of any status but 401 (Refused), 429 and 502-504 (retried)."""
+        """Return the response, but for a 401 (Refused) or a passing outage (retried)."""
         return await self.exchange(
             method, url, raise_outages, headers=headers, body=body, retries=retries
         )
@@ -245,12 +250,14 @@ class Transport:
     ) -> Response:
         session = self._session or self._open()
         route: dict[str, Any] = {}
+        is_streaming = False
         try:
             route = self._route(url)
             started = monotonic()
             async with session.request(
                 method, url, headers=headers, data=body, allow_redirects=False, **route
             ) as response:
+                is_streaming = response.status < 300 and response.content_length is None
                 content, arrivals = bytearray(), []
                 while chunk := await response.content.readany():
                     content += chunk
@@ -261,7 +268,12 @@ class Transport:
         except (AgentFailure, Unavailable):
             raise
         except Exception as error:
-            raise explain_failure(error, url, route.get("proxy"), self._timeout_s) from error
+            fault = explain_failure(error, url, route.get("proxy"), self._timeout_s)
+            # A web framework has no other way to tell of an exception once it has sent its status.
+            if is_streaming and isinstance(fault, Transient) and not self._resends_broken_streams:
+                cause = f"the stream of {public_url(url)} broke off, as when its service crashes"
+                fault = AgentFailure(f"{cause}; see the service's log")
+            raise fault from error
         elapsed_s = monotonic() - started
         return Response(url, response.status, response.headers, bytes(content), elapsed_s, arrivals)
 

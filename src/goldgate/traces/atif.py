@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from goldgate.traces.calls import unknown_call
 from goldgate.traces.results import read_result
 from goldgate.traces.values import as_dict, as_list, as_text
 
 Fields = dict[str, Any]
-_ELSEWHERE = {"name": unknown_call("steps in another trajectory's file").name}
+_ELSEWHERE = "some steps are in another trajectory's file; embed them in this one"
+_STEP_FIELDS = {"source", "message", "observation", "model_name", "extra"}
 
 
 def is_trajectory(trace: Any) -> bool:
@@ -17,7 +17,7 @@ def is_trajectory(trace: Any) -> bool:
 
 
 def as_messages(trajectory: Fields) -> Fields:
-    """Its `messages`, and its `usage` where only the totals are given."""
+    """Return its `messages`, and its `usage` where only the totals are given."""
     messages = list(_messages(trajectory))
     if any(message.get("usage") for message in messages):
         return {"messages": messages}
@@ -26,51 +26,76 @@ def as_messages(trajectory: Fields) -> Fields:
 
 
 def _messages(trajectory: Fields) -> Iterator[Fields]:
-    embedded = {
-        as_text(each.get("trajectory_id")): each
-        for each in map(as_dict, as_list(trajectory.get("subagent_trajectories")))
-    }
+    embedded = {}
+    for inner in map(as_dict, as_list(trajectory.get("subagent_trajectories"))):
+        embedded[as_text(inner.get("trajectory_id"))] = inner
     model = as_dict(trajectory.get("agent")).get("model_name")
     steps = [as_dict(each) for each in as_list(trajectory.get("steps"))]
-    if trajectory.get("continued_trajectory_ref"):
-        steps.append({"source": "agent", "tool_calls": [_ELSEWHERE]})
     for step in steps:
-        results = [
-            as_dict(each) for each in as_list(as_dict(step.get("observation")).get("results"))
-        ]
-        calls = [_call(as_dict(each), results) for each in as_list(step.get("tool_calls"))]
-        # A sub-agent's calls and tokens count, but what it says is not the answer.
-        for reference in (
-            r for each in results for r in as_list(each.get("subagent_trajectory_ref"))
-        ):
-            inner = embedded.pop(as_text(as_dict(reference).get("trajectory_id")), None)
-            for message in _messages(inner) if inner else [{"tool_calls": [_ELSEWHERE]}]:
-                calls += message.get("tool_calls", ())
-                if message.get("usage"):
-                    yield message | {"content": "", "tool_calls": [], "reasoning_content": None}
         if step.get("source") == "agent":
-            yield {
-                "role": "assistant",
-                "content": step.get("message") or "",
-                "tool_calls": calls,
-                "reasoning_content": step.get("reasoning_content"),
-                "model": step.get("model_name") or model,
-                "usage": None if step.get("is_copied_context") else step.get("metrics"),
-            }
-            continue
-        role = "user" if step.get("source") == "user" else "system"
-        yield {"role": role, "content": step.get("message") or ""}
-        if calls:
-            yield {"role": "assistant", "content": "", "tool_calls": calls}
+            message = {key: value for key, value in step.items() if key not in _STEP_FIELDS}
+            message |= {"role": "assistant", "content": step.get("message")}
+            message["model"] = step.get("model_name") or model
+            if not step.get("is_copied_context"):
+                message["usage"] = step.get("metrics")
+        else:
+            role = "user" if step.get("source") == "user" else "system"
+            yield {"role": role, "content": step.get("message") or ""}
+            message = {"role": "assistant", "content": ""}
+        yield from _with_calls(message, step, embedded)
+    if doubt := _what_is_missing(trajectory, steps, embedded):
+        yield {"role": "system", "content": "", "text_doubt": doubt, "calls_doubt": doubt}
+
+
+def _with_calls(message: Fields, step: Fields, embedded: dict[str, Fields]) -> Iterator[Fields]:
+    """Yield the step's message with its calls, after a message for each sub-agent's tokens."""
+    results = [as_dict(each) for each in as_list(as_dict(step.get("observation")).get("results"))]
+    own = [_call(as_dict(each), results) for each in as_list(step.get("tool_calls"))]
+    asked = {call.get("tool_call_id") for call in own if as_text(call.get("tool_call_id"))}
+    calls = list(own)
+    for result in results:
+        if as_text(result.get("source_call_id")) and result["source_call_id"] not in asked:
+            message["calls_doubt"] = "a step has a result with no call; export all of its calls"
+        # A sub-agent's calls and tokens count, but what it says is not the answer.
+        for reference in map(as_dict, as_list(result.get("subagent_trajectory_ref"))):
+            inner = embedded.pop(as_text(reference.get("trajectory_id")), None)
+            if not inner:
+                message["calls_doubt"] = _ELSEWHERE
+            for each in _messages(inner or {}):
+                # A call of a later step waited for the calls of the earlier ones.
+                for call in each.get("tool_calls", ()):
+                    calls.append(call | {"step": (calls[-1].get("step", 0) + 1) if calls else 0})
+                message["calls_doubt"] = message.get("calls_doubt") or each.get("calls_doubt")
+                if each.get("usage"):
+                    counted = {"usage": each["usage"], "model": each.get("model")}
+                    yield {"role": "assistant", "content": ""} | counted
+    if step.get("source") == "agent" or calls or message.get("calls_doubt"):
+        yield message | {"tool_calls": calls}
+
+
+def _what_is_missing(trajectory: Fields, steps: list[Fields], unused: Fields) -> str | None:
+    if trajectory.get("continued_trajectory_ref"):
+        return _ELSEWHERE
+    if unused:
+        return "no step refers to one of the sub-agents' trajectories; export all of the steps"
+    total = as_dict(trajectory.get("final_metrics")).get("total_steps")
+    # The format numbers the steps from 1, and lets `notes` explain a total that differs.
+    has_gap = any(step.get("step_id") != number for number, step in enumerate(steps, 1))
+    if has_gap or (isinstance(total, int) and total > len(steps) and not trajectory.get("notes")):
+        return "the trajectory lacks some of its steps; export all of them"
+    if any(step.get("source") not in ("agent", "user", "system") for step in steps):
+        return "a step has no `source` that is known; write agent, user or system"
+    return None
 
 
 def _call(call: Fields, results: list[Fields]) -> Fields:
-    id = call.get("tool_call_id")
     fields = {"name": call.get("function_name")} | call
-    own = [each for each in results if each.get("source_call_id") == id]
+    own = [each for each in results if each.get("source_call_id") == call.get("tool_call_id")]
     if not own and len(results) == 1 and not results[0].get("source_call_id"):
         own = results
-    if own:
-        result = read_result(as_dict(own[0].get("extra")) | own[0])
-        fields |= {"error": result.value or True} if result.failed else {"result": result.value}
-    return fields
+    if not own:
+        return fields
+    result = read_result(as_dict(own[0].get("extra")) | own[0])
+    if result.failed:
+        return fields | {"error": result.value or True}
+    return fields | {"result": result.value}

@@ -4,6 +4,7 @@ import ast
 import re
 import warnings
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -47,6 +48,10 @@ class Call:
     turn: int | None = None
     arguments_doubt: str | None = None
     overlaps: int = 0
+    step: int = 0
+    """Calls of one message that have the same step were asked for together."""
+    is_hosted: bool = False
+    """This is True if the provider runs the tool, and the caller only hears of it."""
 
     @property
     def is_answered(self) -> bool:
@@ -73,6 +78,13 @@ class Call:
             arguments_doubt=self.arguments_doubt or doubt,
             overlaps=self.overlaps,
         )
+
+
+def mark_overlaps(calls: list[Call]) -> None:
+    """Count, for each call of one message, the later calls that were asked for along with it."""
+    for call, following in reversed(list(pairwise(calls))):
+        if call.step == following.step:
+            call.overlaps = following.overlaps + 1
 
 
 def failure_in(result: Any) -> str | None:
@@ -189,6 +201,8 @@ def read_call(value: Any) -> Call | None:
     )
     if type(fields.get("overlaps")) is int:
         call.overlaps = fields["overlaps"]
+    if type(fields.get("step")) is int:
+        call.step = fields["step"]
 
     # Some dialects keep the outcome with the call.
     result = fields.get("result")

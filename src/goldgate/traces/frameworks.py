@@ -13,7 +13,7 @@ from goldgate.records import Reply
 from goldgate.system.files.json import plain
 from goldgate.traces.messages import summarize_messages
 from goldgate.traces.summary import only_model
-from goldgate.traces.usage import read_usage
+from goldgate.traces.usage import read_usage, read_usage_by_call
 from goldgate.traces.values import as_dict, as_list, as_text, first
 
 _PACKAGES = tuple(
@@ -46,11 +46,15 @@ def read_result(value: Any, asked: Any = None) -> Reply | None:
             return _from_graph(value, asked)
     # Plain JSON with a `messages` key may well be the answer itself.
     held = as_dict(value).get("messages", value)
+    if held == [] and isinstance(value, dict) and _is_graph_state(value, asked):
+        raise _unreadable("the state of a graph with no messages")
     items = list(held) if isinstance(held, list | tuple) else [value]
-    if any(map(_is_framework_object, items)) or _looks_like_messages(value):
-        if len(items) > 1 and all(type(item).__name__.endswith("Chunk") for item in items):
-            raise AgentFailure("it returned a stream's pieces; join them and return the answer")
-        if reply := _from_messages(plain(value), asked):
+    if len(items) > 1 and all(map(_is_piece, items)):
+        raise AgentFailure("it returned a stream's pieces; join them and return the answer")
+    # A framework hands out its own objects only once its run has ended.
+    is_live = any(map(_is_framework_object, items))
+    if is_live or _looks_like_messages(value):
+        if reply := _from_messages(plain(value), asked, ended=is_live):
             return reply
         _refuse_any(items)
     if isinstance(value, dict) and ("ResponseMetadata" in value or _is_response(value)):
@@ -58,18 +62,34 @@ def read_result(value: Any, asked: Any = None) -> Reply | None:
     return None
 
 
-def _from_messages(trace: Any, asked: Any) -> Reply | None:
-    summary = summarize_messages(trace, asked)
+def _is_graph_state(value: dict[str, Any], asked: Any) -> bool:
+    """Tell a state with an empty list of messages from a user's own answer that has such a key."""
+    return "langgraph" in sys.modules or len(value) == 1 or asked in value.values()
+
+
+def _is_piece(item: Any) -> bool:
+    if type(item).__name__.endswith("Chunk"):
+        return True
+    fields = as_dict(item)
+    if fields.get("object") == "chat.completion.chunk":
+        return True
+    return _is_response(fields) and "candidates" in fields
+
+
+def _from_messages(trace: Any, asked: Any, ended: bool) -> Reply | None:
+    summary = summarize_messages(trace, asked, ended=ended)
+    if not summary:
+        return None
     # A LangGraph agent that was asked for structured output answers beside its messages.
     output = as_dict(trace).get("structured_response")
-    return summary.fill(Reply(output, trace=trace)) if summary else None
+    return summary.fill(Reply(output, trace=trace, text_doubt=summary.text_doubt))
 
 
 def _from_graph(output: Any, asked: Any) -> Reply:
     """LangGraph's `version="v2"` wraps the state, which may be a dataclass or a pydantic model."""
     state = plain(output.value)
     if "messages" in as_dict(state):
-        if reply := _from_messages(state, asked):
+        if reply := _from_messages(state, asked, ended=True):
             return reply
     elif not output.interrupts:
         return read_result(output.value, asked) or Reply(state)
@@ -86,8 +106,9 @@ def _from_pydantic_ai(result: Any) -> Reply:
         usage=read_usage(plain(result.usage() if ismethod(result.usage) else result.usage)),
         trace=plain(result.new_messages()),
     )
-    if not (summary := summarize_messages(reply.trace, whole=True)):
+    if not (summary := summarize_messages(reply.trace, whole=True, ended=True)):
         raise _unreadable(f"a {_name(result)}")
+    reply.text_doubt = summary.text_doubt
     summary.usage = None  # The run's own total has its sub-agents' tokens, and knows of gaps.
     return summary.fill(reply)
 
@@ -96,18 +117,23 @@ def _from_agents_sdk(result: Any, asked: Any) -> Reply:
     """An OpenAI Agents SDK `RunResult`, whose items carry no usage of their own."""
     if not getattr(result, "is_complete", True):
         raise AgentFailure("it returned a stream that has not ended; read its events to the end")
-    usage = read_usage(plain(result.context_wrapper.usage))
+    counts = plain(result.context_wrapper.usage)
+    usage = read_usage(counts)
     # A model that is left to the default may be any.
     models = [item.agent.model for item in result.new_items]
     names = {as_text(getattr(model, "model", model)) for model in models}
     reply = Reply(
         plain(result.final_output),
         usage=usage if usage and (usage.input_tokens or usage.output_tokens) else None,
+        usage_by_call=read_usage_by_call(counts) or (),
         trace=plain(result.to_input_list()),
         model=None if "" in names else only_model(names),
     )
-    summary = summarize_messages(reply.trace, asked)
-    return summary.fill(reply) if summary else reply
+    summary = summarize_messages(reply.trace, asked, ended=True)
+    if not summary:
+        return reply
+    reply.text_doubt = summary.text_doubt
+    return summary.fill(reply)
 
 
 def _looks_like_messages(value: Any) -> bool:

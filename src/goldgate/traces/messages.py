@@ -1,16 +1,27 @@
-"""From a list of messages, or one provider's response, to what the agent did."""
+"""From a list of messages, or one provider's response, to what the agent did.
 
+The list is complete only if each message is, each result has its call, and the turn has an end.
+"""
+
+import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from goldgate.records import Document, Remark, total_usage
-from goldgate.traces.calls import Call, unknown_call
-from goldgate.traces.dialects import Message, is_cut_off, read_item, read_message, wants_tools
-from goldgate.traces.results import OpenCalls
+from goldgate.records import Document, ModelUsage, Remark, Usage, total_usage
+from goldgate.traces.calls import Call
+from goldgate.traces.dialects import Message, read_item, read_message
+from goldgate.traces.endings import Ending, ending_of, finish_of, is_cut_off
+from goldgate.traces.results import OpenCalls, Result
 from goldgate.traces.summary import Summary, only_model
 from goldgate.traces.usage import read_usage
 from goldgate.traces.values import as_dict, as_list, as_text
 
 _CALL_ITEMS = ("function_call", "custom_tool_call", "mcp_call", "mcp_approval_request")
+# By the conventions of agent frameworks, a tool with such a name ends the agent's turn.
+_CLOSING_TOOL = re.compile(
+    r"(transfer|hand_?off|escalate)_to_\w+|final_(answer|result)\w*|finish|submit|end_conversation",
+    re.IGNORECASE,
+)
 
 
 class Logged(NamedTuple):
@@ -19,126 +30,239 @@ class Logged(NamedTuple):
     input: Any = None
 
 
-def summarize_messages(trace: Any, asked: Any = None, whole: bool = False) -> Summary | None:
-    """What the agent did since it was `asked`, or else since the last user message.
+def summarize_messages(
+    trace: Any, asked: Any = None, whole: bool = False, ended: bool = False
+) -> Summary | None:
+    """Return what the agent did since it was `asked`, or else since the last user message.
 
     Earlier messages are earlier turns. Later ones in the user's role are the agent's own prompts.
-    With `whole`, the messages are known to be of this turn alone.
+    `whole` says that the messages are of this turn alone. `ended` says that the caller saw the run
+    come to its end, so that the messages need not close with an answer.
     """
     messages = _read_all(trace)
     if not any(message.role == "assistant" for message in messages):
         return None
-    turn = messages[0 if whole else _start(messages, asked) :]
+    turn = messages
+    if not whole:
+        turn = messages[_start(messages, asked) :]
+    envelope = as_dict(trace)
     said = [message for message in turn if message.role == "assistant"]
-    calls = _calls(said)
+    calls = _calls(turn)
     closing = _closing(turn)
-    answer = closing.text if closing else ""
-    if accepted := next((call for call in calls if call.id and call.id == turn[-1].accepts), None):
-        wrapped = as_dict(accepted.arguments).keys() == {"response"}
-        answer = accepted.arguments["response"] if wrapped else accepted.arguments
+    answer: Any = closing.text if closing else ""
+    for call in calls:
+        if call.id and call.id == turn[-1].accepts:
+            answer = _accepted_answer(call)
     if any(message.accepts for message in turn):  # That tool is only how pydantic-ai answers.
         calls = [call for call in calls if not call.name.startswith("final_result")]
-    remarks, documents = _between(turn, calls, closing, isinstance(asked, Logged))
-    envelope = as_dict(trace)
-    usage = total_usage(each.usage for each in said)
-    if envelope.get("automatic_function_calling_history") and len(said) > 1:
-        usage = None  # google-genai keeps the counts of its last request alone.
-    elif "output" in envelope or "messages" in envelope:
-        usage = read_usage(envelope.get("usage")) or usage
+
+    # This stands for the list itself, and takes the doubts that belong to no single message.
+    listing = Message("other")
+    remarks, documents = _follow(turn, calls, closing, listing, isinstance(asked, Logged))
+    is_one_response = isinstance(trace, dict) and "messages" not in trace
+    if not said or not (ended or is_one_response or _has_ended(turn)):
+        listing.doubt_all("the messages stop before the agent's answer")
+    finish = said[-1].finish if said else ""
+    if envelope.get("object") == "response":
+        finish = finish_of(envelope) or finish
+        if ending_of(finish) not in (Ending.NORMAL, Ending.UNSTATED, Ending.CUT_OFF):
+            listing.doubt_all(f"the response ended with `{finish:.80}`, so it is not whole")
+    if is_cut_off(finish):
+        listing.text_doubt = "the model stopped at its token limit; raise that limit"
     return Summary(
         tool_calls=[call.as_tool_call() for call in calls],
         answer=answer,
-        usage=usage,
+        usage=_usage(envelope, said),
+        usage_by_call=[ModelUsage(each.model, each.usage) for each in said if each.usage],
         model=only_model({message.model for message in said} | {as_text(envelope.get("model"))}),
         reasoning="\n".join(message.reasoning for message in said if message.reasoning) or None,
-        truncated=bool(said and is_cut_off(said[-1].finish))
-        or envelope.get("status") == "incomplete",
+        truncated=is_cut_off(finish),
         documents=documents or None,
         remarks=remarks,
-        text_doubt=None,
-        calls_doubt=None,
+        text_doubt=_first(each.text_doubt for each in [*turn, listing]),
+        calls_doubt=_first(each.calls_doubt for each in [*turn, listing]),
     )
 
 
+def read_response(response: dict[str, Any]) -> Message | None:
+    """Read one response of a provider as one message, also where it is a list of items."""
+    if "output" not in response:
+        # A model that was stopped early may leave even its content out.
+        if isinstance(response.get("message"), dict):
+            response = response | {"message": {"content": None} | response["message"]}
+        message = read_message(response, default_role="assistant")
+        if message:
+            _settle_hosted(message.calls, message.results)
+        return message
+    items = _read_all({"object": "response", "output": response["output"]})
+    if response["output"] and not items:
+        return None
+    _mark_parallel_items(items)
+    _settle_hosted(_calls(items), [result for item in items for result in item.results])
+    return Message(
+        "assistant",
+        text="".join(item.text for item in items),
+        calls=_calls(items),
+        reasoning="\n\n".join(item.reasoning for item in items if item.reasoning),
+        finish=finish_of(response),
+        commentary="\n".join(item.commentary for item in items if item.commentary),
+        text_doubt=_first(item.text_doubt for item in items),
+        calls_doubt=_first(item.calls_doubt for item in items),
+    )
+
+
+def _settle_hosted(calls: list[Call], results: list[Result]) -> None:
+    waiting = OpenCalls()
+    waiting.add(calls)
+    for result in results:
+        waiting.answer(result)
+
+
+def _first(doubts: Iterable[str | None]) -> str | None:
+    return next(filter(None, doubts), None)
+
+
+def _read_all(trace: Any) -> list[Message]:
+    """Return every message, or none at all if one of the items is no message."""
+    is_response = as_dict(trace).get("object") == "response"
+    items = as_list(trace)
+    if is_response:
+        items = as_list(trace.get("output"))
+    elif isinstance(trace, dict):
+        earlier = as_list(trace.get("automatic_function_calling_history"))
+        items = as_list(trace.get("messages", [*earlier, trace]))
+    read = [read_message(item) for item in items]
+    # Any JSON may have a `type`, so an item without a role counts only in the company of messages.
+    if is_response or any(read) or any(as_dict(item).get("type") in _CALL_ITEMS for item in items):
+        read = [message or read_item(item) for message, item in zip(read, items, strict=True)]
+    if not all(read):
+        return []
+    return [message for message in read if message]
+
+
 def _start(messages: list[Message], asked: Any) -> int:
+    """Return the place of the user's message with which the trial's turn begins."""
     users = [at for at, each in enumerate(messages) if each.role == "user"]
+    if not users:
+        return 0
+    question = asked.input if isinstance(asked, Logged) else asked
+    if as_list(question) and (last := read_message(question[-1])):
+        question = last.text
+    if same := [at for at in users if messages[at].text == question]:
+        return same[-1]
     if isinstance(asked, Logged):
-        question = asked.input
-        if as_list(question) and (last := read_message(question[-1])):
-            question = last.text
         # A prompt may wrap the question. A single word would be found by chance.
-        is_wrapped = " " in as_text(question) and users and question in messages[users[-1]].text
-        same = [at for at in users if messages[at].text == question]
-        return max(same or (users if is_wrapped else users[:1]), default=0)
-    same = [at for at in users if messages[at].text == asked]
-    wrapped = [at for at in users if as_text(asked) and asked in messages[at].text]
-    return max(same or wrapped or users, default=0)
+        if " " in as_text(question) and question in messages[users[-1]].text:
+            return users[-1]
+        return 0
+    wrapped = [at for at in users if as_text(question) and question in messages[at].text]
+    return (wrapped or users)[-1]
 
 
-def _calls(said: list[Message]) -> list[Call]:
-    calls: list[Call] = []
-    for message in said:
-        hidden = not message.calls and wants_tools(message.finish)
-        calls += [unknown_call(f"a stop for {message.finish}")] if hidden else message.calls
+def _calls(turn: list[Message]) -> list[Call]:
+    """Return the turn's calls. One that was approved first is listed twice, and counts once."""
+    calls = [call for message in turn for call in message.calls]
     approved = {call.approval_id for call in calls if call.approval_id}
     return [call for call in calls if call.id not in approved]
 
 
-def _between(
-    turn: list[Message], calls: list[Call], closing: Message | None, is_log: bool
+def _accepted_answer(call: Call) -> Any:
+    if as_dict(call.arguments).keys() == {"response"}:
+        return call.arguments["response"]
+    return call.arguments
+
+
+def _usage(envelope: dict[str, Any], said: list[Message]) -> Usage | None:
+    if envelope.get("automatic_function_calling_history") and len(said) > 1:
+        return None  # google-genai keeps the counts of its last request alone.
+    usage = total_usage(each.usage for each in said)
+    if "output" in envelope or "messages" in envelope:
+        return read_usage(envelope.get("usage")) or usage
+    return usage
+
+
+def _follow(
+    turn: list[Message], calls: list[Call], closing: Message | None, listing: Message, is_log: bool
 ) -> tuple[list[Remark], list[Document]]:
     """Give each call its result and its turn, and gather what was said and found among them."""
-    kept = set(map(id, calls))
-    asks = [message for message in turn if message.role == "user"]
+    place_of = {id(call): place for place, call in enumerate(calls, 1)}
+    questions = sum(message.role == "user" for message in turn)
     waiting = OpenCalls()
     remarks: list[Remark] = []
     documents: list[Document] = []
     batch: list[Call] = []
     made = number = 0
+    _mark_parallel_items(turn)
     for message in turn:
         if message.role == "user":
             number += 1
-            if number > 1 or (is_log and len(asks) > 1):
+            if number > 1 or (is_log and questions > 1):
                 remarks.append(Remark("user", message.text, made))
         elif message.role == "assistant":
-            if message.text and (message is not closing or number < len(asks)):
+            if message.commentary:
+                remarks.append(Remark("assistant", message.commentary, made))
+            if message.text and (message is not closing or number < questions):
                 remarks.append(Remark("assistant", message.text, made, message is closing))
-            for place, call in enumerate(message.calls, 1):
-                call.overlaps = len(message.calls) - place
-                call.turn = max(number, 1) if len(asks) > 1 else None
-                made += id(call) in kept
-            batch += message.calls
+        for call in message.calls:
+            if questions > 1:
+                call.turn = max(number, 1)
+            made = place_of.get(id(call), made)
+        batch += message.calls
         if message.results and batch:
             waiting.add(batch)
             batch = []
         for result in message.results:
-            waiting.answer(result)
+            answered = waiting.answer(result)
+            if not answered:
+                listing.doubt_all("a tool's result has no call, so a message is missing")
+            elif id(answered) in place_of and message.role != "assistant":
+                answered.overlaps = made - place_of[id(answered)]
             if result.documents:
                 remarks.append(Remark("retriever", len(result.documents), made))
                 documents += result.documents
     return remarks, documents
 
 
+def _mark_parallel_items(messages: list[Message]) -> None:
+    """Note that the calls among the items of one response were asked for together."""
+    later = 0
+    for message in reversed(messages):
+        if not message.is_item or message.role != "assistant":
+            later = 0
+            continue
+        for call in message.calls:
+            if not call.is_answered:
+                call.overlaps = later
+        later += len(message.calls)
+
+
+def _has_ended(turn: list[Message]) -> bool:
+    """Return True if the messages themselves show that the agent had finished."""
+    is_all_said = all(message.role in ("assistant", "other") for message in turn)
+    if is_all_said and not turn[-1].results and sum(not each.is_item for each in turn) <= 1:
+        return True  # This is one response, which may well end by asking for tools.
+    acts = [message for message in turn if message.role == "assistant" or message.results]
+    while len(acts) > 1 and acts[-1].is_item and acts[-1].reasoning and acts[-2].text:
+        acts.pop()
+    if not acts:
+        return False
+    last = acts[-1]
+    if last.role == "assistant" and not last.calls:
+        return bool(last.text) or not (last.is_item or last.commentary)
+    if last.role == "assistant" and last.text and all(call.is_answered for call in last.calls):
+        return True
+    asking = next((message for message in reversed(acts) if message.calls), last)
+    return any(_CLOSING_TOOL.fullmatch(call.name) for call in asking.calls)
+
+
 def _closing(turn: list[Message]) -> Message | None:
-    """Without a closing answer, as when a tool returns directly, the last message stands for it."""
+    """Return the message with the answer. If a tool returns directly, that is the tool's."""
     if turn[-1].role == "tool" and turn[-1].text:
         return turn[-1]
-    end = max((at for at, each in enumerate(turn) if each.role == "assistant"), default=-1)
+    end = max((at for at, each in enumerate(turn) if each.role == "assistant"), default=None)
+    if end is None:
+        return None
     # The items of one response follow one another, and its text need not be the last of them.
     while end > 0 and not turn[end].text and turn[end - 1].role == "assistant":
         end -= 1
-    return turn[end] if end >= 0 else None
-
-
-def _read_all(trace: Any) -> list[Message]:
-    """Every message, or none where one of the items is no message."""
-    is_response = as_dict(trace).get("object") == "response"
-    if isinstance(trace, dict):
-        earlier = as_list(trace.get("automatic_function_calling_history"))
-        trace = trace.get("output" if is_response else "messages", [*earlier, trace])
-    items = as_list(trace)
-    read = [read_message(item) for item in items]
-    # Any JSON may have a `type`, so an item without a role counts only in the company of messages.
-    if is_response or any(read) or any(as_dict(item).get("type") in _CALL_ITEMS for item in items):
-        read = [message or read_item(item) for message, item in zip(read, items, strict=True)]
-    return [message for message in read if message] if all(read) else []
+    return turn[end]

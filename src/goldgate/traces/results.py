@@ -89,22 +89,28 @@ class OpenCalls:
         self._waiting: dict[tuple[str, str], deque[Call]] = defaultdict(deque)
 
     def add(self, calls: list[Call]) -> None:
-        """Calls of one message. An earlier one under the same key will never be answered now."""
-        keyed = [
-            (key, call)
-            for call in calls
-            for key in (("id", call.id), ("name", call.name), ("name", ""))
-        ]
+        """Wait for the calls of one step. Earlier ones under the same key stop waiting."""
+        keyed = []
+        for call in calls:
+            keyed += [(("id", call.id), call), (("name", call.name), call), (("name", ""), call)]
         for key, _ in keyed:
             self._waiting[key].clear()
         for key, call in keyed:
             self._waiting[key].append(call)
 
-    def answer(self, result: Result) -> None:
-        by_id = self._waiting["id", result.id] if result.id else ()
-        for call in by_id or self._waiting["name", result.name]:
-            if not call.is_answered and (by_id or not (call.id and result.id)):
-                return result.settle(call)
+    def answer(self, result: Result) -> Call | None:
+        """Give the result to its call, and return that call. Return None if no call fits."""
+        has_known_id = bool(result.id and self._waiting["id", result.id])
+        candidates = self._waiting["name", result.name]
+        if has_known_id:
+            candidates = self._waiting["id", result.id]
+        while candidates and candidates[0].is_answered:
+            candidates.popleft()
+        for call in candidates:
+            has_other_id = bool(call.id and result.id) and not has_known_id
+            if not call.is_answered and not has_other_id:
+                result.settle(call)
+                return call
         return None
 
 

@@ -1,10 +1,11 @@
 """The one small model that every kind of trace is read into."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
-from goldgate.records import Document, Remark, Reply, ToolCall, Usage
+from goldgate.records import Document, ModelUsage, Remark, Reply, ToolCall, Usage
 
 STATE_THE_TEXT = "return the answer itself, or state it in a Reply's `output`"
 STATE_THE_CALLS = "state the calls in a Reply's `tool_calls`"
@@ -18,6 +19,8 @@ class Summary(Struct, kw_only=True):
     tool_calls: list[ToolCall] | None = None
     answer: Any = None
     usage: Usage | None = None
+    usage_by_call: list[ModelUsage] = []
+    usage_doubt: str | None = None
     model_calls: int | None = None
     model: str | None = None
     """Set only where a single model made every call, so that one price applies."""
@@ -31,25 +34,47 @@ class Summary(Struct, kw_only=True):
     """A reader sets this to None only if it has a reason to think that it saw every call."""
 
     def fill(self, reply: Reply) -> Reply:
-        """Complete the reply, in place. What the agent stated itself wins."""
+        """Complete the reply in place. What the agent stated itself wins, and is in no doubt."""
         if reply.documents == () and self.documents is not None:
             reply.documents = self.documents
         if not reply.reports_tools and self.tool_calls is not None:
             reply.tool_calls = self.tool_calls
             reply.calls_doubt = reply.calls_doubt or self.calls_doubt
             reply.remarks = reply.remarks or self.remarks or ()
-        elif self.tool_calls == list(reply.tool_calls):
+        elif self.tool_calls is not None and _are_same(reply.tool_calls, self.tool_calls):
+            reply.remarks = reply.remarks or self.remarks or ()
             for stated, traced in zip(reply.tool_calls, self.tool_calls, strict=True):
-                if stated.result is None and stated.error is None:
-                    stated.result, stated.error = traced.result, traced.error
+                _complete_call(stated, traced)
+        elif not reply.remarks:
+            reply.remarks = [each for each in self.remarks if each.role == "assistant"] or ()
         if reply.output is None:
             reply.output = self.answer
             reply.text_doubt = reply.text_doubt or self.text_doubt
-        reply.usage = reply.usage or self.usage
+        reply.usage_by_call = reply.usage_by_call or self.usage_by_call or ()
+        if not reply.usage:
+            reply.usage = self.usage
+            reply.usage_doubt = reply.usage_doubt or self.usage_doubt
         reply.model = reply.model or self.model
         reply.reasoning = reply.reasoning or self.reasoning
         reply.truncated = reply.truncated or self.truncated
         return reply
+
+
+def _are_same(stated: Sequence[ToolCall], traced: Sequence[ToolCall]) -> bool:
+    if len(stated) != len(traced):
+        return False
+    for one, other in zip(stated, traced, strict=True):
+        if one.name != other.name or (one != other and not one.arguments_doubt):
+            return False
+    return True
+
+
+def _complete_call(stated: ToolCall, traced: ToolCall) -> None:
+    if stated.arguments_doubt:
+        stated.arguments, stated.arguments_doubt = traced.arguments, traced.arguments_doubt
+    if not stated.has_outcome:
+        stated.result, stated.error = traced.result, traced.error
+    stated.overlaps = max(stated.overlaps, traced.overlaps)
 
 
 def only_model(names: set[str]) -> str | None:

@@ -28,6 +28,11 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
+def word(name: str) -> str:
+    """Return a name without case or separators, so that `tool_use` and `toolUse` are the same."""
+    return name.lower().replace("_", "").replace("-", "")
+
+
 def as_amount(value: Any) -> float | None:
     """A count or a cost, which exporters write as a number or as text."""
     try:
