@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from goldgate.sandbox.confinement import find_bubblewrap
 from goldgate.workflows.causes import read_only, worktrees
 from goldgate.workflows.causes.worktrees import Checkout, Source, WrongCode
 from support.history import AGENT, change, start, untouched
@@ -148,6 +149,25 @@ def test_what_is_too_large_to_copy_is_read_only_or_refused(
     assert "model.bin, which is too large to copy" in checkout.blocked_write()
 
 
+def test_many_links_out_of_the_tree_are_all_covered(project, launcher, check_out, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside")
+    (project / "data").mkdir()
+    for number in range(300):
+        (outside / str(number)).write_text("mine")
+        (project / f"data/{number}").symlink_to(outside / str(number))
+    checkout = check_out()
+    program = f"open('data/7', 'w'); print('copied'); open('{outside}/7', 'w')"
+    assert run_in(checkout, sys.executable, "-c", program).stdout == "copied\n"
+    assert (outside / "7").read_text() == "mine" and len(checkout.launcher()) < 50
+
+
+def test_a_url_or_a_longer_name_is_not_taken_for_the_tree(project, check_out):
+    checkout = check_out()
+    for text in (f"http:/{project.folder}/v1", f"{project.folder}-2/a", f"/mnt{project.folder}"):
+        assert checkout.moved(text) == text
+    assert checkout.moved(f"file://{project.folder}/a") == f"file://{checkout.root}/a"
+
+
 def test_a_launcher_that_protects_nothing_is_not_used():
     assert not read_only.works(lambda paths, writable: [])
     assert not read_only.works(lambda paths, writable: ["no-such-program"])
@@ -195,3 +215,18 @@ def test_a_version_that_was_kept_from_writing_excuses_nothing(project):
         report = project.json("run", "--control")
     assert (report["verdict"], report["control"]["unclear"]) == ("fail", ["refund"])
     assert f"kept from writing to {project / 'memory'}" in " ".join(report["notes"])
+
+
+def test_a_sandboxed_workspace_works_inside_the_read_only_view(project):
+    if not find_bubblewrap()[0]:
+        pytest.skip("bubblewrap is not usable here")
+    project.write("repo/file", "")
+    project.write("agent.sh", "touch made; echo done")
+    start(
+        project,
+        agent={"command": ["sh", "agent.sh"]},
+        workspace={"folder": "repo", "sandbox": True},
+        expected={"command_passes": ["test", "-f", "made"]},
+    )
+    project.write("agent.sh", "echo done")
+    assert len(project.json("run", "--control")["control"]["change"]) == 3

@@ -62,28 +62,28 @@ class Edit:
 
 
 def edits_between(path: str, old: File | None, new: File | None) -> list[Edit]:
-    """The hunks. A file that is new, gone, binary, very long or of another mode is one."""
+    """List the hunks. A file that is new, gone, binary, very long or of another mode has one."""
     before, after = (old.lines if old else []), (new.lines if new else [])
     if old == new:
         return []
     by_line = old and new and old.mode == new.mode and old.is_text and new.is_text
     if not by_line or max(len(before), len(after)) > _MOST_LINES:
         modes = (old.mode if old else None, new.mode if new else None)
-        return [Edit(path, 0, (*before,), 0, (*after,), modes)]
+        return [Edit(path, 0, tuple(before), 0, tuple(after), modes)]
     from rapidfuzz.distance import Indel
 
     edits = []
     for is_equal, run in groupby(Indel.opcodes(before, after), lambda op: op.tag == "equal"):
         if not is_equal:
-            steps = [*run]
+            steps = list(run)
             start, new_start = steps[0].src_start, steps[0].dest_start
             gone, come = before[start : steps[-1].src_end], after[new_start : steps[-1].dest_end]
-            edits.append(Edit(path, start, (*gone,), new_start, (*come,)))
+            edits.append(Edit(path, start, tuple(gone), new_start, tuple(come)))
     return edits
 
 
 def with_renames(edits: Sequence[Edit]) -> list[Edit]:
-    """A file that goes, and a like one that comes, become a move and the hunks between them."""
+    """Turn a deleted file and a similar new one into a move and the hunks between them."""
     from rapidfuzz.distance import Indel
 
     gone = [edit for edit in edits if edit.modes and not edit.modes[1] and edit.old]
@@ -106,7 +106,7 @@ def with_renames(edits: Sequence[Edit]) -> list[Edit]:
 
 
 def edited(file: File | None, edits: Iterable[Edit]) -> File | None:
-    """The file after some of its edits. One that creates it comes before those of its lines."""
+    """Return the file after some of its edits, or None if they delete it."""
     lines, mode = (file.lines, file.mode) if file else ([], PLAIN)
     result: list[bytes] = []
     done = 0
@@ -124,7 +124,7 @@ def edited(file: File | None, edits: Iterable[Edit]) -> File | None:
 
 
 def by_line(edit: Edit) -> list[Edit]:
-    """The same change as an edit for each line. A reworded line stays with its new wording."""
+    """Split an edit into one for each line. A reworded line stays with its new wording."""
     is_new_text = edit.modes == (None, PLAIN) and not any(b"\0" in line for line in edit.new)
     if (edit.modes and not is_new_text) or len(edit.old) + len(edit.new) > _MOST_PAIRED:
         return [edit]
@@ -138,13 +138,15 @@ def by_line(edit: Edit) -> list[Edit]:
 
 
 def _steps(old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[tuple[int, int]]:
-    """How many old lines and new ones each part takes: the likest pair, and so on each side."""
+    """Yield how many old and new lines each part takes, pairing the most similar ones first."""
     from rapidfuzz.fuzz import ratio
 
-    pairs = ((ratio(a, b), -i, -j) for i, a in enumerate(old) for j, b in enumerate(new))
-    likeness, i, j = max(pairs, default=(0, 0, 0))
+    pairs = ((ratio(a, b), i, j) for i, a in enumerate(old) for j, b in enumerate(new))
+    likeness, i, j = max(pairs, key=lambda pair: pair[0], default=(0, 0, 0))
     if likeness >= _ALIKE:
-        yield from (*_steps(old[:-i], new[:-j]), (1, 1), *_steps(old[1 - i :], new[1 - j :]))
+        yield from _steps(old[:i], new[:j])
+        yield 1, 1
+        yield from _steps(old[i + 1 :], new[j + 1 :])
     elif len(old) == len(new):
         yield from [(1, 1)] * len(old)
     else:
@@ -152,7 +154,7 @@ def _steps(old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[tuple[int, in
 
 
 def carried_over(edit: Edit, later: Sequence[Edit]) -> Edit | None:
-    """The edit, for the file as it is after the `later` ones. None if they touch its lines."""
+    """Return the edit as it applies after the `later` ones, or None if they touch its lines."""
     shift = 0
     for other in later:
         if other.path != edit.path:

@@ -64,7 +64,9 @@ def mutate(suite: Suite, options: RunOptions, files: Sequence[Path]) -> Workflow
 
     usual, most = len(mutants) * plan.trials, len(mutants) * (plan.trials + _TO_PROVE)
     searched = searching(
-        replace(plan, identity={**plan.identity, "--mutate": digest([*map(str, files)])}),
+        replace(
+            plan, identity={**plan.identity, "--mutate": digest([str(file) for file in files])}
+        ),
         "mutate",
         noting_words(),
         Versions(suite, source, plan.executor),
@@ -92,7 +94,7 @@ def _mutants_of(file: Path, suite: Suite, source: Source) -> Iterator[tuple[Muta
 
 
 def _passing(evidence: Evidence, cases: list[str], whole: Version) -> Search[list[str]]:
-    """The cases that pass with the whole prompt, in a checkout like the mutants', and mostly."""
+    """Find the cases that mostly pass with the whole prompt, in a checkout like the mutants'."""
 
     def passes(case: str) -> bool:
         seen, before = evidence.count(whole, case) or (0, 0), evidence.rates[case].good
@@ -102,9 +104,9 @@ def _passing(evidence: Evidence, cases: list[str], whole: Version) -> Search[lis
         seen, (passed, failed) = evidence.count(whole, case), evidence.rates[case].good
         return bool(seen and sum(seen) < (1 if failed > passed else _TO_PASS)) and not passes(case)
 
-    while due := [*filter(is_due, cases)]:
+    while due := [case for case in cases if is_due(case)]:
         yield dict.fromkeys(due, whole)
-    return [*filter(passes, cases)]
+    return [case for case in cases if passes(case)]
 
 
 def _try(
@@ -115,7 +117,7 @@ def _try(
     mutant: Mutant,
     trials: int,
 ) -> Search[None]:
-    """In batches that double, until one case is proven to fail for the deletion."""
+    """Run cases on a mutant in batches that double, until one is proven to miss the rule."""
 
     def is_due(case: str) -> bool:
         seen = evidence.count(version, case)
@@ -125,7 +127,7 @@ def _try(
     crashed: list[str] = []
     while batch := cases[start : 2 * start + 1]:
         start += len(batch)
-        while due := [*filter(is_due, batch)]:
+        while due := [case for case in batch if is_due(case)]:
             yield dict.fromkeys(due, version)
         if not evidence.loads(version):
             # No case ran, so nothing shows whether one would miss the rule.

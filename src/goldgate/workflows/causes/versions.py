@@ -76,8 +76,12 @@ class Versions:
         return self._today.refusal
 
     def load(self, uses: Uses) -> Loaded:
-        self._uses = Uses(uses.agents, {_IN_WORKSPACE} & {*uses.checks} - {*self._suite.checks})
-        return Loaded({}) if self._is_loaded else self._today.load(uses._replace(agents=()))
+        # Only the built-in `command_passes` runs beside a version, since it needs the workspace.
+        built_in = set(uses.checks) - set(self._suite.checks)
+        self._uses = Uses(uses.agents, built_in & {_IN_WORKSPACE})
+        if self._is_loaded:
+            return Loaded({})
+        return self._today.load(uses._replace(agents=()))
 
     async def run(
         self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
@@ -116,11 +120,15 @@ class Versions:
         return running
 
     async def _make_room(self, most: int = _MOST_LOADED) -> None:
-        loaded = [(k, each) for k, each in self._running.items() if isinstance(each, _Running)]
-        unused = [(k, each) for k, each in loaded[: -most or None] if not (most and each.trials)]
-        for label, _ in unused:
-            del self._running[label]
-        await asyncio.gather(*(running.close() for _, running in unused))
+        """Close the idle versions beyond the `most` that were used last. With 0, close all."""
+        loaded = [item for item in self._running.items() if isinstance(item[1], _Running)]
+        unused = []
+        for label, running in loaded[: max(0, len(loaded) - most)]:
+            assert isinstance(running, _Running)
+            if most == 0 or not running.trials:
+                del self._running[label]
+                unused.append(running)
+        await asyncio.gather(*(running.close() for running in unused))
 
     async def _answer_and_grade(self, running: "_Running", case: GoldenExample, n: int) -> Trial:
         # That check needs the trial's workspace. The reply keeps its outcome, for grading.
@@ -174,7 +182,8 @@ class _Running:
         shutil.rmtree(self._checkout.folder, ignore_errors=True)
 
     def _next_worker(self) -> Worker:
-        worker, self._first = self._first or self._new_worker(), None
+        worker = self._first or self._new_worker()
+        self._first = None
         return worker
 
     def _new_worker(self) -> Worker:
@@ -192,6 +201,7 @@ class _Running:
 
 
 def _enter(_: Coordinator, checkout: Checkout, variables: dict[str, str], limit_s: float) -> None:
+    """In a new worker, take on the version's variables, working folder and imports."""
     # An import that hangs in some old commit must not hang the search. The first trial ends this.
     faulthandler.dump_traceback_later(limit_s + _TO_LOAD_S, exit=True, file=2)
     os.environ.clear()
@@ -206,7 +216,7 @@ def _enter(_: Coordinator, checkout: Checkout, variables: dict[str, str], limit_
 
 
 def _read_suite(_: Coordinator, checkout: Checkout, today: Suite) -> Suite:
-    """The version's own suite, since its model and prompt may be there. Or else today's."""
+    """Read the version's own suite, which may hold its model and prompt, or else use today's."""
     file, name = _suite_file(today)
     moved = checkout.root / file.relative_to(checkout.source.root)
     if not moved.exists() and (commit := checkout.version.commit):
@@ -220,7 +230,7 @@ def _read_suite(_: Coordinator, checkout: Checkout, today: Suite) -> Suite:
         if isinstance(value, dict):
             return {key: relocated(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [*map(relocated, value)]
+            return [relocated(item) for item in value]
         return checkout.moved(value) if isinstance(value, str) else value
 
     def agent(spec: AgentSpec) -> AgentSpec:
@@ -242,7 +252,7 @@ def _read_suite(_: Coordinator, checkout: Checkout, today: Suite) -> Suite:
 
 
 def _anchored(suite: Suite) -> Suite:
-    """A copy for a process that has another working directory."""
+    """Return a copy of the suite for a process that has another working directory."""
     suite = msgspec.structs.replace(for_another_process(suite), path=suite.path.absolute())
     if suite.code:
         file, name = _suite_file(suite)
@@ -251,23 +261,30 @@ def _anchored(suite: Suite) -> Suite:
 
 
 def _workspace_of(suite: Suite) -> Path | None:
-    folder = suite.workspace_spec and (suite.folder / suite.workspace_spec.folder).resolve()
-    return folder if folder and not suite.folder.resolve().is_relative_to(folder) else None
+    """Return the suite's workspace, unless that holds the suite and so the agent too."""
+    if not suite.workspace_spec:
+        return None
+    folder = (suite.folder / suite.workspace_spec.folder).resolve()
+    if suite.folder.resolve().is_relative_to(folder):
+        return None
+    return folder
 
 
 def _suite_file(suite: Suite) -> tuple[Path, str]:
-    """With the suite's name in it, for one that is written in Python."""
-    file, _, name = suite.reference.rpartition(":") if suite.code else (suite.reference, "", "")
+    """Return the suite's file and, for a suite written in Python, its name in that file."""
+    file, name = suite.reference, ""
+    if suite.code:
+        file, _, name = suite.reference.rpartition(":")
     return Path(file).parent.resolve() / Path(file).name, name
 
 
 def source_of(suite: Suite, outputs: Sequence[Path]) -> Source:
-    """The suite's repository. `outputs` are the files that goldgate writes."""
+    """Return the suite's repository. `outputs` are the files that goldgate writes."""
     return Source(_suite_file(suite)[0].parent, [*outputs, *filter(None, [_workspace_of(suite)])])
 
 
 def refuse_built_agent(suite: Suite, source: Source) -> None:
-    """An agent that git ignores is the same whichever commit is checked out."""
+    """Raise WrongCode if git ignores the agent, which is then the same in every commit."""
     for file in (file for spec in suite.agent_specs for file in _own_files(spec, suite)):
         if source.ignores(file):
             name = file.relative_to(source.root)
@@ -278,7 +295,7 @@ def refuse_built_agent(suite: Suite, source: Source) -> None:
 
 
 def unseen_parts(suite: Suite, source: Source, old: str) -> Iterator[str]:
-    """What the commit `old` gets from today, although the agent is made of it."""
+    """Name each part of the agent that the commit `old` would get from today."""
     if not source.name_in(old, file := _suite_file(suite)[0]):
         yield f"the agent's settings, as {old[:9]} has no {file.name}"
     for spec in suite.agent_specs:
@@ -293,7 +310,7 @@ def unseen_parts(suite: Suite, source: Source, old: str) -> Iterator[str]:
 
 
 def _own_files(spec: AgentSpec, suite: Suite) -> Iterator[Path]:
-    """The code or the outputs that the suite names for the agent, unless they are installed."""
+    """Yield the code or outputs that the suite names for the agent, unless they are installed."""
     program, *arguments = spec.command or [""]
     names = [spec.recorded or program]
     names += [each for each in arguments if Path(each).suffix in _CODE_SUFFIXES]

@@ -41,10 +41,12 @@ _LEFT_OUT = {".git", STATE_FOLDER, "__pycache__"}
 # A checkout copies this much of what git ignores, and at most this share of the free space.
 MOST_COPIED_FILES, MOST_COPIED_BYTES = 20_000, 1 << 30
 _SHARE_OF_DISK = 8
+_MOST_READ_ONLY = 200
 _SMALL_BYTES = 64 << 10
 """A file of this size is always copied, since it may be code or settings."""
 _SCRIPT_SUFFIXES = {".sh", ".bash", ".bat", ".ps1", ".js", ".mjs", ".cjs", ".ts", ".rb", ".go"}
-_PATH_IN_TEXT = re.compile(r"(?<![\w.~-])~?/[^\s:;,'\"]+")
+# An absolute path, but not the host of a URL, as in http://app/.
+_PATH_IN_TEXT = re.compile(r"(?<![\w.~/-])(?!(?<=:)//[^/])~?/[^\s:;,'\"]+")
 _GET_READ_ONLY = "run it where bubblewrap works, on Linux 6.2 or later, or on macOS"
 _CORE = ("fsmonitor=false", "splitIndex=false", "sparseCheckout=false", f"hooksPath={os.devnull}")
 # Set in git's hooks. They would lead a command in a checkout to the user's repository.
@@ -60,12 +62,17 @@ class Version:
     patches: tuple[tuple[Edit, ...], ...] = ()
 
     def plus(self, edits: Sequence[Edit]) -> "Version":
-        return Version(self.commit, (*self.patches, (*edits,))) if edits else self
+        if not edits:
+            return self
+        return Version(self.commit, (*self.patches, tuple(edits)))
 
     @cached_property
     def label(self) -> str:
+        base = self.commit or "folder"
+        if not self.patches:
+            return base
         keys = [sorted(edit.key for edit in patch) for patch in self.patches]
-        return (self.commit or "folder") + (f"+{digest(keys)}" if keys else "")
+        return f"{base}+{digest(keys)}"
 
 
 class Source:
@@ -83,7 +90,7 @@ class Source:
         return git(self.root, *arguments)
 
     def find(self, reference: str) -> str | None:
-        """The commit that a reference names, if this clone has it."""
+        """Return the commit that a reference names, if this clone has it."""
         return self.git(
             "rev-parse", "-q", "--verify", "--end-of-options", f"{reference}^{{commit}}"
         )
@@ -98,16 +105,16 @@ class Source:
         return Version(self.head).plus(self.edits_since(self.head, names))
 
     def edits(self, old: str, new: str, only: Sequence[str] = ()) -> list[Edit]:
-        """The hunks between two commits."""
+        """List the hunks between two commits."""
         return [
             edit
             for name, before, after in self._changes(old, new, only)
-            if not any(map((self.root / name).is_relative_to, self._outputs))
+            if not self._is_output(name)
             for edit in edits_between(name, self._blob(name, *before), self._blob(name, *after))
         ]
 
     def edits_since(self, commit: str, names: Iterable[str]) -> list[Edit]:
-        """The hunks of these files, from a commit to the working tree."""
+        """List the hunks of these files, from a commit to the working tree."""
         edits = []
         for name in sorted(names):
             old, new = self._committed(commit, name), read_file(self.root / name)
@@ -117,7 +124,7 @@ class Source:
         return edits
 
     def changed_since(self, version: Version) -> set[str]:
-        """The files that the version may have otherwise than the working tree."""
+        """Return the names of the files that may differ between a version and the work tree."""
         own = set(version.patches) ^ set(self.today.patches)
         names = {edit.path for patch in own for edit in patch}
         # An untracked file that old code knows of is state from outside git, unless it is mutated.
@@ -125,10 +132,10 @@ class Source:
         names |= {edit.path for patch in version.patches[1:] for edit in patch}
         if version.commit and self.head:
             names |= {name for name, _, _ in self._changes(version.commit, self.head)}
-        return {n for n in names if not any(map((self.root / n).is_relative_to, self._outputs))}
+        return {name for name in names if not self._is_output(name)}
 
     def name_in(self, commit: str, path: Path) -> str | None:
-        """What the file was called in a commit, if it was there."""
+        """Return what the file was called in a commit, if it was there."""
         names = [path.relative_to(self.root).as_posix()]
         if not self._committed(commit, names[0]):
             flags = ["--follow", "--first-parent", "-m", "--format=", "--name-status", "-z"]
@@ -141,7 +148,7 @@ class Source:
 
     @cached_property
     def ignored(self) -> list[Path]:
-        """What git does not keep, and an agent may need: keys, environments, data."""
+        """These are what git does not keep and an agent may need: keys, libraries and data."""
         if self.head is None:
             return []
         paths = set(_ignored_in(self.root))
@@ -162,11 +169,14 @@ class Source:
         return [path.resolve() for path in paths if path.is_dir()]
 
     def ignores(self, path: Path) -> bool:
-        """Whether a file is one that every version gets as it is today."""
-        return any(map(path.is_relative_to, self.ignored))
+        """Return True if a file is one that every version gets as it is today."""
+        return any(path.is_relative_to(ignored) for ignored in self.ignored)
+
+    def _is_output(self, name: str) -> bool:
+        return any((self.root / name).is_relative_to(output) for output in self._outputs)
 
     def _forgotten(self, path: Path) -> Path | None:
-        """For an untracked file that is no edit, what the user forgot to ignore."""
+        """If an untracked file is no edit, return the path that the user forgot to ignore."""
         if path.suffix == ".log" or path.name.startswith(".env") or path.is_dir():
             return path
         inside = (each for each in reversed(path.parents) if self.root in each.parents)
@@ -175,7 +185,7 @@ class Source:
     def _changes(
         self, old: str, new: str, only: Sequence[str] = ()
     ) -> Iterator[tuple[str, tuple[str, str], tuple[str, str]]]:
-        """Each file's name, with its mode and its object on each side."""
+        """Yield each changed file's name, with its mode and its object on each side."""
         command = ["--literal-pathspecs", "diff-tree", "-r", "-z", "--no-renames", old, new]
         with git_stream(self.root, *command, "--", *only) as stream:
             fields = os.fsdecode(stream.read()).split("\0")
@@ -190,12 +200,16 @@ class Source:
                 inside = Path(name).relative_to(folder).as_posix()
                 return Source(self.root / folder)._committed("HEAD", inside)
         entry = (self.git("--literal-pathspecs", "ls-tree", commit, "--", name) or "").split()
-        return self._blob(name, entry[0], entry[2]) if entry and entry[1] != "tree" else None
+        if not entry or entry[1] == "tree":
+            return None
+        return self._blob(name, mode=entry[0], id=entry[2])
 
     def _blob(self, name: str, mode: str, id: str) -> File | None:
-        """As a checkout would write it, with the user's line ends and filters."""
-        if mode in (_NO_FILE, SUBMODULE):
-            return File(mode, id.encode()) if mode == SUBMODULE else None
+        """Return a file as a checkout would write it, with the user's line ends and filters."""
+        if mode == _NO_FILE:
+            return None
+        if mode == SUBMODULE:
+            return File(mode, id.encode())
         how = ["blob"] if mode == LINK else ["--filters", f"--path={name}"]
         with git_stream(self.root, "cat-file", *how, id) as stream:
             return File(mode, stream.read())
@@ -220,7 +234,7 @@ class Checkout:
         """This folder goes first on the import path of each Python that runs the version."""
         self._launcher = find_launcher()
         self._libraries = libraries or folder / "libraries"
-        self._read_only = {source.root, *source.kept_elsewhere}
+        self._outside_targets: set[Path] = set()
         self._installed: list[Path] = []
         self._too_large: list[Path] = []
         self._to_carry: deque[Path] = deque()
@@ -261,13 +275,20 @@ class Checkout:
 
     @cached_property
     def _root_pattern(self) -> re.Pattern[str]:
-        return re.compile(rf"(?<![\w.-]){re.escape(str(self.source.root))}(?![^/\\\s:;,'\"])")
+        """This also finds a root with spaces in its name, which `_PATH_IN_TEXT` would cut."""
+        root = re.escape(str(self.source.root))
+        return re.compile(rf"(?<![\w.-])(?<!:/){root}(?![^/\\\s:;,'\"])")
 
     def launcher(self) -> list[str]:
         """Return the words that start a command with the user's files read-only, if any can."""
         if self._launcher is None:
             return []
-        return self._launcher(sorted(self._read_only), self.folder)
+        return self._launcher(self._read_only(), self.folder)
+
+    def _read_only(self) -> list[Path]:
+        paths = {self.source.root, *self.source.kept_elsewhere}
+        paths |= _fewest_covering(self._outside_targets)
+        return sorted(path for path in paths if paths.isdisjoint(path.parents))
 
     def environment(self, variables: Mapping[str, str]) -> dict[str, str]:
         """Return these variables as the version's processes are to have them."""
@@ -386,15 +407,16 @@ class Checkout:
     def _link(self, place: Path, target: Path) -> None:
         """Make a link to what stands for the target, which is carried in if it is outside."""
         real = Path(os.path.realpath(target))
+        counterpart = os.path.relpath(self.place_of(real), place.parent)
         if real.is_relative_to(self.source.root):
-            place.symlink_to(self.place_of(real))
+            place.symlink_to(counterpart)
         elif os.path.exists(real) and not (real.is_file() or real.is_dir()):  # noqa: PTH110
             place.symlink_to(real)  # A device or a socket holds no data.
         else:
-            place.symlink_to(self.place_of(real))
+            place.symlink_to(counterpart)
             holds_ours = self.source.root.is_relative_to(real) or self.folder.is_relative_to(real)
             if os.path.exists(real) and not holds_ours:  # noqa: PTH110
-                self._read_only.add(real)
+                self._outside_targets.add(real)
                 self._to_carry.append(real)
 
     def _carry(self, original: Path) -> None:
@@ -482,7 +504,7 @@ class Checkout:
             self.root,
             changed=different,
             shared=[path for path in shared if path.is_relative_to(self.source.root)],
-            read_only=self._read_only,
+            read_only=self._read_only(),
             libraries=libraries,
             writable=[self.folder, self._libraries],
             is_enforced=self._launcher is not None,
@@ -494,7 +516,7 @@ class WrongCode(InputError):
 
 
 def is_environment(path: Path) -> bool:
-    """Whether the folder holds installed packages."""
+    """Return True if the folder holds installed packages."""
     is_python = (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()
     return is_python or path.name == "node_modules"
 
@@ -505,6 +527,18 @@ def read_file(path: Path) -> File | None:
     if not path.is_file():
         return None
     return File(EXECUTABLE if path.stat().st_mode & 0o100 else PLAIN, path.read_bytes())
+
+
+def _fewest_covering(paths: set[Path]) -> set[Path]:
+    """Return paths that hold all these, and are few enough for one command line.
+
+    A data set may be thousands of links, whose targets are then covered by their folders.
+    """
+    depth = max((len(path.parts) for path in paths), default=0)
+    while len(paths) > _MOST_READ_ONLY and depth > 2:
+        depth -= 1
+        paths = {Path(*path.parts[:depth]) for path in paths}
+    return paths
 
 
 def _pythons() -> list[Path]:
@@ -562,7 +596,7 @@ def _submodules(repository: Path, commit: str, tree: Path) -> Iterator[tuple[str
 
 
 def _check_out(repository: Path, commit: str, place: Path) -> None:
-    """With the repository's own settings and filters, but an index and a HEAD of its own."""
+    """Check a commit out with the repository's filters, but with its own index and HEAD."""
     own = place / ".git"
     (own / "refs").mkdir(parents=True)
     (own / "objects/info").mkdir(parents=True)
