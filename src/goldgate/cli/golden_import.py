@@ -19,8 +19,8 @@ from goldgate.system.files.document import read_yaml
     "--tool",
     "tool",
     metavar="TOOL",
-    help="promptfoo, deepeval, inspect, openai-evals, adk, or logs for chat logs and traces. "
-    "Default: by the file's fields.",
+    help="promptfoo, deepeval, inspect, openai-evals, adk, pydantic-evals, or logs for chat logs "
+    "and traces. Default: by the file's fields.",
 )
 @click.option(
     "-o",

@@ -14,8 +14,8 @@ def counts(result):
 def test_a_table_with_metadata(imported):
     result, cases = imported(shared("formats/promptfoo/csv-metadata/tests.csv"))
     assert counts(result) == ("promptfoo", 3, 3, 3)
-    phrases = [case["expected"]["must_mention"] for case in cases]
-    assert phrases == [["algorithm"], ["quantum"], ["temperature"]]
+    phrases = [case["expected"]["regex"] for case in cases]
+    assert phrases == ["algorithm", "quantum", "temperature"]
     assert cases[1]["metadata"]["tags"] == ["physics", "advanced,theory", "quantum"]
 
 
@@ -46,7 +46,9 @@ def test_default_assertions_reach_every_case(imported):
         ("Note: 1+1", "Note: 1+1", "Note: 1+1!"),
         ("equals: a", "a", "b"),
         ("contains:a, b", "a, b", "b, a"),
+        ("contains: A b.", "xA b.x", "a b."),
         ("contains-all: a, b", "b a", "a"),
+        ("contains-all: a, B", "B a", "a b"),
         ('contains-any: a.c, "x, y"', "x, y", "abc x A.C"),
         ("icontains-any: a.c,d", "A.C", "abc"),
         ("not-icontains: sorry", "yes", "Sorry"),
@@ -76,6 +78,13 @@ def passing(project, assertions, replies, **settings):
     result = project.json("golden", "import", project.write("p.json", json.dumps({"tests": tests})))
     cases = project.json("run")["cases"]
     return result, cases[0], [case["input"] for case in cases if case["status"] == "pass"]
+
+
+def test_what_a_looser_check_loses_is_listed(project, imported):
+    table = "q,__expected1,__expected2\na,is-json,similar(0.9): b\n"
+    result, _ = imported(project.write("tests.csv", table))
+    first, second = (each["what"] for each in result["not_carried"])
+    assert "holds nothing else" in first and "threshold" in second
 
 
 def contains(text, **more):
@@ -123,7 +132,7 @@ def test_alternatives_and_sets_with_a_threshold_become_any_of(project, assertion
 )
 def test_a_set_that_groups_cannot_stand_for_is_listed(project, given, why):
     result, case, _ = passing(project, [contains("q"), given], ["q"])
-    assert (case["expected"], result["carried"]) == ({"must_mention": ["q"]}, 1)
+    assert (case["expected"], result["carried"]) == ({"regex": "q"}, 1)
     assert why in result["not_carried"][-1]["why"]
 
 
@@ -156,7 +165,7 @@ def test_code_is_listed_and_never_run(project, imported):
           - https://example.org/tests.csv
     """
     result, cases = imported(project.write("promptfooconfig.yaml", config))
-    assert cases == [{"input": "a", "expected": {"must_mention": ["a"]}}]
+    assert cases == [{"input": "a", "expected": {"regex": "a"}}]
     assert counts(result) == ("promptfoo", 1, 9, 1)
     lines = sorted(each["line"] for each in result["not_carried"])
     assert lines == [1, *[3] * 7, 13, 13, 15, 16, 17]
@@ -185,8 +194,8 @@ def test_files_references_variable_lists_and_scenarios_are_followed(project, imp
     assert (result["not_carried"], result["carried"]) == ([], 14)
     assert all(case["expected"].pop("must_not_mention") == ["oops"] for case in cases)
     assert [(case["input"], case["expected"]) for case in cases] == [
-        ("a", {"must_mention": ["a", "z"]}),
-        ("b", {"must_mention": ["b", "z"]}),
+        ("a", {"regex": "a", "must_mention": ["z"]}),
+        ("b", {"regex": "b", "must_mention": ["z"]}),
         ("from a file", {}),
         ("c", {"rubric": "All of these must hold:\n- kind\n- brief"}),
         ({"to": "fr", "q": "d"}, {"equals": "fr"}),

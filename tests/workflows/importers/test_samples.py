@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from support.project import shared
@@ -125,3 +127,22 @@ def test_deepevals_expectations_become_a_rubric(project, imported):
 def test_inspects_target_may_be_several_letters(project, imported, target, decision):
     sample = {"input": "Which?", "choices": ["x", "y", "CA"], "target": target}
     assert imported(project.jsonl("a.jsonl", [sample]))[1][0]["expected"] == {"decision": decision}
+
+
+def test_an_inspect_log_keeps_what_the_run_did_from_the_agent(project, imported):
+    sample = {"id": 1, "input": "2 + 2", "target": "4", "metadata": {"topic": "sums"}}
+    run = {"output": {"completion": "4"}, "scores": {"match": "C"}, "messages": ["It is 4."]}
+    log = {"version": 2, "samples": [sample | run | {"epoch": epoch} for epoch in (1, 2)]}
+    result, (case,) = imported(project.write("log.json", json.dumps(log)))
+    assert (case["expected"], case["metadata"]) == ({"answers": ["4"]}, {"topic": "sums"})
+    assert [each["what"] for each in result["not_carried"]] == ["`output`"]
+
+
+def test_a_field_that_grades_is_named_and_never_becomes_metadata(project, imported):
+    row = {"input": "q", "ideal": "a", "Evaluators": ["Polite"], "expected_tone": "warm", "n": 1}
+    result, (case,) = imported(project.jsonl("a.jsonl", [row]))
+    assert (case["metadata"], result["carried"], result["assertions"]) == ({"n": 1}, 1, 3)
+    assert [each["what"].split()[0] for each in result["not_carried"]] == [
+        "`Evaluators`",
+        "`expected_tone`",
+    ]

@@ -36,12 +36,17 @@ def _case(case: Any, turns: list[ImportedCase], importing: Importing) -> Importe
     if session := _get(case, "session_input"):
         draft.metadata["session_input"] = session
     if _get(case, "final_session_state"):
-        importing.omit(draft.place, "`final_session_state`", "no check sees the agent's state")
+        draft.assertions += 1
+        why = "the suite has no session; give it an `environment`, and check its `final_state`"
+        importing.omit(draft.place, "`final_session_state`", why)
     return draft
 
 
 def _turn(invocation: Any, place: Location, importing: Importing) -> ImportedCase:
     draft = ImportedCase(place, _text(_get(invocation, "user_content")))
+    for part in _list(_get(invocation, "user_content"), "parts"):
+        if _get(part, "inline_data") or _get(part, "file_data"):
+            importing.omit(place, "a file in the user's message", "only its text is imported")
     if answer := _text(_get(invocation, "final_response")):
         match = importing.match or ("reference" if importing.has_judge else "similar")
         expect_answer(draft, match, [answer], importing)
@@ -50,11 +55,11 @@ def _turn(invocation: Any, place: Location, importing: Importing) -> ImportedCas
         parts = (part for event in events for part in _list(_get(event, "content"), "parts"))
         calls = _list(steps, "tool_uses") or [_get(part, "function_call") for part in parts]
         wanted = [
-            {"name": _get(call, "name"), "arguments": _get(call, "args") or {}}
+            {"name": _get(call, "name"), "arguments": _get(call, "args") or {}, "strict": True}
             for call in filter(None, calls)
         ]
         draft.expect("tools", {"calls": wanted, "order": "exact"})
-        importing.note("tools must be called exactly as listed, which is also ADK's default")
+        importing.note("tools must get just the listed calls and arguments, as is ADK's default")
     _add_rubrics(draft, invocation)
     return draft
 

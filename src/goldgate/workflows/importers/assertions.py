@@ -153,6 +153,11 @@ def _limited(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return groups
 
 
+def literal(text: str) -> str:
+    """Return a pattern that finds just this text, with its spaces left readable."""
+    return " ".join(map(re.escape, text.split(" ")))
+
+
 def _items(value: Any) -> list[str]:
     if not isinstance(value, str):
         return as_texts(value)
@@ -186,11 +191,10 @@ def _tools(rule: str, value: Any) -> Checks:
         raise NotCarried(
             "`tools` has no patterns and no highest count; use one of your own `checks`"
         )
-    if (
-        not 1
-        <= (times := as_number(1 if least is None or not value else least, "its `min`"))
-        <= 100
-    ):
+    if least is None or not value:
+        least = 1
+    times = as_number(least, "its `min`")
+    if not 1 <= times <= 100:
         raise NotCarried("its `min` is not from 1 to 100")
     return "tools", {rule: [name] * int(times)}
 
@@ -200,9 +204,10 @@ def _rubric(value: Any) -> Checks:
 
 
 _TRANSLATORS: dict[str, Callable[[Any], Checks]] = {
-    "contains": lambda value: ("must_mention", [as_text(value)]),
+    # These are patterns, since `must_mention` would ignore the case.
+    "contains": lambda value: ("regex", literal(as_text(value))),
+    "contains-all": lambda value: ("regex", [literal(each) for each in _items(value)]),
     "icontains": lambda value: ("must_mention", [as_text(value)]),
-    "contains-all": lambda value: ("must_mention", _items(value)),
     "icontains-all": lambda value: ("must_mention", _items(value)),
     "contains-any": lambda value: ("regex", _alternatives(value)),
     "icontains-any": lambda value: ("regex", _alternatives(value, "i")),
@@ -222,8 +227,7 @@ _TRANSLATORS: dict[str, Callable[[Any], Checks]] = {
     **dict.fromkeys(_RUBRICS, _rubric),
 }
 _AS_GROUPS: dict[str, Callable[[Any], Checks]] = {
-    # A pattern, since `must_mention` would ignore the case.
-    "contains-any": lambda value: (ANY_OF, [{"regex": re.escape(each)} for each in _items(value)]),
+    "contains-any": lambda value: (ANY_OF, [{"regex": literal(each)} for each in _items(value)]),
     "icontains-any": lambda value: (ANY_OF, [{"must_mention": [each]} for each in _items(value)]),
 }
 _NEGATED: dict[str, Callable[[Any], Checks]] = {
@@ -242,11 +246,18 @@ _KINDS = {*_TRANSLATORS, *_CODE, *_WITHOUT_A_CHECK.split()}
 
 DIFFERENCES = {
     **dict.fromkeys(
-        ("contains", "contains-all", "not-contains", "not-contains-any"),
-        "`contains` became `must_mention` or `must_not_mention`, which ignore case",
+        ("not-contains", "not-contains-any"),
+        "`not-contains` became `must_not_mention`, which is stricter, since it ignores case",
     ),
     "assert-set": "an `assert-set` became `any_of`, where a member counts only if it passes",
-    "is-json": "`is-json` became `schema`, which also reads JSON in a fence or after a sentence",
-    "similar": "`similar` judges by entailment here, so cosine thresholds were left behind",
 }
-"""What a user should know of each kind of assertion whose check is not quite the same."""
+"""These kinds of assertion become a check that is a little stricter."""
+
+LOOSER = {
+    "is-json": (
+        "the rule of `is-json` that the reply holds nothing else",
+        "`schema` also reads JSON in a fence or after a sentence",
+    ),
+    "similar": ("the cosine threshold of `similar`", "`similar` judges by entailment here"),
+}
+"""These become a check that may pass more replies. Each has what is lost, and why."""

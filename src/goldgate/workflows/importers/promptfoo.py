@@ -14,6 +14,7 @@ from goldgate.suite.check_keys import ANY_OF
 from goldgate.system.files.document import Document, read_yaml
 from goldgate.workflows.importers.assertions import (
     DIFFERENCES,
+    LOOSER,
     NotCarried,
     enough_of,
     merge,
@@ -150,8 +151,14 @@ class _Reader:
         draft.carried += 1
         if kind in DIFFERENCES:
             self._importing.note(DIFFERENCES[kind])
+        if looser := LOOSER.get(kind.partition(":")[0]):
+            self._importing.omit(place, *looser)
         unread = assertion.keys() - _READ_FROM_ASSERTION
-        if "threshold" in assertion and kind not in ("cost", "latency", "similar"):
+        if "threshold" in assertion and kind.partition(":")[0] not in (
+            "cost",
+            "latency",
+            "similar",
+        ):
             unread.add("threshold")
         for key in sorted(unread):
             self._importing.omit(place, f"the `{key}` of `{kind}`", "checks have no such setting")

@@ -29,6 +29,12 @@ _DEEPEVAL_FIELDS = (
 )
 _ARGUMENT_NAMES = ("input_parameters", "inputParameters", "input", "arguments")
 _INSPECT_SANDBOX = ("sandbox", "files", "setup")
+_INSPECT_SAMPLE = {"metadata", "description"}
+_PAST_RESULT = "it is a past result, not an expectation"
+# The agent reads `metadata`, and nothing grades by it, so a field of such a name stays out.
+_GRADING_FIELD = re.compile(
+    r"expected.*|(evaluator|assert|assertion|grader|scorer|rubric|check|metric)s?|criteria"
+)
 
 
 def read_deepeval(path: Path, importing: Importing) -> Iterator[ImportedCase]:
@@ -48,18 +54,20 @@ def read_deepeval(path: Path, importing: Importing) -> Iterator[ImportedCase]:
         if "expected_tools" in row:
             draft.expect("tools", _tools(row.pop("expected_tools"), place))
         if "expectations" in row:
-            _expect_conditions(draft, row.pop("expectations"))
+            _expect_conditions(draft, row.pop("expectations"), importing)
         for key in _DEEPEVAL_RESULTS:
             if row.pop(key, None) is not None:
-                importing.omit(place, f"`{key}`", "it is a past result, not an expectation")
+                importing.omit(place, f"`{key}`", _PAST_RESULT)
         for key in _DEEPEVAL_CONTEXTS:
             if isinstance(row.get(key), str):
                 row[key] = structure_in(row[key]) or [each.strip() for each in row[key].split("|")]
-        yield _with_metadata(draft, row, *_DEEPEVAL_METADATA)
+        yield _with_metadata(draft, row, importing, *_DEEPEVAL_METADATA)
 
 
 def read_inspect(path: Path, importing: Importing) -> Iterator[ImportedCase]:
     for place, row in _rows(path, importing, "target", ("choices", "metadata", *_INSPECT_SANDBOX)):
+        if str(row.get("epoch", 1)) != "1":
+            continue  # A log has each sample once for every epoch.
         draft = _draft(place, row)
         choices = _choices(row.pop("choices", []), place)
         targets = _listed(row.pop("target", []))
@@ -75,7 +83,13 @@ def read_inspect(path: Path, importing: Importing) -> Iterator[ImportedCase]:
         for key in _INSPECT_SANDBOX:
             if key in row:
                 importing.omit(place, f"`{key}`", "the agent brings its own sandbox", row.pop(key))
-        yield _with_metadata(draft, row, "metadata")
+        if "output" in row:
+            importing.omit(place, "`output`", _PAST_RESULT)
+            del row["output"]
+        if "epoch" in row or "scores" in row:  # The rest of a log's sample tells of that run too.
+            row = {key: value for key, value in row.items() if key in _INSPECT_SAMPLE}
+            importing.note("this is the log of a run, so only each sample's own fields were kept")
+        yield _with_metadata(draft, row, importing, "metadata")
 
 
 def read_openai_evals(path: Path, importing: Importing) -> Iterator[ImportedCase]:
@@ -83,7 +97,7 @@ def read_openai_evals(path: Path, importing: Importing) -> Iterator[ImportedCase
         draft = _draft(place, row)
         if "ideal" in row:
             expect_answer(draft, importing.match or "answers", _listed(row.pop("ideal")), importing)
-        yield _with_metadata(draft, row, "metadata")
+        yield _with_metadata(draft, row, importing, "metadata")
 
 
 def named_rows(path: Path, names: Collection[str]) -> Iterator[tuple[int, Row]]:
@@ -171,7 +185,7 @@ def expect_answer(
         importing.note(f"the file does not say how to grade, so `{match}` does; see --match")
 
 
-def _expect_conditions(draft: ImportedCase, written: Any) -> None:
+def _expect_conditions(draft: ImportedCase, written: Any, importing: Importing) -> None:
     """DeepEval has a model judge each of these sentences."""
     conditions = structure_in(written) if isinstance(written, str) else written
     if not isinstance(conditions, dict):
@@ -181,12 +195,24 @@ def _expect_conditions(draft: ImportedCase, written: Any) -> None:
         if lead := {"must": "This must hold", "mustnot": "This must not hold"}.get(loose(key)):
             for condition in _listed(given or []):
                 draft.expect("rubric", f"{lead}: {condition}")
+        elif is_given(given):
+            importing.omit(draft.place, f"the `{key}` of `expectations`", "it is not known", given)
 
 
-def _with_metadata(draft: ImportedCase, rest: Row, *groups: str) -> ImportedCase:
+def _with_metadata(
+    draft: ImportedCase, rest: Row, importing: Importing, *groups: str
+) -> ImportedCase:
+    """Keep the row's other fields, and those inside `groups`, as the case's metadata."""
+    for key in list(rest):
+        if _GRADING_FIELD.fullmatch(loose(str(key))):
+            draft.assertions += 1
+            why = "this importer does not read it; write it as a check"
+            importing.omit(draft.place, f"`{key}`", why, rest.pop(key))
     for group in groups:
         value = rest.get(group)
-        if isinstance(value := structure_in(value) if isinstance(value, str) else value, dict):
+        if isinstance(value, str):
+            value = structure_in(value)
+        if isinstance(value, dict):
             draft.metadata |= value
             del rest[group]
     draft.metadata |= rest

@@ -8,7 +8,7 @@ from goldgate.cases.rows import format_of
 from goldgate.cases.tables import loose
 from goldgate.errors import InputError, suggest
 from goldgate.system.files.document import read_yaml
-from goldgate.workflows.importers import adk, promptfoo, samples
+from goldgate.workflows.importers import adk, promptfoo, pydantic_evals, samples
 from goldgate.workflows.importers.drafts import ImportedCase, Importing
 
 READERS: dict[str, Callable[[Path, Importing], Iterator[ImportedCase]]] = {
@@ -17,6 +17,7 @@ READERS: dict[str, Callable[[Path, Importing], Iterator[ImportedCase]]] = {
     "inspect": samples.read_inspect,
     "openai-evals": samples.read_openai_evals,
     "adk": adk.read,
+    "pydantic-evals": pydantic_evals.read,
 }
 
 LOGS = "logs"
@@ -59,6 +60,8 @@ def choose_tool(path: Path, named: str | None, importing: Importing) -> str:
     telling = [field for fields in _TELLING_FIELDS.values() for field in fields]
     rows = islice(samples.named_rows(path, [*telling, "__expected", "__expected1"]), 50)
     fields = {str(field): None for _, row in rows for field in row}
+    if "inputs" in fields and _has_cases(path):
+        return "pydantic-evals"
     if any(field.lower().startswith(_PROMPTFOO_COLUMNS) for field in fields):
         return "promptfoo"
     for tool, names in _TELLING_FIELDS.items():
@@ -73,3 +76,11 @@ def choose_tool(path: Path, named: str | None, importing: Importing) -> str:
         raise InputError("this file already holds goldgate's cases", fix, path)
     cause = f"cannot tell which tool this is from; its fields are {', '.join(list(fields)[:12])}"
     raise InputError(cause, f"add --from with one of: {', '.join(_TOOLS)}", path)
+
+
+def _has_cases(path: Path) -> bool:
+    """Return True if the file is one mapping with its rows under `cases`."""
+    if format_of(path) not in ("yaml", "json"):
+        return False
+    document = read_yaml(path, several=True).data
+    return isinstance(document, dict) and "cases" in document

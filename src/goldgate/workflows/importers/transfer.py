@@ -130,13 +130,19 @@ def _rows(drafts: Iterable[ImportedCase], importing: Importing) -> Iterator[Row]
                 "a case with no assertion in the source only checks that there is a reply; "
                 "it has `needs_check` in its metadata until you give it a real one"
             )
-        optional = {"description": draft.description, "metadata": draft.metadata}
-        yield {
-            **({"id": draft.id} if draft.id else {}),
-            **({"turns": draft.turns} if draft.turns else {"input": draft.input}),
-            "expected": draft.expected if draft.is_checked else _ANY_REPLY,
-            **{field: value for field, value in optional.items() if value},
-        }
+        row: Row = {}
+        if draft.id:
+            row["id"] = draft.id
+        if draft.turns:
+            row["turns"] = draft.turns
+        else:
+            row["input"] = draft.input
+        row["expected"] = draft.expected if draft.is_checked else _ANY_REPLY
+        if draft.description:
+            row["description"] = draft.description
+        if draft.metadata:
+            row["metadata"] = draft.metadata
+        yield row
 
 
 def _new_rows(rows: list[Row], golden: GoldenSet, source_name: str) -> list[Row]:
