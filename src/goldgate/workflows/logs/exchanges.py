@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from goldgate.records import ToolCall
 from goldgate.system.files.json import check_depth
-from goldgate.traces.calls import Call, unknown_part
+from goldgate.traces.calls import Call
 from goldgate.traces.dialects import Message
 from goldgate.traces.results import OpenCalls
 from goldgate.workflows.logs.conversations import Conversation
@@ -36,7 +36,7 @@ class Part:
         self.error = talk.error if end == len(talk.messages) else None
         said = [each for each in talk.messages[at:end] if each.role == "assistant"]
         self.answer = next((each.text for each in reversed(said) if each.text.strip()), "")
-        self.calls = [call for each in said for call in each.calls if not unknown_part(call)]
+        self.calls = [call for each in said for call in each.calls]
         self.tools = frozenset(call.name for call in self.calls)
         self.failed = frozenset(call.name for call in self.calls if call.error is not None)
 
