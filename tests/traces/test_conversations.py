@@ -63,7 +63,7 @@ def test_a_service_is_held_to_the_same_from_its_sessions_growing_trace(project):
         said = f"{len(call.json['history']) // 2 * 3} before"
         spans += [
             tool(f"t{len(spans)}", tool=call.json["q"]),
-            chat(f"c{len(spans)}", tokens=(10, 1)),
+            chat(f"c{len(spans)}", tokens=(10, 1), text=said),
         ]
         return {"answer": said}
 

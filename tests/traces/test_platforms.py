@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from goldgate.traces.calls import unknown_part
 from goldgate.traces.reading import read_trace_file, summarize
 from goldgate.traces.spans import is_empty_export
 from support.project import shared
@@ -124,8 +123,7 @@ def test_a_langsmith_root_alone_tells_its_calls_only_through_its_messages():
     root = run("root", "chain", 0, total_tokens=11, outputs={"answer": "Done."})
     summary = summarize(root)
     assert summary.answer == "Done."
-    assert all(map(unknown_part, summary.tool_calls))
-    assert summary.tool_calls
+    assert "steps of the trace are missing" in summary.calls_doubt
     messages = [
         {"type": "human", "content": "Erase it"},
         {"type": "ai", "content": "", "tool_calls": [{"name": "erase", "args": {}, "id": "c"}]},
@@ -153,7 +151,7 @@ def test_atif_counts_a_sub_agent_and_doubts_one_that_is_in_another_file():
     summary = summarize({"steps": steps, "subagent_trajectories": embedded})
     assert calls(summary) == [("delegate", {}, "ok", None), ("erase", {}, None, None)]
     assert (summary.answer, tokens(summary)) == ("Tidied.", (20, 2))
-    assert unknown_part(summarize({"steps": steps}).tool_calls[-1])
+    assert "another trajectory" in summarize({"steps": steps}).calls_doubt
 
 
 @pytest.mark.parametrize(

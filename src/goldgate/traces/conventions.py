@@ -1,12 +1,14 @@
 """What one span means, by OpenTelemetry's gen_ai conventions, OpenInference and their kin."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from goldgate.records import Document, Usage
-from goldgate.traces.calls import Call, unknown_call
+from goldgate.traces.calls import Call, read_arguments
 from goldgate.traces.dialects import Message, read_message
+from goldgate.traces.endings import wants_tools
 from goldgate.traces.results import Result, read_document, read_result
 from goldgate.traces.spans import Span
 from goldgate.traces.usage import add_cached_tokens, count, usage_of
@@ -78,6 +80,7 @@ _FINISH = (
     "gen_ai.response.finish_reason",
     "llm.finish_reason",
     "ai.response.finishReason",
+    "anthropic.message.stop_reason",
 )
 _NAMES_A_TOOL = ("gen_ai.tool.name", "tool.name", "tool_name", "mcp.tool.name", "ai.toolCall.name")
 _TOOL_NAME = (*_NAMES_A_TOOL, "traceloop.entity.name")
@@ -95,6 +98,7 @@ _TOOL_RESULT = (
     "gen_ai.tool.call.result",
     "gcp.vertex.agent.tool_response",
     "tool_response",
+    "anthropic.tool_result.content",
     "ai.toolCall.result",
     "ai.toolCall.output",
     "output.value",
@@ -103,6 +107,13 @@ _TOOL_RESULT = (
 # Tool spans that stand for no call of their own: Google ADK's for a batch of parallel calls, and
 # OpenInference's for a handoff, which the model's output already lists under its real name.
 _NO_CALL = re.compile(r"\(merged( tools)?\)$|handoff to ")
+# Frameworks raise these to hand over or to pause, and their tracers record them as errors.
+_CONTROL_FLOW = re.compile(
+    r"([\w.]+\.)?(ParentCommand|GraphInterrupt|NodeInterrupt|GraphBubbleUp"
+    r"|CallDeferred|ApprovalRequired)\b"
+)
+# What tracers write in the place of content that they were told to hide.
+_HIDDEN = re.compile(r"__REDACTED__|[<\[](redacted|hidden|masked|elided)[>\]]", re.IGNORECASE)
 _NAMESPACES = (
     *("gen_ai", "ai", "llm", "openinference", "tool", "input", "output"),
     *("retrieval", "reranker"),
@@ -115,86 +126,156 @@ class Operation:
 
     span: Span
     kind: Kind
+    is_recognised: bool = True
+    """This is False for a span that follows no convention which is read here."""
+    is_step: bool = False
+    """This is True for a chain, which may be a whole run or only one step of it."""
+    failed: bool = False
     call: Call | None = None
-    """The call that a tool span ran."""
+    """This is the call that a tool span ran. Its name is empty if the span does not give one."""
     message: Message | None = None
-    """What a model or an agent said."""
+    """This is what a model or an agent said. It is None if the span did not record that."""
+    earlier_texts: list[str] = field(default_factory=list)
+    """These are the texts of the same response that come before the message's own."""
+    awaits_tools: bool = False
+    """This is True if the model stopped so that the agent could run tools for it."""
     result: Any = None
-    """An agent's or a chain's return value."""
+    """This is an agent's or a chain's return value."""
     usage: Usage | None = None
     thought_tokens: int = 0
-    """Those that `usage` leaves out of its output, as spans of Gemini's calls often do."""
+    """These are tokens that `usage` leaves out of its output, as spans of Gemini often do."""
     model: str = ""
     finish: str = ""
     response_id: str = ""
     documents: list[Document] | None = None
-    """What a retriever found, or what a reranker kept."""
+    """These are what a retriever found, or what a reranker kept."""
     reranks: bool = False
     parent: "Operation | None" = None
+
+    @property
+    def requests(self) -> list[Call]:
+        """Return the calls that the span's message asks for."""
+        return self.message.calls if self.message else []
+
+    @property
+    def text(self) -> str:
+        return self.message.text if self.message else ""
+
+    @property
+    def tokens(self) -> tuple[int, int]:
+        if not self.usage:
+            return 0, 0
+        return self.usage.input_tokens, self.usage.output_tokens
 
 
 def read_operation(span: Span) -> Operation:
     fields = flat_attributes(span)
     kind = stated_kind(span, fields)
     if kind == "tool":
-        return Operation(span, "tool", call=_tool_call(span, fields))
+        return Operation(span, kind, call=_tool_call(span, fields))
     if kind == "other":
         return Operation(span, kind)
-    message = _output_message(span, fields)
-    counts = first(fields, *_INPUT_TOKENS), first(fields, *_OUTPUT_TOKENS)
-    if counts == (None, None):  # A bare total still counts against a budget.
-        counts = first(fields, *_TOTAL_TOKENS), None
-    usage = usage_of(*counts, first(fields, *_COST)) or (message.usage if message else None)
-    stated = message.usage if message else None
-    if usage and usage is not stated:
-        if stated:
-            usage.cached_input_tokens = stated.cached_input_tokens
-            usage.cache_write_tokens = stated.cache_write_tokens
-        named = {key: value for key, value in fields.items() if key.startswith(_COUNTS)}
-        add_cached_tokens(usage, named, count(fields, *_TOTAL_TOKENS))
     reasons = decoded(first(fields, *_FINISH))
-    reason = as_text(reasons[0] if as_list(reasons) else reasons)
-    return Operation(
+    operation = Operation(
         span,
-        kind or ("model" if message or usage else "other"),
-        message=message,
-        result=decoded(first(fields, "final_result", "output.value")),
-        usage=usage,
-        thought_tokens=_uncounted_thoughts(fields, usage, stated) if usage else 0,
+        kind or "model",
+        is_step="chain" in _kind_names(fields),
+        failed=_has_failed(fields),
+        result=decoded(_shown(first(fields, "final_result", "output.value"))),
         model=as_text(first(fields, *_MODEL)),
-        finish=reason or (message.finish if message else ""),
+        finish=as_text(reasons[0] if as_list(reasons) else reasons),
         response_id=as_text(fields.get("gen_ai.response.id")),
-        documents=_documents(fields) if kind == "aside" else None,
-        reranks=kind == "aside" and "reranker" in _kind_names(fields),
     )
+    _read_output(operation, fields)
+    _read_usage(operation, fields)
+    if kind is None and not operation.message and not operation.usage:
+        operation.kind, operation.is_recognised = "other", False
+    if kind == "aside":
+        operation.documents = _documents(fields)
+        operation.reranks = "reranker" in _kind_names(fields)
+    return operation
 
 
 def stated_kind(span: Span, fields: dict[str, Any]) -> Kind | None:
-    kind = next((_KIND_OF[name] for name in _kind_names(fields) if name in _KIND_OF), None)
-    return "tool" if kind is None and _runs_tool(span, fields) else kind
+    for name in _kind_names(fields):
+        if name in _KIND_OF:
+            return _KIND_OF[name]
+    return "tool" if _runs_tool(span, fields) else None
 
 
 def _kind_names(fields: dict[str, Any]) -> list[str]:
     return [as_text(fields[key]).lower().rpartition(".")[2] for key in _KIND_KEYS if key in fields]
 
 
+def _shown(value: Any) -> Any:
+    """Return the value, or None if it only marks the place of content that was hidden."""
+    if isinstance(value, str) and _HIDDEN.fullmatch(value):
+        return None
+    return value
+
+
+def _has_failed(fields: dict[str, Any]) -> bool:
+    if fields.get("otel.status_code") == "ERROR" or fields.get("error") is True:
+        return True
+    return bool(fields.get("error.type")) or fields.get("tool.status") == "error"
+
+
+def _read_usage(operation: Operation, fields: dict[str, Any]) -> None:
+    in_message = operation.message.usage if operation.message else None
+    read, written = first(fields, *_INPUT_TOKENS), first(fields, *_OUTPUT_TOKENS)
+    if read is None and written is None:  # A bare total still counts against a budget.
+        read = first(fields, *_TOTAL_TOKENS)
+    usage = usage_of(read, written, first(fields, *_COST))
+    if usage:
+        if in_message:
+            usage.cached_input_tokens = in_message.cached_input_tokens
+            usage.cache_write_tokens = in_message.cache_write_tokens
+        counts = {key: value for key, value in fields.items() if key.startswith(_COUNTS)}
+        add_cached_tokens(usage, counts, count(fields, *_TOTAL_TOKENS))
+    operation.usage = usage or in_message
+    if operation.usage:
+        operation.thought_tokens = _uncounted_thoughts(fields, operation.usage, in_message)
+
+
 def results_shown_to(span: Span) -> list[Result]:
-    """The tools' results in a model call's prompt. Some traces have them nowhere else."""
-    messages = (read_message(item) for items in _prompts(span) for item in items)
-    return [result for each in messages if each for result in each.results]
+    """Return the tools' results in a model call's prompt. Some traces have them nowhere else."""
+    messages = (read_message(item) for prompt in _prompts(span) for item in prompt)
+    return [result for message in messages if message for result in message.results]
 
 
 def messages_shown_to(span: Span) -> list[Message]:
-    """A model call's prompt, or an agent's input."""
-    readings = ([*filter(None, map(read_message, items))] for items in _prompts(span))
-    return next((each for each in readings if any(message.text for message in each)), [])
+    """Return a model call's prompt, or an agent's input."""
+    for prompt in _prompts(span):
+        read = [read_message(item) for item in prompt]
+        messages = [message for message in read if message]
+        if any(message.text for message in messages):
+            return messages
+    return []
+
+
+def steps_shown_to(span: Span) -> list[Message]:
+    """Return the messages of a model call's prompt that follow the user's last one.
+
+    They repeat what the agent has done in this turn so far, so they can reveal a lost span.
+    """
+    for prompt in _prompts(span):
+        steps: list[Message] = []
+        for item in reversed(prompt):
+            message = read_message(item)
+            if message and message.role == "user":
+                break
+            if message:
+                steps.append(message)
+        if steps:
+            return steps[::-1]
+    return []
 
 
 def _prompts(span: Span) -> list[list[Any]]:
-    """The prompt by each convention. One span may follow several."""
+    """Return the prompt by each convention. One span may follow several."""
     fields = flat_attributes(span)
     request = as_dict(decoded(fields.get("gcp.vertex.agent.llm_request")))
-    told = [
+    in_events = [
         {"role": name.split(".")[1]} | event | {"tool_call_id": event.get("id")}
         for name, event in span.events
         if name.startswith("gen_ai.") and name.endswith(".message")
@@ -204,7 +285,7 @@ def _prompts(span: Span) -> list[list[Any]]:
         as_list(request.get("contents")),
         _openinference_messages(fields, "llm.input_messages"),
         _indexed_messages(fields, "gen_ai.prompt"),
-        told,
+        in_events,
     ]
 
 
@@ -212,7 +293,7 @@ def _documents(fields: dict[str, Any]) -> list[Document] | None:
     listed = decoded(fields.get("gen_ai.retrieval.documents"))
     for name in ("reranker.output_documents", "retrieval.documents"):
         listed = listed or [_under(each, "document") for each in _numbered(fields, name)]
-    return [*map(read_document, as_list(listed))] or None
+    return [read_document(each) for each in as_list(listed)] or None
 
 
 def _uncounted_thoughts(fields: dict[str, Any], usage: Usage, stated: Usage | None) -> int:
@@ -224,7 +305,7 @@ def _uncounted_thoughts(fields: dict[str, Any], usage: Usage, stated: Usage | No
 
 
 def flat_attributes(span: Span) -> dict[str, Any]:
-    """The attributes by dotted name. Some exports nest them, and some put them in an event."""
+    """Return the attributes by dotted name. Some exports nest them, or put them in an event."""
     fields: dict[str, Any] = {}
     for _, event in span.events:
         fields |= {key: value for key, value in event.items() if key.startswith("gen_ai.")}
@@ -233,8 +314,10 @@ def flat_attributes(span: Span) -> dict[str, Any]:
     while waiting:
         name = waiting.pop()
         value = fields[name]
-        for key, item in enumerate(value) if isinstance(value, list) else as_dict(value).items():
-            if (dotted := f"{name}.{key}") not in fields:
+        inner = dict(enumerate(value)) if isinstance(value, list) else as_dict(value)
+        for key, item in inner.items():
+            dotted = f"{name}.{key}"
+            if dotted not in fields:
                 fields[dotted] = item
                 waiting.append(dotted)
     return fields
@@ -247,85 +330,126 @@ def _runs_tool(span: Span, fields: dict[str, Any]) -> bool:
 
 def _tool_call(span: Span, fields: dict[str, Any]) -> Call | None:
     name = as_text(first(fields, *_TOOL_NAME)) or span.name.removeprefix("execute_tool ")
-    if name in ("", "execute_tool", "ai.toolCall"):
-        return unknown_call("a tool's span with no name")
     if _NO_CALL.match(name):
         return None
+    if name in ("execute_tool", "ai.toolCall"):
+        name = ""
+    call = Call(name, id=as_text(first(fields, *_TOOL_ID)))
     events = dict(span.events)
-    given = first(fields, *_TOOL_ARGUMENTS)
-    arguments = decoded(
-        events.get("gen_ai.tool.message", {}).get("content") if given is None else given
-    )
-    # Decorators that trace a Python function record the call's `args` and `kwargs`.
-    if isinstance(as_dict(arguments).get("kwargs"), dict) and not arguments.get("args"):
-        arguments = as_dict(arguments.get("inputs")) or arguments["kwargs"]
-    call = Call(name, arguments, as_text(first(fields, *_TOOL_ID)))
-    given = next((fields[key] for key in _TOOL_RESULT if fields.get(key) is not None), None)
-    given = events.get("gen_ai.choice", {}).get("message") if given is None else given
-    raised = events.get("exception", {})
-    if (
-        fields.get("otel.status_code") == "ERROR"
-        or fields.get("error") is True
-        or (fields.get("error.type") or fields.get("tool.status") == "error")
-    ):
-        said = first(fields | raised, "otel.status_description", "exception.message")
-        read_result({"content": said or given or fields.get("error.type")}, True).settle(call)
-    elif given is not None:
-        read_result({"content": given}).settle(call)
+    arguments = first(fields, *_TOOL_ARGUMENTS)
+    if arguments is None:
+        arguments = events.get("gen_ai.tool.message", {}).get("content")
+    result = next((fields[key] for key in _TOOL_RESULT if fields.get(key) is not None), None)
+    if result is None:
+        result = events.get("gen_ai.choice", {}).get("message")
+    if fields.get("gcp.vertex.agent.tool_response") == "{}" and arguments == "{}":
+        arguments = result = None  # This is how Google ADK hides them.
+    _set_arguments(call, _shown(arguments))
+    _set_outcome(call, _shown(result), fields | events.get("exception", {}))
     return call
 
 
-def _output_message(span: Span, fields: dict[str, Any]) -> Message | None:
+def _set_arguments(call: Call, recorded: Any) -> None:
+    call.arguments, call.arguments_doubt = read_arguments(recorded)
+    # Decorators that trace a Python function record the call's `args` and `kwargs`.
+    wrapper = as_dict(call.arguments)
+    if not isinstance(wrapper.get("kwargs"), dict):
+        return
+    if wrapper.get("args"):
+        call.arguments_doubt = "they were recorded by position; pass them to the tool by name"
+    else:
+        call.arguments = as_dict(wrapper.get("inputs")) or wrapper["kwargs"]
+
+
+def _set_outcome(call: Call, result: Any, fields: dict[str, Any]) -> None:
+    if not _has_failed(fields):
+        if result is not None:
+            read_result({"content": result}).settle(call)
+        return
+    raised = first(fields, "exception.type", "error.type", "otel.status_description")
+    if _CONTROL_FLOW.match(as_text(raised)):
+        read_result({"content": result}).settle(call)
+    else:
+        description = first(fields, "otel.status_description", "exception.message")
+        error = description or result or fields.get("error.type")
+        read_result({"content": error}, failed=True).settle(call)
+
+
+def _read_output(operation: Operation, fields: dict[str, Any]) -> None:
+    """Set the operation's message from the first convention in which the span says something."""
+    for items in _outputs(operation.span, fields):
+        read = [read_message(item, default_role="assistant") for item in items]
+        said = [each for each in read if each and each.role == "assistant"]
+        # A tracer that hides content may still list the parts, which shows that none is a call.
+        lists_parts = any(as_dict(item).get("parts") for item in items)
+        if not any(each.text or each.calls or lists_parts for each in said):
+            continue
+        texts = [text for each in said for text in (each.commentary, each.text) if text]
+        message = operation.message = _joined(said)
+        operation.earlier_texts = [text for text in texts if text != message.text]
+        if not all(read):
+            message.calls_doubt = message.text_doubt = (
+                "a part of a model's output cannot be read; record it as a message"
+            )
+        if not (texts or message.calls) or _HIDDEN.search("".join(texts)):
+            message.text_doubt = "a model's text is hidden; turn on content capture"
+        operation.finish = operation.finish or message.finish
+        results = sum(len(each.results) for each in read if each)
+        operation.awaits_tools = sum(not call.is_answered for call in message.calls) > results
+        break
+    operation.awaits_tools = operation.awaits_tools or wants_tools(operation.finish)
+
+
+def _outputs(span: Span, fields: dict[str, Any]) -> Iterator[list[Any]]:
+    """Yield the span's output messages by each convention that it follows."""
     choices = [event for name, event in span.events if name == "gen_ai.choice"]
-    for value in (
+    calls = first(
+        fields, "ai.response.toolCalls", "ai.result.toolCalls", "gen_ai.response.tool_calls"
+    )
+    text = first(fields, "ai.response.text", "ai.response.object", "ai.result.text")
+    for output in (
         decoded(fields.get("gen_ai.output.messages")),
         _openinference_messages(fields, "llm.output_messages"),
         _indexed_messages(fields, "gen_ai.completion"),
         decoded(fields.get("gcp.vertex.agent.llm_response")),
-        [_choice(event) for event in choices[:1]],
+        [_choice(event) for event in choices],
         decoded(fields.get("gen_ai.completion")),
-        {"content": fields.get("llm.choices.0.completion.text")},
-        {
-            "content": first(fields, "ai.response.text", "ai.response.object", "ai.result.text"),
-            "tool_calls": decoded(
-                first(
-                    fields,
-                    "ai.response.toolCalls",
-                    "ai.result.toolCalls",
-                    "gen_ai.response.tool_calls",
-                )
-            ),
-        },
+        {"content": _shown(fields.get("llm.choices.0.completion.text"))},
+        {"content": _shown(text), "tool_calls": decoded(calls)},
     ):
-        if not value or (isinstance(value, dict) and not any(value.values())):
-            continue  # A span follows few of the conventions, and reading is slow.
-        items = value if isinstance(value, list) else [value]
-        read = [read_message(item, default_role="assistant") for item in items]
-        said = [each for each in read if each and each.role == "assistant"]
-        if any(each.text or each.calls for each in said):
-            return _joined(said)
-    return None
+        if as_list(output):
+            yield output
+        elif any(as_dict(output).values()):
+            yield [output]
 
 
 def _joined(messages: list[Message]) -> Message:
-    """The items of one response as one message: every call, and the last text."""
+    """Join the items of one response into a message with every call and doubt and the last text."""
     joined = messages[-1]
+    for earlier in reversed(messages[:-1]):
+        joined.text = joined.text or earlier.text
+        joined.text_doubt = joined.text_doubt or earlier.text_doubt
+        joined.calls_doubt = joined.calls_doubt or earlier.calls_doubt
     joined.calls = [call for message in messages for call in message.calls]
-    joined.text = next((each.text for each in reversed(messages) if each.text), "")
     return joined
 
 
 def _choice(event: dict[str, Any]) -> dict[str, Any]:
     message = decoded(event.get("message", event))
-    return event | {"message": message if isinstance(message, dict) else {"content": message}}
+    if not isinstance(message, dict):
+        message = {"content": message}
+    return event | {"message": message}
 
 
 def _indexed_messages(fields: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
-    return [
-        message | {"tool_calls": [_under(call, "function") | call for call in calls]}
-        for message in _numbered(fields, prefix)
-        for calls in [_numbered(message, "tool_calls")]
-    ]
+    messages = []
+    for message in _numbered(fields, prefix):
+        calls = [_under(call, "function") | call for call in _numbered(message, "tool_calls")]
+        if legacy_call := _under(message, "function_call"):
+            calls.append(legacy_call)
+        unread = _without(message, "tool_calls", "function_call")
+        messages.append(unread | {"tool_calls": calls or decoded(message.get("tool_calls"))})
+    return messages
 
 
 def _openinference_messages(fields: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
@@ -333,23 +457,34 @@ def _openinference_messages(fields: dict[str, Any], prefix: str) -> list[dict[st
     for entry in _numbered(fields, prefix):
         message = _under(entry, "message")
         parts = [_under(part, "message_content") for part in _numbered(message, "contents")]
-        calls = [_under(call, "tool_call") for call in _numbered(message, "tool_calls")]
-        listed = [call | _under(call, "function") for call in calls]
-        if not listed and (name := message.get("function_call_name")):
-            listed = [{"name": name, "arguments": message.get("function_call_arguments_json")}]
-        content = message.get("content") or parts
-        messages.append(message | {"content": content, "tool_calls": listed})
+        listed = [_under(call, "tool_call") or call for call in _numbered(message, "tool_calls")]
+        calls = [call | _under(call, "function") for call in listed]
+        if not calls and (name := message.get("function_call_name")):
+            calls = [{"name": name, "arguments": message.get("function_call_arguments_json")}]
+        for call in calls:
+            call["arguments"] = _shown(call.get("arguments"))
+        # Some instrumentors repeat each call among the parts.
+        if calls:
+            parts = [part for part in parts if part.get("type") != "tool_use"]
+        known = ("contents", "tool_calls", "function_call_name", "function_call_arguments_json")
+        unread = _without(entry, "message") | _without(message, *known)
+        messages.append(unread | {"content": message.get("content") or parts, "tool_calls": calls})
     return messages
 
 
+def _without(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Return the fields that are none of these, and are under none of them."""
+    return {key: value for key, value in fields.items() if key.partition(".")[0] not in names}
+
+
 def _under(fields: dict[str, Any], prefix: str) -> dict[str, Any]:
-    """The fields whose names start with `prefix.`, without it."""
+    """Return the fields whose names start with `prefix.`, without it."""
     prefix += "."
     return {key[len(prefix) :]: value for key, value in fields.items() if key.startswith(prefix)}
 
 
 def _numbered(fields: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
-    """The list that was flattened to `prefix.0.name`, `prefix.1.name` and so on."""
+    """Return the list that was flattened to `prefix.0.name`, `prefix.1.name` and so on."""
     items: dict[int, dict[str, Any]] = {}
     for key, value in _under(fields, prefix).items():
         number, _, name = key.partition(".")

@@ -4,62 +4,165 @@ Instrumentation repeats itself. A model call may sit in three nested spans with 
 a tool call appears in the model's output, in a span of its own and in every later prompt.
 """
 
+import math
+import re
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, NamedTuple
 
-from goldgate.records import Document, Remark, Usage, total_usage
+from goldgate.records import Document, ModelUsage, Remark, Usage, total_usage
 from goldgate.system.files.json import digest
-from goldgate.traces.calls import Call, unknown_call
+from goldgate.traces.calls import Call
+from goldgate.traces.completeness import (
+    Reading,
+    find_doubts,
+    of_kind,
+    with_ancestors,
+    with_descendants,
+)
 from goldgate.traces.conventions import Operation, read_operation, results_shown_to
-from goldgate.traces.dialects import is_cut_off, wants_tools
+from goldgate.traces.endings import is_cut_off
 from goldgate.traces.spans import Span
 from goldgate.traces.summary import Summary, only_model
+from goldgate.traces.values import as_dict
 
-# How many model calls may run at once and still have their twins found, in linear time.
+# This many model calls may run at once and still have their twins found, in linear time.
 _MOST_AT_ONCE = 64
+# A result that opens like this is a run's state, as JSON or as a repr, and was said to nobody.
+_STATE = re.compile(r"\s*([\[{(<]|[\w.]+[(=])")
 
 
 class Nested(NamedTuple):
     operation: Operation
     apart: bool
-    """Whether a tool or an agent lies between, so that this cannot be the outer span's own call."""
+    """This is True if a tool or an agent lies between, so this is not the outer span's own call."""
 
 
-def summarize_spans(spans: list[Span]) -> Summary:
+@dataclass(slots=True)
+class PlacedCall:
+    """A tool call, with the span that asked for it and the span that ran it. It may lack one."""
+
+    call: Call
+    time: int
+    asked_by: Operation | None = None
+    ran_in: Operation | None = None
+
+
+def summarize_spans(spans: list[Span], is_live: bool = False) -> Summary:
+    """Return what the spans tell, and how complete that is.
+
+    `is_live` says that the spans were heard as they began, so that no export can have lost any.
+    """
     operations = _tree(spans)
     if all(operation.kind == "other" for operation in operations):
         return Summary()
     paid = _paid(operations)
     requests = _requests(operations)
-    timed = _tool_calls(operations, requests)
-    _results_from_prompts(operations, timed)
-    calls = [call.as_tool_call() for _, call in timed]
-    remarks, documents = _between(operations, requests, [time for time, _ in timed])
-    # With content capture off, a trace may show that tools were called, but not which.
-    latest = max((each.span.end for each in operations if each.call or _calls_in(each)), default=-1)
-    hidden = any(wants_tools(each.finish) and each.span.start > latest for each in operations)
-    if hidden and calls:
-        calls.append(unknown_call("a stop for tools that are not named").as_tool_call())
-    usage = total_usage(each.usage for each in paid)
-    if usage:
-        usage.output_tokens += sum(each.thought_tokens for each in paid)
-    answer, final = _answer(operations)
-    return Summary(
-        tool_calls=None if hidden and not calls else calls,
+    placed = _tool_calls(operations, requests)
+    _results_from_prompts(operations, placed)
+    _set_overlaps(placed)
+    calls = [each.call for each in placed]
+    answer, answered_by = _answer(operations)
+    remarks, documents = _between(operations, requests, placed, answered_by)
+    remarks += _unlike_the_answer(operations, answer, len(calls))
+
+    said = [remark.content for remark in remarks if remark.role == "assistant"]
+    reading = Reading(
+        operations,
+        calls,
+        said=[*said, str(answer), answered_by.text if answered_by else ""],
+        answered_by=answered_by,
+        unrecorded=_lacking(operations, lambda model: model.message is not None),
+        unrequested=_unrequested(operations, placed),
+        is_live=is_live,
+    )
+    doubts = find_doubts(reading)
+    usage_by_call = [_model_usage(operation) for operation in paid]
+    summary = Summary(
+        tool_calls=[call.as_tool_call() for call in calls],
         answer=answer,
-        usage=usage,
-        model_calls=len(paid) if paid else None,
+        usage=total_usage(each.usage for each in usage_by_call),
+        usage_by_call=usage_by_call,
+        model_calls=len(paid) or None,
         model=only_model({operation.model for operation in paid}),
-        truncated=bool(final and is_cut_off(final.finish)),
+        truncated=bool(answered_by and is_cut_off(answered_by.finish)),
         documents=documents,
         remarks=remarks,
+        text_doubt=doubts.text,
+        calls_doubt=doubts.calls,
+        usage_doubt=doubts.lost_spans or _uncounted(operations),
     )
+    if not calls and any(operation.awaits_tools for operation in operations):
+        summary.tool_calls = None  # There were calls, so an empty list would be false.
+    return summary
+
+
+def _model_usage(operation: Operation) -> ModelUsage:
+    thoughts = Usage(output_tokens=operation.thought_tokens, cost_usd=0.0)
+    usage = total_usage([operation.usage, thoughts]) or Usage()
+    return ModelUsage(operation.model, usage)
+
+
+def _uncounted(operations: list[Operation]) -> str | None:
+    """Return a doubt if a model call has no tokens, and no span above or below it has any."""
+    counted = with_descendants(operations, _has_usage) | with_ancestors(operations, _has_usage)
+    for model in _lacking(operations, _has_usage):
+        if model not in counted:
+            return f"the span `{model.span.name:.60}` counts no tokens; have it record its usage"
+    return None
+
+
+def _has_usage(operation: Operation) -> bool:
+    return operation.usage is not None
+
+
+def _lacking(operations: list[Operation], has: Callable[[Operation], bool]) -> list[Operation]:
+    """Return the model calls for which none of the spans that record them has something.
+
+    One call may be recorded by spans inside one another, or by two libraries side by side.
+    """
+    in_asides = with_descendants(operations, of_kind("aside"))
+    nesting = _nesting(operations, lambda operation: operation.kind == "model")
+    covered = {model for model in nesting if has(model)}
+    having = sorted(covered, key=lambda model: model.span.start)
+    lacking = []
+    for model, inner in nesting.items():
+        # A request that failed, and was perhaps sent again, has no output to record.
+        close = [each.operation for each in inner if not each.apart]
+        answered = [each for each in close if not each.failed]
+        if model in covered and len(answered) == 1:
+            covered.add(answered[0])
+        if model in covered or close or model in in_asides:
+            continue
+        if model.failed and not model.tokens[1]:
+            continue
+        at = bisect_left(having, model.span.start, key=lambda other: other.span.start)
+        nearby = having[max(at - _MOST_AT_ONCE, 0) : at + _MOST_AT_ONCE]
+        alike = [other for other in nearby if model.tokens in (other.tokens, (0, 0))]
+        if not any(_is_twin(other, model) or _is_twin(model, other) for other in alike):
+            lacking.append(model)
+    return lacking
+
+
+def _unrequested(operations: list[Operation], placed: list[PlacedCall]) -> list[Operation]:
+    """Return the tool spans that have a request's id, though no model's output has the request."""
+    if not any(operation.kind == "model" for operation in operations):
+        return []
+    in_tools = with_descendants(operations, of_kind("tool"))
+    requested = {each.call.id for each in placed if each.asked_by}
+    return [
+        each.ran_in
+        for each in placed
+        if each.ran_in and each.ran_in.parent not in in_tools
+        if each.call.id and each.call.id not in requested
+    ]
 
 
 def _tree(spans: list[Span]) -> list[Operation]:
-    """The operations, each after its parent. One with no parent, or in a cycle, is a root."""
+    """Return the operations, each after its parent. One in a cycle counts as a root."""
     operations = {span.key: read_operation(span) for span in spans}
     ordered: dict[Operation, None] = {}
     for operation in operations.values():
@@ -76,7 +179,7 @@ def _tree(spans: list[Span]) -> list[Operation]:
 def _nesting(
     operations: list[Operation], counts: Callable[[Operation], Any]
 ) -> dict[Operation, list[Nested]]:
-    """For each operation that counts, the nearest ones below it that count too."""
+    """Map each operation that counts to the nearest ones below it that count too."""
     below: dict[Operation, list[Nested]] = {}
     above: dict[Operation | None, tuple[Operation | None, bool]] = {None: (None, False)}
     for operation in operations:
@@ -92,24 +195,23 @@ def _nesting(
 
 
 def _paid(operations: list[Operation]) -> list[Operation]:
-    """The operations whose usage is no repeat, and no total, of the usage below them."""
-    nesting = _nesting(operations, lambda operation: _tokens(operation.usage) != (0, 0))
+    """Return the operations whose usage is no repeat, and no total, of the usage below them."""
+    nesting = _nesting(operations, lambda operation: operation.tokens != (0, 0))
     innermost = [
         operation for operation, inner in nesting.items() if not _repeats(operation, inner)
     ]
-    return _without_twins(innermost, lambda operation: _tokens(operation.usage)) + _unstated(
-        operations, innermost
-    )
+    once = _without_twins(innermost, lambda operation: operation.tokens)
+    return once + _unstated(operations, innermost)
 
 
 def _unstated(operations: list[Operation], paid: list[Operation]) -> list[Operation]:
-    """Model calls with no counts, each given what a total above it has beyond the other calls."""
-    sums = {operation: _tokens(operation.usage) for operation in paid}
+    """Return the model calls with no counts, each given what a total above it has left over."""
+    sums = {operation: operation.tokens for operation in paid}
     counted = set(paid)
     silent: dict[Operation, Operation] = {}
     found = []
     for operation in reversed(operations):
-        below, own = sums.get(operation, (0, 0)), _tokens(operation.usage)
+        below, own = sums.get(operation, (0, 0)), operation.tokens
         if operation.kind == "model" and own == below == (0, 0):
             silent.setdefault(operation, operation)
         elif operation in counted:
@@ -125,17 +227,14 @@ def _unstated(operations: list[Operation], paid: list[Operation]) -> list[Operat
     return found
 
 
-def _tokens(usage: Usage | None) -> tuple[int, int]:
-    return (usage.input_tokens, usage.output_tokens) if usage else (0, 0)
-
-
 def _repeats(operation: Operation, inner: list[Nested]) -> bool:
+    """Return True if an operation's usage is that of the ones below it, which get its details."""
     if not inner or operation.kind != "model":
         return bool(inner)
-    own = _tokens(operation.usage)
+    own = operation.tokens
     close = [each.operation for each in inner if not each.apart]
     for nested in close:
-        if nested.usage and operation.usage and _same_call(own, _tokens(nested.usage)):
+        if nested.usage and operation.usage and _same_call(own, nested.tokens):
             nested.model = nested.model or operation.model
             if nested.usage.output_tokens == own[1]:
                 nested.thought_tokens = nested.thought_tokens or operation.thought_tokens
@@ -144,10 +243,11 @@ def _repeats(operation: Operation, inner: list[Nested]) -> bool:
             if nested.usage.cost_usd is None:
                 nested.usage.cost_usd = operation.usage.cost_usd
             return True
-    return any(
-        len(group) > 1 and own == _tokens(total_usage(each.usage for each in group))
-        for group in (close, [each.operation for each in inner])
-    )
+    for group in (close, [each.operation for each in inner]):
+        total = sum(each.tokens[0] for each in group), sum(each.tokens[1] for each in group)
+        if len(group) > 1 and own == total:
+            return True
+    return False
 
 
 def _same_call(outer: tuple[int, int], inner: tuple[int, int]) -> bool:
@@ -188,76 +288,121 @@ def _is_twin(outer: Operation, inner: Operation) -> bool:
 
 def _tool_calls(
     operations: list[Operation], requests: list[tuple[Operation, Call]]
-) -> list[tuple[int, Call]]:
-    """Each call that ran or was asked for, with its time, in the order of starting."""
+) -> list[PlacedCall]:
+    """Return each call that ran or was asked for, in the order of starting."""
     runs = _runs(operations)
     run_of = _pair([call for _, call in requests], [call for _, call in runs])
-    timed = dict(enumerate((operation.span.start, call) for operation, call in runs))
-    previous: tuple[Operation | None, int] = None, 0
-    for index, (operation, request) in enumerate(requests):
+    placed = [PlacedCall(call, operation.span.start, ran_in=operation) for operation, call in runs]
+    previous: PlacedCall | None = None
+    for index, (model, request) in enumerate(requests):
         if index in run_of:
-            time, run = timed[run_of[index]]
-            run.id = run.id or request.id
-            if not (isinstance(run.arguments, dict) and run.arguments):
-                run.arguments = run.arguments if request.arguments is None else request.arguments
+            current = placed[run_of[index]]
+            _complete(current.call, request)
         else:
-            time = previous[1] if previous[0] is operation else operation.span.start
-            timed[len(runs) + index] = time, request
-        previous = operation, time
-    return sorted(timed.values(), key=lambda each: each[0])
+            # A call with no span keeps its place among those of its message.
+            current = PlacedCall(request, model.span.start)
+            if previous and previous.asked_by is model:
+                current.time = previous.time
+            placed.append(current)
+        current.asked_by = model
+        previous = current
+    named = [each for each in placed if each.call.name]
+    return sorted(named, key=lambda each: each.time)
 
 
-def _results_from_prompts(operations: list[Operation], timed: list[tuple[int, Call]]) -> None:
-    """Of a call whose span has no result, or that has no span, a later prompt may tell."""
-    due = deque((time, call) for time, call in timed if not call.is_answered)
+def _complete(run: Call, request: Call) -> None:
+    """Give a tool span's call what only the model's request for it recorded."""
+    run.id = run.id or request.id
+    run.name = run.name or request.name
+    is_known = as_dict(run.arguments) and not run.arguments_doubt
+    if not is_known and request.arguments is not None:
+        run.arguments, run.arguments_doubt = request.arguments, request.arguments_doubt
+
+
+def _set_overlaps(placed: list[PlacedCall]) -> None:
+    """Tell each call how many of those after it were asked for before it had returned.
+
+    A model has asked without knowing a result if it began before that result came, or if it asked
+    for both calls in one message.
+    """
+    asked = [each.asked_by.span.start if each.asked_by else each.time for each in placed]
+    earliest_from = list(accumulate(reversed(asked), min))[::-1]
+    last_of_message = {each.asked_by: at for at, each in enumerate(placed) if each.asked_by}
+    for at, each in enumerate(placed):
+        last = last_of_message[each.asked_by] if each.asked_by else at
+        if each.ran_in:
+            span = each.ran_in.span
+            returned = span.end if span.has_ended else math.inf
+            last = max(last, bisect_left(earliest_from, returned) - 1)
+        each.call.overlaps = last - at
+
+
+def _results_from_prompts(operations: list[Operation], placed: list[PlacedCall]) -> None:
+    """Settle each call whose span has no result, or that has no span, from a later prompt."""
+    due = deque(each for each in placed if not each.call.is_answered)
     waiting: list[Call] = []
     models = (each.span for each in operations if each.kind == "model")
-    for span in sorted(models, key=lambda span: span.start) if due else ():
-        while due and due[0][0] < span.start:
-            waiting.append(due.popleft()[1])
+    for span in sorted(models, key=lambda span: span.start):
+        while due and due[0].time < span.start:
+            waiting.append(due.popleft().call)
+        if not waiting:
+            continue
         # A prompt repeats the earlier results, so the newest go to the newest calls.
-        for result in reversed(results_shown_to(span)) if waiting else ():
-            fits = (
-                call
-                for call in reversed(waiting)
-                if not call.is_answered
-                and (call.id == result.id if call.id and result.id else call.name == result.name)
-            )
-            if call := next(fits, None):
-                result.settle(call)
+        for result in reversed(results_shown_to(span)):
+            for call in reversed(waiting):
+                fits = call.id == result.id if call.id and result.id else call.name == result.name
+                if fits and not call.is_answered:
+                    result.settle(call)
+                    break
         waiting = [call for call in waiting if not call.is_answered][-_MOST_AT_ONCE:]
 
 
 def _between(
-    operations: list[Operation], requests: list[tuple[Operation, Call]], times: list[int]
+    operations: list[Operation],
+    requests: list[tuple[Operation, Call]],
+    placed: list[PlacedCall],
+    answered_by: Operation | None,
 ) -> tuple[list[Remark], list[Document] | None]:
-    """What models said as they asked for tools, and what was retrieved, placed among the calls."""
-    nesting = _nesting(operations, lambda operation: operation.documents)
-    inner = {each.operation for below in nesting.values() for each in below}
-    found: list[Operation] = []
-    for operation in sorted(nesting.keys() - inner, key=lambda each: each.span.start):
-        if operation.reranks:  # What it passes on stands for what it was given.
-            kept = {each.text or each.id for each in operation.documents or ()}
-            found = [
-                each
-                for each in found
-                if kept.isdisjoint(d.text or d.id for d in each.documents or ())
-            ]
-        found.append(operation)
+    """Place among the calls what models said on the way to the answer, and what was retrieved."""
+    times = [each.time for each in placed]
+    retrievers = _retrievers(operations)
+    speakers = {model for model, _ in requests}
     remarks = []
-    for operation in sorted({*found, *dict(requests)}, key=lambda each: each.span.start):
-        after = bisect_left(times, operation.span.start)
+    for operation in sorted([*retrievers, *speakers], key=lambda each: each.span.start):
         if operation.documents:
             # A retriever that a tool runs starts no earlier than that tool.
             after = bisect_left(times, operation.span.start + 1)
             remarks.append(Remark("retriever", len(operation.documents), after))
-        elif operation.message and operation.message.text:
-            remarks.append(Remark("assistant", operation.message.text, after))
-    return remarks, [each for operation in found for each in operation.documents or ()] or None
+            continue
+        after = bisect_left(times, operation.span.start)
+        for text in (*operation.earlier_texts, operation.text):
+            if text:
+                remarks.append(Remark("assistant", text, after))
+    if answered_by and answered_by not in speakers:
+        remarks += [Remark("assistant", text, len(times)) for text in answered_by.earlier_texts]
+    documents = [document for each in retrievers for document in each.documents or ()]
+    return remarks, documents or None
+
+
+def _retrievers(operations: list[Operation]) -> list[Operation]:
+    """Return the outermost spans that have documents. A reranker replaces those that it read."""
+    nesting = _nesting(operations, lambda operation: operation.documents)
+    inner = {each.operation for below in nesting.values() for each in below}
+    found: list[Operation] = []
+    for operation in sorted(nesting.keys() - inner, key=lambda each: each.span.start):
+        if operation.reranks:
+            kept = _contents(operation)
+            found = [each for each in found if kept.isdisjoint(_contents(each))]
+        found.append(operation)
+    return found
+
+
+def _contents(operation: Operation) -> set[str]:
+    return {document.text or document.id for document in operation.documents or ()}
 
 
 def _runs(operations: list[Operation]) -> list[tuple[Operation, Call]]:
-    """The tool spans, without those that only repeat the span around them."""
+    """Return the tool spans, without those that only repeat the span around them."""
     repeats = set()
     for operation, inner in _nesting(operations, lambda operation: operation.call).items():
         for nested, apart in inner:
@@ -265,7 +410,7 @@ def _runs(operations: list[Operation]) -> list[tuple[Operation, Call]]:
             if apart or not outer or not call or outer.name != call.name:
                 continue
             if outer.arguments is None:
-                outer.arguments = call.arguments
+                outer.arguments, outer.arguments_doubt = call.arguments, call.arguments_doubt
             if call.arguments in (None, outer.arguments) or (call.id and call.id == outer.id):
                 repeats.add(nested)
                 if not outer.is_answered:
@@ -279,25 +424,21 @@ def _runs(operations: list[Operation]) -> list[tuple[Operation, Call]]:
 
 
 def _requests(operations: list[Operation]) -> list[tuple[Operation, Call]]:
-    """The calls in models' outputs, each from the innermost span that shows it."""
-    nesting = _nesting(operations, _calls_in)
+    """Return the calls in models' outputs, each from the innermost span that shows it."""
+    nesting = _nesting(operations, lambda operation: operation.requests)
     asking = [
         operation
         for operation, inner in nesting.items()
         if not any(operation.kind != "model" or not each.apart for each in inner)
     ]
     once = _without_twins(
-        asking, lambda operation: digest([each.as_tool_call() for each in _calls_in(operation)])
+        asking, lambda operation: digest([each.as_tool_call() for each in operation.requests])
     )
-    return [(operation, call) for operation in once for call in _calls_in(operation)]
-
-
-def _calls_in(operation: Operation) -> list[Call]:
-    return operation.message.calls if operation.message else []
+    return [(operation, call) for operation in once for call in operation.requests]
 
 
 def _pair(requests: list[Call], runs: list[Call]) -> dict[int, int]:
-    """The index of each request's run: found by id, or else by arguments, or else by name."""
+    """Map each request's index to its run's, by id, or else by arguments, or else by name."""
     ways: list[Callable[[Call], Hashable]] = [
         lambda call: call.id and (call.id, call.name),
         lambda call: (call.name, digest(call.arguments or {})),
@@ -318,24 +459,46 @@ def _pair(requests: list[Call], runs: list[Call]) -> dict[int, int]:
 
 
 def _answer(operations: list[Operation]) -> tuple[Any, Operation | None]:
-    """The last thing said outside any tool, since a sub-agent's answer is not the final one."""
-    inside: set[Operation | None] = set()
-    for operation in operations:
-        if operation.kind in ("tool", "aside") or operation.parent in inside:
-            inside.add(operation)
-    speakers = [operation for operation in operations if operation.message]
+    """Return the final answer and the span that gave it, or None where no span clearly did.
+
+    The answer is the last thing said outside any tool, since a sub-agent's is not the final one.
+    """
+    inside = with_descendants(operations, of_kind("tool", "aside"))
+    speakers = [operation for operation in operations if operation.text or operation.requests]
     outside = [operation for operation in speakers if operation not in inside]
-    last = max(
-        reversed(outside or speakers), key=lambda operation: operation.span.end, default=None
-    )
-    if outside and last and last.message and not last.message.calls:
-        return last.message.text, last
-    # The run ended in a tool, or the trace has no messages: the outermost result is the answer.
-    results = [
-        operation
-        for operation in operations
-        if operation.kind == "agent" and operation.result and operation not in inside
-    ]
-    if results:
-        return max(results, key=lambda operation: operation.span.end).result, None
-    return (last.message.text or None, last) if last and last.message else (None, None)
+    last = max(reversed(outside or speakers), key=lambda each: each.span.end, default=None)
+    agent = _outermost_agent(operations)
+    if last and outside and not last.awaits_tools:
+        # A code agent's model asks for tools in its text, and the agent returns what they give.
+        ran_after = any(each.call and each.span.start >= last.span.end for each in operations)
+        if agent and ran_after and not agent.is_step and _is_plain(agent.result):
+            return agent.result, agent
+        return last.text, last
+    if agent:  # The run ended in a tool, or the trace has no messages.
+        return agent.result, agent
+    return (last.text or None) if last else None, None
+
+
+def _outermost_agent(operations: list[Operation]) -> Operation | None:
+    """Return the agent or chain outside any tool that was the last to give a result."""
+    inside = with_descendants(operations, of_kind("tool", "aside"))
+    agents = [each for each in operations if each.kind == "agent" and each not in inside]
+    finished = [each for each in agents if each.result or each.result == 0]
+    return max(finished, key=lambda each: each.span.end, default=None)
+
+
+def _is_plain(result: Any) -> bool:
+    if isinstance(result, str):
+        return not _STATE.match(result)
+    return isinstance(result, int | float)
+
+
+def _unlike_the_answer(operations: list[Operation], answer: Any, after: int) -> list[Remark]:
+    """Return as a remark the text that the run returned, if it says more than its model did."""
+    agent = _outermost_agent(operations)
+    if not agent or not isinstance(agent.result, str) or not _is_plain(agent.result):
+        return []
+    is_last = all(each.span.end <= agent.span.end for each in operations if each.kind == "model")
+    if not is_last or agent.result.strip() in str(answer):
+        return []
+    return [Remark("assistant", agent.result, after)]

@@ -1,14 +1,17 @@
 """Langfuse's observations and LangSmith's runs, as flat spans with the usual attributes."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from goldgate.records import Reply
-from goldgate.traces.calls import unknown_call
 from goldgate.traces.dialects import read_message
 from goldgate.traces.values import as_amount, as_dict, as_list, as_text, decoded, first
 
 Fields = dict[str, Any]
+
+LOST_SPANS = "has_lost_spans"
+"""A flat span has this field if its record refers to steps that the export does not hold."""
 
 # LangSmith's types of run and Langfuse's of observation, as OpenInference's kinds.
 _KINDS = {
@@ -20,6 +23,12 @@ _KINDS = {
     "prompt": "",
     "parser": "",
 }
+_COMPLETION_FIELDS = {"text", "type", "generation_info", "generationInfo", "message"}
+_MARKS_OF_A_PART = {"role", "type", "toolName", "function", "lc"}
+_FIELDS_OF_A_RESPONSE = re.compile(
+    r'"(role|choices|candidates|generations|llm_output|tool_?calls?|function_?call|arguments)":',
+    re.IGNORECASE,
+)
 _ANSWERS = ("output", "answer", "response", "result", "text", "content")
 
 
@@ -33,28 +42,27 @@ def trace_id_of(record: Fields) -> str:
 
 
 def as_flat_spans(records: list[Fields]) -> Iterator[Fields]:
-    """LangSmith's clients send a run in two parts, at its start and at its end."""
+    """Yield a flat span for each of a platform's records."""
     runs: dict[str, Fields] = {}
     for record in records:
         if _is_run(record):
-            given = {
-                key: value for key, value in record.items() if value is not None and value != {}
-            }
+            # LangSmith's clients send a run in two parts, at its start and at its end.
+            given = {key: value for key, value in record.items() if value not in (None, {})}
             runs[record["id"]] = runs.get(record["id"], {}) | given
+        elif _is_observation(record):
+            yield _from_observation(record)
         else:
-            yield _from_observation(record) if _is_observation(record) else _from_trace(record)
+            yield _from_trace(record)
     parents = {str(run.get("parent_run_id")) for run in runs.values()}
     for id, run in runs.items():
         span = _from_run(run, is_alone=id not in parents and "parent_run_id" not in run)
-        yield span
         children = as_list(first(run, "child_run_ids", "direct_child_run_ids"))
         # A chain's tokens are those of the model calls below it.
         had_steps = run.get("run_type") == "chain" and run.get("total_tokens") and id not in parents
         is_partial = had_steps or any(str(child) not in runs for child in children)
         if is_partial and not span["attributes"].get("gen_ai.output.messages"):
-            name = unknown_call("steps of a run that are not in the export").name
-            hidden = {"openinference.span.kind": "tool", "tool.name": name}
-            yield span | {"span_id": f"{id}+", "parent_span_id": id, "attributes": hidden}
+            span[LOST_SPANS] = True
+        yield span
 
 
 def _is_run(fields: Fields) -> bool:
@@ -88,31 +96,40 @@ def _from_observation(fields: Fields) -> Fields:
     own = as_dict(decoded(as_dict(decoded(fields.get("metadata"))).get("attributes")))
     kind = "tool" if own.get("ai.operationId") == "ai.toolCall" else _KINDS[fields["type"].lower()]
     attributes = _attributes(kind, unquoted(fields.get("input")), unquoted(fields.get("output")))
-    details = decoded(first(fields, "usageDetails", "usage_details")) or fields.get("usage")
-    counts = {k: as_amount(n) or 0 for k, n in as_dict(details).items() if "cost" not in k.lower()}
-    # Langfuse's types of usage do not overlap: `input` leaves out `input_cached_tokens`.
-    read = sum(each for key, each in counts.items() if "input" in key)
-    written = sum(each for key, each in counts.items() if "output" in key)
-    read = read or first(fields | counts, "inputUsage", "promptTokens", "prompt_tokens")
-    written = written or first(
-        fields | counts, "outputUsage", "completionTokens", "completion_tokens"
-    )
-    if kind == "llm" and (read or written):
-        cached = {key: each for key, each in counts.items() if "cache" in key}
-        stored = sum(each for key, each in cached.items() if "creat" in key or "writ" in key)
-        costs = as_dict(decoded(first(fields, "costDetails", "cost_details"))) | fields
-        attributes |= {
-            "gen_ai.usage.input_tokens": read,
-            "gen_ai.usage.output_tokens": written,
-            "gen_ai.usage.cache_read.input_tokens": sum(cached.values()) - stored,
-            "gen_ai.usage.cache_creation.input_tokens": stored,
-            # Langfuse writes 0 for a model whose price it does not know.
-            "gen_ai.usage.cost": first(costs, "total", "totalCost", "total_cost") or None,
-        }
+    if kind == "llm":
+        attributes |= _langfuse_usage(fields)
     attributes["gen_ai.request.model"] = first(fields, "model", "provided_model_name")
     error = first(fields, "statusMessage", "status_message") or True
     parent = first(fields, "parentObservationId", "parent_observation_id")
     return _span(fields, parent, own | _given(attributes), fields.get("level") == "ERROR" and error)
+
+
+def _langfuse_usage(fields: Fields) -> Fields:
+    details = decoded(first(fields, "usageDetails", "usage_details")) or fields.get("usage")
+    counts = {
+        name: as_amount(number) or 0
+        for name, number in as_dict(details).items()
+        if "cost" not in name.lower()
+    }
+    # Langfuse's types of usage do not overlap: `input` leaves out `input_cached_tokens`.
+    read = sum(number for name, number in counts.items() if "input" in name)
+    written = sum(number for name, number in counts.items() if "output" in name)
+    older = fields | counts
+    read = read or first(older, "inputUsage", "promptTokens", "prompt_tokens")
+    written = written or first(older, "outputUsage", "completionTokens", "completion_tokens")
+    if not read and not written:
+        return {}
+    cached = {name: number for name, number in counts.items() if "cache" in name}
+    stored = sum(number for name, number in cached.items() if "creat" in name or "writ" in name)
+    costs = as_dict(decoded(first(fields, "costDetails", "cost_details"))) | fields
+    return {
+        "gen_ai.usage.input_tokens": read,
+        "gen_ai.usage.output_tokens": written,
+        "gen_ai.usage.cache_read.input_tokens": sum(cached.values()) - stored,
+        "gen_ai.usage.cache_creation.input_tokens": stored,
+        # Langfuse writes 0 for a model whose price it does not know.
+        "gen_ai.usage.cost": first(costs, "total", "totalCost", "total_cost") or None,
+    }
 
 
 def _from_run(run: Fields, is_alone: bool) -> Fields:
@@ -133,11 +150,18 @@ def _from_run(run: Fields, is_alone: bool) -> Fields:
             "gen_ai.request.model": about.get("ls_model_name"),
         }
     if kind == "chain" and is_alone:  # An export of root runs: a graph's state tells its steps.
-        messages = as_list(as_dict(output).get("messages"))
-        roles = [each and each.role for each in map(read_message, messages)]
-        asked = max((at for at, role in enumerate(roles) if role == "user"), default=-1)
-        attributes["gen_ai.output.messages"] = messages[asked + 1 :] or None
+        steps = _since_the_question(as_list(as_dict(output).get("messages")))
+        if steps:
+            attributes |= {"openinference.span.kind": "llm", "gen_ai.output.messages": steps}
     return _span(run, run.get("parent_run_id"), attributes, run.get("error"))
+
+
+def _since_the_question(messages: list[Any]) -> list[Any]:
+    for at in reversed(range(len(messages))):
+        message = read_message(messages[at])
+        if message and message.role == "user":
+            return messages[at + 1 :]
+    return messages
 
 
 def _span(fields: Fields, parent: Any, attributes: Fields, error: Any = None) -> Fields:
@@ -158,9 +182,12 @@ def _given(attributes: Fields) -> Fields:
 
 
 def unquoted(value: Any) -> Any:
-    """Langfuse's exports write an input or an output as JSON in a text, even if it is a text."""
-    quoted = isinstance(value, str) and value[:1] == '"' and as_list(decoded(f"[{value}]"))
-    return decoded(quoted[0] if quoted and len(quoted) == 1 else value)
+    """Decode an input or an output, which Langfuse's exports write as JSON even if it is text."""
+    if isinstance(value, str) and value.startswith('"'):
+        texts = as_list(decoded(f"[{value}]"))
+        if len(texts) == 1:
+            value = texts[0]
+    return decoded(value)
 
 
 def _attributes(kind: str, input: Any, output: Any) -> Fields:
@@ -183,37 +210,55 @@ def _attributes(kind: str, input: Any, output: Any) -> Fields:
 
 
 def _said(output: Any) -> list[Any]:
-    """A model's output as messages. It may be a response, its parts, or a plain value."""
+    """Return a model's output as messages. It may be a response, its parts, or a plain value."""
     fields = as_dict(output)
     if generations := as_list(fields.get("generations")):
         best = as_dict((as_list(generations[0]) or generations)[0])
-        return [best.get("message") or {"content": best.get("text")}]
+        if best.get("message"):
+            return [best["message"]]
+        # A completion model has only a text. A chat model's generation must have its message.
+        is_whole = best.keys() <= _COMPLETION_FIELDS and best.get("type") != "ChatGeneration"
+        return [{"content": best.get("text")}] if is_whole else []
     if listed := as_list(first(fields, "messages", "output")):
+        *earlier, last = _said(listed)
         envelope = {key: fields[key] for key in ("usage", "model") if key in fields}
-        return [*(said := _said(listed))[:-1], envelope | as_dict(said[-1])]
+        return [*earlier, envelope | as_dict(last)]
     if "toolCalls" in fields:  # The Vercel AI SDK's.
-        return [
-            {
-                "content": first(fields, "content", "text"),
-                "tool_calls": decoded(fields["toolCalls"]),
-            }
-        ]
+        text = first(fields, "content", "text")
+        return [{"content": text, "tool_calls": decoded(fields["toolCalls"])}]
     if read_message(output, default_role="assistant"):
         return [output]
     items = [as_dict(each) for each in as_list(output)]
-    if items and all(
-        item.keys() & {"role", "type", "toolName", "function", "lc"} for item in items
-    ):
-        return [
-            item if read_message(item) else {"content" if "type" in item else "tool_calls": [item]}
-            for item in items
-        ]
-    return [{"content": Reply(output).text}]
+    if items and all(item.keys() & _MARKS_OF_A_PART for item in items):
+        return [_as_message(item) for item in items]
+    # Structured output is an answer, but a response in a shape that is not known may hold calls.
+    message = {"content": Reply(output).text}
+    if _may_be_a_response(output):
+        message["calls_doubt"] = message["text_doubt"] = (
+            "a model's output is cut off or in an unknown shape; record it as a whole message"
+        )
+    return [message]
+
+
+def _as_message(item: Fields) -> Fields:
+    """Return a message, a part of one or a bare call as a message."""
+    if read_message(item):
+        return item
+    if "type" in item:
+        return {"content": [item]}
+    return {"tool_calls": [item]}
+
+
+def _may_be_a_response(output: Any) -> bool:
+    if isinstance(output, str):  # Whole JSON has been decoded by now.
+        return output.lstrip().startswith(('{"', "[{", "{'"))
+    return bool(_FIELDS_OF_A_RESPONSE.search(Reply(output).text))
 
 
 def _returned(output: Any) -> Any:
-    """The answer in what a chain gave back, which may be its whole state."""
+    """Return the answer in what a chain gave back, which may be its whole state."""
     fields = as_dict(output)
-    if last := read_message((as_list(fields.get("messages")) or [output])[-1]):
+    messages = as_list(fields.get("messages")) or [output]
+    if last := read_message(messages[-1]):
         return last.text
     return as_text(first(fields, *_ANSWERS)) or output

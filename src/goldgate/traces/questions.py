@@ -13,7 +13,7 @@ _HOLDERS = ("messages", "contents", "body", "input", "inputs", "prompt", "questi
 
 
 def question_of(spans: list[Span]) -> list[Message]:
-    """The conversation up to the question. Empty where no span recorded one.
+    """Return the conversation up to the question, or nothing if no span recorded one.
 
     The outermost input is the user's own, since a prompt may wrap it in documents and orders.
     """
@@ -36,7 +36,7 @@ def question_of(spans: list[Span]) -> list[Message]:
 
 
 def messages_in(request: Any) -> list[Message]:
-    """The messages of a request or of a function's arguments. A text is the user's."""
+    """Return the messages of a request or of a function's arguments. A text is the user's."""
     if isinstance(request, str):
         return [Message("user", request)] if request.strip() else []
     fields = as_dict(request)
@@ -53,14 +53,15 @@ def messages_in(request: Any) -> list[Message]:
     read = [read_message(_from_pair(item)) for item in as_list(request)]
     if not any(read):
         return []
-    return [
-        *filter(None, (each or read_item(item) for each, item in zip(read, request, strict=True)))
-    ]
+    messages = [message or read_item(item) for message, item in zip(read, request, strict=True)]
+    return [message for message in messages if message]
 
 
 def _from_pair(item: Any) -> Any:
-    """LangChain takes `("user", "Hello")` for a message."""
-    return {"role": item[0], "content": item[1]} if len(as_list(item)) == 2 else item
+    """Return LangChain's `("user", "Hello")` as a message, and anything else as it is."""
+    if len(as_list(item)) == 2:
+        return {"role": item[0], "content": item[1]}
+    return item
 
 
 def _to_the_question(messages: list[Message]) -> list[Message]:

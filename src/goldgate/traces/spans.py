@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from goldgate.system.files.json import digest
-from goldgate.traces.platforms import as_flat_spans, is_platform_record, trace_id_of
+from goldgate.traces.platforms import LOST_SPANS, as_flat_spans, is_platform_record, trace_id_of
 from goldgate.traces.values import as_dict, as_list, as_text, first
 
 _CONTAINERS = (
@@ -25,6 +25,18 @@ _PARENT_ID = ("parentSpanId", "parent_span_id", "parentSpanID", "parent_id")
 _SCALARS = ("stringValue", "string_value", "boolValue", "bool_value", "bytesValue")
 _NUMBERS = ("intValue", "int_value", "doubleValue", "double_value")
 _START, _END = ("start_time", "startTime"), ("end_time", "endTime")
+_NANOSECOND_START = ("startTimeUnixNano", "start_time_unix_nano")
+_NANOSECOND_END = ("endTimeUnixNano", "end_time_unix_nano")
+_DROPPED = (
+    *("droppedAttributesCount", "dropped_attributes_count", "dropped_attributes"),
+    *("droppedEventsCount", "dropped_events_count", "dropped_events"),
+    *("otel.dropped_attributes_count", "otel.dropped_events_count"),
+)
+# What a list in an export may hold besides spans and their containers.
+_NO_SPANS = frozenset({"logRecords", "log_records", "resourceMetrics", "resource_metrics"})
+_AGENT_NAMESPACES = ("gen_ai.", "llm.", "ai.", "openinference.", "tool.")
+_DEFAULT_ATTRIBUTE_LIMIT = 128
+_PARENT_IS_REMOTE = 0x200
 _END_OF_TIME = 2**64
 _YEAR_2100 = 4_102_444_800 * 10**9
 
@@ -43,12 +55,19 @@ class Span:
     attributes: dict[str, Any]
     events: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     """The span's own events and the log records that name it: a name, and fields."""
+    has_ended: bool = True
+    has_remote_parent: bool = False
+    """The export says that the parent is in another process, so its absence is no loss."""
+    dropped_content: bool = False
+    """The tracer threw away attributes or events of this span, to keep within its limits."""
+    lost_spans: bool = False
+    """The export refers to spans that it lacks, or holds some that cannot be read."""
 
     def fingerprint(self) -> str:
         return digest([self.key, self.name, self.start, self.attributes])
 
     def described(self) -> dict[str, Any]:
-        """The span as a `trace` check sees it, the same for every container."""
+        """Return the span as a `trace` check sees it, the same for every container."""
         return {
             "id": self.key[1],
             "parent_id": self.parent_id or None,
@@ -59,29 +78,53 @@ class Span:
 
 
 def read_spans(trace: Any) -> list[Span]:
-    """The trace's spans by start time, each once. Empty where it is no trace of spans."""
-    spans: dict[SpanKey, Span] = {}
-    logs: list[dict[str, Any]] = []
-    holders, records = list[dict[str, Any]](), list[dict[str, Any]]()
-    for holder in _holders(trace):
-        is_other = is_platform_record(holder) and holder.keys().isdisjoint(_SPAN_ID)
-        (records if is_other else holders).append(holder)
-    holders += as_flat_spans(records)
+    """Return the trace's spans by start time, each once, or none if it is no trace of spans."""
+    holders: list[dict[str, Any]] = []
+    platform_records: list[dict[str, Any]] = []
+    has_unreadable_items = False
+    for holder, is_listed in _holders(trace):
+        if is_platform_record(holder) and holder.keys().isdisjoint(_SPAN_ID):
+            platform_records.append(holder)
+        else:
+            holders.append(holder)
+            has_unreadable_items |= is_listed and _is_unreadable(holder)
+    holders += as_flat_spans(platform_records)
+
     unit = _unit(holders)
+    spans: dict[SpanKey, Span] = {}
     for holder in holders:
-        logs += map(as_dict, as_list(first(holder, "logRecords", "log_records")))
-        if key := _span_key(holder):
-            spans.setdefault(key, _span(key, holder, unit))
-    for record in logs:
-        if span := spans.get(_key(record)):
-            span.events.append(_event(record))
-    return sorted(spans.values(), key=lambda span: span.start)
+        key = _span_key(holder)
+        if key and key not in spans:
+            spans[key] = _span(key, holder, unit)
+    for holder in holders:
+        for record in _log_records(holder):
+            if span := spans.get(_key(record)):
+                span.events.append(_event(record))
+
+    ordered = sorted(spans.values(), key=lambda span: span.start)
+    if ordered and has_unreadable_items:
+        ordered[-1].lost_spans = True
+    if not any(span.has_ended for span in ordered):  # This export does not give ends at all.
+        for span in ordered:
+            span.has_ended = True
+    return ordered
+
+
+def _is_unreadable(item: dict[str, Any]) -> bool:
+    """Return True if an item that stands among spans is neither one nor a container of them."""
+    if _span_key(item) or not _NO_SPANS.isdisjoint(item):
+        return False
+    return not any(isinstance(item.get(name), list | dict) for name in _CONTAINERS)
+
+
+def _log_records(holder: dict[str, Any]) -> list[dict[str, Any]]:
+    return [as_dict(record) for record in as_list(first(holder, "logRecords", "log_records"))]
 
 
 def parts_by_trace(export: Any) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each span and log record with its trace's id. A list of the parts is a trace again."""
-    for holder in _holders(export):
-        for record in map(as_dict, as_list(first(holder, "logRecords", "log_records"))):
+    """Yield each span and log record with its trace's id. A list of them is a trace again."""
+    for holder, _ in _holders(export):
+        for record in _log_records(holder):
             yield _key(record)[0], {"logRecords": [record]}
         if key := _span_key(holder):
             yield key[0], holder
@@ -90,7 +133,7 @@ def parts_by_trace(export: Any) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def is_empty_export(trace: Any) -> bool:
-    """Whether this is how a backend says that it has no spans yet, like Jaeger's `data: []`."""
+    """Return True if this is how a backend says that it has no spans yet, like `data: []`."""
     if not isinstance(trace, dict) or not trace.keys() <= {*_CONTAINERS, *_BOOKKEEPING}:
         return False
     return all(
@@ -99,7 +142,7 @@ def is_empty_export(trace: Any) -> bool:
 
 
 def is_error_reply(trace: Any) -> bool:
-    """Whether this is an error in the place of a trace, like `{"code": 404, "data": null}`."""
+    """Return True for an error in the place of a trace, like `{"code": 404, "data": null}`."""
     if not isinstance(trace, dict) or not trace.keys() <= {*_CONTAINERS, *_BOOKKEEPING, *_ENVELOPE}:
         return False
     if any(trace.get(name) for name in _CONTAINERS):
@@ -113,22 +156,24 @@ def is_error_reply(trace: Any) -> bool:
     )
 
 
-def _holders(trace: Any) -> Iterator[dict[str, Any]]:
-    """Each object on the way from the top of the file to its spans, in file order."""
-    waiting = [trace]
+def _holders(trace: Any) -> Iterator[tuple[dict[str, Any], bool]]:
+    """Yield each object on the way from the top to the spans, and whether it is a list's item."""
+    waiting = [(trace, False)]
     while waiting:
-        value = waiting.pop()
+        value, is_listed = waiting.pop()
         if isinstance(value, list):
-            waiting += reversed(value)
+            waiting += [(item, True) for item in reversed(value)]
         elif isinstance(value, dict):
-            yield value
+            yield value, is_listed
             if not _ANY_CONTAINER.isdisjoint(value):
-                waiting += [value[name] for name in _CONTAINERS if name in value]
+                waiting += [(value[name], False) for name in _CONTAINERS if name in value]
 
 
 def _span_key(fields: dict[str, Any]) -> SpanKey | None:
-    is_named = "name" in fields or "operationName" in fields
-    return key if is_named and (key := _key(fields))[1] else None
+    if "name" not in fields and "operationName" not in fields:
+        return None
+    trace_id, span_id = _key(fields)
+    return (trace_id, span_id) if span_id else None
 
 
 def _key(fields: dict[str, Any]) -> SpanKey:
@@ -141,38 +186,85 @@ def _id(value: Any) -> str:
 
 
 def _span(key: SpanKey, fields: dict[str, Any], unit: int) -> Span:
-    if "operationName" in fields:
-        start = _time(fields.get("startTime")) * 1000
-        end = start + _time(fields.get("duration")) * 1000
-    elif (nanoseconds := first(fields, "startTimeUnixNano", "start_time_unix_nano")) is not None:
-        start = _time(nanoseconds)
-        end = _time(first(fields, "endTimeUnixNano", "end_time_unix_nano"))
-    else:
-        start, end = _time(first(fields, *_START), unit), _time(first(fields, *_END), unit)
-    attributes = _attributes(first(fields, "attributes", "tags"))
-    if kind := as_text(fields.get("span_kind")):  # Phoenix moves it out of the attributes.
-        attributes = {"openinference.span.kind": kind} | attributes
-    status = as_dict(fields.get("status")) or fields
-    if first(status, "code", "status_code") in (2, "ERROR", "STATUS_CODE_ERROR"):
-        said = first(status, "message", "description", "status_message")
-        failure = {"otel.status_code": "ERROR", "otel.status_description": as_text(said)}
-        attributes = failure | attributes
-    references = [as_dict(each) for each in as_list(fields.get("references"))]
-    references.sort(key=lambda each: each.get("refType") != "CHILD_OF")
-    events = as_list(first(fields, "events", "span_events", "logs"))
+    start, end = _times(fields, unit)
+    recorded = _attributes(first(fields, "attributes", "tags"))
+    events = [as_dict(each) for each in as_list(first(fields, "events", "span_events", "logs"))]
+    flags = int(_number(fields.get("flags")) or 0)
     return Span(
         key,
-        parent_id=_id(first(fields, *_PARENT_ID)) or (_key(references[0])[1] if references else ""),
+        parent_id=_parent_id(fields),
         name=as_text(first(fields, "name", "operationName")),
         start=start,
-        end=max(start, end),
-        attributes=attributes,
-        events=[_event(as_dict(each)) for each in events],
+        end=max(start, end or 0),
+        attributes=_moved_attributes(fields) | recorded,
+        events=[_event(event) for event in events],
+        has_ended=end is not None,
+        has_remote_parent=bool(flags & _PARENT_IS_REMOTE),
+        dropped_content=_dropped_content(fields, recorded, events),
+        lost_spans=fields.get(LOST_SPANS) is True
+        or (not recorded and _has_stray_attributes(fields)),
     )
 
 
+def _times(fields: dict[str, Any], unit: int) -> tuple[int, int | None]:
+    """Return a span's start and end. The end is None where it is not given."""
+    if "operationName" in fields:  # Jaeger counts microseconds.
+        start = _time(fields.get("startTime"), 1000)
+        return start, start + _time(fields.get("duration"), 1000)
+    if first(fields, *_NANOSECOND_START) is not None:
+        start, end, unit = first(fields, *_NANOSECOND_START), first(fields, *_NANOSECOND_END), 1
+    else:
+        start, end = first(fields, *_START), first(fields, *_END)
+    if end is None:
+        return _time(start, unit), None
+    return _time(start, unit), _time(end, unit)
+
+
+def _parent_id(fields: dict[str, Any]) -> str:
+    parent_id = _id(first(fields, *_PARENT_ID))
+    references = [as_dict(each) for each in as_list(fields.get("references"))]
+    if not parent_id and references:
+        closest = min(references, key=lambda each: each.get("refType") != "CHILD_OF")
+        parent_id = _key(closest)[1]
+    is_null_id = len(parent_id) >= 16 and not parent_id.strip("0x")
+    return "" if is_null_id else parent_id
+
+
+def _moved_attributes(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return, as attributes, what some containers keep beside them: the kind and the status."""
+    attributes = {}
+    if kind := as_text(fields.get("span_kind")):  # As Phoenix does.
+        attributes["openinference.span.kind"] = kind
+    status = as_dict(fields.get("status")) or fields
+    if first(status, "code", "status_code") in (2, "ERROR", "STATUS_CODE_ERROR"):
+        description = first(status, "message", "description", "status_message")
+        attributes["otel.status_code"] = "ERROR"
+        attributes["otel.status_description"] = as_text(description)
+    return attributes
+
+
+def _has_stray_attributes(fields: dict[str, Any]) -> bool:
+    """Return True if a span has a model's or a tool's attributes in a field that is not read."""
+    for name, value in fields.items():
+        keys = () if name in _ANY_CONTAINER else _attributes(value)
+        if any(key.startswith(_AGENT_NAMESPACES) for key in keys):
+            return True
+    return False
+
+
+def _dropped_content(
+    fields: dict[str, Any], attributes: dict[str, Any], events: list[dict[str, Any]]
+) -> bool:
+    for holder in (fields, attributes, *events):
+        if any(_number(holder[name]) for name in _DROPPED if name in holder):
+            return True
+    # Some exporters leave the count out. A span that is exactly full has probably overflowed.
+    is_counted = not fields.keys().isdisjoint(_DROPPED)
+    return not is_counted and len(attributes) == _DEFAULT_ATTRIBUTE_LIMIT
+
+
 def _unit(holders: list[dict[str, Any]]) -> int:
-    """The nanoseconds in a flat list's unit: the largest one that gives a time before 2100."""
+    """Return the nanoseconds in a flat list's unit, the largest that gives times before 2100."""
     starts = (_number(first(fields, *_START)) for fields in holders)
     latest = max((start for start in starts if start is not None), default=0)
     return next((unit for unit in (10**9, 10**6, 10**3) if latest * unit < _YEAR_2100), 1)
@@ -189,7 +281,7 @@ def _number(value: Any) -> float | None:
 
 
 def _time(value: Any, unit: int = 1) -> int:
-    """A number or an ISO 8601 time, in nanoseconds. What is neither counts as 0."""
+    """Convert a number or an ISO 8601 time to nanoseconds. What is neither counts as 0."""
     if (number := _number(value)) is not None:
         return round(number * unit)
     try:
@@ -213,7 +305,7 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 
 def _value(value: Any) -> Any:
-    """OTLP's typed wrapper as a plain value. Jaeger's values have no wrapper."""
+    """Take a value out of OTLP's typed wrapper. Jaeger's values have no wrapper."""
     if not isinstance(value, dict):
         return value
     if (array := first(value, "arrayValue", "array_value")) is not None:
