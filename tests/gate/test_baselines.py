@@ -18,7 +18,7 @@ def test_a_baseline_records_five_trials_of_each_case_one_case_a_line(planned):
     planned.baseline(env=plan(z1="PHF"))
     saved = read(planned)
     assert saved == read(planned, "v1.0.0")
-    assert (saved["schema"], saved["commit"], saved["dirty"]) == (2, commit, False)
+    assert (saved["schema"], saved["commit"], saved["dirty"]) == (3, commit, False)
     assert saved["scores"] == {
         "default": {"overall": 1, "by_skill": {}},
         "router": {"overall": 0.65, "by_skill": {"route": 0.65}},
@@ -109,7 +109,7 @@ def test_a_branch_cannot_replace_the_baseline_it_is_held_against(planned):
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ('"schema": 2', '"schema": 7', "format 7"),
+        ('"schema": 3', '"schema": 7', "format 7"),
         ('  "cases": [', '<<<<<<< HEAD\n  "cases": [', "conflict"),
         ('"passed":[true,', '"passed":[', "damaged"),
     ],

@@ -1,24 +1,29 @@
-"""One line of a baseline: a case's trials, by check too, and what each of them took."""
+"""One line of a baseline: a case's hashes, its trials by each check, and what they took."""
 
-from collections.abc import Sequence
-from functools import reduce
-from typing import Annotated
+import hashlib
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
 
-from msgspec import Meta, Struct
-from msgspec.structs import replace
+from msgspec import Meta, Struct, structs
 
 from goldgate.baselines.steps import Steps, common_steps, usual_steps
 from goldgate.gate.scores import (
     CaseScores,
     Mark,
+    breaches_of,
     checks_of,
     graded,
+    hashes_of,
     input_hash,
     labels_of,
     mark_of_check,
+    mean,
     shared,
 )
 from goldgate.gate.spending import spent_on
+from goldgate.providers.images import image_paths
 from goldgate.records import GoldenExample, Trial
 from goldgate.store.results import CaseReport
 from goldgate.system.files.json import digest
@@ -26,12 +31,19 @@ from goldgate.system.files.json import digest
 _Scores = tuple[Annotated[float, Meta(ge=0, le=1)], ...]
 _Amounts = tuple[Annotated[float, Meta(gt=0)], ...]
 
+# Tags only select cases. A line holds `never_fail` itself, since adding it makes a case stricter.
+_UNHASHED_METADATA = ("tags", "never_fail")
+
 
 class CheckTrials(Struct, omit_defaults=True):
-    """Empty for a check whose marks are the case's own."""
+    """One check of a case. It lists no trials where they are the same as the whole case's."""
 
+    hash: str | None = None
+    """This covers the check's value in every turn, and whether it must fail."""
     scores: _Scores | None = None
     passed: tuple[bool, ...] = ()
+    run: str | None = None
+    """This is set where an acceptance kept the check's trials from an earlier run."""
 
     def __post_init__(self) -> None:
         if len(self.scores or ()) != len(self.passed):
@@ -39,20 +51,29 @@ class CheckTrials(Struct, omit_defaults=True):
 
 
 class BaselineCase(Struct, omit_defaults=True):
+    """A case as the baseline holds it. A field is empty where an older format lacks it."""
+
     id: str
     input_hash: str
     expected_hash: str
     fields: dict[str, str]
-    """The values that the case's slices go by."""
+    """These are the values that the case's slices go by."""
     scores: _Scores
     passed: tuple[bool, ...]
+    runs: tuple[str, ...] = ()
+    """The trials came from these runs, newest first. A run's id also names its commit and its
+    models, through `Baseline.origin_of`."""
     metadata_hash: str | None = None
-    """The agent reads the metadata, so `--changed` runs a case again when that is edited."""
+    never_fail: Any = None
     checks: dict[str, CheckTrials] = {}
+    breached: tuple[str, ...] | None = None
+    """These are the rules of `tools` that some trial surely broke."""
+    errors: int | None = None
+    """This many trials ended in an error of the agent."""
     spent: dict[str, _Amounts] = {}
-    """By metric, the amount of each trial for which it is known."""
+    """For each metric, this lists the amount of every trial that reported one."""
     steps: Steps | None = None
-    """Those with which all its passing trials begin. They explain a failure, and gate nothing."""
+    """Every passing trial begins with these steps. They explain a failure, and gate nothing."""
 
     def __post_init__(self) -> None:
         if not self.scores or len(self.scores) != len(self.passed):
@@ -66,77 +87,160 @@ class BaselineCase(Struct, omit_defaults=True):
         return shared(tuple(zip(self.scores, self.passed, strict=True)))
 
     def marks_by(self, check: str) -> tuple[Mark, ...]:
-        """None at all where the baseline does not tell."""
-        if (trials := self.checks.get(check)) is None:
+        """Return one check's trials, or none if the baseline does not tell them apart."""
+        trials = self.checks.get(check)
+        if trials is None:
             return ()
         if trials.scores is None:
             return self.marks()
         return shared(tuple(zip(trials.scores, trials.passed, strict=True)))
 
     def as_run(self, fields: Sequence[str], position: int = 0) -> CaseScores:
-        """Its trials as the rounds of a run."""
-        labels, checks = shared((*map(self.fields.get, fields),)), shared((*self.checks,))
+        """Return the case as if its trials were the rounds of a run."""
+        labels = shared(tuple(self.fields.get(field) for field in fields))
+        checks = shared(tuple(self.checks))
         marks = self.marks()
-        case = CaseScores(self.id, labels, self.hashes, position, marks, len(marks), checks=checks)
-        case.check_marks = shared((*map(self.marks_by, checks),)) if len(checks) > 1 else ()
+        case = CaseScores(
+            self.id, labels, self.hashes, position, marks=marks, rounds=len(marks), checks=checks
+        )
+        if len(checks) > 1:
+            case.check_marks = shared(tuple(self.marks_by(name) for name in checks))
         return case
 
     def followed_by(self, later: "BaselineCase") -> "BaselineCase":
-        """With the trials of both."""
+        """Return the case with these trials and then those of `later`."""
         marks = self.marks() + later.marks()
-        paths = [steps for steps in (self.steps, later.steps) if steps is not None]
-        return replace(
+        checks = {}
+        for name, trials in later.checks.items():
+            own = self.marks_by(name) + later.marks_by(name)
+            checks[name] = check_trials(trials.hash, own, marks)
+        spent = {}
+        for metric in self.spent | later.spent:
+            spent[metric] = self.spent.get(metric, ()) + later.spent.get(metric, ())
+        both = structs.replace(
             later,
             scores=self.scores + later.scores,
             passed=self.passed + later.passed,
-            checks={
-                name: _check_trials(self.marks_by(name) + later.marks_by(name), marks)
-                for name in later.checks
-            },
-            spent={
-                metric: self.spent.get(metric, ()) + later.spent.get(metric, ())
-                for metric in self.spent | later.spent
-            },
-            steps=reduce(common_steps, paths) if paths else None,
+            runs=later.runs + self.runs,
+            checks=checks,
+            spent=spent,
+            breached=None,
+            errors=None,
         )
+        if self.breached is not None and later.breached is not None:
+            both.breached = tuple(sorted({*self.breached, *later.breached}))
+        if self.errors is not None and later.errors is not None:
+            both.errors = self.errors + later.errors
+        if later.steps is None:
+            both.steps = self.steps
+        elif self.steps is not None:
+            both.steps = common_steps(self.steps, later.steps)
+        return both
 
 
-def baseline_case(case: CaseReport, trials: Sequence[Trial], fields: Sequence[str]) -> BaselineCase:
-    """The line for these graded trials of a run's case."""
-    example, hashes = case.example(), case.true_hashes()
+def baseline_case(
+    case: CaseReport, trials: Sequence[Trial], fields: Sequence[str], run: str
+) -> BaselineCase:
+    """Return the line for these graded trials of a run's case."""
+    example = case.example()
+    hashes = case.true_hashes()
     marks = tuple((round(trial.score or 0, 6), trial.passed) for trial in trials)
+
     names = checks_of(example)
-    checks = {name: CheckTrials() for name in names}
-    for name in names if len(names) > 1 else ():
-        own = graded(tuple(mark_of_check(trial, name) for trial in trials))
-        checks[name] = _check_trials(tuple((round(s, 6), passed) for s, passed in own), marks)
+    checks = {}
+    for name in names:
+        own = marks
+        if len(names) > 1:
+            exact = graded(tuple(mark_of_check(trial, name) for trial in trials))
+            own = tuple((round(score, 6), passed) for score, passed in exact)
+        checks[name] = check_trials(check_hash(example, name), own, marks)
+
+    breached = set()
     spent: dict[str, list[float]] = {}
     for trial in trials:
+        breached.update(rule for rule, is_sure in breaches_of(trial) if is_sure)
         for metric, amount in spent_on(trial):
-            spent.setdefault(metric, []).append(float(f"{amount:.3g}") if amount % 1 else amount)
+            if amount % 1:
+                amount = float(f"{amount:.3g}")
+            spent.setdefault(metric, []).append(amount)
+
     return BaselineCase(
-        case.id,
-        input_hash(hashes),
-        hashes.removeprefix(input_hash(hashes)),
-        fields_of(example, fields),
-        tuple(score for score, _ in marks),
-        tuple(passed for _, passed in marks),
-        metadata_hash(example),
-        checks,
-        {metric: tuple(amounts) for metric, amounts in spent.items()},
-        usual_steps(case, trials),
+        id=case.id,
+        input_hash=input_hash(hashes),
+        expected_hash=hashes.removeprefix(input_hash(hashes)),
+        fields=fields_of(example, fields),
+        scores=tuple(score for score, _ in marks),
+        passed=tuple(passed for _, passed in marks),
+        runs=(run,),
+        metadata_hash=metadata_hash(example),
+        never_fail=example.metadata.get("never_fail"),
+        checks=checks,
+        breached=tuple(sorted(breached)),
+        errors=sum(trial.error is not None for trial in trials),
+        spent={metric: tuple(amounts) for metric, amounts in spent.items()},
+        steps=usual_steps(case, trials),
     )
 
 
+def check_trials(hash: str | None, own: Sequence[Mark], whole: Sequence[Mark]) -> CheckTrials:
+    """Return a check's entry, given its own trials and those of the whole case."""
+    if own == whole:
+        return CheckTrials(hash)
+    return CheckTrials(hash, tuple(score for score, _ in own), tuple(passed for _, passed in own))
+
+
+def is_worse(marks: Sequence[Mark], than: Sequence[Mark]) -> bool:
+    """Return True if the first trials have a lower score or pass rate, however slightly."""
+    if not marks or not than:
+        return bool(than)
+    if round(mean(marks, "score") - mean(than, "score"), 6) < 0:
+        return True
+    return mean(marks, "pass_rate") < mean(than, "pass_rate")
+
+
 def fields_of(case: GoldenExample, fields: Sequence[str]) -> dict[str, str]:
-    return {f: value for f, value in zip(fields, labels_of(case, fields), strict=True) if value}
+    labels = zip(fields, labels_of(case, fields), strict=True)
+    return {field: value for field, value in labels if value}
+
+
+def case_hashes(case: GoldenExample, folder: Path) -> str:
+    """Return the case's hashes, with the content of its images as a part of its input."""
+    paths = image_paths([case.input, *(turn.input for turn in case.turns)])
+    hashes = hashes_of(case)
+    if not paths:
+        return hashes
+    contents = []
+    for path in paths:
+        try:
+            with (folder / path).open("rb") as image:
+                contents.append(hashlib.file_digest(image, "blake2b").hexdigest())
+        except (OSError, ValueError):
+            contents.append("absent")
+    written = input_hash(hashes)
+    return digest([written, contents]) + hashes.removeprefix(written)
+
+
+def check_hash(case: GoldenExample, name: str) -> str:
+    parts = [case.expected, *(turn.expected for turn in case.turns)]
+    values = [[expected[name]] if name in expected else [] for expected in parts]
+    return digest([values, name in case.must_fail])[:8]
 
 
 def metadata_hash(case: GoldenExample) -> str | None:
-    return digest(case.metadata) if case.metadata else None
+    """Return a hash of the metadata, which the agent and the user's own checks can read."""
+    hashed = {key: value for key, value in case.metadata.items() if key not in _UNHASHED_METADATA}
+    return digest(hashed) if hashed else None
 
 
-def _check_trials(marks: tuple[Mark, ...], of_case: tuple[Mark, ...]) -> CheckTrials:
-    if marks == of_case:
-        return CheckTrials()
-    return CheckTrials(tuple(score for score, _ in marks), tuple(passed for _, passed in marks))
+def with_only(case: GoldenExample, checks: Collection[str]) -> GoldenExample:
+    """Return the case as it would be with no other checks than these."""
+
+    def kept(expected: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in expected.items() if name in checks}
+
+    return replace(
+        case,
+        expected=kept(case.expected),
+        turns=tuple(replace(turn, expected=kept(turn.expected)) for turn in case.turns),
+        must_fail=tuple(name for name in case.must_fail if name in checks),
+    )

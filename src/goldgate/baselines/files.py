@@ -24,7 +24,7 @@ from goldgate.system.files.json import (
 from goldgate.system.files.text import open_bytes, replacing
 from goldgate.system.git import git, git_stream
 
-BASELINE_SCHEMA = 2
+BASELINE_SCHEMA = 3
 _VERSION = re.compile(r"v?((\d+)\.(\d+)\.(\d+)(?:-[0-9A-Za-z][0-9A-Za-z.-]*)?)")
 _RUN_ID = "[0-9]{8}-[0-9]{6}-[0-9a-f]{4}"
 _TIPS_AT_ONCE = 200

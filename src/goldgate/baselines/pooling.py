@@ -71,7 +71,7 @@ def fair_trials(
     rounds = min(rounds, most or rounds)
     for case in report.cases:
         if trials := [t for t in case.trials if t.number <= rounds and t.score is not None]:
-            yield baseline_case(case, trials, fields)
+            yield baseline_case(case, trials, fields, report.run)
 
 
 def slide(runs: Sequence[Report], baseline: Baseline, settings: GateSpec) -> Slide:

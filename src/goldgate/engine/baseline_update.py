@@ -207,7 +207,7 @@ class Recorder:
         trials = passes = 0
         for case in report.cases:
             rounds = case.trials[: case.rounds]  # Retries are no fair sample.
-            line = baseline_case(case, rounds, self._fields)
+            line = baseline_case(case, rounds, self._fields, report.run)
             if report.provenance.machine != provenance.machine:
                 line.spent.pop(LATENCY, None)
             draft.add(line)
