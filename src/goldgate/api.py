@@ -50,8 +50,8 @@ def update_baseline(
 
     The further options are those of `run_suite`, but for `baseline` and those that choose cases.
     """
-    from goldgate.engine.baseline_update import Recorder, Update
     from goldgate.workflows.golden.metadata import record_baseline
+    from goldgate.workflows.recording import Recorder, Update
 
     limits, run = _split("update_baseline", options)
     suite = _loaded(suite)

@@ -10,10 +10,10 @@ from goldgate.baselines.files import Baseline, BaselineFolder
 from goldgate.cli import options as flags
 from goldgate.cli.output import Output, show_progress, suite_argument, warn_of, with_output
 from goldgate.cli.report import open_run
-from goldgate.engine.baseline_update import Recorder, Update
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.suites import RunOptions
 from goldgate.reports.baseline_page import describe_baseline, describe_baselines
+from goldgate.workflows.recording import Recorder, Update
 
 
 @click.group()
