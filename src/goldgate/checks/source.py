@@ -1,0 +1,379 @@
+"""A hash of the source that one of the user's check functions rests on.
+
+The hash covers the function, and whatever it reaches by name in the user's own files: helpers,
+classes and the statements that set constants. It leaves out the rest of those files, comments,
+docstrings, annotations, layout and installed libraries. A constant counts as it is written and not
+by its value, so that a date, a path or a cache gives the same hash on every machine.
+"""
+
+import ast
+import functools
+import importlib.util
+import inspect
+import linecache
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from goldgate.system.files.json import digest
+
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_IGNORED_FIELDS = {"ctx", "kind", "type_comment", "annotation", "returns"}
+_MUTATORS = {"append", "extend", "insert", "add", "update", "setdefault"}
+_MUTATORS |= {"remove", "discard", "pop", "clear"}
+_GOLDGATE = Path(__file__).resolve().parents[1]
+
+
+def source_hash(function: Any, target: str) -> str:
+    """Return the hash for a check that the suite names as `file.py:name` or `module:name`."""
+    reader = _Reader()
+    reader.add_value(function)
+    # A check may be made by a statement, as in `polite = mentions("please")`.
+    name = target.rpartition(":")[2].partition(".")[0]
+    for module in list(sys.modules.values()):
+        if isinstance(module, ModuleType) and vars(module).get(name) is function:
+            reader.add_assignments(_file_of(module), name)
+    return digest(sorted(reader.parts))
+
+
+class _File(NamedTuple):
+    """One of the user's source files, with the package that its relative imports start from."""
+
+    path: str
+    package: str | None
+
+
+class _Reader:
+    """Collects a description of each piece of source that a function reaches."""
+
+    def __init__(self) -> None:
+        self.parts: set[str] = set()
+        self._seen: set[Any] = set()
+        self._trees: dict[str, ast.Module] = {}
+
+    def add_value(self, value: Any) -> None:
+        """Add a callable, with the values that it has bound and that no global name holds."""
+        if id(value) in self._seen:
+            return
+        self._seen.add(id(value))
+        if isinstance(value, functools.partial):
+            self.add_value(value.func)
+            self.parts.add(self._describe_value([value.args, value.keywords]))
+        elif inspect.ismethod(value):
+            self.add_value(value.__func__)
+            self.add_value(value.__self__)
+        elif isinstance(value, FunctionType):
+            self._add_function(value)
+        elif hasattr(value, "__wrapped__"):
+            self.add_value(value.__wrapped__)
+        else:
+            kind = value if isinstance(value, type) else type(value)
+            file = _file_of(sys.modules.get(kind.__module__))
+            self._add_name(file, kind.__qualname__.partition(".")[0])
+
+    def add_assignments(self, file: _File | None, name: str) -> None:
+        """Add the statements that give a name its value, unless they only define or import it."""
+        if file is None:
+            return
+        for statement in self._tree(file).body:
+            if isinstance(statement, ast.Assign | ast.AnnAssign) and name in _set_by(statement):
+                self._add_node(file, statement)
+
+    def _add_function(self, function: FunctionType) -> None:
+        code = function.__code__
+        mutated: set[str] = set()
+        if _is_users(code.co_filename):
+            file = _File(code.co_filename, function.__globals__.get("__package__"))
+            nodes = [node for node in ast.walk(self._tree(file)) if _is_source_of(node, code)]
+            for node in nodes:
+                self._add_node(file, node)
+                mutated.update(_mutated_in(node))
+            if not nodes:  # It was typed at a prompt, or compiled from a string.
+                self.parts.add(code.co_code.hex() + self._describe_value(code.co_consts))
+        else:
+            self.parts.add(f"{function.__module__}:{code.co_qualname}")
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            # A variable that the function changes is its state, and no part of its definition.
+            if name not in mutated:
+                try:
+                    self.parts.add(f"{name}={self._describe_value(cell.cell_contents)}")
+                except ValueError:  # The variable has no value yet.
+                    continue
+
+    def _describe_value(self, value: Any) -> str:
+        if value is None or isinstance(value, str | bytes | int | float):
+            return repr(value)
+        if isinstance(value, re.Pattern):
+            return repr((value.pattern, value.flags))
+        if isinstance(value, dict | list | tuple | set | frozenset):
+            if ("describing", id(value)) in self._seen:
+                return "..."
+            self._seen.add(("describing", id(value)))
+            items = value.items() if isinstance(value, dict) else value
+            described = [self._describe_value(item) for item in items]
+            self._seen.remove(("describing", id(value)))
+            if isinstance(value, set | frozenset):
+                described.sort()
+            return f"[{','.join(described)}]"
+        if callable(value):
+            self.add_value(value)
+        return type(value).__name__
+
+    def _add_node(self, file: _File, node: ast.AST) -> None:
+        self.parts.add(_describe_node(node))
+        used = set(_names_used(node))
+        for name, attribute in used:
+            self._add_name(file, name, attribute)
+        # A function may also import what it needs by itself.
+        for inner in ast.walk(node):
+            if isinstance(inner, ast.Import | ast.ImportFrom):
+                for name, attribute in set(_names_read(node)):
+                    self._add_import(file, inner, name, attribute)
+
+    def _add_name(self, file: _File | None, name: str, attribute: str | None = None) -> None:
+        """Add whatever gives a global name its meaning. `attribute` is what is read from it."""
+        if file is None or (file, name, attribute) in self._seen:
+            return
+        self._seen.add((file, name, attribute))
+        for statement in self._tree(file).body:
+            if isinstance(statement, ast.Import | ast.ImportFrom):
+                self._add_import(file, statement, name, attribute)
+            elif name in _set_by(statement) and not _is_main_block(statement):
+                self._add_node(file, statement)
+                for inner in ast.walk(statement):  # It may be an import under `try` or `if`.
+                    if isinstance(inner, ast.Import | ast.ImportFrom):
+                        self._add_import(file, inner, name, attribute)
+
+    def _add_import(
+        self, file: _File, statement: ast.Import | ast.ImportFrom, name: str, attribute: str | None
+    ) -> None:
+        """Follow an import into the user's other file, if it is what binds the name."""
+        for alias in statement.names:
+            if isinstance(statement, ast.Import):
+                if _bound_name(alias) != name:
+                    continue
+                if alias.asname or "." not in alias.name:
+                    self._add_module(alias.name, attribute)
+                elif attribute == alias.name.split(".")[1]:
+                    self._add_module(alias.name, None)
+            elif alias.name == "*":
+                self._add_name(_find_file(_absolute_name(statement, file)), name, attribute)
+            elif _bound_name(alias) == name:
+                module = _absolute_name(statement, file)
+                source = _find_file(module)
+                if source is None:
+                    self.parts.add(f"{module}:{alias.name}")
+                self._add_name(source, alias.name, attribute)
+                submodule = f"{module}.{alias.name}"
+                if _is_package(module) and _find_file(submodule):
+                    self._add_module(submodule, attribute)
+
+    def _add_module(self, module: str, attribute: str | None) -> None:
+        """Add one attribute of a module, or all of it where that is not known."""
+        file = _find_file(module)
+        if file is None:
+            self.parts.add(module)
+        elif attribute:
+            self._add_name(file, attribute)
+        else:
+            for statement in self._tree(file).body:
+                for name in _set_by(statement):
+                    self._add_name(file, name)
+
+    def _tree(self, file: _File) -> ast.Module:
+        if file.path not in self._trees:
+            linecache.checkcache(file.path)
+            try:
+                tree = ast.parse("".join(linecache.getlines(file.path)))
+            except (SyntaxError, ValueError):  # Importing it will say what is wrong.
+                tree = ast.Module(body=[], type_ignores=[])
+            self._trees[file.path] = tree
+        return self._trees[file.path]
+
+
+def _is_users(path: str) -> bool:
+    file = Path(path).resolve()
+    if path.startswith("<frozen") or {"site-packages", "dist-packages"} & set(file.parts):
+        return False
+    return not file.is_relative_to(_GOLDGATE) and not file.is_relative_to(_standard_library())
+
+
+@functools.cache
+def _standard_library() -> Path:
+    return Path(sysconfig.get_path("stdlib")).resolve()
+
+
+def _file_of(module: ModuleType | None) -> _File | None:
+    if module is None:
+        return None
+    path = vars(module).get("__file__")
+    if not isinstance(path, str) or not _is_users(path):
+        return None
+    return _File(path, module.__package__)
+
+
+def _find_file(module: str) -> _File | None:
+    """Return the user's file for a module, which need not have been imported."""
+    if module in sys.modules:
+        return _file_of(sys.modules[module])
+    top = module.partition(".")[0]
+    if top != module and not _is_package(top):
+        return None  # To look inside a library would import it.
+    try:
+        spec = importlib.util.find_spec(module)
+    except (ImportError, ValueError):
+        return None
+    if spec is None or not spec.has_location or not _is_users(str(spec.origin)):
+        return None
+    return _File(str(spec.origin), spec.parent)
+
+
+def _is_package(module: str) -> bool:
+    """Return True for a package of the user's own."""
+    top = module.partition(".")[0]
+    if top != module and not _is_package(top):
+        return False
+    try:
+        spec = importlib.util.find_spec(module)
+    except (ImportError, ValueError):
+        return False
+    if spec is None:
+        return False
+    return any(_is_users(folder) for folder in spec.submodule_search_locations or ())
+
+
+def _absolute_name(statement: ast.ImportFrom, file: _File) -> str:
+    name = "." * statement.level + (statement.module or "")
+    try:
+        return importlib.util.resolve_name(name, file.package)
+    except ImportError:
+        return statement.module or ""
+
+
+def _bound_name(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+def _is_source_of(node: ast.AST, code: CodeType) -> bool:
+    if isinstance(node, ast.Lambda):
+        return code.co_name == "<lambda>" and node.lineno == code.co_firstlineno
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        first = min(each.lineno for each in (node, *node.decorator_list))
+        return node.name == code.co_name and first == code.co_firstlineno
+    return False
+
+
+def _is_main_block(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.If) and "__name__" in dict(_names_read(statement.test))
+
+
+def _children(node: ast.AST) -> Iterator[ast.AST]:
+    for name, value in ast.iter_fields(node):
+        if name in _IGNORED_FIELDS:
+            continue
+        for child in value if isinstance(value, list) else [value]:
+            if isinstance(child, ast.AST):
+                yield child
+
+
+def _set_by(node: ast.AST) -> set[str]:
+    """Return the names that a statement binds or changes in its own scope."""
+    if isinstance(node, _DEFINITIONS):
+        return {node.name}
+    if isinstance(node, ast.Lambda | ast.comprehension):
+        return set()
+    if isinstance(node, ast.alias):
+        return {_bound_name(node)}
+    if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+        return {node.id}
+    names = set(_mutated_by(node))
+    for child in _children(node):
+        names |= _set_by(child)
+    return names
+
+
+def _mutated_by(node: ast.AST) -> Iterator[str]:
+    """Yield the variable that this very node changes in place, as `seen.add(x)` does."""
+    if isinstance(node, ast.Nonlocal):
+        yield from node.names
+    elif isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.value, ast.Name):
+        is_mutator = isinstance(node, ast.Attribute) and node.attr in _MUTATORS
+        if is_mutator or not isinstance(node.ctx, ast.Load):
+            yield node.value.id
+
+
+def _mutated_in(node: ast.AST) -> Iterator[str]:
+    for inner in ast.walk(node):
+        yield from _mutated_by(inner)
+
+
+def _names_read(node: ast.AST) -> Iterator[tuple[str, str | None]]:
+    """Yield each name that is read, with the attribute that is taken from it, if any."""
+    if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+        yield node.value.id, node.attr
+    elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+        yield node.id, None
+    else:
+        for child in _children(node):
+            yield from _names_read(child)
+
+
+def _names_used(node: ast.AST) -> Iterator[tuple[str, str | None]]:
+    """Yield what `_names_read` does, without the local variables of functions."""
+    if isinstance(node, ast.Name) or _is_attribute_of_name(node):
+        yield from _names_read(node)
+        return
+    local: set[str] = set()
+    if isinstance(node, _FUNCTIONS):
+        local = _locals_of(node)
+        for default in (*node.args.defaults, *filter(None, node.args.kw_defaults)):
+            yield from _names_used(default)
+    for child in _children(node):
+        for name, attribute in _names_used(child):
+            if name not in local:
+                yield name, attribute
+
+
+def _is_attribute_of_name(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
+
+
+def _locals_of(function: ast.AST) -> set[str]:
+    local, declared = set(), set()
+    for node in ast.walk(function):
+        if isinstance(node, ast.arg):
+            local.add(node.arg)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            local.add(node.id)
+        elif isinstance(node, ast.Global):
+            declared.update(node.names)
+    return local - declared
+
+
+def _describe_node(node: Any) -> str:
+    """Write a syntax tree out in a form that is the same in every version of Python."""
+    if isinstance(node, list):
+        return f"[{','.join(_describe_node(item) for item in node if not _is_text(item))}]"
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.JoinedStr):
+        # Some versions put empty texts among the parts of an f-string.
+        parts = [part for part in node.values if getattr(part, "value", None) != ""]
+        return "f" + _describe_node(parts)
+    if not isinstance(node, ast.AST):
+        return ascii(node)
+    fields = []
+    for name, value in sorted(ast.iter_fields(node)):
+        if name not in _IGNORED_FIELDS and value is not None and value != []:
+            fields.append(f"{name}={_describe_node(value)}")
+    return f"{type(node).__name__}({','.join(fields)})"
+
+
+def _is_text(node: Any) -> bool:
+    """Return True for a statement that is only a constant, as a docstring is."""
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
