@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from goldgate.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from goldgate.api import run_suite, update_baseline
+    from goldgate.api import accept, run_suite, update_baseline
     from goldgate.baselines.aggregates import detect_regression
     from goldgate.checks.grader import Check
     from goldgate.errors import InputError, Unavailable
@@ -56,6 +56,7 @@ __all__ = [
     "ToolCall",
     "Unavailable",
     "Usage",
+    "accept",
     "all_of",
     "any_of",
     "criteria_match",
@@ -72,7 +73,7 @@ __all__ = [
 _HOMES = {
     "checks.grader": ("Check",),
     "store.results": ("Report",),
-    "api": ("run_suite", "update_baseline"),
+    "api": ("accept", "run_suite", "update_baseline"),
     "errors": ("InputError", "Unavailable"),
     "evaluation": (
         "ItemResult",

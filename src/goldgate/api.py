@@ -1,8 +1,9 @@
 """Run a suite, or record its baseline, from Python. The suite's code stays in this process."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from goldgate.baselines.files import Baseline
@@ -20,6 +21,7 @@ _SHARED_OPTIONS = {*_OF_EXPERIMENT, "trials", "concurrency", "agent", "cluster"}
 OPTIONS = {
     "run_suite": {*_SHARED_OPTIONS, "only", "baseline", "sample", "seed", "failed"},
     "update_baseline": _SHARED_OPTIONS,
+    "accept": _SHARED_OPTIONS,
 }
 
 
@@ -41,7 +43,6 @@ def update_baseline(
     *,
     version: str | None = None,
     from_run: Report | str | PathLike[str] | None = None,
-    changed: bool = False,
     outputs: bool = False,
     allow_errors: bool = False,
     **options: Any,
@@ -57,11 +58,35 @@ def update_baseline(
     suite = _loaded(suite)
     if from_run is not None and not isinstance(from_run, Report):
         from_run = open_report(suite.runs, str(from_run))
-    update = Update(version, from_run, changed, outputs, allow_errors)
+    update = Update(version, from_run, outputs, allow_errors)
     with Experiment(**limits) as experiment:
-        baseline = Recorder(suite, run, experiment, warnings.warn).update(update)
+        baseline = Recorder(suite, run, experiment, warnings.warn).update(update).baseline
     record_baseline(suite, baseline)
     return baseline
+
+
+def accept(
+    suite: Suite | str | PathLike[str],
+    *,
+    cases: Sequence[str] | str = (),
+    fixed: bool = False,
+    reason: str | None = None,
+    **options: Any,
+) -> Path | None:
+    """Take changes into the baseline, as `goldgate accept` does, and return the file to commit.
+
+    It returns None if there was nothing to accept. The further options are `update_baseline`'s.
+    """
+    from goldgate.workflows import accepting
+    from goldgate.workflows.recording import Recorder
+
+    limits, run = _split("accept", options)
+    if isinstance(cases, str):
+        cases = [cases]
+    with Experiment(**limits) as experiment:
+        recorder = Recorder(_loaded(suite), run, experiment, warnings.warn)
+        outcome = accepting.accept(recorder, accepting.Request(cases, fixed, reason))
+    return Path(outcome.file) if outcome.file else None
 
 
 def _loaded(suite: Suite | str | PathLike[str]) -> Suite:

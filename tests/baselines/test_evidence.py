@@ -1,7 +1,4 @@
-"""Evidence that lasts: through renames and new checks, more trials, many runs, and a merge."""
-
-import json
-import subprocess
+"""Evidence that lasts: through renames and new checks, more trials and many runs."""
 
 import pytest
 
@@ -49,7 +46,7 @@ def test_extend_adds_new_trials_or_a_runs(planned):
     planned.forget_calls()
     assert planned.run("baseline", "extend", "--from-run", run).code == 0
     assert planned.log() == []
-    assert trials_in_baseline(planned) == {10}
+    assert trials_in_baseline(planned) == {13}
     twice = planned.run("baseline", "extend", "--from-run", run)
     assert (twice.code, "count twice" in twice.err) == (2, True)
 
@@ -68,7 +65,7 @@ def test_a_run_of_other_code_never_goes_into_a_baseline(planned, in_git):
     run = planned.gate()["run"]
     planned.write("agent.py", AGENT)
     assert planned.run("baseline", "extend", "--from-run", run).code == 2
-    assert trials_in_baseline(planned) == {5}
+    assert trials_in_baseline(planned) == {8}
 
 
 def test_extend_refuses_other_cases_and_trials_that_are_worse(planned):
@@ -103,28 +100,6 @@ def test_history_finds_a_slide_that_no_run_showed(planned):
     assert (found.code, found.json["declines"][0]["field"]) == (1, "overall")
     from_files = planned.json("history", "--check", "--report", "nights")
     assert (from_files["reasons"], planned.log()) == (found.json["reasons"], [])
-
-
-def test_two_branches_baselines_merge_in_one_command(planned):
-    planned.write(".gitignore", "calls.log\n__pycache__\n")
-    planned.suite(None, AGENT, dataset="cases")
-    planned.jsonl("cases/c.jsonl", cases(4))
-    planned.baseline()
-    planned.commit()
-    for branch in "ab":
-        planned.git("checkout", "-q", "-b", branch, "main")
-        planned.jsonl(f"cases/{branch}.jsonl", cases(2, branch))
-        planned.baseline("--changed")
-        planned.commit()
-    with pytest.raises(subprocess.CalledProcessError):
-        planned.git("merge", "a")
-    assert "baseline merge" in planned.run("run").err
-    merged = planned.run("baseline", "merge")
-    assert (merged.code, planned.log()) == (0, []), merged
-    assert len(json.loads((planned / "baselines/current.json").read_text())["cases"]) == 8
-    planned.commit()
-    report = planned.gate()
-    assert (report["verdict"], report["baseline"]["added"]) == ("pass", [])
 
 
 def test_extend_refuses_a_case_that_broke(planned):

@@ -11,7 +11,7 @@ def read(project, name="current"):
     return json.loads((project / f"baselines/{name}.json").read_text())
 
 
-def test_a_baseline_records_five_trials_of_each_case_one_case_a_line(planned):
+def test_a_baseline_records_eight_trials_of_each_case_one_case_a_line(planned):
     planned.setup(cases(2, "z", agent="router", skill="route") + cases(1, "a"))
     planned.write(".gitignore", "calls.log\n")
     commit = planned.commit()
@@ -21,10 +21,10 @@ def test_a_baseline_records_five_trials_of_each_case_one_case_a_line(planned):
     assert (saved["schema"], saved["commit"], saved["dirty"]) == (3, commit, False)
     assert saved["scores"] == {
         "default": {"overall": 1, "by_skill": {}},
-        "router": {"overall": 0.65, "by_skill": {"route": 0.65}},
+        "router": {"overall": 0.59375, "by_skill": {"route": 0.59375}},
     }
     assert [case["id"] for case in saved["cases"]] == ["a0", "z0", "z1"]
-    assert saved["cases"][2]["scores"] == [1, 0.5, 0, 0, 0]
+    assert saved["cases"][2]["scores"] == [1, 0.5, 0, 0, 0, 0, 0, 0]
     lines = (planned / "baselines/current.json").read_text().splitlines()
     assert json.loads(lines[-3]) == saved["cases"][2]
     planned.write("notes.txt", "uncommitted")
@@ -49,24 +49,6 @@ def test_a_current_file_with_no_version_file_is_kept(planned):
     assert (planned / "baselines/v1.2.0.json").read_bytes() == content
 
 
-def test_changed_runs_only_new_and_edited_cases(planned):
-    rows = cases(4)
-    planned.setup(rows[:3]).baseline(env=plan(c0="F"))
-    rows[1]["input"] = "another question"
-    planned.jsonl("golden.jsonl", [rows[0], rows[1], rows[3]])
-    assert planned.run("baseline", "update", "--changed").code == 0
-    assert planned.calls() == {"c1": 5, "c3": 5}
-    kept = {case["id"]: any(case["passed"]) for case in read(planned)["cases"]}
-    assert kept == {"c0": False, "c1": True, "c3": True}
-
-
-def test_changed_knows_a_case_that_holds_a_secret(planned):
-    env = {"SHOP_API_KEY": "hunter2hunter2"}
-    planned.setup(cases(1, input="my key is hunter2hunter2")).baseline(env=env)
-    assert planned.run("baseline", "update", "--changed", env=env).code == 0
-    assert planned.log() == []
-
-
 def test_from_run_calls_no_agent_and_leaves_retries_out(planned):
     planned.setup(40).baseline()
     planned.gate("-o", "report.json", env=plan(c0="FP"))
@@ -87,7 +69,7 @@ def test_an_update_that_met_an_outage_records_nothing_and_resumes(planned):
     assert not (planned / "baselines").exists()
     planned.forget_calls()
     assert planned.run("baseline", "update", "--resume").code == 0
-    assert planned.calls() == {"c1": 3}
+    assert planned.calls() == {"c1": 6}
 
 
 def test_a_branch_cannot_replace_the_baseline_it_is_held_against(planned):
@@ -187,7 +169,7 @@ def test_detect_regression_reads_a_reports_file(planned):
 def test_a_run_never_mixes_two_baselines(planned):
     planned.setup(3).baseline()
     with paused(planned, "open", "golden.jsonl", "run") as running:
-        planned.baseline(env=plan("F"))
+        planned.baseline(env=plan(c0="F"))
     _, error = running.communicate()
     assert running.returncode == 2
     assert "baseline 1.0.0 was replaced while it was being read" in error

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from math import isnan
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -17,7 +18,7 @@ from goldgate.system.files.text import open_bytes
 
 
 class _Record(Struct):
-    """Its fields can be read as keys too, like the JSON that they stand for."""
+    """A record whose fields can be read as keys too, like the JSON that it stands for."""
 
     def __getitem__(self, key: str) -> Any:
         try:
@@ -76,7 +77,9 @@ def detect_regression(current: Any, baseline: Any, threshold: float = 0.05) -> R
             regressions.append(AgentChange(agent, before, now[agent], delta, severity))
         elif exceeds(delta, threshold):
             improvements.append(AgentChange(agent, before, now[agent], delta))
-    summary = summarize([*map(_in_words, regressions)], [*map(_in_words, improvements)])
+    worse = [_in_words(change) for change in regressions]
+    better = [_in_words(change) for change in improvements]
+    summary = summarize(worse, better)
     return RegressionResult(bool(regressions), regressions, improvements, summary)
 
 
@@ -86,13 +89,15 @@ def _in_words(change: AgentChange) -> str:
 
 
 def agent_scores(source: Any) -> dict[str, float]:
-    """Each agent's overall score, from any of the forms that `detect_regression` takes."""
+    """Return each agent's overall score, from any of the forms that `detect_regression` takes."""
     if isinstance(source, str | PathLike):
         source = _read_scores(Path(source))
     if hasattr(source, "slices"):
         graded = [each for each in source.slices if each.score is not None]
         named = {each.value: each.score for each in graded if each.field == "agent"}
-        return named or ({DEFAULT_AGENT: source.score} if graded else {})
+        if graded and not named:
+            return {DEFAULT_AGENT: source.score}
+        return named
     scores = source.get("scores", source) if isinstance(source, Mapping) else source.scores
     try:
         return {agent: _overall(entry) for agent, entry in scores.items()}
@@ -111,7 +116,7 @@ def skill_scores(baseline: Baseline) -> dict[tuple[str, str], float]:
 
 
 def _read_scores(path: Path) -> Any:
-    """A baseline, or a JSON report's scores."""
+    """Return a JSON report's scores, or else the baseline that the file holds."""
     with open_bytes(path) as stream, suppress(InputError, ValidationError):
         return convert(read_with_cases(stream)[0], _Scored)
     return read_baseline(path)
@@ -121,6 +126,6 @@ def _overall(entry: Any) -> float:
     if isinstance(entry, Mapping):
         entry = entry["overall"]
     score = float(getattr(entry, "overall", entry))
-    if score != score:
+    if isnan(score):
         raise ValueError("a score is NaN")
     return score

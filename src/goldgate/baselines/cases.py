@@ -1,7 +1,7 @@
 """One line of a baseline: a case's hashes, its trials by each check, and what they took."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,7 +26,8 @@ from goldgate.gate.spending import spent_on
 from goldgate.providers.images import image_paths
 from goldgate.records import GoldenExample, Trial
 from goldgate.store.results import CaseReport
-from goldgate.system.files.json import digest
+from goldgate.system.files.json import digest, encode, redact_known_value, redact_value
+from goldgate.system.redaction import keep_readable, needs_masking
 
 _Scores = tuple[Annotated[float, Meta(ge=0, le=1)], ...]
 _Amounts = tuple[Annotated[float, Meta(gt=0)], ...]
@@ -155,7 +156,7 @@ def baseline_case(
             own = tuple((round(score, 6), passed) for score, passed in exact)
         checks[name] = check_trials(check_hash(example, name), own, marks)
 
-    breached = set()
+    breached: set[str] = set()
     spent: dict[str, list[float]] = {}
     for trial in trials:
         breached.update(rule for rule, is_sure in breaches_of(trial) if is_sure)
@@ -201,6 +202,19 @@ def is_worse(marks: Sequence[Mark], than: Sequence[Mark]) -> bool:
 def fields_of(case: GoldenExample, fields: Sequence[str]) -> dict[str, str]:
     labels = zip(fields, labels_of(case, fields), strict=True)
     return {field: value for field, value in labels if value}
+
+
+def masked(
+    case: GoldenExample, redact: Callable[[GoldenExample], GoldenExample] = redact_value
+) -> GoldenExample:
+    """Return the case as the store keeps it. Only memory has the secrets of the true case."""
+    if not needs_masking(encode(case)):
+        return case
+    keep_readable([case.id, case.agent, case.skill, case.category])
+    hidden = redact(case)
+    expected = dict(zip(case.expected, hidden.expected.values(), strict=False))
+    # Baselines hold a hash of the stored metadata, so no pattern may have a say in it.
+    return replace(hidden, expected=expected, metadata=redact_known_value(case.metadata))
 
 
 def case_hashes(case: GoldenExample, folder: Path) -> str:

@@ -1,18 +1,19 @@
 """Hold trials that exist already against a baseline: another baseline's, or many runs' together."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from goldgate.baselines.cases import BaselineCase, baseline_case
 from goldgate.baselines.files import Baseline
-from goldgate.baselines.reference import attach
+from goldgate.baselines.standard import give_history
 from goldgate.gate.guards import pooled_losses
 from goldgate.gate.scores import (
     OVERALL,
     CaseScores,
     graded,
+    hashes_of,
     paired_means,
     slice_fields,
     status_of,
@@ -33,75 +34,113 @@ class Accepted(Struct):
     score: float
     delta: float
     lost: list[str]
-    """The cases that passed in the earlier one, and fail now."""
+    """These cases passed in the earlier one, and fail in the new one."""
 
 
 class Slide(NamedTuple):
+    """A decline that several runs show together."""
+
     drops: list[Move]
     runs: int
-    """How many of the latest runs show them."""
+    """This many of the latest runs show it."""
     compared: int
-    """The cases that the baseline has too."""
+    """The baseline has this many of the runs' cases."""
     broken: Sequence[str] = ()
-    """The cases that those runs show to have lost most of their passes."""
+    """These cases have lost most of their passes in those runs."""
 
 
-def accepted(new: Baseline, earlier: Baseline) -> Accepted | None:
-    """None where they have under half of the earlier one's cases in common."""
+def accepted(new: Iterable[BaselineCase], earlier: Baseline) -> Accepted | None:
+    """Compare new lines with a baseline. Return None if they share under half of its cases."""
     if not earlier.has_cases:
         return None
     fields = slice_fields(())
-    cases = _lined_up(new.cases(), earlier, fields)
+    cases = _lined_up(new, earlier, fields, {})
     means = paired_means(tally_slices(cases, fields)[OVERALL], "score")
     if not means or 2 * len(cases) < earlier.case_count:
         return None
-    lost = [c.id for c in cases if (status_of(c.before), status_of(graded(c.marks))) == _LOST]
-    before, now = (round(each, 6) for each in means)
+    lost = []
+    for case in cases:
+        if status_of(case.before) == "pass" and status_of(graded(case.marks)) == "fail":
+            lost.append(case.id)
+    before, now = round(means[0], 6), round(means[1], 6)
     return Accepted(earlier.version, len(cases), before, now, round(now - before, 6), lost)
-
-
-_LOST = ("pass", "fail")
 
 
 def fair_trials(
     report: Report, fields: Sequence[str], most: int | None = None
 ) -> Iterator[BaselineCase]:
-    """The graded rounds that every case had. The others were made because of how the first went."""
+    """Yield the graded rounds that every case had. The others depend on how the first ones went."""
     rounds = min((case.rounds for case in report.cases), default=0)
-    rounds = min(rounds, most or rounds)
+    if most:
+        rounds = min(rounds, most)
     for case in report.cases:
-        if trials := [t for t in case.trials if t.number <= rounds and t.score is not None]:
+        trials = [each for each in case.trials if each.number <= rounds and each.score is not None]
+        if trials:
             yield baseline_case(case, trials, fields, report.run)
 
 
 def slide(runs: Sequence[Report], baseline: Baseline, settings: GateSpec) -> Slide:
-    """Whether these runs, oldest first, together show a decline, from the first or a later one."""
+    """Return the decline that these runs, oldest first, show from the first or a later one."""
     fields = slice_fields(settings.by)
+    # An acceptance starts the history of its own cases again, and of no others.
+    accepted_in = {}
+    for acceptance in baseline.acceptances:
+        for case in acceptance.own_cases():
+            if case.runs and case.runs[0] in acceptance.runs:
+                accepted_in[case.id] = case.runs[0]
+    older_hashes = {}
+    if runs and baseline.schema < 3:
+        older_hashes = {
+            each.id: hashes_of(each.example()) for each in runs[-1].cases if each.hashes
+        }
+
     pool: dict[str, BaselineCase] = {}
-    found, starts = Slide([], len(runs), 0), window_starts(len(runs))
+    found = Slide([], len(runs), 0)
+    starts = window_starts(len(runs))
     for at in reversed(range(len(runs))):
         for case in fair_trials(runs[at], fields):
-            case.spent = {}
+            if runs[at].run < accepted_in.get(case.id, ""):
+                continue
+            case.spent, case.runs = {}, ()
             if case.id not in pool:
                 pool[case.id] = case
             elif pool[case.id].hashes == case.hashes:
                 pool[case.id] = case.followed_by(pool[case.id])
-        if at in starts:
-            cases = _lined_up(pool.values(), baseline, fields)
-            slices = tally_checks(cases) | tally_slices(cases, fields)
-            lost = pooled_losses(slices[OVERALL], starts[at])
-            broken = [c.id for c in cases if lost and (c.before, graded(c.marks)) in lost]
-            if settings.max_broken is None or len(broken) <= settings.max_broken:
-                broken = []
-            if (drops := pooled_drops(slices, settings, starts[at])) or broken:
-                found = Slide(drops, len(runs) - at, 0, broken)
-            found = found._replace(compared=len(cases))
+        if at not in starts:
+            continue
+        cases = _lined_up(pool.values(), baseline, fields, older_hashes)
+        slices = tally_checks(cases) | tally_slices(cases, fields)
+        lost = pooled_losses(slices[OVERALL], starts[at])
+        broken = [case.id for case in cases if (case.before, graded(case.marks)) in lost]
+        if settings.max_broken is None or len(broken) <= settings.max_broken:
+            broken = []
+        drops = pooled_drops(slices, settings, starts[at])
+        if drops or broken:
+            found = Slide(drops, len(runs) - at, 0, broken)
+        found = found._replace(compared=len(cases))
     return found
 
 
 def _lined_up(
-    lines: Iterable[BaselineCase], baseline: Baseline, fields: Sequence[str]
+    lines: Iterable[BaselineCase],
+    baseline: Baseline,
+    fields: Sequence[str],
+    older_hashes: Mapping[str, str],
 ) -> list[CaseScores]:
+    """Return the lines that the baseline has too, under any id, each with its history there."""
     cases = [line.as_run(fields, position) for position, line in enumerate(lines)]
-    attach(cases, baseline)
+    unmatched = {case.id: case for case in cases}
+    spare = set()
+    for old in baseline.cases():
+        case = unmatched.get(old.id)
+        if case and old.hashes in (case.hashes, older_hashes.get(case.id)):
+            give_history(unmatched.pop(old.id), old, case.checks)
+        else:
+            spare.add(old.id)
+    if spare and unmatched:
+        by_content = {case.hashes: case for case in unmatched.values()}
+        for old in baseline.cases():
+            if old.id in spare and old.hashes in by_content:
+                renamed = by_content.pop(old.hashes)
+                give_history(renamed, old, renamed.checks)
     return [case for case in cases if case.before]

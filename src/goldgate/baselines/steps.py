@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import zip_longest
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -12,12 +12,12 @@ from goldgate.system.files.json import digest
 from goldgate.traces.transcript import Asked, Step, transcript
 
 REPLIES = "replies,"
-"""How a departure begins in which the agent answers before it has done the usual."""
+"""A departure begins with this if the agent answers before it has done the usual steps."""
 _MOST_STEPS = 40
 
 
 class KeptStep(Struct, omit_defaults=True, frozen=True):
-    """A step without its text. None is what the trials did not report, or did not agree on."""
+    """A step without its text. A field is None if the trials did not report it, or disagreed."""
 
     kind: Literal["tool", "documents", "reply"] = "tool"
     tool: str | None = None
@@ -31,11 +31,13 @@ Steps = tuple[KeptStep, ...]
 
 
 def usual_steps(case: Asked, trials: Sequence[Trial]) -> Steps | None:
-    """The steps with which all the passing trials begin. None where they report no actions."""
+    """Return the opening steps shared by every passing trial, or None if none reports actions."""
     paths = [_path(case, trial) for trial in trials if trial.passed and _acts(trial)]
+    if not paths:
+        return None
     if len(paths) == 1:  # One trial cannot tell an argument that matters from a random id.
         return tuple(KeptStep(step.kind, step.tool, step.failed) for step in paths[0])
-    return reduce(common_steps, paths) if paths else None
+    return reduce(common_steps, paths)
 
 
 def common_steps(one: Steps, other: Steps) -> Steps:
@@ -43,16 +45,21 @@ def common_steps(one: Steps, other: Steps) -> Steps:
     for a, b in zip(one, other, strict=False):
         if (a.kind, a.tool) != (b.kind, b.tool):
             break
-        failed = a.failed if a.failed == b.failed else None
-        arguments = a.arguments if a.arguments == b.arguments else None
-        result = a.result if a.result == b.result else None
-        steps.append(KeptStep(a.kind, a.tool, failed, arguments, result))
+        failed = _agreed(a.failed, b.failed)
+        arguments = _agreed(a.arguments, b.arguments)
+        steps.append(KeptStep(a.kind, a.tool, failed, arguments, _agreed(a.result, b.result)))
     return tuple(steps)
 
 
+def _agreed(one: Any, other: Any) -> Any:
+    return one if one == other else None
+
+
 def departures(case: Asked, trial: Trial, usual: Steps) -> Iterator[tuple[int, str]]:
-    """Each step that differs, by its number and in words, until the paths part for good."""
-    path = _path(case, trial) if _acts(trial) else ()
+    """Yield each step that differs, by its number and in words, until the paths part for good."""
+    if not _acts(trial):
+        return
+    path = _path(case, trial)
     for number, (old, new) in enumerate(zip(usual, path, strict=False), 1):
         if (old.kind, old.tool) != (new.kind, new.tool):
             yield number, f"{_doing(new)}, where the baseline {_doing(old)}"

@@ -1,34 +1,33 @@
-"""`goldgate baseline update|extend|merge|list|show`."""
+"""`goldgate accept`, and `goldgate baseline update|extend|list|show`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
-from goldgate.baselines.files import Baseline, BaselineFolder
+from goldgate.baselines.files import BaselineFolder
 from goldgate.cli import options as flags
 from goldgate.cli.output import Output, show_progress, suite_argument, warn_of, with_output
 from goldgate.cli.report import open_run
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.suites import RunOptions
 from goldgate.reports.baseline_page import describe_baseline, describe_baselines
-from goldgate.workflows.recording import Recorder, Update
+from goldgate.workflows import accepting
+from goldgate.workflows.recording import BASELINE_TRIALS, Recorded, Recorder, Update
 
-
-@click.group()
-def baseline() -> None:
-    """Record and inspect the results that runs are held against."""
+_version = click.option(
+    "--version", metavar="V", help="Like 2.0.0. Default: the next minor version."
+)
 
 
 def _recording(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The options of every command that writes a baseline."""
+    """Add the options of every command that writes to the baseline."""
+    trials = f"Trials of each case [{BASELINE_TRIALS}]."
     options: list[Callable[..., Any]] = [
         suite_argument,
-        click.option("--version", metavar="V", help="Like 2.0.0. Default: the next minor version."),
-        click.option(
-            "--trials", type=click.IntRange(1), metavar="N", help="Trials of each case [5]."
-        ),
+        click.option("--trials", type=click.IntRange(1), metavar="N", help=trials),
         flags.resume,
         flags.concurrency,
         flags.settings,
@@ -42,37 +41,78 @@ def _recording(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-_outputs = click.option(
-    "--outputs", "keep_outputs", is_flag=True, help="Also keep one output of each case."
+@contextmanager
+def _recorder(
+    output: Output,
+    *,
+    calls: bool,
+    suite_path: Path,
+    settings: Sequence[str],
+    resume: bool,
+    max_calls: int | None,
+    max_cost: float | None,
+    **given: Any,
+) -> Iterator[Recorder]:
+    calls_here = calls and flags.is_local(given["cluster"])
+    suite = flags.suite_with(suite_path, settings, calls_here=calls_here)
+    options = RunOptions(**given, in_worker=True, outputs=output.files)
+    experiment = Experiment(resume=resume, max_calls=max_calls, max_cost=max_cost)
+    with experiment, show_progress() as progress:
+        yield Recorder(suite, options, experiment, warn_of, progress)
+
+
+@click.command()
+@click.option(
+    "--case",
+    "cases",
+    multiple=True,
+    metavar="ID",
+    help="Record this case as it does now, worse or better. Repeatable.",
 )
-_allow_errors = click.option(
-    "--allow-errors", is_flag=True, help="Record it even if errors failed every case."
-)
+@click.option("--fixed", is_flag=True, help="Lock in the cases that the latest run found better.")
+@click.option("--reason", metavar="TEXT", help="Keep this with the acceptance, for the reviewer.")
+@_recording
+def accept(
+    cases: Sequence[str], fixed: bool, reason: str | None, output: Output, **given: Any
+) -> int:
+    """Take changed cases, checks or gate settings into the baseline.
+
+    It measures only the new and edited cases, and takes in no other case's regression. With --case
+    or --fixed, it records just those cases.
+    """
+    with _recorder(output, calls=True, **given) as recorder:
+        outcome = accepting.accept(recorder, accepting.Request(cases, fixed, reason))
+    return output.show(accepting.describe_outcome(outcome))
+
+
+@click.group()
+def baseline() -> None:
+    """Record and inspect the results that runs are held against."""
 
 
 @baseline.command()
 @click.option("--from-run", metavar="ID", help="Take a run or a JSON report; call no agent.")
-@click.option("--changed", is_flag=True, help="Run only new and edited cases; keep the others.")
-@_outputs
-@_allow_errors
+@click.option("--outputs", "keep_outputs", is_flag=True, help="Also keep one output of each case.")
+@click.option("--allow-errors", is_flag=True, help="Record it even if it guards nothing.")
+@_version
 @_recording
 def update(
     version: str | None,
     from_run: str | None,
-    changed: bool,
     keep_outputs: bool,
     allow_errors: bool,
+    output: Output,
     **given: Any,
 ) -> int:
-    """Run each case 5 times, and record the results as the current baseline."""
-    if from_run and (changed or given["resume"] or given["trials"]):
-        raise click.UsageError("--from-run runs nothing; drop --changed, --resume and --trials.")
-
-    def record(recorder: Recorder) -> Baseline:
-        earlier = None if from_run is None else open_run(recorder.suite.runs, from_run)
-        return recorder.update(Update(version, earlier, changed, keep_outputs, allow_errors))
-
-    return _show_recorded(record, calls=not from_run, **given)
+    """Run each case 8 times, and record the results as the current baseline."""
+    if from_run and (given["resume"] or given["trials"]):
+        raise click.UsageError("--from-run runs nothing; drop --resume and --trials.")
+    with _recorder(output, calls=not from_run, **given) as recorder:
+        earlier = None
+        if from_run is not None:
+            earlier = open_run(recorder.suite.runs, from_run)
+        recorded = recorder.update(Update(version, earlier, keep_outputs, allow_errors))
+    return _show_recorded(recorder, recorded, output)
 
 
 @baseline.command()
@@ -83,51 +123,22 @@ def update(
     metavar="ID",
     help="Add the trials of this run or JSON report; call no agent. Repeatable.",
 )
+@_version
 @_recording
-def extend(version: str | None, runs: Sequence[str], **given: Any) -> int:
-    """Add 5 more trials of each case to the baseline, if the code and the cases are the same."""
+def extend(version: str | None, runs: Sequence[str], output: Output, **given: Any) -> int:
+    """Add 8 more trials of each case to the baseline, if the code and the cases are the same."""
     if runs and (given["resume"] or given["trials"]):
         raise click.UsageError("--from-run runs nothing; drop --resume and --trials.")
-
-    def record(recorder: Recorder) -> Baseline:
-        return recorder.extend(version, [open_run(recorder.suite.runs, each) for each in runs])
-
-    return _show_recorded(record, calls=not runs, **given)
+    with _recorder(output, calls=not runs, **given) as recorder:
+        recorded = recorder.extend(version, [open_run(recorder.suite.runs, run) for run in runs])
+    return _show_recorded(recorder, recorded, output)
 
 
-@baseline.command()
-@_outputs
-@_allow_errors
-@_recording
-def merge(version: str | None, keep_outputs: bool, allow_errors: bool, **given: Any) -> int:
-    """Settle git's conflict between two branches' baselines, and record one for both."""
-    wanted = Update(version, outputs=keep_outputs, allow_errors=allow_errors)
-    return _show_recorded(lambda recorder: recorder.merge(wanted), calls=True, **given)
-
-
-def _show_recorded(
-    record: Callable[[Recorder], Baseline],
-    *,
-    calls: bool,
-    suite_path: Path,
-    settings: Sequence[str],
-    output: Output,
-    resume: bool,
-    max_calls: int | None,
-    max_cost: float | None,
-    **given: Any,
-) -> int:
+def _show_recorded(recorder: Recorder, recorded: Recorded, output: Output) -> int:
     from goldgate.workflows.golden.metadata import record_baseline
 
-    calls_here = calls and flags.is_local(given["cluster"])
-    suite = flags.suite_with(suite_path, settings, calls_here=calls_here)
-    options = RunOptions(**given, in_worker=True, outputs=output.files)
-    experiment = Experiment(resume=resume, max_calls=max_calls, max_cost=max_cost)
-    with experiment, show_progress() as progress:
-        recorder = Recorder(suite, options, experiment, warn_of, progress)
-        recorded = record(recorder)
-    record_baseline(suite, recorded)
-    return output.show(describe_baseline(recorded, recorder.accepted(recorded)))
+    record_baseline(recorder.suite, recorded.baseline)
+    return output.show(describe_baseline(recorded.baseline, recorded.accepted))
 
 
 @baseline.command("list")

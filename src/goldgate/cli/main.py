@@ -18,7 +18,13 @@ from goldgate.version import __version__
 
 # Each command is the attribute of its own name in a module of this package, imported on demand.
 _SECTIONS = {
-    "Gate an agent": {"init": "init", "run": "run", "baseline": "baseline", "regrade": "run"},
+    "Gate an agent": {
+        "init": "init",
+        "run": "run",
+        "accept": "baseline",
+        "baseline": "baseline",
+        "regrade": "run",
+    },
     "Find out why it got worse": {
         "view": "report",
         "report": "report",

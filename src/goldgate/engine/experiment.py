@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Self
 
-from goldgate.baselines.reference import attach
+from goldgate.baselines.standard import attach
 from goldgate.engine.executor import Loaded, Uses
 from goldgate.engine.plan import Plan
 from goldgate.engine.report import Finished, store_report
@@ -89,19 +89,21 @@ class Experiment:
     def prepare(
         self, plan: Plan, roster: Roster, store: RunStore | None, *, will_grade: bool = True
     ) -> Iterator[tuple[Policy, Loaded]]:
-        """Read the cases, into `store` if given, line them up with the baseline, and load the
-        agents and checks that they name."""
+        """Read the cases, into `store` if given, load the agents and checks that they name, and
+        line them up with the baseline."""
         _check_limits(plan)
         with plan.scope(), ExitStack() as stack:
             stack.callback(lambda: self.loop.run(plan.executor.close()))
-            rows = roster.enrol(plan.cases, plan.checks_of)
+            rows = roster.enrol(plan.cases, plan.checks_of, plan.place.project)
             store.add_cases(rows) if store else deque(rows, maxlen=0)
-            reference = None
-            if plan.baseline:
-                forms = partial(roster.earlier_forms, plan.suite_checks)
-                reference = attach(roster.scores, plan.baseline, forms, bool(plan.origin.selection))
-                reference.same_machine = plan.baseline.machine == plan.origin.machine
             loaded = plan.executor.load(Uses(roster.agents, roster.checks, will_grade))
+            reference = None
+            if plan.baseline and plan.standard:
+                graders = {name: loaded.graders.get(name, "") for name in roster.checks}
+                reference = attach(
+                    roster.scores, roster.metadata_hashes, plan.baseline, plan.standard, graders
+                )
+                reference.same_machine = plan.baseline.machine == plan.origin.machine
             if loaded.recorded:
                 for case in roster.scores:
                     case.recorded = loaded.recorded(case)

@@ -1,6 +1,6 @@
 """What the engine runs. A suite, a skill's arm, a benchmark and a calibration each build a plan."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Protocol
 
 from goldgate.baselines.files import Baseline
 from goldgate.baselines.provenance import Declared
+from goldgate.baselines.standard import Standard
 from goldgate.checks.grader import Grader
 from goldgate.engine.executor import Executor
 from goldgate.engine.roster import Roster
@@ -94,12 +95,12 @@ class Plan:
     fields: tuple[str, ...] = STANDARD_FIELDS
     concurrency: int = 1
     baseline: Baseline | None = None
+    standard: Standard | None = None
+    """This is what the suite asks for today. A plan that has a baseline needs it."""
     checks: Callable[[str], Grader | None] = lambda name: None
     """The built-in checks, which can tell whether a failure is due to their own correction."""
     checks_of: Callable[[GoldenExample], Iterable[str]] = lambda case: case.expected
     """The name of each check that a trial of the case may run."""
-    suite_checks: Collection[str] = ()
-    """Those that every case is given. One that the baseline lacks leaves the others comparable."""
     purpose: str = "run"
     """A run is resumed only by a plan of the same purpose."""
     identity: Mapping[str, str] = field(default_factory=dict)

@@ -58,8 +58,9 @@ def store_report(plan: Plan, run: Finished, store: RunStore) -> Report:
         notes += differences(plan.baseline, provenance)
         moved = chain(findings.broken, findings.failing, findings.flaky, findings.fixed)
         ids = {findings.renamed.get(new, new): new for new in islice(moved, _MOST_EARLIER_OUTPUTS)}
-        found = earlier_outputs(plan.baseline, plan.place, ids)
-        outputs = {ids[old]: output for old, output in found.items()}
+        if ids:
+            found = earlier_outputs(plan.baseline, plan.place, ids)
+            outputs = {ids[old]: output for old, output in found.items()}
     counts = statuses(policy.slices[OVERALL])
     slices = slice_reports(policy)
     report = Report(

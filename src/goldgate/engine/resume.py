@@ -14,7 +14,7 @@ from typing import Self
 
 import msgspec
 
-from goldgate.baselines.code import INPUT, CodeVersion, content_digest
+from goldgate.baselines.provenance import INPUT, CodeVersion, content_digest
 from goldgate.engine.plan import Plan
 from goldgate.engine.roster import Roster
 from goldgate.errors import InputError

@@ -1,45 +1,30 @@
 """The cases of one run. Memory holds their scores; their text waits in the store."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
-from itertools import combinations, islice
+from pathlib import Path
 
 import msgspec
 
+from goldgate.baselines.cases import case_hashes, masked, metadata_hash
 from goldgate.gate.scores import (
     CaseScores,
     checks_of,
     hashes_of,
     labels_of,
-    shared,
 )
 from goldgate.records import GoldenExample
 from goldgate.store.database import RunStore
 from goldgate.suite.spec import max_turns
-from goldgate.system.files.json import encode, redact_known_value, redact_value
-from goldgate.system.redaction import keep_readable, needs_masking
+from goldgate.system.files.json import encode, redact_known_value
+from goldgate.system.redaction import needs_masking
 
 # Cases are also kept in memory up to this much JSON, which covers most golden sets.
 _HELD_BYTES = 8 << 20
 # The others are read back this much at a time. Trials go in order, and a query for each is slow.
 _READ_BYTES = 32 << 10
-_MOST_FORMS = 128
 _NO_USER = b',"simulated_user":null}'
 decode_case = msgspec.json.Decoder(GoldenExample).decode
-
-
-def masked(
-    case: GoldenExample, redact: Callable[[GoldenExample], GoldenExample] = redact_value
-) -> GoldenExample:
-    """Return the case as the store keeps it. Only memory has the secrets of the true case."""
-    if not needs_masking(encode(case)):
-        return case
-    keep_readable([case.id, case.agent, case.skill, case.category])
-    hidden = redact(case)
-    expected = dict(zip(case.expected, hidden.expected.values(), strict=False))
-    # Baselines hold a hash of the stored metadata, so no pattern may have a say in it.
-    return replace(hidden, expected=expected, metadata=redact_known_value(case.metadata))
 
 
 def _encoded(case: GoldenExample) -> bytes:
@@ -52,6 +37,7 @@ class Roster:
     def __init__(self, fields: tuple[str, ...], store: RunStore | None) -> None:
         self.fields = fields
         self.scores: list[CaseScores] = []
+        self.metadata_hashes: list[str | None] = []
         self.agents: set[str | None] = set()
         self.checks: set[str] = set()
         self._extra_turns: dict[int, int] = {}
@@ -62,13 +48,17 @@ class Roster:
         self._masked_digest: blake2b | None = None
 
     def enrol(
-        self, cases: Iterable[GoldenExample], uses: Callable[[GoldenExample], Iterable[str]]
+        self,
+        cases: Iterable[GoldenExample],
+        uses: Callable[[GoldenExample], Iterable[str]],
+        folder: Path,
     ) -> Iterator[tuple[int, bytes]]:
-        """Take the cases in, and yield the rows for the store."""
+        """Take the cases in, and yield the rows for the store. Images are read from `folder`."""
         room = _HELD_BYTES
         for position, case in enumerate(cases):
             true = body = first_form = _encoded(case)
-            hashes = hashes_of(case)
+            has_images = b'"image_file"' in body
+            hashes = case_hashes(case, folder) if has_images else hashes_of(case)
             room -= len(body)
             if room > 0:
                 self._held[position] = case
@@ -80,6 +70,7 @@ class Roster:
             self.scores.append(
                 CaseScores(case.id, labels, hashes, position, checks=checks_of(case))
             )
+            self.metadata_hashes.append(metadata_hash(case) if case.metadata else None)
             self.agents.add(case.agent)
             self.checks.update(uses(case))
             if case.turns or case.simulated_user is not None:
@@ -88,10 +79,9 @@ class Roster:
             self._digest.update(true)
             if self._masked_digest:
                 self._masked_digest.update(first_form)
-            yield (
-                position,
-                body if body is true else b'%b,"hashes":"%b"}' % (body[:-1], hashes.encode()),
-            )
+            if has_images or body is not true:  # The row alone would give other hashes.
+                body = b'%b,"hashes":"%b"}' % (body[:-1], hashes.encode())
+            yield position, body
 
     def case(self, position: int) -> GoldenExample:
         if case := self._held.get(position):
@@ -100,22 +90,6 @@ class Roster:
             assert self._store
             self._read = self._store.case_bodies(position, _READ_BYTES)
         return decode_case(self._read[position])
-
-    def earlier_forms(
-        self, suite_checks: Collection[str], scores: CaseScores
-    ) -> Iterator[tuple[str, tuple[str, ...]]]:
-        """Other hashes that a baseline may have for the case, with the checks it then lacks."""
-        if not self._store and scores.position not in self._held:
-            return
-        case = self.case(scores.position)
-        # Release 0.1.0 hashed a case with its known secrets masked.
-        yield hashes_of(masked(case, redact_known_value)), ()
-        in_turns = {name for turn in case.turns for name in turn.expected}
-        names = [name for name in case.expected if name in suite_checks and name not in in_turns]
-        choices = (each for size in range(len(names)) for each in combinations(names, size + 1))
-        for new in islice(choices, _MOST_FORMS):
-            expected = {name: value for name, value in case.expected.items() if name not in new}
-            yield hashes_of(replace(case, expected=expected)), shared(new)
 
     def calls(self, position: int) -> int:
         """The agent calls that one trial of the case takes, or with a simulated user may take."""

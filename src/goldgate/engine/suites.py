@@ -11,8 +11,9 @@ import msgspec
 
 from goldgate.agents.kinds import agents_of
 from goldgate.agents.python import FunctionAgent
-from goldgate.baselines.files import Baseline, BaselineFolder
+from goldgate.baselines.files import ACCEPTED, CURRENT, Baseline, BaselineFolder
 from goldgate.baselines.provenance import declared_prompts, other_suite, this_machine
+from goldgate.baselines.standard import Standard
 from goldgate.cases.cases import GoldenSet
 from goldgate.checks.graders import Graders
 from goldgate.engine.executor import Executor
@@ -33,7 +34,6 @@ from goldgate.gate.scores import (
     slice_fields,
 )
 from goldgate.records import GoldenExample
-from goldgate.suite.check_keys import ALIASES
 from goldgate.suite.settings import read_env_file
 from goldgate.suite.spec import GateSpec
 from goldgate.suite.suite import Suite
@@ -51,8 +51,6 @@ class RunOptions:
     concurrency: int | None = None
     only: Sequence[str] = ()
     """`FIELD=VALUE` filters. Values of one field add up; different fields must all match."""
-    keep: Callable[[GoldenExample], bool] | None = None
-    """A further filter."""
     subset: Subset | None = None
     gated: bool = True
     """False only measures: no baseline, no floors, no retries, and failures are no `fail`."""
@@ -76,19 +74,22 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
     own = written_by_goldgate(suite, options.outputs)
     tree = inspect_work_tree(suite.folder, own)
     foreign = other_suite(baseline if options.baseline is None else None, suite)
-    settings = _settings(suite, options, golden) if options.gated else None
+    gate = _settings(suite, golden)
+    applied = gate
+    if options.only or options.subset:  # The floors are for the whole set.
+        applied = msgspec.structs.replace(gate, minimum_score=None, minimum_pass_rate=None)
     return Plan(
         place=suite.runs,
         cases=_cases(suite, options, golden),
         executor=executor_of(suite, options, graders),
-        policy=partial(_gate, settings) if settings else measure,
+        policy=partial(_gate, applied) if options.gated else measure,
         trials=suite.trials if options.trials is None else options.trials,
         fields=slice_fields(suite.gate.by),
         concurrency=suite.concurrency if options.concurrency is None else options.concurrency,
         baseline=baseline,
+        standard=Standard(golden, graders.used_by, gate, suite.folder, _baselines(suite)),
         checks=lambda name: None if graders.is_own(name) else graders[name],
         checks_of=graders.used_by,
-        suite_checks={ALIASES.get(name, name) for name in suite.expected},
         identity=fingerprint(suite, tree),
         inputs=input_files(suite, tree, own),
         scope=partial(scope_of, suite),
@@ -158,9 +159,9 @@ def _gate(
 
 def _cases(suite: Suite, options: RunOptions, golden: GoldenSet) -> Iterator[GoldenExample]:
     """Refuses a name under `gate` that no case has: a misspelt one would silently gate nothing."""
-    keep = options.keep
+    keep = None
     if options.subset:
-        ids = options.subset.ids(suite, select(golden, options.only, keep))
+        ids = options.subset.ids(suite, select(golden, options.only, None))
         keep = lambda case: case.id in ids  # noqa: E731
     fields = [] if options.only or keep else [*set(suite.gate.by) - {*STANDARD_FIELDS}]
     checks: set[str] = set()
@@ -186,16 +187,22 @@ def _cases(suite: Suite, options: RunOptions, golden: GoldenSet) -> Iterator[Gol
 def _check_outputs(suite: Suite, outputs: Sequence[Path]) -> None:
     for path in outputs:
         target = path.resolve()
-        is_baseline = target.parent == (suite.folder / suite.baselines).resolve() and (
-            target.name == "current.json" or target.match("v[0-9]*.json")
+        baselines = (suite.folder / suite.baselines).resolve()
+        is_version = target.name == CURRENT or target.match("v[0-9]*.json")
+        is_baseline = (is_version and target.parent == baselines) or (
+            target.parent == baselines / ACCEPTED
         )
         if is_baseline or target in (each.resolve() for each in suite.dataset_paths):
             what = "a baseline" if is_baseline else "the golden set"
             raise InputError(f"-o would write a report over {what}", "name another file", path)
 
 
+def _baselines(suite: Suite) -> BaselineFolder:
+    return BaselineFolder(suite.folder / suite.baselines)
+
+
 def _choose_baseline(suite: Suite, options: RunOptions) -> Baseline | None:
-    folder = BaselineFolder(suite.folder / suite.baselines)
+    folder = _baselines(suite)
     named = None if options.baseline is None else folder.find(options.baseline)
     if not options.gated or (options.only and not named and not options.subset):
         return None
@@ -205,9 +212,7 @@ def _choose_baseline(suite: Suite, options: RunOptions) -> Baseline | None:
     return baseline
 
 
-def _settings(suite: Suite, options: RunOptions, golden: GoldenSet) -> GateSpec:
+def _settings(suite: Suite, golden: GoldenSet) -> GateSpec:
     written = suite.written.data.get("gate") or {}
     changes = {key: value for key, value in golden.gate_defaults.items() if key not in written}
-    if options.only or options.subset:
-        changes |= {"minimum_score": None, "minimum_pass_rate": None}
     return msgspec.structs.replace(suite.gate, **changes)

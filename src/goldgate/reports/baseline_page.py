@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from goldgate.baselines.files import AgentScores, Baseline
+from goldgate.baselines.files import AgentScores, Baseline, Head
 from goldgate.baselines.pooling import Accepted
 from goldgate.gate.guards import Watch
 from goldgate.plurals import count
@@ -49,14 +49,26 @@ def describe_baseline(baseline: Baseline, accepted: Sequence[Accepted] | None = 
         )
         blocks.append(Text(text, "warn"))
     if just_recorded:
-        blocks.append(Text(f"Review and commit {baseline.source.name} and current.json.", "dim"))
+        folder = baseline.source.place.folder
+        blocks.append(Text(f"Review and commit the changes in {folder}.", "dim"))
     else:
         blocks.append(Text(f"Recorded {baseline.timestamp}, commit {_commit(baseline)}.", "dim"))
+    if baseline.acceptances:
+        blocks.append(_acceptances_table(baseline))
+    data = baseline.head() | {"failing": failing, "flaky": [*flaky], "accepted": accepted or []}
+    data["acceptances"] = [each.head() for each in baseline.acceptances]
     return Page(
         title=f"{'Recorded baseline' if just_recorded else 'Baseline'} {baseline.version}",
-        data=baseline.head() | {"failing": failing, "flaky": [*flaky], "accepted": accepted or []},
+        data=data,
         blocks=blocks,
     )
+
+
+def _acceptances_table(baseline: Baseline) -> Table:
+    rows = []
+    for each in baseline.acceptances:
+        rows.append([each.id, _commit(each), wording.one_line(each.reason or "", 60)])
+    return Table(["acceptance", "commit", "reason"], rows)
 
 
 def _acceptance(earlier: Accepted) -> Text:
@@ -101,5 +113,5 @@ def _rows(baseline: Baseline) -> list[list[str]]:
     return rows
 
 
-def _commit(baseline: Baseline) -> str:
+def _commit(baseline: Head) -> str:
     return (baseline.commit or "none")[:9] + " (dirty)" * baseline.dirty

@@ -31,6 +31,7 @@ _MOST_CASES = 5
 _MOST_CASE_LINES = 56
 _LOG_ROWS = 8
 _PAGE_ROWS = 200
+_MOST_ACCEPTED = 10
 _MOST_RUNS = 30
 
 
@@ -176,19 +177,25 @@ def _next_steps(report: Report, worst: list[CaseReport]) -> Iterator[Block]:
         yield from step("See every case", "view", "--run", report.run)
     if _can_be_blamed(report):
         yield from step("Find the commit and the lines that broke it", "blame")
+    baseline = report.baseline
+    if baseline and baseline.loosened:
+        yield from step("If the changes to the standard are meant, accept them", "accept")
     if report.is_partial or report.counts.ungraded:
         return
-    baseline = report.baseline
     if baseline is None:
         yield from step("Record a baseline, so that only what gets worse fails", "baseline update")
     elif report.verdict == "fail":
         # A floor that is missed stays missed, whatever the baseline is.
-        if baseline.broken or any(drop.confirmed for drop in baseline.regressions):
+        worse = [*baseline.broken, *baseline.failing]
+        if baseline.broken and len(worse) <= _MOST_ACCEPTED:
+            named = [word for case in worse for word in ("--case", case)]
+            yield from step("If the change is meant, accept it", "accept", *named)
+        elif baseline.broken or any(drop.confirmed for drop in baseline.regressions):
             yield from step("If the change is meant, accept it", "baseline update")
     elif baseline.fixed:
-        yield from step("Keep the gain, so that losing it fails the build", "baseline update")
-    elif baseline.added or baseline.changed or baseline.removed:
-        yield from step("Bring the baseline in line with the cases", "baseline update", "--changed")
+        yield from step("Keep the gain, so that losing it fails the build", "accept", "--fixed")
+    elif baseline.added and not baseline.loosened:
+        yield from step("Add the new cases to the baseline", "accept")
 
 
 def _can_be_blamed(report: Report) -> bool:

@@ -73,6 +73,13 @@ def storage_errors(path: Path) -> Iterator[None]:
         ) from error
 
 
+def new_run_id() -> str:
+    """Return the time as an id. Its last part is the fraction of the second, so that ids sort."""
+    seconds, fraction = divmod(time.time(), 1)
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(seconds))
+    return f"{stamp}-{int(fraction * 0x10000):04x}"
+
+
 class RunStore:
     """This reads and writes one run's file. Get one from `create` or `open`."""
 
@@ -103,10 +110,7 @@ class RunStore:
         folder = state_folder(place.project) / place.name
         folder.mkdir(exist_ok=True)
         while True:
-            # The last part is the fraction of the second, so that ids sort by time.
-            seconds, fraction = divmod(time.time(), 1)
-            stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(seconds))
-            path = folder / f"{stamp}-{int(fraction * 0x10000):04x}.sqlite"
+            path = folder / f"{new_run_id()}.sqlite"
             with suppress(FileExistsError):
                 path.touch(exist_ok=False)
                 break

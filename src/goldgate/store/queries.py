@@ -3,6 +3,7 @@
 import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from heapq import nlargest
 from itertools import groupby, islice
 from pathlib import Path
@@ -92,6 +93,16 @@ def open_report(place: RunFolder, reference: str | None = None) -> Report:
     recent = [path.stem for path in place.files()[-5:]]
     fix = suggest(reference, recent) if recent else "give a run's id, or a JSON report's path"
     raise InputError(f"there is no run or report `{reference}`", fix)
+
+
+def latest_run(place: RunFolder) -> Report | None:
+    """Return the latest finished run, passing over those that only measured for an acceptance."""
+    for path in reversed(place.files()):
+        with suppress(Damaged):
+            report = _from_store(path)
+            if report and report.purpose != "acceptance":
+                return report
+    return None
 
 
 def unfinished_since(place: RunFolder, report: Report) -> list[str]:

@@ -1,55 +1,118 @@
-"""Record the suite's next baseline: afresh, with more trials, or from two branches' baselines."""
+"""Record the next version of a suite's baseline, afresh or with more trials."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from goldgate.baselines.aggregates import skill_scores
-from goldgate.baselines.cases import baseline_case, metadata_hash
-from goldgate.baselines.code import CodeVersion, code_changes
-from goldgate.baselines.draft import BaselineDraft, drafting
-from goldgate.baselines.files import Baseline, BaselineFolder
+from goldgate.baselines.cases import baseline_case, case_hashes, masked, metadata_hash
+from goldgate.baselines.files import BASELINE_SCHEMA, Baseline, BaselineFolder
+from goldgate.baselines.lines import Lines, temporary_lines
 from goldgate.baselines.outputs import typical_trial
 from goldgate.baselines.pooling import Accepted, accepted, fair_trials, slide
-from goldgate.baselines.provenance import differences, other_suite
+from goldgate.baselines.provenance import (
+    CodeVersion,
+    code_changes,
+    differences,
+    other_suite,
+    tree_hash,
+)
+from goldgate.baselines.standard import gate_settings
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.plan import Plan
 from goldgate.engine.resume import present_code, timestamp
-from goldgate.engine.roster import masked
 from goldgate.engine.scheduler import Progress
-from goldgate.engine.subsets import NothingToRun
 from goldgate.engine.suites import RunOptions, plan_of, written_by_goldgate
 from goldgate.errors import InputError, Unavailable
 from goldgate.gate.findings import Provenance
-from goldgate.gate.scores import hashes_of, slice_fields, slice_name
+from goldgate.gate.scores import slice_fields, slice_name
 from goldgate.gate.spending import LATENCY
 from goldgate.plurals import count, first_few, format_change
-from goldgate.records import GoldenExample
-from goldgate.store.results import CaseReport, Report
+from goldgate.records import Trial
+from goldgate.store.results import Report
 from goldgate.suite.suite import Suite
-from goldgate.system.git import require_trusted
+from goldgate.system.git import WorkTree, require_trusted
 from goldgate.system.layout import state_folder
 from goldgate.system.processes import locked
 
-BASELINE_TRIALS = 5
+BASELINE_TRIALS = 8
 _MANY_ERRORS = 0.1
 _ANEW = "record it afresh with `goldgate baseline update`"
 
 
 class Update(NamedTuple):
-    """How `baseline update` was asked to go about it."""
+    """These are the options of `baseline update` that say how to go about it."""
 
     version: str | None = None
     from_run: Report | None = None
-    changed: bool = False
     outputs: bool = False
     allow_errors: bool = False
 
 
+class Recorded(NamedTuple):
+    """A new version, and how it compares with the last one and the oldest one that is like it."""
+
+    baseline: Baseline
+    accepted: list[Accepted]
+
+
+@dataclass
+class Health:
+    """Counts that tell whether trials were made while the agent or its tools were down."""
+
+    trials: int = 0
+    passes: int = 0
+    errors: Counter[str] = field(default_factory=Counter)
+    tools: set[str] = field(default_factory=set)
+    tool_errors: Counter[str] = field(default_factory=Counter)
+    working_calls: int = 0
+    passes_with_calls: int = 0
+    failures_with_calls: int = 0
+
+    def add(self, trials: Iterable[Trial]) -> None:
+        for trial in trials:
+            self.trials += 1
+            self.passes += trial.passed
+            if not trial.replied:
+                self.errors[f"{trial.error:.300}"] += 1
+            for call in trial.tool_calls:
+                self.tools.add(call.name)
+                if call.error is None:
+                    self.working_calls += 1
+                else:
+                    self.tool_errors[f"{call.name}: {call.error:.300}"] += 1
+            if trial.tool_calls and trial.passed:
+                self.passes_with_calls += 1
+            elif trial.tool_calls:
+                self.failures_with_calls += 1
+
+    def many_errors(self) -> str | None:
+        """Say how many trials ended in an error, if they are enough to mention."""
+        if not self.errors or self.errors.total() < _MANY_ERRORS * self.trials:
+            return None
+        return (
+            f"{self.errors.total():,} of {count(self.trials, 'trial')} ended in an error, "
+            f"most often: {self.errors.most_common(1)[0][0]}"
+        )
+
+    def outage(self) -> str | None:
+        """Say why the trials look like an outage and not like the agent, if they do."""
+        if not self.passes and 2 * self.errors.total() > self.trials:
+            return f"no trial passed, and {self.many_errors()}"
+        # Cases that are about failing tools, and pass, are no outage.
+        if not self.working_calls and self.failures_with_calls > self.passes_with_calls:
+            return (
+                f"every tool call failed, most often with {self.tool_errors.most_common(1)[0][0]}"
+            )
+        return None
+
+
 @dataclass
 class Recorder:
+    """Runs a suite's cases for its baseline, and writes the versions."""
+
     suite: Suite
     options: RunOptions
     experiment: Experiment
@@ -57,222 +120,202 @@ class Recorder:
     progress: Progress | None = None
 
     def __post_init__(self) -> None:
-        require_trusted(self.suite.folder)  # The baseline would name no commit.
+        require_trusted(self.suite.folder)  # Otherwise the baseline would name no commit.
         self.folder = BaselineFolder(self.suite.folder / self.suite.baselines)
-        self._fields = slice_fields(self.suite.gate.by)
-        self._held_against: list[Baseline] = []
+        self.fields = slice_fields(self.suite.gate.by)
+        self.lock = state_folder(self.suite.folder) / "baselines.lock"
 
-    def update(self, update: Update) -> Baseline:
-        """Run the cases, or take an earlier run, and write the next version."""
-        self.folder.next_version(update.version)  # Refuse a taken one before paying for any call.
-        current = self._current()
-        for note in other_suite(current, self.suite):
-            self.warn(note)
-        return self._record(update, [current] if current and update.changed else [])
-
-    def merge(self, update: Update) -> Baseline:
-        """Settle git's conflict between two baselines, and record one for the merged code."""
-        sides = self._held_against = self.folder.settle_conflicts()
-        code = present_code(self._plan())
-        return self._record(update, [each for each in sides if not self._changes(each, code)])
-
-    def extend(self, version: str | None, runs: Sequence[Report]) -> Baseline:
-        """Add these runs' trials to the current baseline, or else new ones."""
-        self.folder.next_version(version)
-        old = self._current()
-        if old is None or not old.has_cases or not old.code:
-            cause = "this baseline does not record its code" if old else "there is no baseline"
-            raise InputError(f"{cause}, so no trials can be added", _ANEW)
-        if any(spec.recorded for spec in self.suite.agent_specs):
-            raise InputError("recorded outputs would only be counted twice", _ANEW)
-        asked = None
-        if not runs:
-            # Gated, since whatever would fail a build must not become the norm.
-            plan = replace(self._plan(gated=True), purpose="extension", reports=None)
-            self._require_same(old, "the suite", present_code(plan), self._plan().cases)
-            runs, asked = [self._run(plan)], plan.trials
-        with drafting(self._fields) as draft:
-            head = self._extend(draft, old, runs, asked)
-            return self._write(head, version, draft, [*old.outputs()] or None)
-
-    def accepted(self, new: Baseline) -> list[Accepted]:
-        """The new baseline against the last, and against the oldest that compares with it."""
-        found = [each for old in self._held_against if (each := accepted(new, old))]
-        shown = {new.version, *(each.version for each in found)}
-        for old in self.folder.readable():
-            if old.version in shown:
-                break
-            if oldest := accepted(new, old):
-                return [*found, oldest]
-        return found
-
-    def _current(self) -> Baseline | None:
-        current = self.folder.current()
-        self._held_against = [current] if current else []
-        return current
-
-    def _plan(
-        self, keep: Callable[[GoldenExample], bool] | None = None, *, gated: bool = False
-    ) -> Plan:
+    def plan(self, purpose: str, **changes: Any) -> Plan:
+        """Return a plan that only measures, unless `changes` to the options say otherwise."""
         trials = self.options.trials
-        trials = max(BASELINE_TRIALS, self.suite.trials) if trials is None else trials
-        options = replace(self.options, trials=trials, gated=gated, keep=keep)
-        return replace(plan_of(self.suite, options), purpose="baseline")
+        if trials is None:
+            trials = max(BASELINE_TRIALS, self.suite.trials)
+        options = replace(self.options, **{"trials": trials, "gated": False, **changes})
+        return replace(plan_of(self.suite, options), purpose=purpose, reports=None)
 
-    def _run(self, plan: Plan) -> Report:
+    def run(self, plan: Plan) -> Report:
         report = self.experiment.run(plan, self.progress)
         if report.verdict == "inconclusive":
             raise Unavailable(
-                f"no baseline was recorded: {'; '.join(report.reasons)}\n"
+                f"nothing was recorded: {'; '.join(report.reasons)}\n"
                 "  fix: the same command with --resume runs just the trials that are missing"
             )
         return report
 
-    def _record(self, update: Update, sources: Sequence[Baseline]) -> Baseline:
-        """A case that one of the `sources` has, as it is now, is taken over from there."""
-        with drafting(self._fields, sources) as draft:
-            return self._record_in(draft, update, sources)
+    def update(self, update: Update) -> Recorded:
+        """Run the cases, or take an earlier run, and write the next version."""
+        self.folder.next_version(update.version)  # Refuse a taken one before paying for any call.
+        current = self.folder.current()
+        for note in other_suite(current, self.suite):
+            self.warn(note)
 
-    def _record_in(
-        self, draft: BaselineDraft, update: Update, sources: Sequence[Baseline]
-    ) -> Baseline:
+        plan = self.plan("baseline")
         report = update.from_run
-        if report:
-            _check_fit(report)
-            made_on = CodeVersion(report.commit, report.provenance.code), report.dirty
-        else:
-            plan = self._plan(lambda case: not draft.take_over(masked(case), hashes_of(case)))
-            made_on = present_code(plan), plan.origin.tree.dirty
-            try:
-                report = self._run(plan)
-            except NothingToRun:
-                if not draft.has_taken_over:
-                    raise
+        tree = None
+        if report is None:
+            tree = tree_hash(self.suite.folder, plan.origin.tree, not_code(self.suite))
+            report = self.run(plan)
             for note in plan.origin.notes():
                 self.warn(note)
-        kept = [each for each in sources if draft.has_taken_over]
-        provenance = _provenance(report, kept)
-        tools = self._add_run(draft, report, provenance, update.allow_errors) if report else set()
-        code, dirty = made_on
-        head = draft.head(provenance, timestamp(), self.suite.path.name, code.commit, dirty)
-        head.runs = [*([report.run] if report else ()), *(r for old in kept for r in old.runs)]
-        if all(old.tools is not None for old in kept):
-            head.tools = sorted({*tools, *(name for old in kept for name in old.tools or ())})
-        head.code = report.provenance.code if report else dict(code.parts or {})
-        if changes := [name for old in kept for name in self._changes(old, code)]:
-            head.code = None
-            if kept[0].code:
-                self.warn(
-                    f"{first_few(changes, 3)} changed since baseline {kept[0].version}, so the "
-                    "trials that were kept are those of other code."
-                )
-        self._warn_of_lost_skills(head)
-        outputs = _outputs(report, kept, draft) if update.outputs else None
-        return self._write(head, update.version, draft, outputs)
+        else:
+            _check_fit(report)
+            if not report.dirty:
+                tree = tree_hash(self.suite.folder, WorkTree(report.commit), not_code(self.suite))
 
-    def _extend(
-        self, draft: BaselineDraft, old: Baseline, runs: Sequence[Report], asked: int | None
-    ) -> Baseline:
-        """Draft the old trials followed by those of the runs, and return the head."""
-        for case in old.cases():
-            draft.add(case)
-        tools, taken = {*(old.tools or ())}, [*old.runs]
-        for run in runs:
-            _check_fit(run)
-            if run.run in taken or run.purpose == "regrade":
-                raise InputError(f"the trials of run {run.run} would count twice", "leave it out")
-            code = CodeVersion(run.commit, run.provenance.code)
-            self._require_same(old, f"run {run.run}", code, run.cases)
-            for note in differences(old, run.provenance):
-                raise InputError(f"run {run.run} is unlike the baseline. {note}", _ANEW)
-            for line in fair_trials(run, self._fields, asked):
-                if run.baseline is None:  # Nothing has held its spending against a baseline.
-                    line.spent = {}
-                if run.provenance.machine != old.machine:
-                    line.spent.pop(LATENCY, None)
-                draft.add_trials(line)
-            tools |= {call.name for c in run.cases for t in c.trials for call in t.tool_calls}
-            taken.insert(0, run.run)
-        self._require_no_worse(old, runs, tools)
-        head = draft.head(old, timestamp(), self.suite.path.name, old.commit, old.dirty)
-        head.runs, head.tools = taken, None if old.tools is None else sorted(tools)
+        with temporary_lines() as lines:
+            health = Health()
+            for case in report.cases:
+                rounds = case.trials[: case.rounds]  # Retries are no fair sample.
+                lines.put(baseline_case(case, rounds, self.fields, report.run))
+                health.add(rounds)
+            self._check_health(health, update.allow_errors)
+
+            head = self._head(report.provenance, lines)
+            head.commit, head.dirty, head.tree = report.commit, report.dirty, tree
+            head.runs = [report.run]
+            head.tools = sorted(health.tools)
+            assert plan.standard
+            head.gate = gate_settings(plan.standard.gate)
+            self._warn_of_lost_skills(current, head)
+            outputs = None
+            if update.outputs:
+                outputs = ((case.id, typical_trial(case.trials).output) for case in report.cases)
+            return self._write(head, update.version, lines, outputs)
+
+    def extend(self, version: str | None, runs: Sequence[Report]) -> Recorded:
+        """Add these runs' trials to the current baseline, or else new ones."""
+        self.folder.next_version(version)
+        old = self.folder.current()
+        if old is None:
+            raise InputError("there is no baseline, so no trials can be added", _ANEW)
+        if not old.has_cases or not old.code:
+            cause = "this baseline does not record its code, so no trials can be added"
+            raise InputError(cause, _ANEW)
+        if any(spec.recorded for spec in self.suite.agent_specs):
+            raise InputError("recorded outputs would only be counted twice", _ANEW)
+        asked = None
+        if not runs:
+            # It is gated, since whatever would fail a build must not become the norm.
+            plan = self.plan("extension", gated=True)
+            assert plan.standard
+            cases = (
+                (case.id, case_hashes(case, self.suite.folder), metadata_hash(masked(case)))
+                for case in plan.standard.cases
+            )
+            self._require_same(old, "the suite", present_code(plan), cases)
+            runs, asked = [self.run(plan)], plan.trials
+
+        with temporary_lines() as lines:
+            for case in old.cases():
+                lines.put(case)
+            tools = set(old.tools or ())
+            taken = old.all_runs()
+            for run in runs:
+                if run.run in taken or run.purpose == "regrade":
+                    cause = f"the trials of run {run.run} would count twice"
+                    raise InputError(cause, "leave it out")
+                self._add_trials(lines, old, run, asked)
+                for reported in run.cases:
+                    for trial in reported.trials:
+                        tools.update(call.name for call in trial.tool_calls)
+                taken.insert(0, run.run)
+            self._require_no_worse(old, runs, tools)
+
+            head = self._head(old, lines)
+            head.commit, head.dirty, head.tree = old.commit, old.dirty, old.tree
+            head.runs, head.gate = taken, old.gate
+            head.graders = runs[-1].provenance.graders
+            if old.tools is not None:
+                head.tools = sorted(tools)
+            return self._write(head, version, lines, list(old.outputs()) or None)
+
+    def _check_health(self, health: Health, allow_errors: bool) -> None:
+        fault = health.outage()
+        if fault is None and not health.passes:
+            fault = "no trial passed"
+        if fault and not allow_errors:
+            fix = "such a baseline guards nothing, so mend the agent first, or add --allow-errors"
+            raise InputError(f"no baseline was recorded: {fault}", fix)
+        if errors := health.many_errors():
+            self.warn(f"{errors}. The gate will take those failures as known.")
+
+    def _add_trials(self, lines: Lines, old: Baseline, run: Report, asked: int | None) -> None:
+        _check_fit(run)
+        cases = ((case.id, case.true_hashes(), metadata_hash(case.example())) for case in run.cases)
+        code = CodeVersion(run.commit, run.provenance.code)
+        self._require_same(old, f"run {run.run}", code, cases)
+        for note in differences(old, run.provenance):
+            raise InputError(f"run {run.run} is unlike the baseline. {note}", _ANEW)
+        for later in fair_trials(run, self.fields, asked):
+            if run.baseline is None:  # Nothing has held its spending against a baseline.
+                later.spent = {}
+            if run.provenance.machine != old.machine:
+                later.spent.pop(LATENCY, None)
+            earlier = lines.get(later.id)
+            assert earlier
+            if old.origin_of(earlier).machine != old.machine:
+                earlier.spent.pop(LATENCY, None)
+            lines.put(earlier.followed_by(later))
+
+    def _head(self, provenance: Provenance, lines: Lines) -> Baseline:
+        head = Baseline(
+            **provenance_fields(provenance),
+            schema=BASELINE_SCHEMA,
+            version="",
+            timestamp=timestamp(),
+            suite=self.suite.path.name,
+            scores={},
+        )
+        head.set_totals(lines)
         return head
 
-    def _add_run(
-        self, draft: BaselineDraft, report: Report, provenance: Provenance, allow_errors: bool
-    ) -> set[str]:
-        """Take in the run's trials, and return the tools that were called in them."""
-        errors: Counter[str] = Counter()
-        tools: set[str] = set()
-        trials = passes = 0
-        for case in report.cases:
-            rounds = case.trials[: case.rounds]  # Retries are no fair sample.
-            line = baseline_case(case, rounds, self._fields, report.run)
-            if report.provenance.machine != provenance.machine:
-                line.spent.pop(LATENCY, None)
-            draft.add(line)
-            tools.update(call.name for trial in case.trials for call in trial.tool_calls)
-            errors.update(f"{trial.error:.300}" for trial in rounds if not trial.replied)
-            trials, passes = trials + len(rounds), passes + sum(line.passed)
-        if errors.total() >= _MANY_ERRORS * trials:
-            found = f"{errors.total():,} of {count(trials, 'trial')} ended in an error"
-            found += f", most often: {errors.most_common(1)[0][0]}"
-            if not passes and 2 * errors.total() > trials and not allow_errors:
-                fix = (
-                    "any agent would pass such a baseline, so mend this one, or add --allow-errors"
-                )
-                raise InputError(f"no baseline was recorded: no trial passed, and {found}", fix)
-            self.warn(f"{found}. The gate will take those failures as known.")
-        return tools
-
-    def _warn_of_lost_skills(self, head: Baseline) -> None:
-        for old in self._held_against:
-            lost = sorted(skill_scores(old).keys() - skill_scores(head).keys())
-            if lost and not old.has_cases:
-                self.warn(
-                    f"Baseline {old.version} has scores for {first_few([s for _, s in lost], 5)}, "
-                    "and the new one has none, since no case has those skills. "
-                    "`goldgate golden label` gives cases their skills."
-                )
-
-    def _changes(self, baseline: Baseline, code: CodeVersion) -> list[str]:
-        suite = self.suite
-        ignored = [*written_by_goldgate(suite, self.options.outputs), *suite.dataset_paths]
-        ignored += [] if suite.code else [suite.path]  # Its settings are among the parts.
-        return [
-            *code_changes(CodeVersion(baseline.commit, baseline.code), code, suite.folder, ignored)
-        ]
+    def _warn_of_lost_skills(self, old: Baseline | None, new: Baseline) -> None:
+        if old is None or old.has_cases:
+            return
+        lost = [skill for _, skill in sorted(skill_scores(old).keys() - skill_scores(new).keys())]
+        if lost:
+            self.warn(
+                f"Baseline {old.version} has scores for {first_few(lost, 5)}, and the new one has "
+                "none, since no case has those skills. `goldgate golden label` gives cases their "
+                "skills."
+            )
 
     def _require_same(
         self,
         old: Baseline,
         what: str,
         code: CodeVersion,
-        cases: Iterable[GoldenExample | CaseReport],
+        cases: Iterable[tuple[str, str, str | None]],
     ) -> None:
-        if changes := self._changes(old, code):
-            changed = first_few(changes, 5)
-            cause = f"{what} has other code than baseline {old.version}: {changed} changed"
-            raise InputError(cause, f"undo the change, or {_ANEW}")
-        had = {(line.id, line.hashes, line.metadata_hash) for line in old.cases()}
-        has = {
-            (case.id, case.true_hashes(), metadata_hash(case.example()))
-            if isinstance(case, CaseReport)
-            else (case.id, hashes_of(case), metadata_hash(masked(case)))
-            for case in cases
-        }
-        if ids := sorted({case_id for case_id, *_ in had ^ has}):
+        """Refuse other code or other cases. Each case is its id, its hashes and its metadata's."""
+        had = set()
+        origins = {}
+        for line in old.cases():
+            origin = old.origin_of(line)
+            origins[id(origin)] = origin
+            had.add((line.id, line.hashes, line.metadata_hash))
+
+        ignored = [*not_code(self.suite), *self.options.outputs]
+        if not self.suite.code:
+            ignored.append(self.suite.path)  # Its settings are among the parts of the code.
+        for origin in origins.values():
+            then = CodeVersion(origin.commit, origin.code)
+            if changes := list(code_changes(then, code, self.suite.folder, ignored)):
+                changed = first_few(changes, 5)
+                cause = f"{what} has other code than baseline {old.version}: {changed} changed"
+                raise InputError(cause, f"undo the change, or {_ANEW}")
+
+        if ids := sorted({case_id for case_id, _, _ in had.symmetric_difference(cases)}):
             cause = f"{what} does not have baseline {old.version}'s cases: see {first_few(ids, 5)}"
-            raise InputError(cause, "first run `goldgate baseline update --changed`")
+            raise InputError(cause, "first run `goldgate accept`")
 
     def _require_no_worse(self, old: Baseline, runs: Sequence[Report], tools: set[str]) -> None:
         """The same code may meet a model that has drifted, which must not become the norm."""
         reasons = [reason for run in runs if run.verdict == "fail" for reason in run.reasons]
         found = slide(runs, old, self.suite.gate)
-        reasons += [
-            f"{slice_name(drop.key)} dropped {format_change(drop.baseline, drop.current)}"
-            for drop in found.drops
-        ]
+        for drop in found.drops:
+            change = format_change(drop.baseline, drop.current)
+            reasons.append(f"{slice_name(drop.key)} dropped {change}")
         reasons += [f"the case {case} lost most of its passes" for case in found.broken]
         if self.suite.gate.new_tools == "fail" and old.tools is not None:
             reasons += [f"they call the new tool {name}" for name in sorted(tools - {*old.tools})]
@@ -286,14 +329,38 @@ class Recorder:
         self,
         head: Baseline,
         version: str | None,
-        draft: BaselineDraft,
+        lines: Lines,
         outputs: Iterable[tuple[str, Any]] | None,
-    ) -> Baseline:
-        with locked(state_folder(self.suite.folder) / "baselines.lock"):
+    ) -> Recorded:
+        with locked(self.lock):
             head.version = self.folder.next_version(version)
-            # By each version's own file, since `current.json` is about to be replaced.
-            self._held_against = [*map(self.folder.kept_copy, self._held_against)]
-            return self.folder.write(head, draft.lines(), outputs)
+            comparisons = self._compare(lines)
+            return Recorded(self.folder.write_version(head, lines.encoded(), outputs), comparisons)
+
+    def _compare(self, lines: Lines) -> list[Accepted]:
+        """Compare the lines with the current baseline, and with the oldest one that is like it."""
+        current = self.folder.current()
+        comparisons = []
+        if current and (latest := accepted(lines, current)):
+            comparisons.append(latest)
+        for old in self.folder.readable():
+            if current and old.version == current.version:
+                break
+            if oldest := accepted(lines, old):
+                comparisons.append(oldest)
+                break
+        return comparisons
+
+
+def provenance_fields(provenance: Provenance) -> dict[str, Any]:
+    return {name: getattr(provenance, name) for name in Provenance.__struct_fields__}
+
+
+def not_code(suite: Suite) -> list[Path]:
+    """Return the files and folders that are no part of the agent: the cases, and goldgate's own."""
+    home = suite.folder.resolve()
+    cases = [path for path in suite.dataset_paths if not home.is_relative_to(path.resolve())]
+    return [*written_by_goldgate(suite, ()), *cases]
 
 
 def _check_fit(report: Report) -> None:
@@ -306,32 +373,3 @@ def _check_fit(report: Report) -> None:
         raise InputError(f"run {report.run} has ungraded trials, so it is no baseline", fix)
     if report.counts.skipped_trials:
         raise InputError(f"run {report.run} stopped early, so it is no baseline", fix)
-
-
-def _provenance(report: Report | None, kept: Sequence[Baseline]) -> Provenance:
-    sources = [*kept, *([report.provenance] if report else ())]
-    merged = Provenance(
-        **{name: getattr(sources[-1], name) for name in Provenance.__struct_fields__}
-    )
-    merged.graders = {name: each for source in sources for name, each in source.graders.items()}
-    merged.prompts = {name: each for source in sources for name, each in source.prompts.items()}
-    merged.models = sorted({model for source in sources for model in source.models})
-    merged.check_revision = min(source.check_revision for source in sources)
-    if machines := {each.machine for each in kept if each.machine}:
-        merged.machine = machines.pop() if len(machines) == 1 else None
-    return merged
-
-
-def _outputs(
-    report: Report | None, sources: Sequence[Baseline], draft: BaselineDraft
-) -> Iterator[tuple[str, Any]]:
-    old = (
-        (new_id, output)
-        for source in sources
-        for key, output in source.outputs()
-        if (new_id := draft.new_id(source, key)) is not None
-    )
-    new = (
-        (case.id, typical_trial(case.trials).output) for case in (report.cases if report else ())
-    )
-    return chain(old, new)

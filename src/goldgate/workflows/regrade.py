@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import msgspec
 
+from goldgate.baselines.cases import case_hashes
 from goldgate.engine.executor import GradingExecutor
 from goldgate.engine.plan import Plan
 from goldgate.engine.trials import unanswered
-from goldgate.gate.scores import CaseScores, Recorded, hashes_of, input_hash
+from goldgate.gate.scores import CaseScores, Recorded, input_hash
 from goldgate.records import GoldenExample, Reply, Trial
 from goldgate.store.results import CaseReport, Report
 from goldgate.suite.check_keys import CHECK_KEYS
@@ -40,9 +41,12 @@ class _StoredOutputs:
         self.notes = [f"These are the outputs of run {earlier.run}, graded again."]
         self._grader = plan.executor
         self._checks_of = plan.checks_of
-        self._cases = {
-            case.id: (case.true_hashes(), case.rounds, _packed(case)) for case in earlier.cases
-        }
+        self._folder = plan.place.project
+        self._cases = {}
+        for case in earlier.cases:
+            # A run that stored no hash of its images is taken to have seen today's.
+            hashes = case.hashes or case_hashes(case.example(), self._folder)
+            self._cases[case.id] = (hashes, case.rounds, _packed(case))
 
     def recorded(self, case: CaseScores) -> Recorded:
         hashes, rounds, trials = self._cases.get(case.id, ("", 1, {}))
@@ -72,7 +76,7 @@ class _StoredOutputs:
         A mask may hide just what a check looks for, so masked text alone never earns a pass. An
         earlier pass stands if no check can have changed, and the masked text passes too.
         """
-        if old.score is None or self._cases[case.id][0] != hashes_of(case):
+        if old.score is None or self._cases[case.id][0] != case_hashes(case, self._folder):
             return False
         if not old.passed:
             return True

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from itertools import filterfalse
 from pathlib import Path
 
-from goldgate.baselines.code import INPUT
 from goldgate.baselines.files import Baseline
+from goldgate.baselines.provenance import INPUT
 from goldgate.engine.plan import Plan
 from goldgate.engine.resume import file_digest
 from goldgate.engine.roster import Roster

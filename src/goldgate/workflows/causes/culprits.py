@@ -1,6 +1,6 @@
-"""`blame` as an experiment: which cases, since which commit, and the plan that searches them."""
+"""`blame` as an experiment: which cases, since which commits, and the plan that searches them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import ceil, log2
 
@@ -8,87 +8,124 @@ from goldgate.engine.subsets import Subset
 from goldgate.engine.suites import RunOptions, plan_of, written_by_goldgate
 from goldgate.errors import InputError, suggest
 from goldgate.plurals import first_few
-from goldgate.store.queries import list_reports
+from goldgate.records import GoldenExample
+from goldgate.store.queries import latest_run
 from goldgate.store.results import CaseReport, Report
 from goldgate.suite.suite import Suite
 from goldgate.workflows.causes.commits import Blaming, versions_between
-from goldgate.workflows.causes.control import baseline_commit, named_commit
+from goldgate.workflows.causes.control import named_commit
+from goldgate.workflows.causes.origins import OldCommit, failing_checks, old_commits
 from goldgate.workflows.causes.results import Blame, Unexplained
-from goldgate.workflows.causes.searches import MOST_TRIALS, Evidence, searching
+from goldgate.workflows.causes.searches import MOST_TRIALS, Evidence, Search, searching
 from goldgate.workflows.causes.versions import Versions, refuse_built_agent, source_of, unseen_parts
 from goldgate.workflows.causes.workflow import Workflow, refuse_fixed_agents
 from goldgate.workflows.causes.worktrees import Source
 
-# For a dry run: what a steady case takes, and how many bisections a hard one may need.
-_TO_NARROW, _TO_SHARE, _MOST_BISECTIONS = 20, 3, 6
+# A dry run counts on these: the trials that a steady case takes to find its hunks, those that a
+# further case takes to be tied to the same culprit, and the bisections that a hard one may need.
+_TO_NARROW = 20
+_TO_SHARE = 3
+_MOST_BISECTIONS = 6
 
 
 def blame(
     suite: Suite, options: RunOptions, good: str | None, cases: Sequence[str]
 ) -> Workflow[Blame]:
-    """Without `cases`, those that got worse in the latest run."""
+    """Return the search for these cases, or else for those that got worse in the latest run."""
     refuse_fixed_agents(suite)
-    latest = next(iter(list_reports([suite.runs], 1)), None)
-    evidence, ids = Evidence(), dict.fromkeys(cases)
-    if latest is None and not cases:
-        fix = "run `goldgate run` first, or name a case with --case"
-        raise InputError("this suite has no finished run", fix)
-    for case in latest.cases if latest else ():
-        if latest and (case.id in ids if cases else _got_worse(case, latest)):
-            ids[case.id] = None
-            if case.status == "fail" or case.finding == "broken":
-                evidence.know(case.id, case.trials)
-    if latest and not ids:
-        fix = "name a case with --case, and a commit where it passed with --good"
-        raise InputError(f"no case got worse in the latest run, {latest.run}", fix)
+    latest = latest_run(suite.runs)
+    evidence = Evidence()
+    failing = _cases_to_explain(latest, cases, evidence)
 
-    def present(known: set[str]) -> set[str]:
-        for case in ids.keys() - known:
-            raise InputError(f"the golden set has no case `{case}`", suggest(case, known))
-        return {*ids}
+    def present(suite: Suite, golden: Iterable[GoldenExample]) -> set[str]:
+        known = {case.id for case in golden}
+        for case_id in sorted(failing.keys() - known):
+            raise InputError(f"the golden set has no case `{case_id}`", suggest(case_id, known))
+        return set(failing)
 
-    subset = Subset("blame", lambda _, golden: present({case.id for case in golden}))
     reference = latest.baseline_reference if latest else None
-    plan = plan_of(suite, replace(options, subset=subset, baseline=reference))
+    plan = plan_of(suite, replace(options, subset=Subset("blame", present), baseline=reference))
     source = source_of(suite, written_by_goldgate(suite, options.outputs))
     if good is None:
-        start = baseline_commit(plan.baseline, source, "--good")
+        renamed = latest.baseline.renamed if latest and latest.baseline else {}
+        starts = old_commits(
+            plan.baseline, failing, renamed, suite, source, "--good", in_history=True
+        )
     else:
-        start = named_commit(good, source, "--good")
-    _check_history(start, suite, source, is_baselines=good is None)
+        starts = dict.fromkeys(failing, OldCommit(named_commit(good, source, "--good")))
+    commits = list(dict.fromkeys(start.commit for start in starts.values()))
+    for commit in commits:
+        _check_history(commit, source, is_baselines=good is None)
     refuse_built_agent(suite, source)
-    assert source.head
-    row = versions_between(source, start, source.head)
-    result = Blame(start, len(row) - 1)
-    row += [source.today] * bool(source.today.patches)
-    if unseen := [*dict.fromkeys(unseen_parts(suite, source, start))]:
-        result.notes.append(f"blame cannot see a change in {first_few(unseen, 3)}.")
 
-    if latest and (given := {*latest.overrides} - {*plan.origin.overrides}):
+    # Each case is searched from the commit of its own trials in the baseline.
+    assert source.head
+    rows = {commit: versions_between(source, commit, source.head) for commit in commits}
+    oldest = max(commits, key=lambda commit: len(rows[commit]))
+    result = Blame(oldest, len(rows[oldest]) - 1)
+    if source.today.patches:
+        for row in rows.values():
+            row.append(source.today)
+
+    if unseen := list(dict.fromkeys(unseen_parts(suite, source, oldest))):
+        result.notes.append(f"blame cannot see a change in {first_few(unseen, 3)}.")
+    for commit in dict.fromkeys(start.commit for start in starts.values() if not start.is_exact):
+        result.notes.append(
+            f"The code that made the baseline's trials is in no commit of this branch, so the "
+            f"search starts at {commit[:9]}, which added them."
+        )
+    if latest and (given := set(latest.overrides) - set(plan.origin.overrides)):
         flags = " ".join(f"--set {each}" for each in sorted(given))
         result.notes.append(f"The latest run had {flags}, which this search did not.")
+
+    def search(ids: list[str]) -> Search[None]:
+        for commit, row in rows.items():
+            own = [case_id for case_id in ids if starts[case_id].commit == commit]
+            yield from Blaming(evidence, source, row, result).search(own)
+
+    def expected_trials(position: int) -> tuple[int, int]:
+        usual = _TO_SHARE
+        if position < len(rows):
+            usual = 2 * ceil(log2(len(rows[oldest]))) + _TO_NARROW
+        return usual, _MOST_BISECTIONS * MOST_TRIALS
 
     def finish() -> None:
         done = {case for each in result.culprits for case in each.cases}
         done |= {case for each in result.unexplained for case in each.cases}
-        if left := [case for case in ids if case not in done]:
+        if left := [case for case in failing if case not in done]:
             result.unexplained.append(Unexplained(left, "not_reached"))
 
-    usual = 2 * ceil(log2(len(row))) + _TO_NARROW
+    versions = Versions(suite, source, plan.executor)
     plan = searching(
-        replace(plan, trials=1),
-        "blame",
-        plan.cases,
-        Versions(suite, source, plan.executor),
-        evidence,
-        Blaming(evidence, source, row, result).search,
-        lambda position: (_TO_SHARE if position else usual, _MOST_BISECTIONS * MOST_TRIALS),
+        replace(plan, trials=1), "blame", plan.cases, versions, evidence, search, expected_trials
     )
     return Workflow(plan, evidence, result, finish)
 
 
+def _cases_to_explain(
+    latest: Report | None, named: Sequence[str], evidence: Evidence
+) -> dict[str, set[str]]:
+    """Return the checks that each case fails, and show the evidence the trials that failed."""
+    failing: dict[str, set[str]] = {case_id: set() for case_id in named}
+    if latest is None:
+        if not named:
+            fix = "run `goldgate run` first, or name a case with --case"
+            raise InputError("this suite has no finished run", fix)
+        return failing
+    for case in latest.cases:
+        is_wanted = case.id in failing if named else _got_worse(case, latest)
+        if is_wanted:
+            failing[case.id] = failing_checks(case.trials)
+            if case.status == "fail" or case.finding == "broken":
+                evidence.know(case.id, case.trials)
+    if not failing:
+        fix = "name a case with --case, and a commit where it passed with --good"
+        raise InputError(f"no case got worse in the latest run, {latest.run}", fix)
+    return failing
+
+
 def _got_worse(case: CaseReport, run: Report) -> bool:
-    """A new or edited case never passed, as far as is known."""
+    """Return True if the run shows the case worse. A new or edited one may never have passed."""
     if run.baseline is None:
         return case.status == "fail"
     if case.edit or case.finding in ("broken", "failing"):
@@ -100,7 +137,7 @@ def _got_worse(case: CaseReport, run: Report) -> bool:
     return is_lead and case.finding != "known"
 
 
-def _check_history(good: str, suite: Suite, source: Source, *, is_baselines: bool) -> None:
+def _check_history(good: str, source: Source, *, is_baselines: bool) -> None:
     fork = source.git("merge-base", good, "HEAD")
     if fork == good:
         return
@@ -110,7 +147,4 @@ def _check_history(good: str, suite: Suite, source: Source, *, is_baselines: boo
         fix = "this clone is shallow; run `git fetch --unshallow`"
     elif is_baselines:
         cause = f"the baseline's commit {cause}; it was squashed, rebased, or is on another branch"
-        current = (suite.folder / suite.baselines / "current.json").resolve()
-        if recorded := source.git("log", "-1", "--format=%h", "--", str(current)):
-            fix = f"give --good {recorded}, which committed this branch's baseline"
     raise InputError(cause, fix)

@@ -118,7 +118,7 @@ def _outcome(impact: Impact) -> Text:
     return Text(
         f"The agent's reply fails it, with {score(impact.score)}: {impact.reason}\n"
         "A new case that keeps failing fails the gate, until the agent is mended or "
-        "`goldgate baseline update --changed` records the failure.",
+        "`goldgate accept` records the failure.",
         "bad",
     )
 

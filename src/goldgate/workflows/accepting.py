@@ -1,0 +1,472 @@
+"""`goldgate accept`: take changes into the baseline, and measure only the cases that need it.
+
+Trials that were made for one purpose never replace the history of something else. A case that is
+measured for a new check keeps the trials of its other checks, and a case that is locked in as fixed
+keeps those of any check that got worse. So only `--case` can take in a regression.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from goldgate.baselines.cases import (
+    BaselineCase,
+    baseline_case,
+    case_hashes,
+    check_trials,
+    fields_of,
+    is_worse,
+    masked,
+    metadata_hash,
+)
+from goldgate.baselines.files import BASELINE_SCHEMA, Acceptance, Baseline
+from goldgate.baselines.lines import Lines, temporary_lines
+from goldgate.baselines.outputs import typical_trial
+from goldgate.baselines.provenance import tree_hash
+from goldgate.baselines.standard import Match, Matcher, gate_settings, looser_settings
+from goldgate.checks.graders import mean_score
+from goldgate.engine.resume import present_code, timestamp
+from goldgate.engine.roster import Roster
+from goldgate.engine.subsets import Subset
+from goldgate.errors import InputError, suggest
+from goldgate.gate.findings import Loosened, Provenance
+from goldgate.gate.scores import input_hash, is_solid, shared
+from goldgate.gate.spending import LATENCY
+from goldgate.plurals import count, first_few
+from goldgate.records import CheckResult, GoldenExample
+from goldgate.reports import wording
+from goldgate.reports.page import Block, Bullets, Page, Table, Text
+from goldgate.store.database import new_run_id
+from goldgate.store.queries import latest_run
+from goldgate.store.results import Report
+from goldgate.suite.check_keys import CHECK_REVISION
+from goldgate.system.processes import locked
+from goldgate.system.redaction import redact
+from goldgate.workflows.recording import Health, Recorder, not_code, provenance_fields
+
+_MOST_SHOWN = 20
+
+
+class Request(NamedTuple):
+    """With no cases and without `fixed`, this asks for the changes to the standard."""
+
+    cases: Sequence[str] = ()
+    fixed: bool = False
+    reason: str | None = None
+
+
+class Measured(Struct, gc=False):
+    """How one case did for an acceptance, beside what the baseline had."""
+
+    id: str
+    passed: int
+    trials: int
+    passed_before: int | None = None
+    trials_before: int | None = None
+
+
+class Outcome(Struct, kw_only=True):
+    """What `accept` did. Its JSON is the command's JSON."""
+
+    schema: int = 1
+    version: str
+    file: str | None = None
+    """This is None if there was nothing to accept."""
+    reason: str | None = None
+    agent_calls: int = 0
+    loosened: list[Loosened] = field(default_factory=list)
+    """These changes to the standard were taken in."""
+    measured: list[Measured] = field(default_factory=list)
+    updated: list[str] = field(default_factory=list)
+    """These cases keep their trials under another id, other labels or fewer checks."""
+    settings: list[str] = field(default_factory=list)
+    """These keys of `gate:` were recorded."""
+    not_better: list[str] = field(default_factory=list)
+    """These cases looked fixed, but did no better in fresh trials."""
+    still_worse: list[str] = field(default_factory=list)
+    """Each of these, as `CASE: CHECK`, did worse than its history, which it keeps."""
+    unaccepted: list[Loosened] = field(default_factory=list)
+    """These changes to the standard are left for a plain `accept`."""
+
+
+def accept(recorder: Recorder, request: Request) -> Outcome:
+    """Write one acceptance onto the current baseline, unless there is nothing to accept."""
+    recorder.folder.require_folder()
+    baseline = recorder.folder.current()
+    fix = "record one with `goldgate baseline update`"
+    if baseline is None:
+        raise InputError("there is no baseline to accept a change into", fix)
+    if not baseline.has_cases:
+        raise InputError(f"baseline {baseline.version} lists no cases", fix)
+    with temporary_lines() as lines, temporary_lines() as histories:
+        return _Accepting(recorder, request, baseline, lines, histories).run()
+
+
+class _Accepting:
+    def __init__(
+        self,
+        recorder: Recorder,
+        request: Request,
+        baseline: Baseline,
+        lines: Lines,
+        histories: Lines,
+    ) -> None:
+        self._recorder = recorder
+        self._suite = recorder.suite
+        self._baseline = baseline
+        self._takes_standard = not request.cases and not request.fixed
+        self._named = set(request.cases)
+        self._fixed = self._found_fixed() if request.fixed else set()
+        self._plan = recorder.plan("acceptance")
+        self._outcome = Outcome(version=baseline.version)
+        if request.reason:
+            self._outcome.reason = redact(request.reason)
+
+        self._lines = lines
+        """These are the acceptance's own lines."""
+        self._removed: list[str] = []
+        self._old_ids: dict[str, str] = {}
+        """For each case that is taken over with no new trials, this is its id in the baseline."""
+        self._to_measure: dict[str, tuple[str, ...]] = {}
+        """For each case that needs trials, these are the checks that keep their history."""
+        self._histories = histories
+        """This holds the old line of each such case, under the case's id of today."""
+        self._renamed: dict[str, str] = {}
+        """For each such case that has another id in the baseline, this is that id."""
+        self._tools: set[str] = set()
+
+    def run(self) -> Outcome:
+        plan = self._plan
+        standard = plan.standard
+        assert standard
+        roster = Roster(plan.fields, None)
+        preparing = self._recorder.experiment.prepare(plan, roster, None, will_grade=False)
+        with preparing as (_, loaded), temporary_lines() as old:
+            for line in self._baseline.cases():
+                old.put(line)
+            graders = {name: loaded.graders.get(name, "") for name in roster.checks}
+            self._sort(Matcher(self._baseline, standard, graders).match(old))
+
+        settings = gate_settings(standard.gate)
+        looser = looser_settings(self._baseline.gate, settings)
+        changes = {}
+        if self._takes_standard:
+            self._outcome.loosened += looser
+            for name, value in settings.items():
+                if name not in self._baseline.gate or self._baseline.gate[name] != value:
+                    changes[name] = value
+            self._outcome.settings = list(changes)
+        else:
+            self._outcome.unaccepted += looser
+
+        tree = plan.origin.tree
+        provenance = Provenance(
+            graders=loaded.graders,
+            check_revision=CHECK_REVISION,
+            code=dict(present_code(plan).parts or {}),
+        )
+        tree_then = tree_hash(self._suite.folder, tree, not_code(self._suite))
+        report = None
+        if self._to_measure:
+            report = self._measure()
+            provenance = report.provenance
+        if not (len(self._lines) or self._removed or changes):
+            return self._outcome
+        self._require_some_pass()
+
+        acceptance = Acceptance(
+            **provenance_fields(provenance),
+            schema=BASELINE_SCHEMA,
+            version=self._baseline.version,
+            timestamp=timestamp(),
+            commit=tree.commit,
+            dirty=tree.dirty,
+            tree=tree_then,
+            runs=[report.run] if report else [],
+            tools=sorted(self._tools),
+            gate=changes,
+            id=self._next_id(),
+            reason=self._outcome.reason,
+            loosened=self._outcome.loosened,
+            removed=sorted(case_id for case_id in self._removed if case_id not in self._lines),
+            onto=self._baseline.identity,
+        )
+        self._write(acceptance, report)
+        return self._outcome
+
+    def _found_fixed(self) -> set[str]:
+        latest = latest_run(self._suite.runs)
+        if latest is None or latest.baseline is None:
+            cause = "the latest run was held against no baseline, so it found nothing fixed"
+            raise InputError(cause, "first run `goldgate run`")
+        return set(latest.baseline.fixed)
+
+    def _sort(self, matches: Iterator[Match]) -> None:
+        """Decide for each case whether it is removed, taken over, measured or left alone."""
+        taken: dict[Loosened, None] = {}
+        left: dict[Loosened, None] = {}
+        known = set()
+        for match in matches:
+            subject = match.case or match.old
+            assert subject
+            if self._named:
+                known.add(subject.id)
+            loosened = dict.fromkeys(match.loosened())
+            if not self._takes_standard and subject.id not in self._named:
+                left.update(loosened)
+                if subject.id in self._fixed and match.old and not loosened:
+                    self._plan_trials(match)
+                continue
+            taken.update(loosened)
+            if match.case is None:
+                self._removed.append(subject.id)
+            elif match.old is None or subject.id in self._named or not self._take_over(match):
+                self._plan_trials(match)
+        for case_id in sorted(self._named - known):
+            raise InputError(f"the golden set has no case `{case_id}`", suggest(case_id, known))
+        self._outcome.loosened = [each for each in taken if each not in left]
+        self._outcome.unaccepted = list(left)
+
+    def _plan_trials(self, match: Match) -> None:
+        assert match.case
+        self._to_measure[match.case.id] = shared(match.kept)
+        if match.old:
+            self._histories.put(replace(match.old, id=match.case.id))
+            if match.old.id != match.case.id:
+                self._renamed[match.case.id] = match.old.id
+
+    def _take_over(self, match: Match) -> bool:
+        """Bring a line up to date with no new trials. Return False if it cannot be done."""
+        case, old = match.case, match.old
+        assert case and old
+        if match.has_new_input or match.added or match.edited or match.graders:
+            return False
+        hashes = case_hashes(case, self._suite.folder)
+        hidden = masked(case)
+        line = replace(
+            old,
+            id=case.id,
+            input_hash=input_hash(hashes),
+            expected_hash=hashes.removeprefix(input_hash(hashes)),
+            fields=fields_of(hidden, self._recorder.fields),
+        )
+        if old.checks:  # Format 1 has no place for these.
+            line.metadata_hash = metadata_hash(hidden)
+            line.never_fail = hidden.metadata.get("never_fail")
+        if match.removed and not self._drop_checks(line, case, match.kept):
+            return False
+        if line != old:
+            self._lines.put(line)
+            self._old_ids[case.id] = old.id
+            self._outcome.updated.append(case.id)
+        if case.id != old.id:
+            self._removed.append(old.id)
+        return True
+
+    def _drop_checks(self, line: BaselineCase, case: GoldenExample, kept: Sequence[str]) -> bool:
+        """Work a case's trials out from the checks that are left, or else return False."""
+        by_check = {name: line.marks_by(name) for name in kept}
+        are_the_same_trials = all(
+            len(marks) == len(line.passed) and line.checks[name].run is None
+            for name, marks in by_check.items()
+        )
+        # A conversation's score weighs a check by the turns that have it, which no line tells.
+        if not kept or case.turns or not are_the_same_trials:
+            return False
+        whole = []
+        for trial in zip(*by_check.values(), strict=True):
+            results = [
+                CheckResult(score, passed, name=name)
+                for name, (score, passed) in zip(kept, trial, strict=True)
+            ]
+            score = mean_score(self._plan.checks, results)
+            whole.append((round(score, 6), all(passed for _, passed in trial)))
+        line.scores = tuple(score for score, _ in whole)
+        line.passed = tuple(passed for _, passed in whole)
+        line.checks = {
+            name: check_trials(line.checks[name].hash, marks, tuple(whole))
+            for name, marks in by_check.items()
+        }
+        return True
+
+    def _measure(self) -> Report:
+        subset = Subset("accept", lambda suite, cases: self._to_measure)
+        report = self._recorder.run(self._recorder.plan("acceptance", subset=subset))
+        self._outcome.agent_calls = report.counts.agent_calls
+        health = Health()
+        for case in report.cases:
+            trials = case.trials[: case.rounds]
+            line = baseline_case(case, trials, self._recorder.fields, report.run)
+            old = self._histories.get(case.id)
+            measured = Measured(case.id, sum(line.passed), len(line.passed))
+            if old:
+                measured.passed_before, measured.trials_before = sum(old.passed), len(old.passed)
+            self._outcome.measured.append(measured)
+
+            kept = self._to_measure[case.id]
+            if case.id not in self._named:
+                health.add(trials)
+            if case.id in self._named or not kept:
+                self._tools.update(call.name for trial in trials for call in trial.tool_calls)
+                self._put_measured(line)
+                continue
+            assert old
+            if case.id in self._fixed and not _is_better(line, old):
+                self._outcome.not_better.append(case.id)
+                continue
+            if case.id in self._fixed:
+                kept = _worse_checks(line, old)
+            self._keep_history(line, old, kept, report.provenance)
+            self._put_measured(line)
+
+        if outage := health.outage():
+            fix = "mend the agent first, or record a case as it is with `goldgate accept --case ID`"
+            raise InputError(f"nothing was accepted: {outage}", fix)
+        return report
+
+    def _put_measured(self, line: BaselineCase) -> None:
+        self._lines.put(line)
+        if line.id in self._renamed:
+            self._removed.append(self._renamed[line.id])
+
+    def _keep_history(
+        self, line: BaselineCase, old: BaselineCase, kept: Sequence[str], now: Provenance
+    ) -> None:
+        """Put the old trials of the kept checks, and the old conduct, into a new line."""
+        for name in kept:
+            fresh = line.marks_by(name)
+            history = old.marks_by(name)
+            # Format 1 has only the whole case's trials, and no check did worse than those.
+            if not history and is_worse(fresh, old.marks()):
+                history = old.marks()
+            says_the_same = len({*fresh, *history}) == 1 and len(fresh) >= len(history)
+            if not history or says_the_same:
+                continue
+            line.checks[name] = check_trials(line.checks[name].hash, history, line.marks())
+            line.checks[name].run = next(iter(self._baseline.origin_of(old, name).runs), "")
+            if is_solid(history) and not is_solid(fresh):
+                self._outcome.still_worse.append(f"{line.id}: {name}")
+
+        if "tools" in self._to_measure[line.id]:
+            if old.breached is None:
+                if is_solid(old.marks_by("tools") or old.marks()):
+                    line.breached = ()
+            elif line.id in self._fixed:
+                line.breached = tuple(sorted(set(old.breached) & set(line.breached or ())))
+            else:
+                line.breached = old.breached
+        if old.errors is not None and line.errors is not None:
+            line.errors = min(old.errors, line.errors)
+        if self._baseline.origin_of(old).machine != now.machine:
+            old.spent.pop(LATENCY, None)
+        line.spent |= old.spent
+        if line.steps is None:
+            line.steps = old.steps
+
+    def _require_some_pass(self) -> None:
+        if any(any(line.passed) for line in self._lines):
+            return
+        removed = set(self._removed)
+        for line in self._baseline.cases():
+            if any(line.passed) and line.id not in removed and line.id not in self._lines:
+                return
+        cause = "nothing was accepted: no trial of the baseline would pass"
+        raise InputError(cause, "such a baseline guards nothing, so mend the agent or the checks")
+
+    def _next_id(self) -> str:
+        """Return an id that sorts after the others, even if their machine's clock was ahead."""
+        new = new_run_id()
+        latest = max((each.id for each in self._baseline.acceptances), default="")
+        if new > latest:
+            return new
+        return f"{latest}_{new[-4:]}"
+
+    def _write(self, acceptance: Acceptance, report: Report | None) -> None:
+        folder = self._recorder.folder
+        with locked(self._recorder.lock):
+            current = folder.current()
+            if current is None or current.identity != self._baseline.identity:
+                cause = f"baseline {self._baseline.version} was replaced in the meantime"
+                raise InputError(cause, "run the command again")
+            ids = {*self._removed, *(line.id for line in self._lines)}
+            acceptance.follows = current.acceptances_of(ids)
+            outputs = None
+            if next(current.outputs(), None):
+                outputs = self._outputs(current, report)
+            file = folder.write_acceptance(acceptance, self._lines.encoded(), outputs)
+        self._outcome.file = str(file)
+
+    def _outputs(self, baseline: Baseline, report: Report | None) -> Iterator[tuple[str, Any]]:
+        new_ids = {old: new for new, old in self._old_ids.items()}
+        for old_id, output in baseline.outputs():
+            if old_id in new_ids:
+                yield new_ids[old_id], output
+        for case in report.cases if report else ():
+            if case.id in self._lines:
+                yield case.id, typical_trial(case.trials).output
+
+
+def _worse_checks(new: BaselineCase, old: BaselineCase) -> tuple[str, ...]:
+    return tuple(name for name in new.checks if is_worse(new.marks_by(name), old.marks_by(name)))
+
+
+def _is_better(new: BaselineCase, old: BaselineCase) -> bool:
+    """Return True if the case did better and not worse as a whole, or by one of several checks."""
+    if is_worse(old.marks(), new.marks()) and not is_worse(new.marks(), old.marks()):
+        return True
+    if len(old.checks) < 2:
+        return False
+    return any(is_worse(old.marks_by(name), new.marks_by(name)) for name in old.checks)
+
+
+def describe_outcome(outcome: Outcome) -> Page:
+    blocks: list[Block] = []
+    if outcome.loosened:
+        changes = [_in_words(each) for each in outcome.loosened[:_MOST_SHOWN]]
+        if len(outcome.loosened) > _MOST_SHOWN:
+            changes.append(f"and {len(outcome.loosened) - _MOST_SHOWN:,} more")
+        blocks.append(Bullets(changes))
+    if outcome.measured:
+        cases, calls = count(len(outcome.measured), "case"), count(outcome.agent_calls, "call")
+        blocks.append(Text(f"Measured {cases}, in {calls}."))
+        worst = sorted(outcome.measured, key=lambda each: each.passed / each.trials)
+        rows = [_row(each) for each in worst[:_MOST_SHOWN]]
+        blocks.append(Table(["case", "passed before", "passed now"], rows))
+    if outcome.updated:
+        blocks.append(Text(f"Updated with no calls: {wording.some_of(outcome.updated)}."))
+    if outcome.settings and not outcome.loosened:
+        blocks.append(Text(f"Recorded the gate's settings: {first_few(outcome.settings, 3)}."))
+    if outcome.not_better:
+        ids = wording.some_of(outcome.not_better)
+        blocks.append(Text(f"No better in fresh trials, and so left as they were: {ids}.", "warn"))
+    if outcome.still_worse:
+        text = (
+            f"Worse than before, and not accepted: {wording.some_of(outcome.still_worse)}. "
+            "If that is meant, run `goldgate accept --case ID`."
+        )
+        blocks.append(Text(text, "warn"))
+    if outcome.unaccepted:
+        left = first_few([_in_words(each) for each in outcome.unaccepted], 3)
+        blocks.append(Text(f"Left for a plain `goldgate accept`: {left}.", "warn"))
+    if outcome.file is None:
+        title = f"Nothing to accept into baseline {outcome.version}"
+        return Page(title=title, data=outcome, blocks=blocks)
+    blocks.append(Text(f"Review and commit {outcome.file}.", "dim"))
+    return Page(title=f"Accepted into baseline {outcome.version}", data=outcome, blocks=blocks)
+
+
+def _row(case: Measured) -> list[str]:
+    before = "-"
+    if case.trials_before:
+        before = f"{case.passed_before} of {case.trials_before}"
+    return [case.id, before, f"{case.passed} of {case.trials}"]
+
+
+def _in_words(change: Loosened) -> str:
+    if change.kind == "case_removed":
+        return f"the case {change.name} was {'edited' if change.edited else 'removed'}"
+    if change.kind == "gate":
+        return f"gate.{change.name} is looser"
+    return f"the check {change.name} was {change.kind.removeprefix('check_')}"
