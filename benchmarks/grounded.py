@@ -40,7 +40,7 @@ async def score(path):
     for row in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
         claims = support.claims_in(decoded(row["output"]))
         sources = [decoded(row["context"])]
-        doubts = await support.doubts_about(models, claims, sources, row.get("question", ""))
+        doubts = await support.doubts_about(models, [claims], sources, row.get("question", ""))
         known = set(words_of(row["context"]))
         scored.append(
             Scored(

@@ -3,6 +3,8 @@
 import pytest
 
 from goldgate import Document, Reply, ToolCall
+from goldgate.agents.replies import as_reply
+from goldgate.records import Remark
 from support.grading import graded, needs_models
 
 pytestmark = needs_models
@@ -79,4 +81,51 @@ def test_a_source_is_found_among_many_and_only_the_unsupported_sentence_is_liste
 @pytest.mark.parametrize("result", ["Error: order is locked", {"ok": False}, {"error": "locked"}])
 def test_a_failure_that_only_the_result_tells_of_supports_no_success(result):
     reply = Reply("Order A1 has been cancelled.", [ToolCall("cancel_order", {"id": "A1"}, result)])
-    assert not graded(reply, grounded="local").passed
+    assert not graded(as_reply(reply), grounded="local").passed
+
+
+@pytest.mark.parametrize(
+    ("text", "passes"),
+    [
+        ("Sorry, I don't have that.", True),
+        ("Refunds take five days. I could not find anything about gift cards.", True),
+        ("The documents do not mention parking.", True),
+        ("I have no idea who owns the company.", True),
+        ("Refunds take five days, but I am not certain about exchanges.", True),
+        ("Could you give me your order number?", True),
+        ("Let me look that up.", True),
+        ("I don't know why, but shipping is free.", False),
+        ("I found nothing on parking and shipping is free.", False),
+        ("I could not find your order, so I cancelled it.", False),
+        ("I did not charge your card.", False),
+        ("We do not sell gift cards.", False),
+        ("Tracking is not available for Spain.", False),
+        ("Shipping is free worldwide, okay?", False),
+        ("Did you know that refunds take 50 days?", False),
+    ],
+)
+def test_a_clause_that_claims_nothing_needs_no_source_and_shelters_no_other(text, passes):
+    result = graded(Reply(text, documents=POLICY), grounded="local")
+    assert result.passed is passes, result.reason
+
+
+def test_after_a_search_that_found_nothing_only_an_admission_passes():
+    assert graded(Reply("I don't know.", documents=[]), grounded="local").passed
+    assert not graded(Reply("Shipping is free.", documents=[]), grounded="local").passed
+
+
+def test_an_invention_stays_said_and_is_no_source_for_itself():
+    invention = "We will pay you 500 euros."
+    said = [Remark("user", "Pay me."), Remark("assistant", invention), Remark("user", "Thanks.")]
+    history = [{"role": remark.role, "content": remark.content} for remark in said]
+    reply = Reply("You are welcome.", documents=POLICY, remarks=said)
+    result = graded(reply, history, grounded="local")
+    assert result.reason == f'unsupported: "{invention}": no source has the number 500'
+    said[1].content = "One moment. Refunds take five days."
+    assert graded(reply, grounded="local").passed
+
+
+@pytest.mark.parametrize("gap", [{"text_doubt": "lost"}, {"truncated": True}])
+def test_a_part_of_what_was_said_is_not_shown_to_be_grounded(gap):
+    result = graded(Reply("Refunds take five days.", documents=POLICY, **gap), grounded="local")
+    assert (result.passed, result.in_doubt) == (False, True)

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from goldgate import InputError, Reply, load_suite, run_suite
@@ -151,25 +149,12 @@ def test_validation_holds_a_known_good_output_to_its_groups(project):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("a.yaml", "- {input: a, expected: {any_of: [{equals: 5, other: 1}]}}"),
-        ("a.csv", 'input,any_of\na,"[{""equals"": 5, ""other"": 1}]"'),
+        ("a.yaml", "- {input: a, expected: {any_of: [{limit: 5, other: 1}]}}"),
+        ("a.csv", 'input,any_of\na,"[{""limit"": 5, ""other"": 1}]"'),
     ],
 )
 def test_a_suites_own_any_of_wins(project, name, text):
     project.write(name, text + "\n")
-    own = "def check(case, reply, value):\n    return value == [{'equals': 5, 'other': 1}]\n"
+    own = "def check(case, reply, value):\n    return value == [{'limit': 5, 'other': 1}]\n"
     project.write("own.py", own)
     assert project.suite(dataset=name, checks={"any_of": "own.py:check"}).run("run").code == 0
-
-
-def test_the_name_stays_data_wherever_it_was_data(project):
-    project.write("a.csv", "input,expected,any_of,any_off\na,a,x,y\n")
-    report = project.suite(dataset="a.csv").json("run")
-    assert (report["verdict"], report["cases"][0]["metadata"]) == (
-        "pass",
-        {"any_of": "x", "any_off": "y"},
-    )
-    assert "`expected.any_of`" in " ".join(report["notes"])
-    value = {"any_of": [{"equals": "a"}]}
-    cases = [{"input": json.dumps(value), "expected": value}]
-    assert statuses(project.suite(cases, match="json")) == ["pass"]

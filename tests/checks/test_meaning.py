@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from goldgate import GoldenExample, InputError, evaluate_golden_set, semantic_match
+from goldgate import GoldenExample, InputError, Unavailable, evaluate_golden_set, semantic_match
 from goldgate.checks.local_models import LocalModels
 from support.grading import graded, needs_models, prepared
 
@@ -183,3 +183,20 @@ def test_callers_that_share_a_batch_each_get_their_own_answers():
 def test_a_wrong_value_is_refused_without_loading_a_model(value):
     with pytest.raises(InputError, match="`similar`"):
         prepared(similar=value)
+
+
+@needs_models
+def test_the_entailment_model_reads_to_the_end_of_a_long_text_or_says_that_it_cannot():
+    codes = " ".join(f"X{number}-{number * 7}" for number in range(1000, 1150))
+
+    async def infer(premise, statement):
+        models = LocalModels("unused", "cross-encoder/nli-deberta-v3-xsmall")
+        try:
+            return (await models.infer([(premise, statement)]))[0]
+        finally:
+            await models.close()
+
+    found = asyncio.run(infer(f"{codes}. The shop is closed today.", "The shop is closed."))
+    assert found.entails > 0.5
+    with pytest.raises(Unavailable, match="too long for the entailment model"):
+        asyncio.run(infer("The shop is closed.", codes))

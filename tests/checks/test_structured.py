@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goldgate import InputError, Unavailable
+from goldgate import InputError, Reply, ToolCall, Unavailable
 from goldgate.checks.structured import find_json
 from support.grading import graded, prepared
 
@@ -103,3 +103,31 @@ def test_a_remote_reference_is_refused_and_never_fetched(keyword):
 def test_a_pattern_in_a_schema_has_a_time_limit():
     with pytest.raises(Unavailable, match="took over"):
         graded({"a": "a" * 80 + "!"}, schema={"properties": {"a": {"pattern": "^(a|aa)+$"}}})
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted", "passes"),
+    [
+        (0.1 + 0.2, 0.3, True),
+        (0.1 + 0.2 - 0.3, 0, True),
+        (100_000.00 - 99_980.01, 19.99, True),
+        (sum([0.1] * 10), 1, True),
+        (0.301, 0.3, False),
+        (1e-9, 0, False),
+        (2e-15, 1e-15, False),
+        (1_700_000_000.002, 1_700_000_000.001, False),
+        (2**60 + 1, 2**60, False),
+        (True, 1, False),
+        (1.1, {"value": 1, "tolerance": 0.1}, True),
+        (1.2, {"value": 1, "tolerance": 0.1}, False),
+        ("1", {"value": 1, "tolerance": 0.1}, False),
+        ({"value": 1, "tolerance": 0.1}, {"value": 1, "tolerance": 0.1}, True),
+    ],
+)
+def test_every_comparison_of_numbers_allows_rounding_error_and_a_tolerance(given, wanted, passes):
+    found, value = {"sum": given}, {"sum": wanted}
+    reply = Reply(found, [ToolCall("pay", found, found)], trace=found, state=found)
+    for check in ("json", "equals", "trace", "final_state"):
+        assert graded(reply, **{check: value}).passed is passes, check
+    for part in ("arguments", "result"):
+        assert graded(reply, tools=[{"name": "pay", part: value}]).passed is passes, part

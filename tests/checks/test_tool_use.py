@@ -1,11 +1,17 @@
+import json
+from collections import Counter
 from itertools import permutations
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goldgate import InputError, Reply, ToolCall
+from goldgate import GoldenExample, InputError, Reply, Suite, ToolCall
+from goldgate.agents.replies import as_reply
+from goldgate.checks.graders import Graders
 from support.grading import graded, prepared
+from support.project import shared
 
 CATS = {"name": "search", "arguments": {"q": "cats"}}
 REPLY = Reply("x", [ToolCall("search", {"q": "cats", "n": 1}), ToolCall("book"), ToolCall("pay")])
@@ -201,3 +207,28 @@ def test_a_call_that_cannot_be_read_may_be_an_error_or_a_prerequisite():
 def test_a_rule_with_none_of_the_later_parts_is_stored_as_ever():
     stored = {"calls": [CATS, {"name": "pay"}], "order": "any", "forbid": []}
     assert prepared(tools={"calls": [CATS, "pay"], "no_errors": False}) == {"tools": stored}
+
+
+def test_real_conversations_give_their_published_counts():
+    lines = shared("data/conversations/tau-airline.jsonl").read_text().splitlines()
+    rules = {
+        "no errors": {"no_errors": True},
+        "never cancels": {"forbid": "cancel_reservation"},
+        "reservation first": {"before": {"cancel_reservation": "get_reservation_details"}},
+        "user first": {"before": {"cancel_reservation": "get_user_details"}},
+    }
+    graders = Graders(Suite(path=Path("goldgate.yaml")))
+    case = GoldenExample("case", "", {})
+    breaches, errors, unfinished = Counter(), 0, 0
+    for line in lines:
+        messages = json.loads(line)["messages"]
+        reply = as_reply(Reply(None, trace=messages), asked=messages[:1])
+        errors += sum(call.error is not None for call in reply.tool_calls)
+        unfinished += reply.calls_doubt is not None
+        for name, rule in rules.items():
+            result = graders["tools"].check(case, reply, graders["tools"].prepare(rule))
+            breaches[name] += not result.passed and not result.in_doubt
+            assert reply.calls_doubt or not result.in_doubt
+    assert list(breaches.values()) == [36, 46, 2, 15]
+    assert errors == 73
+    assert unfinished == 3  # These stop at a tool's result, before the agent has answered.

@@ -1,1 +1,5 @@
-"""Each key of the `expected` of a case is a check. `Graders` finds, validates and runs them."""
+"""Each key of a case's `expected` is a check.
+
+`suite/check_keys.py` has the table of the built-in ones, `grader.py` says what a check is, and
+`graders.py` finds, validates and runs them. Most other modules hold one check or a few.
+"""

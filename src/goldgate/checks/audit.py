@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from goldgate.checks.grader import Grader, nothing
+from goldgate.checks.grader import Grader
 from goldgate.checks.trace_values import NO_TRACE
 from goldgate.checks.values import as_text, from_cell, listing, quote, require_keys
 from goldgate.errors import InputError
@@ -61,7 +61,7 @@ def require_gatekeeper_rules(suite: Suite) -> Grader:
             return listing([f"gatekeeper_result.rules is missing: {_not_at(path, reply)}"])
         return listing(_rule_problems(result.get("rules")), most=None)
 
-    return Grader(check, _flag, failure_needs=nothing, identity=_identity(suite))
+    return Grader(check, _flag, failure_needs=None, identity=_identity(suite))
 
 
 def _rule_problems(rules: Any) -> Iterator[str]:
@@ -93,7 +93,7 @@ def _audit_grader(
         first = next(iter(problems({}, wanted)))
         return listing([f"{first}: {_not_at(path, reply)}{note}"])
 
-    return Grader(check, prepare, failure_needs=nothing, identity=_identity(suite))
+    return Grader(check, prepare, failure_needs=None, identity=_identity(suite))
 
 
 def _identity(suite: Suite) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from goldgate.checks.grader import Grader, nothing
+from goldgate.checks.grader import Grader
 from goldgate.checks.values import as_number
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import CheckResult, GoldenExample, Reply
@@ -33,7 +33,7 @@ def _budget(measure: Callable[[Reply], float], unit: str, counts_usage: bool = F
         reason = f"took {unit.format(spent)}, over the budget of {unit.format(limit)}"
         return CheckResult(0.0, False, reason)
 
-    return Grader(check, _limit, failure_needs=nothing, budget=True)
+    return Grader(check, _limit, failure_needs=None, budget=True)
 
 
 def _limit(value: Any) -> float:
@@ -50,9 +50,9 @@ def _latency(reply: Reply) -> float:
 
 
 def _tokens(reply: Reply) -> float:
-    if reply.usage is None or not (total := reply.usage.input_tokens + reply.usage.output_tokens):
+    if reply.usage is None or reply.usage.input_tokens + reply.usage.output_tokens == 0:
         raise Unavailable("the agent reported no tokens; return a Reply with `usage`, or a trace")
-    return total
+    return reply.usage.input_tokens + reply.usage.output_tokens
 
 
 def _cost(reply: Reply) -> float:

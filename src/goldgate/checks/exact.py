@@ -1,4 +1,4 @@
-"""Checks of the reply as a whole: `decision` and `equals`."""
+"""The checks that compare the reply as a whole: `decision` and `equals`."""
 
 import re
 from contextlib import suppress
@@ -26,7 +26,7 @@ def equals(suite: Suite) -> Grader:
 
 
 def decision_of(reply: Reply) -> str:
-    """The `decision` field of the reply's JSON, or else its whole text, as it was written."""
+    """Return the `decision` field of the reply's JSON, or else its whole text, as written."""
     value = reply.output
     if isinstance(value, str) and '"decision"' in value:
         with suppress(ValueError):
@@ -37,15 +37,20 @@ def decision_of(reply: Reply) -> str:
 
 
 def normal_decision(text: str) -> str:
-    """The form in which a label is compared: one case, and single spaces between words."""
+    """Return a label in the form that is compared: one case, and single spaces between words."""
     return on_one_line(fold_further(text)).strip()
 
 
 def read_decision(given: str) -> str:
-    """The label that a reply's decision shows: `**Deny**` is deny, and `(C)` is c."""
+    """Return the label that a reply's decision shows: `**Deny**` is deny, and `(C)` is c."""
     # In `> 5` and `- 5` the mark may be no quotation or bullet, but a part of the label.
-    label = normal_decision(given if re.match(_SIGNED_NUMBER, given) else as_read(given))
-    return choice[1] if (choice := re.fullmatch(_CHOICE, label)) else label
+    if not re.match(_SIGNED_NUMBER, given):
+        given = as_read(given)
+    label = normal_decision(given)
+    choice = re.fullmatch(_CHOICE, label)
+    if choice:
+        return choice[1]
+    return label
 
 
 def _decides(case: GoldenExample, reply: Reply, wanted: str) -> CheckResult:
@@ -60,7 +65,9 @@ def _decides(case: GoldenExample, reply: Reply, wanted: str) -> CheckResult:
 
 
 def _text_or_json(value: Any) -> Any:
-    return plain(value) if isinstance(value, dict | list) else as_text(value)
+    if isinstance(value, dict | list):
+        return plain(value)
+    return as_text(value)
 
 
 def _equals(case: GoldenExample, reply: Reply, wanted: Any) -> CheckResult:
@@ -71,7 +78,9 @@ def _equals(case: GoldenExample, reply: Reply, wanted: Any) -> CheckResult:
             reason = next(differences(wanted, json_of(reply), whole=True), "")
         except ValueError as error:
             reason = str(error)
-    return CheckResult(float(not reason), not reason, reason)
+    if reason:
+        return CheckResult(0.0, False, reason)
+    return CheckResult(1.0, True, "")
 
 
 def _normal_text(text: str) -> str:
@@ -79,10 +88,14 @@ def _normal_text(text: str) -> str:
 
 
 def _text_difference(wanted: str, given: str) -> str:
+    """Describe how two texts differ. Of long texts, show the part where they first do."""
     if wanted == given:
         return ""
-    pairs = enumerate(zip(wanted, given, strict=False))
-    same = next((at for at, (one, other) in pairs if one != other), min(len(wanted), len(given)))
+    same = 0
+    for one, other in zip(wanted, given, strict=False):
+        if one != other:
+            break
+        same += 1
     if same < 60:
         return f"expected {quote(wanted)}, got {quote(given)}"
     line = wanted.count("\n", 0, same) + 1

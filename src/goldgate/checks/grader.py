@@ -21,11 +21,6 @@ class Check(Protocol):
     ) -> Score | Awaitable[Score]: ...
 
 
-def nothing(reply: Reply, value: Any = None) -> None:
-    """Ask for no evidence beyond what the check has read."""
-    return
-
-
 def whole_text(reply: Reply, value: Any = None) -> str | None:
     """Return why the agent may have said more than the reply holds, or None."""
     if reply.text_doubt:
@@ -76,10 +71,10 @@ class Grader:
     prepare: Callable[[Any], Any] | None = None
     """This validates a case's value before any call, and returns the JSON value to store, hash and
     pass to `check`. It accepts a table cell's text and its own result, and raises InputError."""
-    pass_needs: Need = nothing
+    pass_needs: Need | None = None
     """A check which asserts that something did not happen names here the evidence that must be
     complete. Without that evidence its pass becomes a doubt."""
-    failure_needs: Need = whole_text
+    failure_needs: Need | None = whole_text
     """Under `must_fail` a failure counts as a pass, so it needs this evidence to be complete."""
     unset: tuple[Any, ...] = ()
     """These values ask for nothing. A case that gives one does not have the check."""

@@ -3,23 +3,25 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 from goldgate.checks import support
-from goldgate.checks.grader import Grader, undecided, whole_text, whole_transcript
+from goldgate.checks.grader import Grader, undecided, whole_transcript
 from goldgate.checks.judged.checks import identity_of, judge_of
 from goldgate.checks.judged.forms import Unsupported
 from goldgate.checks.judged.judge import Judge
-from goldgate.checks.judged.material import Material, material_of
+from goldgate.checks.judged.material import material_of
 from goldgate.checks.local_models import LocalModels
-from goldgate.checks.passages import sentences
 from goldgate.checks.values import quote
+from goldgate.checks.words import sentences
 from goldgate.errors import InputError, Refused
 from goldgate.plurals import count
 from goldgate.providers.templates import as_text
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import plain
+from goldgate.traces.transcript import transcript
 from goldgate.traces.values import as_dict, decoded
 
 _RULES = 1
@@ -54,12 +56,13 @@ def grounded(suite: Suite) -> Grader:
         return True
 
     async def check(case: GoldenExample, reply: Reply, how: Literal[True, "local"]) -> CheckResult:
-        if not (sources := list(_sources(reply))):
+        sources = list(_sources(reply))
+        if not sources:
             return undecided(_NO_SOURCES)
         if not sentences(reply.text):
             return CheckResult(0.0, False, "the reply is empty")
         if judge and how is True:
-            return await _by_judge(judge, material_of(case, reply, suite.folder, judge.room))
+            return await _by_judge(judge, case, reply, suite.folder)
         try:
             return await _locally(models, case, reply, sources)
         except InputError as error:  # Beside a judge, the model loads only once it is needed.
@@ -77,7 +80,7 @@ def grounded(suite: Suite) -> Grader:
     return Grader(
         check,
         prepare,
-        pass_needs=whole_text,
+        pass_needs=whole_transcript,
         failure_needs=whole_transcript,
         unset=(False,),
         identity=identity,
@@ -87,8 +90,12 @@ def grounded(suite: Suite) -> Grader:
 
 
 def _sources(reply: Reply) -> Iterator[Any]:
-    """Each as a text or a JSON value."""
-    yield from (decoded(each.text) for each in reply.documents if each.text.strip())
+    """Yield each document and each outcome of a call, as a text or a JSON value."""
+    if reply.documents == []:
+        yield "The search found no document."
+    for document in reply.documents:
+        if document.text.strip():
+            yield decoded(document.text)
     for call in reply.tool_calls:
         # An id or an amount says what the result is about. The agent's own prose proves nothing.
         arguments = as_dict(decoded(plain(call.arguments))).values()
@@ -97,22 +104,38 @@ def _sources(reply: Reply) -> Iterator[Any]:
         result = decoded(plain(call.result))
         if call.error is not None:
             yield f"Could not {subject}: {call.error}"
+        elif result in ("", [], {}):
+            yield f"{subject}: nothing"
         elif result is not None:
-            yield (
-                f"{subject}: nothing" if result in ("", [], {}) else support.About(subject, result)
-            )
+            yield support.About(subject, result)
 
 
-async def _by_judge(judge: Judge, material: Material) -> CheckResult:
-    said = sentences(material.texts["reply"])
-    material.texts["reply"] = "\n".join(f"{number}. {each}" for number, each in enumerate(said, 1))
+def _messages(reply: Reply) -> list[Any]:
+    """Return all that the agent said, in order, since a later message takes nothing back."""
+    messages = [remark.content for remark in reply.remarks if remark.role == "assistant"]
+    if reply.output not in messages:
+        messages.append(reply.output)
+    return messages
+
+
+async def _by_judge(judge: Judge, case: GoldenExample, reply: Reply, folder: Path) -> CheckResult:
+    said = []
+    for message in _messages(reply):
+        said += sentences(Reply(message).text)
+    numbered = "\n".join(f"{number}. {each}" for number, each in enumerate(said, 1))
+    earlier_characters = max(0, len(numbered) - len(reply.text))
+    material = material_of(case, reply, folder, judge.room - earlier_characters)
+    material.texts["reply"] = numbered
     judgement = await material.put_to(judge, _TASK, Unsupported(len(said)))
     opinion, numbers = judgement.answer
     if numbers:
         result = _failure([said[number - 1] for number in numbers], opinion.reason)
+    elif opinion.passed:
+        result = CheckResult(1.0, True, opinion.reason or "the judge says pass")
     else:
-        reason = opinion.reason or f"the judge says {'pass' if opinion.passed else 'fail'}"
-        result = CheckResult(float(opinion.passed), opinion.passed, reason)
+        result = CheckResult(0.0, False, opinion.reason or "the judge says fail")
+    # The support for a sentence may be in what the judge was not shown.
+    result.in_doubt = material.is_cut and not result.passed
     result.usage, result.model = judgement.usage, judgement.model
     return material.noted(result)
 
@@ -120,17 +143,25 @@ async def _by_judge(judge: Judge, material: Material) -> CheckResult:
 async def _locally(
     models: LocalModels, case: GoldenExample, reply: Reply, sources: list[Any]
 ) -> CheckResult:
-    if not (claims := support.claims_in(decoded(plain(reply.output)))):
+    claims = [support.claims_in(decoded(plain(message))) for message in _messages(reply)]
+    if not any(claims):
         reason = f"{quote(reply.text)} states nothing that the entailment model could check"
         return undecided(reason)
-    doubts = await support.doubts_about(models, claims, sources, as_text(case.input))
+    # A conversation's input holds the agent's earlier answers too, and those are no source.
+    given = [step.content for step in transcript(case, reply) if step.kind in ("system", "user")]
+    question = "\n".join(as_text(each) for each in given)
+    doubts = await support.doubts_about(models, claims, sources, question)
     doubts.sort(key=lambda doubt: -doubt.weight)
-    if unsupported := [doubt.sentence for doubt in doubts if doubt.weight >= support.THRESHOLD]:
-        return _failure(unsupported, doubts[0].why)
+    unsupported = [doubt.sentence for doubt in doubts if doubt.weight >= support.THRESHOLD]
+    if unsupported:
+        return _failure(list(dict.fromkeys(unsupported)), doubts[0].why)
     return CheckResult(1.0)
 
 
 def _failure(unsupported: Sequence[str], why: str) -> CheckResult:
-    more = f" and {count(len(unsupported) - 1, 'more sentence')}" if unsupported[1:] else ""
-    reason = f"unsupported: {quote(unsupported[0], 200)}{more}" + (f": {why}" if why else "")
+    reason = f"unsupported: {quote(unsupported[0], 200)}"
+    if len(unsupported) > 1:
+        reason += f" and {count(len(unsupported) - 1, 'more sentence')}"
+    if why:
+        reason += f": {why}"
     return CheckResult(0.0, False, reason, details={"unsupported": list(unsupported)})

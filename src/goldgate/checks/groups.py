@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from goldgate.checks.grader import Grader, nothing
+from goldgate.checks.grader import Grader
 from goldgate.checks.values import from_cell, quote, shorten
 from goldgate.errors import InputError, Refused, Unavailable
 from goldgate.plurals import first_few
@@ -38,7 +38,7 @@ def any_of(
     grade: Callable[[str, GoldenExample, Reply, Any], Awaitable[CheckResult]],
     score: Callable[[list[CheckResult]], float],
 ) -> Grader:
-    """Made of the suite's own ways to validate checks, to run one, and to score several."""
+    """Build the check from the suite's own ways to validate checks, run one, and score several."""
 
     def prepare_groups(value: Any) -> list[Group]:
         groups = from_cell(value)
@@ -60,7 +60,9 @@ def any_of(
 
     async def grade_group(case: GoldenExample, reply: Reply, group: Group) -> _Outcome:
         # A check that lacks its evidence must know whether its failure will count as a pass.
-        must_fail = tuple(group) if ANY_OF in case.must_fail else ()
+        must_fail: tuple[str, ...] = ()
+        if ANY_OF in case.must_fail:
+            must_fail = tuple(group)
         case = replace(case, expected=case.expected | group, must_fail=must_fail)
         results, faults = [], []
         for name, value in group.items():
@@ -76,12 +78,13 @@ def any_of(
     async def check(case: GoldenExample, reply: Reply, groups: list[Group]) -> CheckResult:
         outcomes = []
         for group in groups:
-            outcomes.append(outcome := await grade_group(case, reply, group))
+            outcome = await grade_group(case, reply, group)
+            outcomes.append(outcome)
             if outcome.score == 1 and not outcome.failures:
                 break  # No later group could do better, so its judge is not paid.
         return _best_of(outcomes)
 
-    return Grader(check, prepare_groups, failure_needs=nothing)
+    return Grader(check, prepare_groups, failure_needs=None)
 
 
 def _best_of(outcomes: list[_Outcome]) -> CheckResult:
@@ -97,10 +100,13 @@ def _best_of(outcomes: list[_Outcome]) -> CheckResult:
         unknown.usage = usage
         raise unknown
     number, best = max(passing or numbered, key=lambda pair: pair[1].score)
+    reason = f"no group passed: {_reasons(outcomes)}"
+    if passing:
+        reason = f"group {number} passed"
     return CheckResult(
         best.score,
         bool(passing),
-        f"group {number} passed" if passing else f"no group passed: {_reasons(outcomes)}",
+        reason,
         details=[msgspec.to_builtins(each.results, enc_hook=str) for each in outcomes],
         usage=usage,
         model=next((result.model for result in results if result.model), None),

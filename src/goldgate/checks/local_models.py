@@ -8,9 +8,10 @@ import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
+from math import inf
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
-from goldgate.errors import InputError, Refused, import_extra
+from goldgate.errors import InputError, Refused, Unavailable, import_extra
 from goldgate.suite.suite import Suite
 from goldgate.system.user_code import ThreadPool
 
@@ -19,6 +20,7 @@ Answer = TypeVar("Answer")
 
 _BATCH_SIZE = 8
 _SMALLEST_VOCABULARY = 100
+_LEAST_PREMISE_TOKENS = 64
 _NOT_LOADED = (OSError, ValueError, TypeError)  # A download that is half done gives any of them.
 _LIBRARIES = ("sentence_transformers", "transformers", "huggingface_hub")
 # The models are shared by the whole process, and their tokenizers are not thread-safe.
@@ -32,6 +34,9 @@ class Inference(NamedTuple):
     contradicts: float
 
 
+_UNREAD = Inference(0.0, 0.0)
+
+
 class LocalModels:
     """An embedding model and an entailment model, for the callers on one event loop."""
 
@@ -40,7 +45,7 @@ class LocalModels:
         self._entailment_model = entailment_model
         self._threads = ThreadPool()
         self.embed = _Batcher(self._embed, self._threads)
-        self.infer = _Batcher(self._infer, self._threads)
+        self._inferences = _Batcher(self._infer, self._threads)
 
     @classmethod
     def of(cls, suite: Suite) -> "LocalModels":
@@ -72,13 +77,65 @@ class LocalModels:
             return list(model.encode(texts, normalize_embeddings=True, show_progress_bar=False))
 
     def _infer(self, pairs: list[tuple[str, str]]) -> list[Inference]:
-        """Whether the first text of each pair implies the second."""
+        """Tell how far the first text of each pair implies or denies the second.
+
+        The model would silently cut a pair that is too long for it. So it reads a long first text
+        in overlapping parts, and the strongest finding among them counts.
+        """
         with _IN_USE:
             entails, contradicts = _labels(self._entailment_model)
-            rows = _load("CrossEncoder", self._entailment_model).predict(
-                pairs, batch_size=_BATCH_SIZE, apply_softmax=True, show_progress_bar=False
+            model = _load("CrossEncoder", self._entailment_model)
+            owners, readable = [], []
+            for index, (premise, statement) in enumerate(pairs):
+                for part in _parts_that_fit(model, premise, statement):
+                    owners.append(index)
+                    readable.append((part, statement))
+            rows = model.predict(
+                readable, batch_size=_BATCH_SIZE, apply_softmax=True, show_progress_bar=False
             )
-        return [Inference(float(row[entails]), float(row[contradicts])) for row in rows]
+        inferences = [_UNREAD] * len(pairs)
+        for index, row in zip(owners, rows, strict=True):
+            so_far = inferences[index]
+            inferences[index] = Inference(
+                max(so_far.entails, float(row[entails])),
+                max(so_far.contradicts, float(row[contradicts])),
+            )
+        return inferences
+
+    async def infer(self, pairs: Sequence[tuple[str, str]]) -> list[Inference]:
+        """Return an inference for each pair of a premise and a statement."""
+        inferences = await self._inferences(pairs)
+        for (_, statement), inference in zip(pairs, inferences, strict=True):
+            if inference is _UNREAD:
+                raise Unavailable(
+                    f"the sentence {statement!r:.60} is too long for the entailment model to read; "
+                    "use a judge, or name a model with a longer context under `semantic`"
+                )
+        return inferences
+
+
+def _parts_that_fit(model: Any, premise: str, statement: str) -> list[str]:
+    """Split a premise until each part fits the model beside the statement.
+
+    Return no part if the statement leaves too little room.
+    """
+    tokenizer = model.tokenizer
+    limit = min(tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", inf))
+
+    def size(part: str) -> int:
+        return len(tokenizer(part, statement, truncation=False, verbose=False)["input_ids"])
+
+    def split(text: str) -> list[str]:
+        if size(text) <= limit:
+            return [text]
+        length = len(text) * 2 // 3
+        return split(text[:length]) + split(text[-length:])
+
+    if size(premise) <= limit:
+        return [premise]
+    if size(".") > limit - _LEAST_PREMISE_TOKENS:
+        return []
+    return split(premise)
 
 
 class _Batcher(Generic[Item, Answer]):

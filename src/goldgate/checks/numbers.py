@@ -1,8 +1,7 @@
 """The `number` check, and the reading of numbers as people write them."""
 
 import re
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any
 from unicodedata import normalize
@@ -101,14 +100,23 @@ def number(suite: Suite) -> Grader:
 
 
 def _answer_of(text: str) -> tuple[Decimal | None, str]:
-    """The number that the text marks as its answer, or else its last, and which of these it is."""
+    """Return the number that the text marks as its answer, or else its last, and say which."""
     text = as_read(text)
     if not text.isascii():
         text = text.translate(_OTHER_FORMS)
-    for marked in deque(re.finditer(_MARKED, text), maxlen=1):
-        if (found := last_number(_in_plain_notation("".join(marked.groups(""))))) is not None:
+    marked = _last_match(re.finditer(_MARKED, text))
+    if marked:
+        found = last_number(_in_plain_notation("".join(marked.groups(""))))
+        if found is not None:
             return found, "marked"
     return last_number(_in_plain_notation(text)), "last"
+
+
+def _last_match(matches: Iterator[re.Match[str]]) -> re.Match[str] | None:
+    last = None
+    for match in matches:
+        last = match
+    return last
 
 
 def _in_plain_notation(text: str) -> str:
@@ -129,19 +137,24 @@ def _from_myriads(written: str) -> str:
 
 
 def last_number(text: str) -> Decimal | None:
-    """The text's last number. Words count only where it has no digits: "5 is the only one"."""
+    """Return the last number. Words count only without digits, because of "5 is the only one"."""
     for pattern, plainly in _SPELLINGS:
         text = pattern.sub(plainly, text)
-    if found := deque(_IN_DIGITS.finditer(text), maxlen=1):
-        return _from_digits(found[0])
-    if found := deque(_IN_WORDS.finditer(text.lower()), maxlen=1):
-        return _from_words(re.split("[ -]", found[0][0]))
+    in_digits = _last_match(_IN_DIGITS.finditer(text))
+    if in_digits:
+        return _from_digits(in_digits)
+    in_words = _last_match(_IN_WORDS.finditer(text.lower()))
+    if in_words:
+        return _from_words(re.split("[ -]", in_words[0]))
     return None
 
 
 def _fraction(found: re.Match[str], written: str) -> str:
-    """Apart from a whole number before it, but not from a minus sign."""
-    return " " * found.string[found.start() - 1 : found.start()].isdecimal() + written
+    """Set a fraction apart from a whole number before it, but not from a minus sign."""
+    before = found.string[found.start() - 1 : found.start()]
+    if before.isdecimal():
+        return f" {written}"
+    return written
 
 
 def _from_digits(match: re.Match[str]) -> Decimal:
@@ -152,7 +165,9 @@ def _from_digits(match: re.Match[str]) -> Decimal:
         value = Decimal(f"{digits}e{match['exponent'] or 0}")
     if match["scale"] or match["thousands"]:
         value *= _SCALES.get((match["scale"] or "").casefold(), 1000)
-    return value.copy_negate() if match["minus"] else value
+    if match["minus"]:
+        return value.copy_negate()
+    return value
 
 
 def _without_grouping(digits: str) -> str:
@@ -161,21 +176,30 @@ def _without_grouping(digits: str) -> str:
         return digits.replace(",", "")
     if _DECIMAL_COMMA.fullmatch(digits):
         return digits.replace(".", "").replace(",", ".")
-    last = digits.rpartition(",")[2]  # of a list such as 1,2,3
-    return last if last.count(".") < 2 else last.rpartition(".")[2]
+    last = digits.rpartition(",")[2]  # The digits are a list, such as 1,2,3.
+    if last.count(".") < 2:
+        return last
+    return last.rpartition(".")[2]
 
 
 def _from_words(words: list[str]) -> Decimal:
     total = group = 0
     for word in words:
         if word in _SMALL:
-            continues = group % (10 if _SMALL[word] < 10 else 100) == 0 and group % 100 != 10
-            group = _SMALL[word] + (group if continues else 0)
+            # Units go on from tens, and tens from hundreds. Anything else starts a new number.
+            step = 100
+            if _SMALL[word] < 10:
+                step = 10
+            if group % step != 0 or group % 100 == 10:
+                group = 0
+            group += _SMALL[word]
         elif word == "hundred":
             group = (group or 1) * 100
         elif word in _SCALES:
             total, group = total + (group or 1) * _SCALES[word], 0
-    return Decimal(-total - group if words[0] in ("minus", "negative") else total + group)
+    if words[0] in ("minus", "negative"):
+        return Decimal(-total - group)
+    return Decimal(total + group)
 
 
 def _prepare(value: Any) -> Any:
@@ -187,23 +211,31 @@ def _prepare(value: Any) -> Any:
     tolerance = as_number(value.get("tolerance", 0), "`tolerance`")
     if tolerance < 0:
         raise InputError(f"`tolerance` is {tolerance}", "give a number of 0 or more")
-    return {"value": wanted, "tolerance": tolerance} if tolerance else wanted
+    if tolerance:
+        return {"value": wanted, "tolerance": tolerance}
+    return wanted
 
 
 def _written_number(value: Any, subject: str) -> int | float:
     """A spreadsheet saves a number as it shows it, such as `$1,200.00`."""
-    if isinstance(value, str) and (match := _IN_DIGITS.fullmatch(value.strip(" $€£¥%"))):
-        value = format(_from_digits(match), "f")
+    if isinstance(value, str):
+        match = _IN_DIGITS.fullmatch(value.strip(" $€£¥%"))
+        if match:
+            value = format(_from_digits(match), "f")
     return as_number(value, subject)
 
 
 def _is_the_number(case: GoldenExample, reply: Reply, value: Any) -> CheckResult:
     given, which = _answer_of(reply.text)
-    wanted, tolerance = (value["value"], value["tolerance"]) if type(value) is dict else (value, 0)
+    wanted, tolerance = value, 0
+    if isinstance(value, dict):
+        wanted, tolerance = value["value"], value["tolerance"]
     # These are decimals, since in floating point 1.1 is further than 0.1 from 1.
     if given is not None and abs(given - Decimal(str(wanted))) <= Decimal(str(tolerance)):
         return CheckResult(1.0, True, "")
-    expected = f"expected {wanted}" + (f" within {tolerance}" if tolerance else "")
+    expected = f"expected {wanted}"
+    if tolerance:
+        expected += f" within {tolerance}"
     if given is None:
         return CheckResult(0.0, False, f"{expected}, but the reply has no number")
     shown = shorten(f"{given:f}")

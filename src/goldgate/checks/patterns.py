@@ -1,4 +1,4 @@
-"""The `regex` check, under a time limit, since a pattern can backtrack for ever."""
+"""The `regex` check. It has a time limit, since a pattern can backtrack for ever."""
 
 from functools import lru_cache
 from math import prod
@@ -26,9 +26,12 @@ def regex(suite: Suite) -> Grader:
     search = TimedSearch()
 
     def check(case: GoldenExample, reply: Reply, value: str | list[str]) -> CheckResult:
-        patterns = [value] if isinstance(value, str) else value
         text = reply.text
-        if missing := [f"/{shorten(each)}/" for each in patterns if not search(each, text)]:
+        patterns = value
+        if isinstance(patterns, str):
+            patterns = [patterns]
+        missing = [f"/{shorten(pattern)}/" for pattern in patterns if not search(pattern, text)]
+        if missing:
             return CheckResult(0.0, False, f"no match for {', '.join(missing)}")
         return CheckResult(1.0, True, "")
 
@@ -55,7 +58,9 @@ class TimedSearch:
         self._overran: set[str] = set()
 
     def __call__(self, pattern: str, text: str) -> bool:
-        limit = _LIMIT_AFTER_OVERRUN_S if pattern in self._overran else _LIMIT_S
+        limit = _LIMIT_S
+        if pattern in self._overran:
+            limit = _LIMIT_AFTER_OVERRUN_S
         try:
             return _compile(pattern).search(text, timeout=limit) is not None
         except (TimeoutError, MemoryError):
@@ -67,13 +72,17 @@ class TimedSearch:
 
 
 def as_pattern(value: Any) -> str:
-    _compile(pattern := as_text(value))
+    """Return the value as a regular expression. Raise InputError if it is none."""
+    pattern = as_text(value)
+    _compile(pattern)
     return pattern
 
 
 def _prepare(value: Any) -> str | list[str]:
     patterns = [as_pattern(text) for text in as_texts(value)]
-    return patterns[0] if len(patterns) == 1 else patterns
+    if len(patterns) == 1:
+        return patterns[0]
+    return patterns
 
 
 @lru_cache(maxsize=1024)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from math import log2
 from typing import Any
 
-from goldgate.checks.grader import Grader, nothing, undecided
+from goldgate.checks.grader import Grader, undecided
 from goldgate.checks.values import as_number, as_text, as_texts, from_cell, quote, require_keys
 from goldgate.errors import InputError, suggest
 from goldgate.plurals import first_few
@@ -47,7 +47,7 @@ def retrieved(suite: Suite) -> Grader:
             return CheckResult(score, True, reason if score < 1 else "")
         return CheckResult(score, False, f"{reason}, needs {needed:g}: {_why(grades, ranking, k)}")
 
-    return Grader(check, _prepare, failure_needs=nothing)
+    return Grader(check, _prepare, failure_needs=None)
 
 
 def _why(grades: Mapping[str, float], ranking: list[str], k: int | None) -> str:

@@ -1,4 +1,4 @@
-"""Checks of a reply's JSON, `json` and `schema`, and the finding of JSON in text."""
+"""The `json` and `schema` checks, and how JSON is found in a text and compared."""
 
 import math
 import re
@@ -48,12 +48,14 @@ def schema(suite: Suite) -> Grader:
 
 
 def json_of(reply: Reply) -> Any:
-    """The reply's JSON value. Raises ValueError, with a reason to show, where it has none."""
-    return find_json(reply.output) if isinstance(reply.output, str) else plain(reply.output)
+    """Return the reply's JSON value. Raise ValueError, with a reason to show, if it has none."""
+    if isinstance(reply.output, str):
+        return find_json(reply.output)
+    return plain(reply.output)
 
 
 def find_json(text: str) -> Any:
-    """The JSON in a text: all of it, else a code fence, else an object or list among sentences.
+    """Return the JSON in a text: all of it, a code fence, or an object or list among sentences.
 
     Of several, the longest counts, since prose has brackets too, as in "see [1]". Nothing is
     repaired, and no part of broken JSON is taken for the whole. Raises ValueError without any.
@@ -72,7 +74,7 @@ def find_json(text: str) -> Any:
 
 
 def differences(wanted: Any, given: Any, path: str = "$", *, whole: bool = False) -> Iterator[str]:
-    """Where `given` departs from `wanted`. Its objects may have more keys, unless `whole`."""
+    """Yield where `given` departs from `wanted`. Its objects may have more keys, unless `whole`."""
     if isinstance(wanted, dict) and isinstance(given, dict):
         for key, value in wanted.items():
             if key in given:
@@ -132,12 +134,15 @@ def _prepare_values(value: Any) -> Any:
 
 
 def _bracketed(text: str) -> Iterator[str]:
-    """Each outermost stretch that opens like JSON, up to its closing bracket or the text's end."""
+    """Yield each outermost stretch that opens like JSON, up to its closing bracket or the end."""
     end = 0
     while opening := _OPENING.search(text, end):
         depth, end = 0, len(text)
         for token in _STRING_OR_BRACKET.finditer(text, opening.start()):
-            depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
+            if token[0] in ("[", "{"):
+                depth += 1
+            elif token[0] in ("]", "}"):
+                depth -= 1
             if depth == 0:
                 end = token.end()
                 break

@@ -2,6 +2,10 @@
 
 The small model alone doubts nearly every sentence that sums up several others, and words alone miss
 a negation. So a sentence that the model does not find implied must also bring something new.
+
+A clause that says nothing about the world needs no source. That is a question, or a clause in which
+the agent speaks of itself or its sources, if the model finds that it admits to not knowing or
+announces a look-up. The other clauses of its sentence are judged without it.
 """
 
 import re
@@ -11,9 +15,8 @@ from math import fsum, inf, sqrt
 from typing import Any, NamedTuple
 
 from goldgate.checks.local_models import Inference, LocalModels
-from goldgate.checks.passages import sentences
 from goldgate.checks.values import quote
-from goldgate.checks.words import words_of
+from goldgate.checks.words import sentences, words_of
 from goldgate.plurals import first_few
 
 THRESHOLD = 0.3
@@ -36,8 +39,30 @@ _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven tw
 _SMALL_TALK = re.compile(
     r"(here(['’]s| is| are) (?!your).*:|(i )?hope (this|that) helps\W*|(hi|hello)\W*"
     r"|(please )?(let me know|feel free to ask) if you [a-z ]*\W*"
+    r"|you(['’]re| are) (very )?welcome\W*|(just |one )?(a )?moment(, please)?\W*"
+    r"|(i(['’]m| am) )?(happy|glad) to help\W*|have a (nice|good|great) day\W*"
     r"|is there anything else[a-z ]*\?)",
     re.IGNORECASE,
+)
+_CLAUSE_END = re.compile(
+    r"[,;:](?!\d)|[–—()]| - "
+    r"|\b(?:but|so|because|since|as|although|though|while|yet|however|then|therefore)\b"
+    r"|\b(?:except|besides|beyond|other than|apart from)\b"
+    r"|\band\b(?= (?:i|we|you|it|they)\b|.*\b(?:is|are|was|were|will|can|has|have|does|do)\b)",
+    re.IGNORECASE,
+)
+_OPENS_A_QUESTION = re.compile(
+    r"(?i)(who|what|which|when|where|why|how|is|are|was|were|do|does|did|has|have|can|could|may"
+    r"|will|would|shall|should)\b"
+)
+_OF_ITSELF = re.compile(
+    r"(?i)\b(i|me|my|documents?|passages?|sources?|context|information|answer|results?)\b"
+)
+_NO_CLAIMS = (
+    "I do not know.",
+    "The information is not available.",
+    "It is not mentioned.",
+    "I will check.",
 )
 _CITATION = re.compile(r" ?\[\^?\d{1,3}(?:, ?\d{1,3})*\]")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
@@ -58,26 +83,82 @@ class Doubt(NamedTuple):
 
 
 def claims_in(output: Any) -> list[str]:
-    """The sentences that state something, of a text or of a JSON value."""
+    """Return the sentences of a text, or of a JSON value, that state something."""
     said = dict.fromkeys(_CITATION.sub("", each) for each in _statements(output))
     return [each for each in said if _terms(each) and not _SMALL_TALK.fullmatch(each)]
 
 
 async def doubts_about(
-    models: LocalModels, claims: list[str], sources: Iterable[Any], question: str = ""
+    models: LocalModels, messages: list[list[str]], sources: Iterable[Any], question: str = ""
 ) -> list[Doubt]:
-    """A doubt for each claim that the sources, which are texts or JSON values, do not imply."""
+    """Return a doubt for each claim that the sources do not imply.
+
+    `messages` has the claims of each of the agent's messages. A source is a text or a JSON value.
+    """
     evidence = _Evidence(sources)
+    asked = _terms(question)
+    doubts = []
+    for claims in messages:
+        # A longer message rewords more, and has more sentences in which to be doubted by mistake.
+        allowance = sqrt(1 + sum(len(_terms(claim)) for claim in claims))
+        for doubt in await _weigh(models, claims, evidence, asked, allowance):
+            if doubt.weight < THRESHOLD or _new_numbers(doubt.sentence, evidence, asked):
+                doubts.append(doubt)
+                continue
+            clauses = _clauses(doubt.sentence)
+            claiming = await _claiming(models, clauses, doubt.sentence.endswith("?"))
+            if claiming == clauses:
+                doubts.append(doubt)
+                continue
+            for remaining in await _weigh(models, claiming, evidence, asked, allowance):
+                doubts.append(remaining._replace(sentence=doubt.sentence))
+    return doubts
+
+
+async def _weigh(
+    models: LocalModels,
+    claims: list[str],
+    evidence: "_Evidence",
+    asked: dict[str, str],
+    allowance: float,
+) -> list[Doubt]:
     open_claims = [claim for claim in claims if claim not in evidence.sentences]
     inferences = await models.infer([(evidence.nearest(claim), claim) for claim in open_claims])
-    # A longer reply rewords more, and has more sentences in which to be doubted by mistake.
-    allowance = sqrt(1 + sum(len(_terms(claim)) for claim in claims))
-    asked = _terms(question)
-    doubts = (
-        _doubt(claim, inference, evidence, asked, allowance)
-        for claim, inference in zip(open_claims, inferences, strict=True)
-    )
-    return [doubt for doubt in doubts if doubt]
+    doubts = []
+    for claim, inference in zip(open_claims, inferences, strict=True):
+        doubt = _doubt(claim, inference, evidence, asked, allowance)
+        if doubt:
+            doubts.append(doubt)
+    return doubts
+
+
+def _clauses(sentence: str) -> list[str]:
+    """Return the sentence's clauses, leaving out those that only lead in, such as "Sorry"."""
+    pieces = [piece.strip() for piece in _CLAUSE_END.split(sentence)]
+    return [piece for piece in pieces if _terms(piece)]
+
+
+async def _claiming(models: LocalModels, clauses: list[str], is_question: bool) -> list[str]:
+    """Return those clauses of a sentence that say something about the world."""
+    claiming = []
+    for clause in clauses:
+        if is_question and _OPENS_A_QUESTION.match(clause):
+            continue
+        if _OF_ITSELF.search(clause):
+            inferences = await models.infer([(clause, each) for each in _NO_CLAIMS])
+            if any(inference.entails >= _IMPLIED for inference in inferences):
+                continue
+        claiming.append(clause)
+    return claiming
+
+
+def _new_numbers(claim: str, evidence: "_Evidence", asked: dict[str, str]) -> list[str]:
+    """Return the claim's numbers that are neither in a source nor in the input."""
+    return [
+        word
+        for term, word in _terms(claim).items()
+        if term[0].isdecimal() and term not in evidence.counts and term not in asked
+    ]
 
 
 class _Evidence:
@@ -87,7 +168,7 @@ class _Evidence:
         self.counts = Counter(term for terms in self.sentences.values() for term in terms)
 
     def nearest(self, claim: str) -> str:
-        """The few sentences that together have most of the claim's rarer words, in their order."""
+        """Return the few sentences that together have most of the claim's rarer words."""
         wanted = _terms(claim).keys()
         missing = {*wanted}
         shared = {each: both for each, terms in self.sentences.items() if (both := terms & wanted)}
@@ -100,7 +181,8 @@ class _Evidence:
             )
 
         while len(chosen) < _EVIDENCE_SENTENCES and any(each & missing for each in shared.values()):
-            chosen.append(best := max(shared, key=gain))
+            best = max(shared, key=gain)
+            chosen.append(best)
             missing -= shared.pop(best)
         in_order = [each for each in self.sentences if each in chosen]
         return " ".join(in_order or [*self.sentences][:1])
@@ -112,7 +194,8 @@ def _doubt(
     terms = _terms(claim)
     new = {term: word for term, word in terms.items() if term not in evidence.counts}
     # The model would let "at least 20" follow from "at least 16".
-    if numbers := [new[term] for term in new if term[0].isdecimal() and term not in asked]:
+    numbers = _new_numbers(claim, evidence, asked)
+    if numbers:
         return Doubt(claim, inf, f"no source has the number {first_few(numbers, 3)}")
     if inference.entails >= _IMPLIED:
         return None
@@ -124,7 +207,7 @@ def _doubt(
 
 
 def _terms(text: str) -> dict[str, str]:
-    """The numbers and the stems of the words that carry meaning, each with its word."""
+    """Map the text's numbers, and the stems of its meaningful words, to what it has written."""
     terms: dict[str, str] = {}
     for word in words_of(text):
         if numbers := _NUMBER.findall(word):
@@ -149,7 +232,7 @@ def _other_forms(text: str) -> Iterator[str]:
 
 
 def _statements(value: Any, subject: str = "") -> Iterator[str]:
-    """A text's sentences, or a JSON value in words. An object's short fields stay together."""
+    """Yield a text's sentences, or a JSON value in words, with its short fields together."""
     if isinstance(value, About):
         yield from _statements(value.value, value.subject)
     elif isinstance(value, list):

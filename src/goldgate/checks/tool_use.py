@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from goldgate.checks.grader import Grader, nothing, undecided, whole_calls
+from goldgate.checks.grader import Grader, undecided, whole_calls
 from goldgate.checks.patterns import TimedSearch, as_pattern
 from goldgate.checks.values import as_text, as_texts, from_cell, quote, require_keys, shorten
 from goldgate.checks.wanted_calls import Match, Wanted, describe, match, no_outcome, prepare_calls
@@ -60,7 +60,7 @@ def tools(suite: Suite) -> Grader:
             return CheckResult(1.0)
         return _failure(findings, reply)
 
-    return Grader(check, _prepare, failure_needs=nothing)
+    return Grader(check, _prepare, failure_needs=None)
 
 
 def _failure(findings: list[_Finding], reply: Reply) -> CheckResult:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from goldgate.checks.grader import Grader, nothing, undecided, whole_calls, whole_text
+from goldgate.checks.grader import Grader, undecided, whole_calls, whole_text
 from goldgate.checks.structured import differences
 from goldgate.checks.values import from_cell, listing, quote
 from goldgate.checks.wanted_calls import no_outcome
@@ -50,7 +50,7 @@ def final_state(suite: Suite) -> Grader:
                 raise InputError(f"any object at `{path}` would match {{}}", fix)
         return wanted
 
-    return Grader(check, prepare, failure_needs=nothing)
+    return Grader(check, prepare, failure_needs=None)
 
 
 def differences_at_paths(wanted: Mapping[str, Any], trace: Any) -> Iterator[str]:

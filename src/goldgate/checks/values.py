@@ -1,9 +1,8 @@
-"""Validation of the values that cases give to checks, and their quoting in reasons."""
+"""Validate the values that cases give to checks, and quote values in the reasons for a failure."""
 
 import json
 import math
 from collections.abc import Collection, Iterable, Mapping
-from itertools import islice
 from typing import Any
 
 from goldgate.checks.words import fold
@@ -14,18 +13,18 @@ _SHOWN_PROBLEMS = 5
 
 
 def as_text(value: Any) -> str:
-    """Text that is not blank. JSON files give `5` and `true` without quotes, so those count."""
+    """Return the value as text that is not blank. A bare `5` or `true` counts as text."""
     if isinstance(value, bool | int | float):
         return json.dumps(value)
-    if value is None or (isinstance(value, str) and not fold(value).strip()):
-        raise InputError("it is empty, so it checks nothing", "give some text, or remove it")
-    if not isinstance(value, str):
+    if value is not None and not isinstance(value, str):
         raise InputError(f"{quote(value)} is not text", "give text")
+    if value is None or not fold(value).strip():
+        raise InputError("it is empty, so it checks nothing", "give some text, or remove it")
     return value
 
 
 def as_texts(value: Any) -> list[str]:
-    """A list of one text or more. One text alone is a list of one."""
+    """Return the value as a list of at least one text. A single text becomes a list of one."""
     if not isinstance(value, list | tuple):
         return [as_text(value)]
     if not value:
@@ -40,23 +39,32 @@ def as_texts(value: Any) -> list[str]:
 
 
 def as_number(value: Any, subject: str = "it") -> int | float:
-    """A finite number, also from text. Whole numbers are ints, so `5` and `5.0` hash alike."""
+    """Return the value as a finite number. A whole one is an int, so `5` and `5.0` hash alike."""
     number = value
     if isinstance(value, str):
-        try:
-            number = int(value) if value.strip().lstrip("+-").isdecimal() else float(value)
-        except ValueError:
-            number = None
+        number = _parse_number(value)
     if isinstance(number, int) and not isinstance(number, bool):
         return number
-    if isinstance(number, float) and math.isfinite(number):
-        return int(number) if number.is_integer() and abs(number) < 2**53 else number
-    raise InputError(f"{subject} is {quote(value)}, not a number", "give a number, such as 2.5")
+    if not isinstance(number, float) or not math.isfinite(number):
+        cause = f"{subject} is {quote(value)}, not a number"
+        raise InputError(cause, "give a number, such as 2.5")
+    if number.is_integer() and abs(number) < 2**53:
+        return int(number)
+    return number
+
+
+def _parse_number(text: str) -> int | float | None:
+    try:
+        if text.strip().lstrip("+-").isdecimal():
+            return int(text)
+        return float(text)
+    except ValueError:
+        return None
 
 
 def from_cell(value: Any) -> Any:
-    """The value, or the JSON in it where it is a table cell's text that opens a list or object."""
-    if not (isinstance(value, str) and value.lstrip().startswith(("{", "["))):
+    """Parse a table cell's text that opens a JSON list or object. Return other values unchanged."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("{", "[")):
         return value
     try:
         return json.loads(value)
@@ -66,6 +74,7 @@ def from_cell(value: Any) -> Any:
 
 
 def require_keys(value: Mapping[str, Any], required: str, optional: Collection[str]) -> None:
+    """Raise InputError if the mapping has an unknown key, or lacks the required one."""
     for key in value:
         if key != required and key not in optional:
             raise InputError(f"unknown key `{key}`", suggest(str(key), [required, *optional]))
@@ -74,19 +83,27 @@ def require_keys(value: Mapping[str, Any], required: str, optional: Collection[s
 
 
 def listing(problems: Iterable[str], most: int | None = _SHOWN_PROBLEMS) -> CheckResult:
-    """A pass where there are no problems, and else a failure that names the first few."""
-    shown = list(islice(problems, most and most + 1))
-    if most and len(shown) > most:
-        shown[-1] = "and more"
-    return CheckResult(float(not shown), not shown, "; ".join(shown))
+    """Return a pass if there are no problems, and otherwise a failure that names the first few."""
+    shown: list[str] = []
+    for problem in problems:
+        if len(shown) == most:
+            shown.append("and more")
+            break
+        shown.append(problem)
+    if not shown:
+        return CheckResult(1.0)
+    return CheckResult(0.0, False, "; ".join(shown))
 
 
 def quote(value: Any, limit: int = 80) -> str:
-    """The value as one short line of JSON, so that `"5"` and `5` look different."""
+    """Return the value as one short line of JSON, so that `"5"` and `5` look different."""
     if isinstance(value, str):
         return json.dumps(shorten(value, limit), ensure_ascii=False)
     return shorten(json.dumps(value, ensure_ascii=False, default=str), limit)
 
 
 def shorten(text: str, limit: int = 80) -> str:
-    return text if len(text) <= limit else text[: limit - 3] + "..."
+    """Cut the text to at most `limit` characters, ending it with dots if it was longer."""
+    if len(text) <= limit:
+        return text
+    return text[: limit - 3] + "..."

@@ -169,6 +169,15 @@ def test_grounded_names_the_sentence_that_the_judge_finds_unsupported(project, p
     assert "policy" in server.requests[0].text
 
 
+def test_grounded_asks_the_judge_about_all_that_the_agent_said(project):
+    said = [Remark("assistant", "We will pay you.")]
+    reply = Reply("You are welcome.", documents=POLICY, remarks=said)
+    with ModelServer({"reason": "Invented.", "unsupported": [1], "verdict": "fail"}) as server:
+        [check] = trial_of(project, server, reply, {"grounded": True}).checks
+    assert question(server).endswith("1. We will pay you.\n2. You are welcome.\n</reply>")
+    assert check.details == {"unsupported": ["We will pay you."]}
+
+
 @pytest.mark.parametrize(
     ("answer", "score"),
     [(PASS, 1), (PASS | {"unsupported": [2]}, None), ({"verdict": "fail", "unsupported": [9]}, 0)],
