@@ -52,7 +52,7 @@ def test_a_log_alone_becomes_a_gated_suite_in_three_commands(project):
     project.write("bot.py", f"def answer(question):\n    return {answers!r}[question]\n")
     command = ["golden", "import", "log.jsonl", "--from", "logs", "--agent", "bot.py:answer"]
     assert "2 cases for golden.jsonl" in project.run(*command).out
-    assert project.run("run").code == 2
+    assert "there are no cases" in project.run("run").err
     assert project.run("golden", "review", "--approve", "log-*").code == 0
     assert project.run("baseline", "update").code == 0
     assert project.run("run").code == 0
@@ -210,6 +210,7 @@ SESSION = [QUESTION, ANSWER, "And when will it come?", "Today."]
     [
         [1, 2, 3, 4],
         ["9", "9", "10", "10"],
+        ["1/2/2025 9:59 AM", "1/2/2025 11:00 AM", "1/2/2025 12:01 PM", "1/2/2025 1:00 PM"],
         [f"2025-01-01T{time}" for time in ("12:00+02:00", "10:01Z", "10:02:00.5Z", "10:03")],
     ],
 )
@@ -229,6 +230,13 @@ def test_questions_and_answers_are_paired_by_time(project, times, layout, step):
         ]
     last = imported(project, log)[1][-1]
     assert (last["input"], last["golden_review"]["logged"]["output"]) == (messages[:3], "Today.")
+
+
+def test_a_conversation_may_pass_midnight_on_dates_that_could_be_read_two_ways(project):
+    times = ["31/01/2025 23:58", "31/01/2025 23:59", "01/02/2025 00:01", "01/02/2025 00:02"]
+    messages = talk(*SESSION)["messages"]
+    log = [each | {"chat_id": 1, "time": time} for each, time in zip(messages, times, strict=True)]
+    assert imported(project, log[::-1])[1][0]["input"] == messages[:3]
 
 
 def test_the_order_of_the_file_decides_between_equal_times(project):

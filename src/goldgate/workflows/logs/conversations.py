@@ -2,15 +2,13 @@
 
 import pickle
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from itertools import groupby, pairwise
-from math import isfinite
+from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from goldgate.cases.tables import loose
 from goldgate.errors import InputError, OnProblem, suggest
@@ -25,6 +23,7 @@ from goldgate.traces.results import read_result
 from goldgate.traces.spans import Span, parts_by_trace, read_spans
 from goldgate.traces.values import as_dict, as_list, as_text, decoded
 from goldgate.workflows.logs.records import read_records
+from goldgate.workflows.logs.times import Moment, oldest_first, read_moment, runs_backwards
 
 # What logs call each field, as `loose` spells it, in the order of preference.
 _NAMES = {
@@ -95,7 +94,6 @@ _NO_ERROR = ("", "0", "false", "no", "none", "null")
 _MOST_SHAPES = 1000
 _EARLIER_ROWS = 10
 _MOST_UNNAMED = 200
-T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -127,7 +125,7 @@ class LogReader:
         """Yield a file's conversations. One that is spread over records waits on disk."""
         known = [*self.columns.values(), *(names[0] for names in _NAMES.values())]
         with closing(sqlite3.connect("")) as waiting:
-            waiting.execute("CREATE TABLE parts (kind, key, line, time, part)")
+            waiting.execute("CREATE TABLE parts (kind, key, day, seconds, part)")
             for line, value in read_records(path, known, self.on_problem):
                 for record in _unwrapped(value):
                     try:
@@ -135,21 +133,10 @@ class LogReader:
                             if isinstance(each, Conversation):
                                 yield each
                             else:
-                                kind, key, part = each
-                                row = (kind, key, line, self._time(record), pickle.dumps(part))
-                                waiting.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?)", row)
+                                _keep(waiting, *each, line, self._time(record))
                     except (InputError, RecursionError) as error:
                         self._refuse(error, path, line)
-            waiting.execute("CREATE INDEX by_key ON parts (kind, key)")
-            times = waiting.execute("SELECT time FROM parts WHERE time NOT NULL ORDER BY rowid")
-            is_reversed = _runs_backwards(time for (time,) in times)
-            rows = waiting.execute("SELECT * FROM parts ORDER BY kind, key, rowid")
-            for (kind, key), group in groupby(rows, itemgetter(0, 1)):
-                timed = [(time, (line, pickle.loads(part))) for *_, line, time, part in group]
-                if kind == "spans":  # Their reader orders them.
-                    parts = [part for _, part in timed]
-                else:
-                    parts = _oldest_first(timed, is_reversed)
+            for kind, key, parts in _kept(waiting):
                 try:
                     yield from _joined(kind, key, parts, path)
                 except (InputError, RecursionError) as error:
@@ -197,14 +184,14 @@ class LogReader:
             fix = "name its fields with --column input=NAME and --column output=NAME"
             raise InputError(f"it holds no conversation; its fields are: {found}", fix)
 
-    def _time(self, record: Any) -> float | None:
+    def _time(self, record: Any) -> Moment | None:
         """Return when a record or a message was written, if it says so in a form that is known."""
         if type(record) is not dict or record.keys() <= _PLAIN:
             return None
         if "time" in self.columns:
-            return _moment(_at(record, self.columns["time"]))
+            return read_moment(_at(record, self.columns["time"]))
         for key in self._keys_of(record).get("time", ()):
-            if (moment := _moment(record[key])) is not None:
+            if (moment := read_moment(record[key])) is not None:
                 return moment
         return None
 
@@ -243,7 +230,7 @@ class LogReader:
             items = [items]
         numbered = list(enumerate(items, 1))
         if items and self._time(items[-1]) is not None:
-            numbered = _oldest_first([(self._time(item), (at, item)) for at, item in numbered])
+            numbered = oldest_first([(self._time(item), (at, item)) for at, item in numbered])
         messages = []
         for number, item in numbered:
             if message := self._message(item) or read_item(item):
@@ -270,39 +257,26 @@ class LogReader:
         )
 
 
-def _moment(value: Any) -> float | None:
-    """Read a number or an ISO 8601 time as a number that puts the times of one log in order."""
-    if type(value) not in (str, int, float):
-        return None
-    with suppress(ValueError, OverflowError):
-        if isfinite(number := float(value)):
-            return number
-    with suppress(ValueError, OverflowError):
-        moment = datetime.fromisoformat(str(value).strip().removesuffix(" UTC"))
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return None
+def _keep(
+    waiting: sqlite3.Connection, kind: str, key: str, part: Any, line: int, moment: Moment | None
+) -> None:
+    day, seconds = moment or (None, None)
+    row = (kind, key, day, seconds, pickle.dumps((moment, (line, part))))
+    waiting.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?)", row)
 
 
-def _runs_backwards(times: Iterable[float], tie: bool = False) -> bool:
-    """Return True if the times fall more often than they rise, or `tie` if they do neither."""
-    balance = sum((earlier > later) - (earlier < later) for earlier, later in pairwise(times))
-    if balance == 0:
-        return tie
-    return balance > 0
-
-
-def _oldest_first(timed: list[tuple[float | None, T]], is_reversed: bool = False) -> list[T]:
-    """Put the parts of a conversation in the order of their times.
-
-    A question and its answer often have the same time, and some parts have none. Those keep their
-    order, or turn it round in a log that is newest first. `is_reversed` says that of the file.
-    """
-    times = [time for time, _ in timed if time is not None]
-    if _runs_backwards(times, is_reversed):
-        timed = timed[::-1]
-    if len(times) == len(timed):
-        timed = sorted(timed, key=itemgetter(0))
-    return [part for _, part in timed]
+def _kept(waiting: sqlite3.Connection) -> Iterator[tuple[str, str, list[tuple[int, Any]]]]:
+    """Yield each conversation's kind and key, and its parts in order, each with its line."""
+    times = waiting.execute("SELECT day, seconds FROM parts WHERE day NOT NULL ORDER BY rowid")
+    is_reversed = runs_backwards(map(Moment._make, times))
+    waiting.execute("CREATE INDEX by_key ON parts (kind, key)")
+    rows = waiting.execute("SELECT kind, key, part FROM parts ORDER BY kind, key, rowid")
+    for (kind, key), group in groupby(rows, itemgetter(0, 1)):
+        timed = [pickle.loads(part) for *_, part in group]
+        if kind == "spans":  # Their own reader puts them in order.
+            yield kind, key, [part for _, part in timed]
+        else:
+            yield kind, key, oldest_first(timed, is_reversed)
 
 
 def _usual_message(item: dict[str, Any]) -> Message | None:

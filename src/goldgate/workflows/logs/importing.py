@@ -102,8 +102,10 @@ def import_logs(
         with curating(suite) if suite else nullcontext():
             owner = suite or Suite(path=Path(), dataset=str(destination))
             writer.write(traffic, GoldenSet(owner), Proposals(owner, destination))
-    save(starter)
     result.files = [*map(str, starter)]
+    if starter and not destination.exists():
+        starter[destination] = ""  # The new suite names this file, which is empty until a review.
+    save(starter)
     return result
 
 
