@@ -36,7 +36,7 @@ _PLAIN_KINDS = {
     *("page", "next", "continuation", "pagination", "cursor", "sync", "eos", "bos", "pad", "stop"),
 }
 _PLURALS = {"keys", "apikeys", "secrets", "passwords", "credentials", "cookies"}
-_QUESTION_WORDS = {"is", "has", "needs", "requires", "use", "show", "forgot"}
+_QUESTION_WORDS = {"is", "has", "need", "needs", "requires", "use", "show", "forgot"}
 _QUERY_NAMES = re.compile(r"key|code|sig|.*signature", re.IGNORECASE)
 # What stands in a secret's place in code, in manuals and in messages.
 _STAND_INS = {

@@ -27,6 +27,8 @@ def read(path: Path, importing: Importing) -> Iterator[ImportedCase]:
     dataset = read_yaml(path)
     if not isinstance(dataset.data, dict) or not isinstance(dataset.data.get("cases"), list):
         raise InputError("it has no list of `cases`", "name a file that `to_file` wrote", path)
+    if importing.columns:
+        importing.note("--column was not used, since the fields of this format are fixed")
     for evaluator in _listed(dataset.data, "report_evaluators"):
         place = Location(path, dataset.line(("report_evaluators",)))
         importing.omit(place, f"`{_parsed(evaluator)[0]}`", "it grades a whole run, and no case")
