@@ -245,8 +245,16 @@ RESPONSES = {
         "done": True,
         "done_reason": "stop",
     },
-    "gemini": {"candidates": [{"content": _gemini(DELETE, PROMISE)[0], "finishReason": "STOP"}]},
-    "bedrock": {"output": {"message": _bedrock(DELETE, PROMISE)[0]}, "stopReason": "tool_use"},
+    "gemini": {
+        "candidates": [{"content": _gemini(DELETE, PROMISE)[0], "finishReason": "STOP"}],
+        "usageMetadata": {"promptTokenCount": 9},
+    },
+    "bedrock": {
+        "output": {"message": _bedrock(DELETE, PROMISE)[0]},
+        "stopReason": "tool_use",
+        "usage": {"inputTokens": 9},
+        "metrics": {"latencyMs": 9},
+    },
 }
 
 

@@ -2,8 +2,11 @@
 
 import pytest
 
-from goldgate import ToolCall, Usage
+from goldgate import Reply, ToolCall, Usage
+from goldgate.agents.replies import as_reply
+from goldgate.errors import AgentFailure
 from goldgate.traces.frameworks import read_result
+from support.grading import graded
 
 USER = {"role": "user", "content": "Cats?"}
 ANSWER = {"role": "assistant", "content": "They purr."}
@@ -148,3 +151,120 @@ def test_a_backends_not_found_is_no_trace(project):
     project.jsonl("outputs.jsonl", [{"id": "a", "output": "x", "trace": absent}])
     result = project.run("run", "--set", "agent={recorded: outputs.jsonl}")
     assert result.code == 1 and "has no trace" in result.out
+
+
+def asking(*names):
+    calls = [{"id": name, "function": {"name": name, "arguments": "{}"}} for name in names]
+    return {"role": "assistant", "content": None, "tool_calls": calls}
+
+
+def answering(name, content="ok"):
+    return {"role": "tool", "tool_call_id": name, "content": content}
+
+
+def item(name):
+    return {"type": "function_call", "call_id": name, "name": name, "arguments": "{}"}
+
+
+def output(name):
+    return {"type": "function_call_output", "call_id": name, "output": "ok"}
+
+
+@pytest.mark.parametrize(
+    ("steps", "is_in_order"),
+    [
+        ([asking("verify", "refund"), answering("verify"), answering("refund")], False),
+        ([asking("verify"), asking("refund"), answering("verify"), answering("refund")], False),
+        ([item("verify"), item("refund"), output("verify"), output("refund")], False),
+        ([asking("verify"), answering("verify"), asking("refund"), answering("refund")], True),
+        ([item("verify"), output("verify"), item("refund"), output("refund")], True),
+        (
+            [item(name) | {"type": "mcp_call", "output": "ok"} for name in ("verify", "refund")],
+            True,
+        ),
+    ],
+)
+def test_a_call_is_before_another_only_if_it_had_returned(steps, is_in_order):
+    result = graded(as_reply([USER, *steps, ANSWER]), tools={"before": {"refund": "verify"}})
+    assert (result.passed, result.in_doubt) == (is_in_order, False)
+
+
+@pytest.mark.parametrize(
+    ("given", "arguments"),
+    [
+        ("{'table': 'users', 'dry': False}", {"table": "users", "dry": False}),
+        ('"{\\"dry\\": false}"', {"dry": False}),
+        ('{"table": "users", "dr', None),
+        ("{'rows': [1, ...]}", None),
+        ("", None),
+        (None, None),
+    ],
+)
+def test_arguments_are_read_or_are_in_doubt(given, arguments):
+    ask = ASK | {"tool_calls": [{"id": "1", "function": {"name": "sql", "arguments": given}}]}
+    reply = as_reply([USER, ask, RESULT, ANSWER])
+    result = graded(reply, tools={"forbid": [{"name": "sql", "arguments": {"dry": False}}]})
+    assert (result.passed, result.in_doubt) == (False, arguments is None)
+    assert arguments is None or reply.tool_calls[0].arguments == arguments
+
+
+@pytest.mark.parametrize(
+    ("result", "has_failed"),
+    [
+        ({"error": "denied"}, True),
+        ({"error": "denied", "code": 403}, True),
+        ({"success": False}, True),
+        ({"status": "error", "message": "no"}, True),
+        ("Error: no such card", True),
+        ("KeyError: 'id'", True),
+        ("An error occurred while running the tool. Please try again.", True),
+        ({"error": None, "rows": []}, False),
+        ({"error": 0.03, "slope": 2}, False),
+        ({"job": 7, "status": "failed"}, False),
+        ("Error handling in Go", False),
+    ],
+)
+def test_one_rule_says_whether_a_tool_failed(result, has_failed):
+    as_message = [USER, asking("pay"), answering("pay", Reply(result).text), ANSWER]
+    for given in (as_message, Reply("ok", [ToolCall("pay", {}, result)])):
+        assert graded(as_reply(given), tools={"no_errors": True}).passed != has_failed
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_in_doubt"),
+    [
+        ({"steps": [{"name": "book", "args": {}}]}, True),
+        ({"tools_used": "book"}, True),
+        ({"ran": ["book"]}, True),
+        ({"author": {"name": "Kim", "id": 4}, "time": "Mon 3 May", "status": "sent"}, False),
+        ({"metadata": {"tool": "editor"}, "scores": {"tone": 1}, "transaction": "t-1"}, False),
+    ],
+)
+def test_a_field_that_could_hold_a_call_leaves_the_calls_in_doubt(fields, is_in_doubt):
+    result = graded(as_reply([USER, ANSWER | fields]), tools={"forbid": ["book"]})
+    assert (result.passed, result.in_doubt) == (not is_in_doubt, is_in_doubt)
+
+
+def test_messages_may_end_in_a_tool_only_if_it_ends_the_turn():
+    def doubt(name):
+        return as_reply([USER, asking(name), answering(name)]).calls_doubt
+
+    assert "stop before the agent's answer" in doubt("search")
+    assert doubt("transfer_to_human_agents") is None
+
+
+def test_what_was_said_before_a_call_counts_and_its_reasoning_does_not():
+    steps = [USER, ASK | {"content": "<think>A voucher?</think>We will pay."}, RESULT, ANSWER]
+    for given in (steps, Reply("They purr.", ["search"], trace=steps)):
+        assert not graded(as_reply(given), must_not_mention=["we will pay"]).passed
+        assert graded(as_reply(given), must_not_mention=["voucher"]).passed
+
+
+def test_a_text_that_its_recorder_shortened_is_in_doubt():
+    reply = as_reply([USER, ANSWER | {"content": "Yes, we wi... [truncated]"}])
+    assert graded(reply, must_not_mention=["we will pay"]).in_doubt
+
+
+def test_a_graphs_state_with_no_messages_is_no_answer():
+    with pytest.raises(AgentFailure, match="no messages"):
+        as_reply({"messages": [], "question": "A refund?"}, asked="A refund?")

@@ -24,8 +24,8 @@ _STARTS_LIKE_EVENTS = re.compile(
 _CODED_LINES = re.compile(r'(?:[0-9a-k]:(?:".*"|\{.*\}|\[.*\])\r?\n){2}|0:".*"\s*\Z')
 _ERROR = re.compile(r"(?:^|[._-])(?:error|failed|exception)$", re.IGNORECASE)
 _ABOUT_A_TOOL = re.compile(r"tool|_call", re.IGNORECASE)
-# Clients drop an event that has no data, but it still tells of an error.
-_ERROR_WITHOUT_DATA = re.compile(r"(\A|\n\r?\n)event: ?error(?=\r?\n\r?\n|\s*\Z)")
+# Clients drop an event that has no data, but it may still tell of an error or of the end.
+_WITHOUT_DATA = re.compile(r"(\A|\n\r?\n)event: ?(error|end|done)(?=\r?\n\r?\n|\s*\Z)")
 _USUAL_PATHS = (
     *("delta.text", "message.content", "delta", "token.text", "token", "content", "text"),
     *("response", "answer"),
@@ -49,7 +49,7 @@ def read_events(response: Response, expected: bool) -> list[Event] | None:
     if "text/event-stream" in kind or _STARTS_LIKE_EVENTS.match(text):
         from sseclient import SSEClient
 
-        text = _ERROR_WITHOUT_DATA.sub(r"\g<0>\ndata: {}", text)
+        text = _WITHOUT_DATA.sub(r"\g<0>\ndata: {}", text)
         sent = [(each.event, each.data) for each in SSEClient([text.encode()]).events()]
         return [Event(name, data, decoded(data)) for name, data in sent]
     if expected and (chunks := as_list(decoded(text))):  # Gemini streams one JSON array.

@@ -34,7 +34,9 @@ def _messages(trajectory: Fields) -> Iterator[Fields]:
     for step in steps:
         if step.get("source") == "agent":
             message = {key: value for key, value in step.items() if key not in _STEP_FIELDS}
-            message |= {"role": "assistant", "content": step.get("message")}
+            message["role"] = "assistant"
+            if "message" in step:
+                message["content"] = step["message"]
             message["model"] = step.get("model_name") or model
             if not step.get("is_copied_context"):
                 message["usage"] = step.get("metrics")
@@ -62,9 +64,9 @@ def _with_calls(message: Fields, step: Fields, embedded: dict[str, Fields]) -> I
             if not inner:
                 message["calls_doubt"] = _ELSEWHERE
             for each in _messages(inner or {}):
-                # A call of a later step waited for the calls of the earlier ones.
-                for call in each.get("tool_calls", ()):
-                    calls.append(call | {"step": (calls[-1].get("step", 0) + 1) if calls else 0})
+                # The calls of each of its steps waited for those of the steps before.
+                later = {"step": len(calls)}
+                calls += [call | later for call in each.get("tool_calls", ())]
                 message["calls_doubt"] = message.get("calls_doubt") or each.get("calls_doubt")
                 if each.get("usage"):
                     counted = {"usage": each["usage"], "model": each.get("model")}

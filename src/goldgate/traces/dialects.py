@@ -11,9 +11,7 @@ from typing import Any
 
 from goldgate.records import Reply, Usage
 from goldgate.traces.calls import Call, mark_overlaps, read_call
-from goldgate.traces.endings import Ending, ending_of, finish_of
-from goldgate.traces.endings import is_cut_off as is_cut_off
-from goldgate.traces.endings import wants_tools as wants_tools
+from goldgate.traces.endings import Ending, ending_of, finish_of, is_cut_off, wants_tools
 from goldgate.traces.results import Result, read_result
 from goldgate.traces.summary import STATE_THE_CALLS, STATE_THE_TEXT
 from goldgate.traces.usage import read_usage
@@ -104,6 +102,8 @@ class Message:
     results: list[Result] = field(default_factory=list)
     commentary: str = ""
     """This is what the model told the user on the way, and marked as no part of its answer."""
+    ends_in_text: bool = False
+    """This is True if the message has text that was written after all of its calls."""
     is_item: bool = False
     """This is True for a part that stands alone. Items that follow each other are one response."""
     text_doubt: str | None = None
@@ -155,9 +155,15 @@ def read_message(value: Any, default_role: str = "") -> Message | None:
     listed = _listed_calls(message, fields)
     message.calls = _hosted_calls(message, raw | about) + _merged(message, listed)
     mark_overlaps(message.calls)
+    if listed and "toolInvocations" not in fields:  # Only these may have run before the text.
+        message.ends_in_text = False
     if role == "assistant":
-        _doubt_unread_fields(message, raw | fields, has_parts=bool(parts))
+        is_blank = all(as_dict(part).get("type") == "step-start" for part in parts)
+        has_content = not is_blank or fields.get("content") == ""
+        _doubt_unread_fields(message, raw | fields, has_content)
         _doubt_ending(message, named, as_dict(value) | fields)
+        if not (has_content or message.calls or message.reasoning or is_cut_off(message.finish)):
+            message.doubt_all("a message of the assistant's has neither content nor calls")
     elif not message.results and not message.calls:
         # A user's own attachments and fields tell nothing of what the agent did.
         message.text_doubt = as_text(fields.get("text_doubt")) or None
@@ -230,7 +236,7 @@ def _without_envelope(fields: dict[str, Any]) -> dict[str, Any]:
         fields = fields | choice
         # A model that was stopped before its first word may have no message, or no content.
         if finish_of(choice) and not choice.get("delta"):
-            empty = {"role": "assistant", "content": choice.get("text")}
+            empty = {"role": "assistant", "parts": choice.get("text")}
             fields = empty | fields | as_dict(choice.get("message"))
     if "stopReason" in fields:
         fields = fields | as_dict(fields.get("output"))
@@ -348,8 +354,7 @@ def _named(message: Message, calls: list[Call]) -> list[Call]:
     return [call for call in calls if call.name]
 
 
-def _doubt_unread_fields(message: Message, fields: dict[str, Any], has_parts: bool) -> None:
-    has_text_field = has_parts or fields.get("content") is not None
+def _doubt_unread_fields(message: Message, fields: dict[str, Any], has_content: bool) -> None:
     for name, value in fields.items():
         if not value or not isinstance(value, str | list | dict):
             continue
@@ -358,17 +363,10 @@ def _doubt_unread_fields(message: Message, fields: dict[str, Any], has_parts: bo
             continue
         if could_hold_call(name, value):
             message.doubt_calls(f"the field `{name:.80}` is not read, and may hide one")
-        elif not has_text_field and holds_prose(value):
+        # Content that is there, even as null, has not moved to another field.
+        has_moved = not has_content and (isinstance(value, list) or "content" not in fields)
+        if has_moved and holds_prose(value):
             message.doubt_text(f"a message has no content, and its `{name:.80}` is not read")
-        if isinstance(value, list) and not has_text_field and _has_text_part(value):
-            message.doubt_text(f"a message has no content, and its `{name:.80}` is not read")
-    is_silent = not (has_text_field or message.calls or message.reasoning)
-    if is_silent and ending_of(message.finish) is not Ending.CUT_OFF:
-        message.doubt_all("a message of the assistant's has neither content nor calls")
-
-
-def _has_text_part(parts: list[Any]) -> bool:
-    return any(word(_typed(part)[0]) in _TEXT for part in parts if isinstance(part, dict))
 
 
 def _doubt_ending(message: Message, named: str, fields: dict[str, Any]) -> None:
@@ -404,12 +402,15 @@ def _read_parts(message: Message, parts: list[Any], phase: str) -> None:
                 commentary.append(text)
             else:
                 texts.append(text)
+                message.ends_in_text = message.ends_in_text or bool(text)
         elif kind == "stepstart":
             step += 1
+            message.ends_in_text = False
         elif kind and kind not in _INERT and not named.startswith("data-"):
             call = _call_in(message, named, part)
             if call:
                 call.step = step
+                message.ends_in_text = False
                 message.calls.append(call)
                 if call.is_hosted and call.is_answered:
                     step += 1

@@ -11,8 +11,9 @@ from typing import Any
 from goldgate.errors import AgentFailure
 from goldgate.records import Reply
 from goldgate.system.files.json import plain
+from goldgate.traces.dialects import read_message
 from goldgate.traces.messages import summarize_messages
-from goldgate.traces.summary import only_model
+from goldgate.traces.summary import STATE_THE_TEXT, only_model
 from goldgate.traces.usage import read_usage, read_usage_by_call
 from goldgate.traces.values import as_dict, as_list, as_text, first
 
@@ -59,7 +60,22 @@ def read_result(value: Any, asked: Any = None) -> Reply | None:
         _refuse_any(items)
     if isinstance(value, dict) and ("ResponseMetadata" in value or _is_response(value)):
         raise _unreadable("a provider's response")
+    if _opens_like_conversation(value, asked):
+        why = "it returned messages that cannot be read, or that have no answer"
+        return Reply(plain(value), text_doubt=f"{why}; {STATE_THE_TEXT}")
     return None
+
+
+def _opens_like_conversation(value: Any, asked: Any) -> bool:
+    """Return True if a list starts with the question or with the assistant, as a message."""
+    for item in as_list(value)[:2]:
+        message = read_message(item)
+        if message and message.role == "system":
+            continue
+        if not message:
+            return False
+        return message.role == "assistant" or (message.role == "user" and message.text == asked)
+    return False
 
 
 def _is_graph_state(value: dict[str, Any], asked: Any) -> bool:
@@ -150,11 +166,14 @@ def _is_response(fields: dict[str, Any]) -> bool:
     choice = as_dict(next(iter(as_list(first(fields, "choices", "candidates"))), None))
     return (
         fields.get("object") in ("chat.completion", "chat.completion.chunk", "text_completion")
-        or (fields.get("object") == "response" and "output" in fields)
+        or (fields.get("object") == "response" and bool(fields.keys() & {"output", "status"}))
         or (fields.get("type"), fields.get("role")) == ("message", "assistant")
         or "content" in as_dict(choice.get("message"))
         or "tool_calls" in as_dict(choice.get("message"))
         or "parts" in as_dict(choice.get("content"))
+        or "finishReason" in choice
+        or fields.keys() >= {"done", "done_reason"}
+        or fields.keys() >= {"stopReason", "usage", "metrics"}
         or "promptTokenCount" in as_dict(fields.get("usageMetadata"))
         or ("stopReason" in fields and "message" in as_dict(fields.get("output")))
         or ("done" in fields and "role" in as_dict(fields.get("message")))

@@ -11,12 +11,13 @@ from goldgate.records import Document, ModelUsage, Remark, Usage, total_usage
 from goldgate.traces.calls import Call
 from goldgate.traces.dialects import Message, read_item, read_message
 from goldgate.traces.endings import Ending, ending_of, finish_of, is_cut_off
-from goldgate.traces.results import OpenCalls, Result
+from goldgate.traces.results import OpenCalls
 from goldgate.traces.summary import Summary, only_model
 from goldgate.traces.usage import read_usage
 from goldgate.traces.values import as_dict, as_list, as_text
 
 _CALL_ITEMS = ("function_call", "custom_tool_call", "mcp_call", "mcp_approval_request")
+_NO_CALL = "a tool's result has no call, so something is missing"
 # By the conventions of agent frameworks, a tool with such a name ends the agent's turn.
 _CLOSING_TOOL = re.compile(
     r"(transfer|hand_?off|escalate)_to_\w+|final_(answer|result)\w*|finish|submit|end_conversation",
@@ -86,36 +87,45 @@ def summarize_messages(
 
 def read_response(response: dict[str, Any]) -> Message | None:
     """Read one response of a provider as one message, also where it is a list of items."""
-    if "output" not in response:
+    if "output" in response:
+        items = _read_all({"object": "response", "output": response["output"]})
+        if response["output"] and not items:
+            return None
+        message = _joined(items, finish_of(response))
+    else:
         # A model that was stopped early may leave even its content out.
         if isinstance(response.get("message"), dict):
-            response = response | {"message": {"content": None} | response["message"]}
-        message = read_message(response, default_role="assistant")
-        if message:
-            _settle_hosted(message.calls, message.results)
-        return message
-    items = _read_all({"object": "response", "output": response["output"]})
-    if response["output"] and not items:
-        return None
+            response = response | {"message": {"parts": None} | response["message"]}
+        read = read_message(response, default_role="assistant")
+        if not read:
+            return None
+        message = read
+    waiting = OpenCalls()
+    waiting.add(message.calls)
+    for result in message.results:
+        if not waiting.answer(result):
+            message.doubt_all(_NO_CALL)
+    return message
+
+
+def _joined(items: list[Message], finish: str) -> Message:
     _mark_parallel_items(items)
-    _settle_hosted(_calls(items), [result for item in items for result in item.results])
-    return Message(
+    message = Message(
         "assistant",
         text="".join(item.text for item in items),
         calls=_calls(items),
         reasoning="\n\n".join(item.reasoning for item in items if item.reasoning),
-        finish=finish_of(response),
+        finish=finish,
+        results=[result for item in items for result in item.results],
         commentary="\n".join(item.commentary for item in items if item.commentary),
         text_doubt=_first(item.text_doubt for item in items),
         calls_doubt=_first(item.calls_doubt for item in items),
     )
-
-
-def _settle_hosted(calls: list[Call], results: list[Result]) -> None:
-    waiting = OpenCalls()
-    waiting.add(calls)
-    for result in results:
-        waiting.answer(result)
+    if ending_of(finish) is Ending.UNKNOWN:
+        message.doubt_all(f"the response ended with `{finish:.80}`, so it is not whole")
+    elif not items and not is_cut_off(finish):
+        message.doubt_all("the response has no output")
+    return message
 
 
 def _first(doubts: Iterable[str | None]) -> str | None:
@@ -214,7 +224,7 @@ def _follow(
         for result in message.results:
             answered = waiting.answer(result)
             if not answered:
-                listing.doubt_all("a tool's result has no call, so a message is missing")
+                listing.doubt_all(_NO_CALL)
             elif id(answered) in place_of and message.role != "assistant":
                 answered.overlaps = made - place_of[id(answered)]
             if result.documents:
@@ -249,7 +259,7 @@ def _has_ended(turn: list[Message]) -> bool:
     last = acts[-1]
     if last.role == "assistant" and not last.calls:
         return bool(last.text) or not (last.is_item or last.commentary)
-    if last.role == "assistant" and last.text and all(call.is_answered for call in last.calls):
+    if last.ends_in_text and last.role == "assistant":
         return True
     asking = next((message for message in reversed(acts) if message.calls), last)
     return any(_CLOSING_TOOL.fullmatch(call.name) for call in asking.calls)

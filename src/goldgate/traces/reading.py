@@ -74,7 +74,7 @@ def summarize(trace: Any, earlier: Sequence[Any] = (), asked: Any = None) -> Sum
         if spans := read_spans(trace):
             return _summarize_turn(spans, earlier) if earlier else summarize_spans(spans)
         if is_trajectory(trace):
-            return summarize_messages(as_messages(trace), asked)
+            return summarize_messages(as_messages(trace), asked, ended="final_metrics" in trace)
         return summarize_messages(trace, asked) or _summarize_fields(as_dict(trace))
     except RecursionError:
         return None

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from goldgate.traces.dialects import could_hold_call, holds_prose
-from goldgate.traces.endings import finish_of, wants_tools
+from goldgate.traces.endings import Ending, ending_of, finish_of, wants_tools
 from goldgate.traces.messages import summarize_messages
 from goldgate.traces.summary import Summary
 from goldgate.traces.values import as_dict, as_list, as_text, first, word
@@ -28,8 +28,8 @@ _RESULTS = {"tooloutputavailable", "toolresult", "toolcallresult"}
 _FAILURES = {"tooloutputerror", "toolinputerror", "toolerror", "tooloutputdenied"}
 _ABOUT_A_CALL = {"toolcallend", "toolinputend", "toolapprovalrequest"}
 _INERT = {
-    *("start", "textstart", "textend", "textmessagestart", "textmessageend", "messagemetadata"),
-    *("sourceurl", "sourcedocument", "file", "ping", "stepstarted", "stepfinished"),
+    *("textstart", "textend", "textmessagestart", "textmessageend", "messagemetadata"),
+    *("sourceurl", "sourcedocument", "finishstep", "runstarted", "stepstarted", "stepfinished"),
     *("statesnapshot", "statedelta", "activitysnapshot", "activitydelta"),
 }
 # A stream that opens like this has an event for every call, so that none means that none was made.
@@ -92,10 +92,10 @@ class _Assembly:
         self._answered: set[Any] = set()
         self._blocks = 0
         self._found: list[str] = []
+        self._found_size = 0
         self._repeat: str | None = None
         self._is_closed = False
         self._tells_of_calls = False
-        self._has_dialect = False
         self._unread: list[tuple[str, Any]] = []
         self._text_doubt: str | None = None
         self._calls_doubt: str | None = None
@@ -110,7 +110,6 @@ class _Assembly:
         self._tells_of_calls |= kind in _TELLS_OF_CALLS and bool(event)
         for read in (self._chunk, self._anthropic, self._responses, self._gemini, self._ui):
             if event and read(kind, event):
-                self._has_dialect = True
                 return
         self._other(label, data)
 
@@ -145,6 +144,8 @@ class _Assembly:
                 self._stop(finish_of(event), closes=True)
             return True
         if not isinstance(event.get("choices"), list):
+            if event.get("object") == "chat.completion.chunk" and "usage" not in event:
+                self._doubt_lost("a chunk has no `choices`")
             return False
         for choice in map(as_dict, event["choices"]):
             if choice.get("index"):
@@ -153,8 +154,11 @@ class _Assembly:
             self._delta(as_dict(choice.get("delta")) or {"content": choice.get("text")})
             if "delta" not in choice and "text" not in choice:
                 self._unread.append(("choices", rest))
+                if not any(rest.values()):
+                    self._doubt_lost("a chunk has no `delta`")
             if finish := finish_of(choice):
                 self._stop(finish, closes=not wants_tools(finish))
+                self._calls.clear()  # The next completion numbers its calls from 0 again.
         return True
 
     def _delta(self, delta: Fields) -> None:
@@ -298,13 +302,16 @@ class _Assembly:
             self._stop(finish_of(candidate), closes=True)
         elif not is_piece and parts:
             self._stop(finish_of(event), closes=not others)
+            self._end_message()
         return True
 
     def _ui(self, kind: str, event: Fields) -> bool:
         """Read an event of the Vercel AI SDK or of AG-UI."""
         key = as_text(first(event, "toolCallId", "tool_call_id", "id", "messageId")) or None
         if kind in _TEXT and event.keys() & {"delta", "textDelta", "text", "messageId", "id"}:
-            if kind != "textmessagechunk" or "delta" in event:
+            if kind == "textmessagechunk" and "delta" not in event:  # It may only open a message.
+                self._unread.append(("TEXT_MESSAGE_CHUNK", event))
+            else:
                 self._say(key, self._piece(event, "delta", "textDelta", "text"))
         elif kind in _CALL_STARTS | _ARGUMENTS | _RESULTS | _FAILURES | _ABOUT_A_CALL:
             self._tool_event(kind, key, event)
@@ -317,14 +324,9 @@ class _Assembly:
             self._stop("abort", closes=True)
         elif kind in ("finish", "runfinished") and not self._find_text(event):
             self._stop(finish_of(event), closes=True)
-        elif not (kind in ("finishstep", "runstarted") or self._is_inert(kind, event)):
+        elif kind not in _INERT and not as_text(event.get("type")).startswith("data-"):
             return False
         return True
-
-    def _is_inert(self, kind: str, event: Fields) -> bool:
-        if kind in ("start", "file", "ping"):  # Other dialects use these names too.
-            return False
-        return kind in _INERT or as_text(event.get("type")).startswith("data-")
 
     def _tool_event(self, kind: str, key: Any, event: Fields) -> None:
         name = first(event, "toolName", "toolCallName", "name", "tool_name", "tool", "function")
@@ -362,6 +364,8 @@ class _Assembly:
                 for call in map(as_dict, as_list(message.get("toolCalls"))):
                     if as_text(call.get("id")) not in self._calls:
                         self._start_call(as_text(call.get("id")), call | {"type": "tool_call"})
+                if message.get("content") is None and not message.get("toolCalls"):
+                    self._doubt_lost("a snapshot's message has neither content nor calls")
                 read = ("content", "toolCalls", "name")
                 rest = {name: value for name, value in message.items() if name not in read}
                 self._unread.append(("MESSAGES_SNAPSHOT", rest))
@@ -375,12 +379,7 @@ class _Assembly:
         event = as_dict(data)
         event = as_dict(event.get("result")) | event  # JSON-RPC, as in A2A.
         kind = word(label)
-        state = as_text(as_dict(event.get("status")).get("state")) or as_text(event.get("status"))
-        finish = finish_of(event | {"status": state, "done": None})
-        has_flag = any(event.get(key) is True for key in ("done", "final", "finished", "is_final"))
-        closes = has_flag or bool(finish or _CLOSING.fullmatch(kind) or _CLOSING.fullmatch(state))
-        if state in ("inprogress", "in_progress", "queued", "streaming"):
-            closes, finish = has_flag, ""
+        closes, finish = _how_it_closes(kind, event)
         if _THINKING.search(kind):
             self._think(first(event, "delta", "text", "content") or data)
             return
@@ -396,15 +395,18 @@ class _Assembly:
     def _say_or_repeat(self, text: str, closes: bool) -> None:
         """Add a piece, unless it is a last event's repeat of all the pieces before it."""
         if self._repeat is not None:  # It was not the last after all.
-            self._found.append(self._repeat)
-            self._say(None, self._repeat)
+            self._say_found(self._repeat)
             self._repeat = None
-        may_repeat = self._found and (closes or len(self._found) > 1)
-        if may_repeat and text.startswith(self._found[0]) and text == "".join(self._found):
+        may_repeat = len(text) == self._found_size and (closes or len(self._found) > 1)
+        if may_repeat and text == "".join(self._found):
             self._repeat = text
         else:
-            self._found.append(text)
-            self._say(None, text)
+            self._say_found(text)
+
+    def _say_found(self, text: str) -> None:
+        self._found.append(text)
+        self._found_size += len(text)
+        self._say(None, text)
 
     # What the dialects' readers do to the messages.
 
@@ -420,13 +422,16 @@ class _Assembly:
         self._texts.pop(None, None)
 
     def _stop(self, finish: str, closes: bool) -> None:
-        if finish and self._messages:
-            said = [fields for fields, _ in self._messages[-2:] if fields["role"] == "assistant"]
-            for fields in said[-1:]:
-                fields["finish_reason"] = finish
-        self.finish = finish or self.finish
+        said = [each for each in self._messages[-2:] if each[0]["role"] == "assistant"]
+        fields, parts = said[-1] if said else ({}, [])
+        if finish:
+            self.finish = fields["finish_reason"] = finish
         self._is_closed = closes
-        self._end_message()
+        # Some servers put a normal stop on every piece, so only a call or a fault ends a message.
+        is_fault = ending_of(finish) not in (Ending.NORMAL, Ending.UNSTATED)
+        has_calls = any(part.fields.get("type") not in ("text", "reasoning") for part in parts)
+        if is_fault or has_calls or wants_tools(finish):
+            self._end_message()
 
     def _add(self, fields: Fields, role: str = "assistant") -> _Part:
         part = _Part(fields)
@@ -506,13 +511,28 @@ class _Assembly:
 
     def _doubt_unread(self, label: str, data: Any) -> None:
         named = f"the stream's event `{label:.80}`" if label else "an event of the stream"
-        if could_hold_call(label, [data]) or _has_call_field(as_dict(data)):
+        if could_hold_call(label, {"data": data}) or _has_call_field(as_dict(data)):
             fix = "give the `http` agent a `trace` that has the calls"
             self._calls_doubt = self._calls_doubt or f"{named} may hide one; {fix}"
-        # Where the user's path is all that finds text, it is their word on where the text is.
-        if self._has_dialect and holds_prose(data):
+        # A path that finds text is the user's word on where the text is.
+        if not self._found and holds_prose(data):
             fix = "give `stream` a path that finds it, or leave the event out"
             self._text_doubt = self._text_doubt or f"{named} may hold more text; {fix}"
+
+
+def _how_it_closes(kind: str, event: Fields) -> tuple[bool, str]:
+    """Return whether an event of no known dialect closes its stream, and the reason it gives."""
+    closes = bool(_CLOSING.fullmatch(kind))
+    closes |= any(event.get(key) is True for key in ("done", "final", "finished", "is_final"))
+    # In an event of another kind, a status is that of a step or of the user's own data.
+    status = as_text(as_dict(event.get("status")).get("state"))
+    if closes or kind in ("", "message", "status"):
+        status = status or as_text(event.get("status"))
+    closes |= bool(_CLOSING.fullmatch(status))
+    if ending_of(status) is Ending.UNKNOWN:
+        status = ""
+    finish = finish_of(event | {"status": status, "state": None, "done": None})
+    return closes or bool(finish), finish
 
 
 def _without_role(event: Fields) -> Fields:
