@@ -7,8 +7,8 @@ from typing import NamedTuple
 from goldgate.plurals import count
 from goldgate.system.redaction import redact
 from goldgate.workflows.causes.edits import Edit, carried_over, with_renames
+from goldgate.workflows.causes.findings import Blame, Culprit, Hunk, Reason, Unexplained
 from goldgate.workflows.causes.hunks import Guilty, narrow
-from goldgate.workflows.causes.results import Blame, Culprit, Hunk, Reason, Unexplained
 from goldgate.workflows.causes.searches import Change, Evidence, Search, bisect, is_bad, together
 from goldgate.workflows.causes.worktrees import Source, Version
 

@@ -14,8 +14,8 @@ from goldgate.store.results import CaseReport, Report
 from goldgate.suite.suite import Suite
 from goldgate.workflows.causes.commits import Blaming, versions_between
 from goldgate.workflows.causes.control import named_commit
+from goldgate.workflows.causes.findings import Blame, Unexplained
 from goldgate.workflows.causes.origins import OldCommit, failing_checks, old_commits
-from goldgate.workflows.causes.results import Blame, Unexplained
 from goldgate.workflows.causes.searches import MOST_TRIALS, Evidence, Search, searching
 from goldgate.workflows.causes.versions import Versions, refuse_built_agent, source_of, unseen_parts
 from goldgate.workflows.causes.workflow import Workflow, refuse_fixed_agents

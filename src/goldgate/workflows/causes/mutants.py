@@ -16,7 +16,7 @@ from goldgate.system.files.json import digest, encode
 from goldgate.system.files.text import MIB, encode_like, read_text
 from goldgate.system.redaction import redact
 from goldgate.workflows.causes.edits import File, edits_between
-from goldgate.workflows.causes.results import Mutant, Mutation
+from goldgate.workflows.causes.findings import Mutant, Mutation
 from goldgate.workflows.causes.rules import rules_in_suite, rules_of
 from goldgate.workflows.causes.searches import Evidence, Search, bisect, searching
 from goldgate.workflows.causes.versions import DOES_NOT_LOAD, Versions, source_of

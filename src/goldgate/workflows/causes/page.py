@@ -17,7 +17,7 @@ from goldgate.reports.page import (
 )
 from goldgate.reports.text import plain_text
 from goldgate.reports.wording import one_line
-from goldgate.workflows.causes.results import (
+from goldgate.workflows.causes.findings import (
     Blame,
     Culprit,
     Hunk,

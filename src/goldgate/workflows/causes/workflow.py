@@ -9,7 +9,7 @@ from goldgate.engine.plan import Plan
 from goldgate.engine.scheduler import Progress
 from goldgate.errors import InputError
 from goldgate.suite.suite import Suite
-from goldgate.workflows.causes.results import Search
+from goldgate.workflows.causes.findings import Search
 from goldgate.workflows.causes.searches import Evidence
 
 Result = TypeVar("Result", bound=Search)
