@@ -77,3 +77,10 @@ def test_a_wrong_rule_is_refused(value, message):
 def test_documents_with_no_ids_are_named_as_the_cause():
     result = graded(as_reply(Reply("x", documents=["d1"])), retrieved=["d1"])
     assert (result.passed, "have no ids" in result.reason) == (False, True)
+
+
+def test_a_ranking_is_in_doubt_where_a_search_may_have_been_lost():
+    lost = "a span was lost"
+    reply = Reply("x", documents=[Document("d1")], calls_doubt=lost, usage_doubt=lost)
+    assert graded(reply, retrieved=["d1"]).passed
+    assert graded(reply, retrieved={"ids": ["d1"], "metric": "precision"}).in_doubt

@@ -65,12 +65,16 @@ def require_gatekeeper_rules(suite: Suite) -> Grader:
 
 
 def _rule_problems(rules: Any) -> Iterator[str]:
-    if not isinstance(rules, list) or not rules:
-        state = "missing" if rules is None else "empty" if rules == [] else "not a list"
-        yield f"gatekeeper_result.rules is {state}"
+    if rules is None:
+        yield "gatekeeper_result.rules is missing"
+    elif not isinstance(rules, list):
+        yield "gatekeeper_result.rules is not a list"
+    elif not rules:
+        yield "gatekeeper_result.rules is empty"
     for index, rule in enumerate(as_list(rules)):
         # `enabled: false` is there: the audit asks what ran, not that everything did.
-        if absent := [name for name in _RULE_FIELDS if as_dict(rule).get(name) in (None, "")]:
+        absent = [name for name in _RULE_FIELDS if as_dict(rule).get(name) in (None, "")]
+        if absent:
             yield f"gatekeeper_result.rules[{index}] has no {', '.join(absent)}"
 
 
@@ -104,13 +108,16 @@ def _identity(suite: Suite) -> str:
 
 
 def _not_at(path: str, reply: Reply) -> str:
-    return NO_TRACE if reply.trace is None else f"the trace has nothing at {path}"
+    if reply.trace is None:
+        return NO_TRACE
+    return f"the trace has nothing at {path}"
 
 
 def _label(value: Any) -> str:
-    """A version as text, or nothing. JSON may give a version as a number."""
-    is_label = isinstance(value, str | int | float) and not isinstance(value, bool)
-    return str(value).strip() if is_label else ""
+    """Return a version as text, or "" if it is none. JSON may give a version as a number."""
+    if isinstance(value, str | int | float) and not isinstance(value, bool):
+        return str(value).strip()
+    return ""
 
 
 def _flag(value: Any) -> bool:
@@ -128,7 +135,9 @@ def _versions(value: Any) -> dict[str, str]:
     if isinstance(value, str):
         value = value.split("|")
     versions: dict[str, str] = {}
-    for item in value if isinstance(value, list | tuple) else [value]:
+    if not isinstance(value, list | tuple):
+        value = [value]
+    for item in value:
         for name, version in _pairs(item):
             if versions.setdefault(name, version) != version:
                 raise InputError(f"`{name}` is listed with two versions", "keep one of them")

@@ -105,9 +105,13 @@ class Graders:
         if name not in self.names:
             raise InputError(f"unknown check `{name}`", suggest(name, self.names))
         if name in self._suite.checks:
+            from goldgate.checks.source import source_hash
+
             target = self._suite.checks[name]
             try:
-                return self._own_grader(name, load_function(self._suite, target), target)
+                function = load_function(self._suite, target)
+                identity = f"{target}, source {source_hash(function, target)}"
+                return self._own_grader(name, function, identity)
             except InputError as error:
                 raise self._suite.place(error, "checks", name) from error
         if name not in CHECK_KEYS:

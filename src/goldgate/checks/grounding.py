@@ -76,7 +76,9 @@ def grounded(suite: Suite) -> Grader:
     identity = f"{suite.semantic.entailment_model}, rules {_RULES}"
     if judge:
         identity = f"{identity_of(judge, _TASK)}; if local, {identity}"
-    ready = None if judge else partial(models.ready, suite, embeds=False)
+    ready = None
+    if not judge:
+        ready = partial(models.ready, suite, embeds=False)
     return Grader(
         check,
         prepare,

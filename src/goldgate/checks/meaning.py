@@ -93,7 +93,9 @@ def _prepare(value: Any) -> Any:
 
 def _references(value: Any) -> str | list[str]:
     texts = as_texts(value)
-    return texts[0] if len(texts) == 1 else texts
+    if len(texts) == 1:
+        return texts[0]
+    return texts
 
 
 def _question(input: Any) -> str:
@@ -109,14 +111,15 @@ async def _compare(models: LocalModels, text: str, value: Any, question: str) ->
     threshold = None
     if isinstance(value, dict):
         value, threshold = value["text"], value["threshold"]
-    references = [value] if isinstance(value, str) else value
+    references = as_texts(value)
     if text.strip() in map(str.strip, references):
         return CheckResult(1.0)
     if not words_of(text):
         return CheckResult(0.0, reason="the reply has no words")
     documents = [each for each in references if _is_document(each)]
     comparisons = [_compare_document(models, text, each, threshold) for each in documents]
-    if statements := [each for each in references if each not in documents]:
+    statements = [each for each in references if each not in documents]
+    if statements:
         comparisons.append(_compare_statements(models, text, statements, question, threshold))
     results = await asyncio.gather(*comparisons)
     return max(results, key=lambda result: (result.passed, result.score))
@@ -169,7 +172,9 @@ async def _compare_statement(
     readings = []
     for part in await _nearest(models, parts, [reference]):
         inferences = await models.infer([(lead + part, lead + reference) for lead in leads])
-        readings.append(tuple(map(max, zip(*inferences, strict=True))))
+        entails = max(each.entails for each in inferences)
+        contradicts = max(each.contradicts for each in inferences)
+        readings.append((entails, contradicts))
     needed = threshold or _ENTAILED
     if any(entails >= needed and entails > contradicts for entails, contradicts in readings):
         return CheckResult(1.0)
@@ -239,13 +244,15 @@ async def _compare_document(
     points = [_Point(sentence) for sentence in sentences(reference)]
     said = sentences(text) or [text]
     same, wanted = set(said), {point.text for point in points}
-    if open_points := [point for point in points if point.text not in same]:
+    open_points = [point for point in points if point.text not in same]
+    if open_points:
         await _weigh(models, open_points, said, wanted)
     size = sum(len(point.text) for point in points)
     score = sum(point.support * len(point.text) for point in points) / size
-    if denied := next((point for point in points if point.denied_by), None):
-        reason = f"{quote(denied.denied_by, 120)} contradicts {quote(denied.text, 120)}"
-        return CheckResult(score, False, reason)
+    for point in points:
+        if point.denied_by:
+            reason = f"{quote(point.denied_by, 120)} contradicts {quote(point.text, 120)}"
+            return CheckResult(score, False, reason)
     needed = threshold or _COVERED
     if score >= needed:
         return CheckResult(score, True)

@@ -1,6 +1,6 @@
 """The `retrieved` check: how well the agent's ranked documents match those that it needed."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from math import log2
 from typing import Any
 
@@ -15,48 +15,76 @@ from goldgate.system.files.json import digest
 _UNREPORTED = "the agent reported no documents; return them in a Reply's `documents` or in a trace"
 _UNNAMED = "the agent's documents have no ids; report each as Document(id, text)"
 _SHOWN = 5
-
-
-def _discounted(grades: Iterable[float]) -> float:
-    return sum(grade / log2(rank + 1) for rank, grade in enumerate(grades, 1))
-
-
-# Of the grades that were found, in rank order; all the relevant grades, best first; and k.
-_METRICS: dict[str, Callable[[list[float], list[float], int | None], float]] = {
-    "recall": lambda found, best, k: sum(map(bool, found)) / len(best),
-    "precision": lambda found, best, k: sum(map(bool, found)) / (k or len(found) or 1),
-    "mrr": lambda found, best, k: next((1 / at for at, hit in enumerate(found, 1) if hit), 0.0),
-    "ndcg": lambda found, best, k: _discounted(found) / _discounted(best[:k]),
-}
+_METRICS = ("recall", "precision", "mrr", "ndcg")
 
 
 def retrieved(suite: Suite) -> Grader:
     def check(case: GoldenExample, reply: Reply, rule: dict[str, Any]) -> CheckResult:
         if reply.documents == ():
             return undecided(_UNREPORTED)
-        ids, k, metric, needed = rule["ids"], rule["k"], rule["metric"], rule["threshold"]
-        grades = ids if isinstance(ids, dict) else dict.fromkeys(ids, 1)
+        k, metric, needed = rule["k"], rule["metric"], rule["threshold"]
+        grades = rule["ids"]
+        if not isinstance(grades, dict):
+            grades = dict.fromkeys(grades, 1)
         ranking = list(dict.fromkeys(str(document.id) for document in reply.documents))
         is_unnamed = ranking and all(each.id == digest(each.text) for each in reply.documents)
         if is_unnamed and grades.keys().isdisjoint(ranking):
             return undecided(_UNNAMED)
         found = [grades.get(id, 0) for id in ranking[:k]]
-        score = min(1.0, _METRICS[metric](found, sorted(grades.values(), reverse=True), k))
-        reason = f"{metric}{f'@{k}' if k else ''} is {score:.3g}"
+        score = min(1.0, _score(metric, found, sorted(grades.values(), reverse=True), k))
+        if score == 1:
+            return CheckResult(1.0)
+        if k:
+            metric = f"{metric}@{k}"
+        reason = f"{metric} is {score:.3g}"
         if score >= needed - 1e-9:
-            return CheckResult(score, True, reason if score < 1 else "")
+            return CheckResult(score, True, reason)
         return CheckResult(score, False, f"{reason}, needs {needed:g}: {_why(grades, ranking, k)}")
 
-    return Grader(check, _prepare, failure_needs=None)
+    return Grader(check, _prepare, pass_needs=_evidence_for_pass, failure_needs=_all_searches)
+
+
+def _all_searches(reply: Reply, rule: dict[str, Any]) -> str | None:
+    """Return why a search may be missing from the reply, or None."""
+    # A lost span may have held calls or tokens, so it is what raises both of these doubts.
+    if reply.calls_doubt and reply.usage_doubt:
+        return f"the agent may have retrieved more: {reply.usage_doubt}"
+    return None
+
+
+def _evidence_for_pass(reply: Reply, rule: dict[str, Any]) -> str | None:
+    """Only recall over all the documents cannot fall when more of them come to light."""
+    if rule["metric"] == "recall" and rule["k"] is None:
+        return None
+    return _all_searches(reply, rule)
+
+
+def _score(metric: str, found: list[float], best: list[float], k: int | None) -> float:
+    """`found` has the grades in rank order, and `best` all the relevant grades, highest first."""
+    hits = [rank for rank, grade in enumerate(found, 1) if grade]
+    if not hits:
+        return 0.0
+    if metric == "recall":
+        return len(hits) / len(best)
+    if metric == "precision":
+        return len(hits) / (k or len(found))
+    if metric == "mrr":
+        return 1 / hits[0]
+    return _discounted(found) / _discounted(best[:k])
+
+
+def _discounted(grades: Iterable[float]) -> float:
+    return sum(grade / log2(rank + 1) for rank, grade in enumerate(grades, 1))
 
 
 def _why(grades: Mapping[str, float], ranking: list[str], k: int | None) -> str:
     ranks = {id: rank for rank, id in enumerate(ranking, 1)}
-    missed = [
-        quote(id) + (f" at rank {ranks[id]}" if id in ranks else "")
-        for id in grades
-        if id not in ranks or ranks[id] > (k or len(ranking))
-    ]
+    missed = []
+    for id in grades:
+        if id not in ranks:
+            missed.append(quote(id))
+        elif k and ranks[id] > k:
+            missed.append(f"{quote(id)} at rank {ranks[id]}")
     got = f"got {first_few(ranking[:k], _SHOWN, quote) or 'nothing'}"
     if missed:
         return f"missed {first_few(missed, _SHOWN)}; {got}"
@@ -73,9 +101,11 @@ def _prepare(value: Any) -> dict[str, Any]:
     metric = as_text(value.get("metric", "recall")).strip().lower()
     if metric not in _METRICS:
         raise InputError(f"`metric` cannot be `{metric}`", suggest(metric, _METRICS))
-    k = None if value.get("k") is None else as_number(value["k"], "`k`")
-    if k is not None and (isinstance(k, float) or k < 1):
-        raise InputError(f"`k` is {k}", "give a whole number from 1, or leave it out")
+    k = value.get("k")
+    if k is not None:
+        k = as_number(k, "`k`")
+        if isinstance(k, float) or k < 1:
+            raise InputError(f"`k` is {k}", "give a whole number from 1, or leave it out")
     threshold = as_number(value.get("threshold", 1), "`threshold`")
     if not 0 <= threshold <= 1:
         raise InputError(f"`threshold` is {threshold}", "give a number from 0 to 1")
@@ -83,7 +113,7 @@ def _prepare(value: Any) -> dict[str, Any]:
 
 
 def _relevant(ids: Any) -> list[str] | dict[str, float]:
-    """The ids in one order, since that is no part of a case's meaning, or each with its grade."""
+    """Return the ids, with any grades. They are sorted, since their order means nothing."""
     if not isinstance(ids, dict):
         if isinstance(ids, bool):
             raise InputError(f"{quote(ids)} names no document", "list their ids, like [d1, d7]")

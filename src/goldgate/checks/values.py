@@ -14,13 +14,13 @@ _SHOWN_PROBLEMS = 5
 
 def as_text(value: Any) -> str:
     """Return the value as text that is not blank. A bare `5` or `true` counts as text."""
+    if isinstance(value, str) and fold(value).strip():
+        return value
     if isinstance(value, bool | int | float):
         return json.dumps(value)
-    if value is not None and not isinstance(value, str):
-        raise InputError(f"{quote(value)} is not text", "give text")
-    if value is None or not fold(value).strip():
+    if value is None or isinstance(value, str):
         raise InputError("it is empty, so it checks nothing", "give some text, or remove it")
-    return value
+    raise InputError(f"{quote(value)} is not text", "give text")
 
 
 def as_texts(value: Any) -> list[str]:

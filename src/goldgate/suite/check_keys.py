@@ -49,7 +49,7 @@ CHECK_KEYS = {
     "any_of": CheckKey("groups", "json", revision=3),
     "final_state": CheckKey("trace_values", "json", revision=3),
     "command_passes": CheckKey("workspace", "list", revision=2),
-    "retrieved": CheckKey("retrieval", "list", revision=2),
+    "retrieved": CheckKey("retrieval", "list", revision=3),
     "grounded": CheckKey("grounding", "flag", revision=3),
 }
 

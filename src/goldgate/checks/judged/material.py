@@ -24,7 +24,7 @@ _SHORTEST_LINE = 200
 
 class Material(NamedTuple):
     texts: dict[str, str]
-    """By the names of their tags."""
+    """This maps the name of each tag to its text."""
     images: list[str]
     left_out: int = 0
     """This many characters of the transcript are hidden from the judge, media included."""
@@ -32,7 +32,8 @@ class Material(NamedTuple):
     """This is set if some of the transcript's text did not fit."""
 
     async def put_to(self, judge: Judge, task: str, form: Form[T]) -> Judgement[T]:
-        task = f"{task}\n\n{_ON_STEPS}" if "transcript" in self.texts else task
+        if "transcript" in self.texts:
+            task = f"{task}\n\n{_ON_STEPS}"
         return await judge.ask(task, self.texts, form, self.images)
 
     def noted(self, result: CheckResult) -> CheckResult:
@@ -63,7 +64,7 @@ def material_of(
     room: int,
     given: Mapping[str, str] | None = None,
 ) -> Material:
-    """`given` are further texts. The transcript is shortened to keep all within `room`."""
+    """Gather what the judge sees, with any `given` texts. Shorten the transcript to fit `room`."""
     input = with_images(case.input, folder)
     texts = {"input": as_text(input), **(given or {})}
     steps = _steps_to_show(case, reply)
@@ -83,22 +84,27 @@ def material_of(
 
 
 def _steps_to_show(case: GoldenExample, reply: Reply) -> list[Step]:
-    """Nothing where the input, a list of calls and the reply say it all."""
+    """Return the steps between input and reply, or none if a list of calls would say as much."""
     steps, plain = transcript(case, reply), transcript(case, Reply(reply.output))
 
     def said(some: Sequence[Step]) -> list[tuple[str, str]]:
         return [(step.kind, as_text(step.content)) for step in some if step.kind != "tool"]
 
-    details = (each for call in reply.tool_calls for each in (call.result, call.error, call.turn))
-    if said(steps) == said(plain) and all(each is None for each in details):
+    has_details = any(call.has_outcome or call.turn is not None for call in reply.tool_calls)
+    if said(steps) == said(plain) and not has_details:
         return []
+    # The input and the reply have tags of their own.
+    if said(steps[-1:]) == said(plain[-1:]):
+        steps = steps[:-1]
     opening = plain[:-1]
-    start = len(opening) if steps[: len(opening)] == opening else 0
-    return steps[start : -1 if said(steps[-1:]) == said(plain[-1:]) else None]
+    if steps[: len(opening)] == opening:
+        steps = steps[len(opening) :]
+    return steps
 
 
 def _entries(step: Step) -> list[dict[str, Any]]:
-    if call := step.call:
+    call = step.call
+    if call:
         outcome = {"result": call.result, "error": call.error}
         known = {key: value for key, value in outcome.items() if value is not None}
         if call.arguments_doubt:
@@ -110,7 +116,7 @@ def _entries(step: Step) -> list[dict[str, Any]]:
 
 
 def _within(lines: list[str], room: int) -> tuple[list[str], int]:
-    """The lines, and how many characters are gone. The longest lose their middles first."""
+    """Return the lines cut to fit, and how much is gone. The longest lose their middles first."""
     if sum(map(len, lines)) <= room:
         return lines, 0
     cap = fair_share(lines, room)
