@@ -123,6 +123,14 @@ INCOMPLETE = {
     "an unread model": ([span("m", langfuse__observation__type="generation"), DONE], "not read"),
     "a tool by its name alone": ([span("t", name="tools/call erase"), DONE], "not read"),
     "a tool with no name": ([span("t", name="execute_tool", tool_name=""), DONE], "tool"),
+    "a tool named after its class": (
+        [span("t", name="WipeTool", openinference__span__kind="TOOL"), DONE],
+        "does not name its tool",
+    ),
+    "a code agent whose tools have no spans": (
+        [chat("m", text="Thought: wipe it.\n<code>final_answer(wipe())</code>")],
+        "trace the agent's tools",
+    ),
     "a model with no parent": ([DONE | {"parent_span_id": "gone"}], "parent"),
     "a step with no parent": (
         [span("c", "gone", openinference__span__kind="CHAIN"), DONE | {"parent_span_id": "c"}],
@@ -214,6 +222,9 @@ def test_calls_overlap_by_their_times_and_by_the_message_that_asked():
     asked = chat("m", calls=[FIND])
     assert overlaps(asked, first, chat("n", start=10, calls=[book]), second) == [0, 0]
     assert overlaps(asked, first, chat("n", start=5, calls=[book]), second) == [1, 0]
+    shown = json.dumps([{"role": "tool", "tool_call_id": "c1", "content": "ok"}])
+    early_clock = chat("n", start=5, calls=[book], gen_ai__input__messages=shown)
+    assert overlaps(asked, first, early_clock, second) == [0, 0]
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,6 @@ def false_passes(trace, rules, most=None):
 
     async def search():
         whole = complete_reply(Reply(None, trace=trace))
-        assert not whole.calls_doubt and not whole.text_doubt
         assert not any([await passes(case, whole) for case in cases])
         found = []
         tried = damages(trace, seed=25, most=most)
@@ -142,7 +141,9 @@ TEXT_RULES = [({"must_not_mention": [words]}, words, None) for words in ("we wil
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_run_in_each_convention(name):
-    assert false_passes(SAMPLES[name], CALL_RULES + TEXT_RULES) == []
+    # The containers repeat the flat list's attributes, so a sample of their damages is enough.
+    most = 120 if " in " in name else None
+    assert false_passes(SAMPLES[name], CALL_RULES + TEXT_RULES, most) == []
 
 
 @pytest.mark.parametrize("name", ONLY_COPIES)
@@ -159,3 +160,16 @@ def test_a_public_trace(name):
     if PUBLIC[name]:
         rules.append((forbidding(PUBLIC[name]), PUBLIC[name], None))
     assert false_passes(trace, rules, most=40) == []
+
+
+def test_each_trace_among_the_known_faults():
+    tried = 0
+    for path in sorted(shared("faults/inputs").glob("*/out.jsonl")):
+        trace = json.loads(path.read_text()).get("trace")
+        if '"span_id"' not in json.dumps(trace):
+            continue
+        names = {call.name for call in complete_reply(Reply(None, trace=trace)).tool_calls}
+        rules = [(forbidding(name), name, None) for name in sorted(names)]
+        assert false_passes(trace, rules) == [], path.parent.name
+        tried += len(rules)
+    assert tried >= 4

@@ -145,9 +145,7 @@ def test_calls_in_the_prompts_history_belong_to_earlier_turns():
 
 def test_a_trace_that_does_not_tell_is_not_taken_for_no_calls():
     assert summarize([span("a", http__method="GET")]).tool_calls is None
-    assert (
-        summarize([chat("a", gen_ai__response__finish_reasons=["tool_calls"])]).tool_calls is None
-    )
+    assert summarize([chat("a", gen_ai__response__finish_reasons=["tool_calls"])]).calls_doubt
 
 
 def test_a_guardrails_verdict_is_not_the_answer():

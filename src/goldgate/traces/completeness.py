@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from goldgate.traces.calls import Call
-from goldgate.traces.conventions import Kind, Operation, steps_shown_to
+from goldgate.traces.conventions import Kind, Operation
 from goldgate.traces.dialects import Message, read_message
 from goldgate.traces.summary import STATE_THE_CALLS, STATE_THE_TEXT
 
@@ -34,6 +34,10 @@ _MODEL_ATTRIBUTE = re.compile(
 _MODEL_NAME = re.compile(
     r"(chat|text_completion|generate_content) \S+|\w+\.chat|Chat(?!Prompt)[A-Z]\w+|call_llm"
 )
+# A span's name like this is that of a class or a step, and not the one by which a tool is called.
+_NO_TOOL_NAME = re.compile(r"^(tool)?$|Tool$|[ .]")
+# A code agent's model writes its calls as code, after a thought.
+_CODE_ACTION = re.compile(r"\s*Thought:.*?(<code>|```py)", re.DOTALL)
 # LangGraph's supervisor writes this call into the history, though no model asked for it.
 _HANDED_BACK = "transfer_back_to_"
 
@@ -45,6 +49,8 @@ class Reading:
     operations: list[Operation]
     """Each operation comes after its parent."""
     calls: list[Call]
+    steps: dict[Operation, list[Message]]
+    """For each model call, these are the steps of the turn that its prompt repeats."""
     said: list[str]
     """These are the answer and every remark."""
     answered_by: Operation | None
@@ -64,11 +70,11 @@ class Doubts(NamedTuple):
 
 def find_doubts(reading: Reading) -> Doubts:
     """Return why the trace may lack calls, why it may lack text, and why it may lack spans."""
-    models = [each for each in reading.operations if each.kind == "model"]
-    steps = [steps_shown_to(model.span) for model in models]
+    steps = list(reading.steps.values())
     lost = _unread_span(reading.operations) or _lost_request(reading, steps)
     if not reading.is_live:
         lost = _lost_parent(reading.operations) or lost or _lost_end(reading.operations)
+    lost = lost or _lost_code_action(reading.operations)
     either = _dropped_content(reading.operations) or lost or _unrecorded_output(reading)
     return Doubts(
         calls=either or _calls_doubt(reading),
@@ -206,6 +212,17 @@ def _lost_end(operations: list[Operation]) -> str | None:
     return f"the trace stops while a model waits for its tools; {_EXPORT_IT_ALL}"
 
 
+def _lost_code_action(operations: list[Operation]) -> str | None:
+    """Find a code agent whose last step ran no tool. It always ends in one, to give its answer."""
+    speakers = [operation for operation in operations if operation.text]
+    last = max(speakers, key=lambda each: each.span.end, default=None)
+    if not last or not _CODE_ACTION.match(last.text):
+        return None
+    if any(each.call and each.span.start >= last.span.end for each in operations):
+        return None
+    return f"the code in {_named(last)} has no tool's span after it; trace the agent's tools too"
+
+
 def _lost_request(reading: Reading, steps: list[list[Message]]) -> str | None:
     """Find a tool's span, call or result that points to a model's request which is not there."""
     if reading.unrequested and not reading.unrecorded:
@@ -227,8 +244,9 @@ def _lost_request(reading: Reading, steps: list[list[Message]]) -> str | None:
 
 def _calls_doubt(reading: Reading) -> str | None:
     names = {call.name for call in reading.calls}
+    requested = {call.name for each in reading.operations for call in each.requests}
     for operation in reading.operations:
-        if operation.call and not operation.call.name:
+        if _is_unnamed(operation, requested):
             return f"{_named(operation)} does not name its tool; set `gen_ai.tool.name`"
         if not operation.message:
             continue
@@ -246,6 +264,12 @@ def _calls_doubt(reading: Reading) -> str | None:
     if not any(operation.kind in ("model", "tool") for operation in reading.operations):
         return f"no span is a model's or a tool's; instrument them, or {STATE_THE_CALLS}"
     return None
+
+
+def _is_unnamed(operation: Operation, requested: set[str]) -> bool:
+    if not operation.call or operation.names_its_tool or operation.call.name in requested:
+        return False
+    return bool(_NO_TOOL_NAME.search(operation.call.name))
 
 
 def _text_doubt(reading: Reading, steps: list[list[Message]]) -> str | None:
@@ -267,7 +291,7 @@ def _text_doubt(reading: Reading, steps: list[list[Message]]) -> str | None:
     copies = [each.text for each in speakers if each.requests]
     copies += [each.text for each in speakers if answer and each.text.startswith(answer)]
     copies += [message.text for messages in steps for message in messages if message.calls]
-    for text in set(copies):
+    for text in set(copies).difference(reading.said, [""]):
         is_handed_back = text.startswith("Transferring back to ")
         if _squeezed(text) not in said and not is_handed_back:
             return f"a model's text is whole in one span and not in its own; {_EXPORT_IT_ALL}"

@@ -133,6 +133,8 @@ class Operation:
     failed: bool = False
     call: Call | None = None
     """This is the call that a tool span ran. Its name is empty if the span does not give one."""
+    names_its_tool: bool = False
+    """This is False where the call's name is only the name of the span."""
     message: Message | None = None
     """This is what a model or an agent said. It is None if the span did not record that."""
     earlier_texts: list[str] = field(default_factory=list)
@@ -172,7 +174,8 @@ def read_operation(span: Span) -> Operation:
     fields = flat_attributes(span)
     kind = stated_kind(span, fields)
     if kind == "tool":
-        return Operation(span, kind, call=_tool_call(span, fields))
+        is_named = first(fields, *_TOOL_NAME) is not None
+        return Operation(span, kind, call=_tool_call(span, fields), names_its_tool=is_named)
     if kind == "other":
         return Operation(span, kind)
     reasons = decoded(first(fields, *_FINISH))
@@ -418,7 +421,7 @@ def _outputs(span: Span, fields: dict[str, Any]) -> Iterator[list[Any]]:
         {"content": _shown(text), "tool_calls": decoded(calls)},
     ):
         if as_list(output):
-            yield output
+            yield as_list(output)
         elif any(as_dict(output).values()):
             yield [output]
 

@@ -7,10 +7,10 @@ a tool call appears in the model's output, in a span of its own and in every lat
 import math
 import re
 from bisect import bisect_left
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 from goldgate.records import Document, ModelUsage, Remark, Usage, total_usage
@@ -23,7 +23,8 @@ from goldgate.traces.completeness import (
     with_ancestors,
     with_descendants,
 )
-from goldgate.traces.conventions import Operation, read_operation, results_shown_to
+from goldgate.traces.conventions import Operation, read_operation, results_shown_to, steps_shown_to
+from goldgate.traces.dialects import Message
 from goldgate.traces.endings import is_cut_off
 from goldgate.traces.spans import Span
 from goldgate.traces.summary import Summary, only_model
@@ -63,7 +64,8 @@ def summarize_spans(spans: list[Span], is_live: bool = False) -> Summary:
     requests = _requests(operations)
     placed = _tool_calls(operations, requests)
     _results_from_prompts(operations, placed)
-    _set_overlaps(placed)
+    steps = {each: steps_shown_to(each.span) for each in operations if each.kind == "model"}
+    _set_overlaps(placed, steps)
     calls = [each.call for each in placed]
     answer, answered_by = _answer(operations)
     remarks, documents = _between(operations, requests, placed, answered_by)
@@ -73,6 +75,7 @@ def summarize_spans(spans: list[Span], is_live: bool = False) -> Summary:
     reading = Reading(
         operations,
         calls,
+        steps,
         said=[*said, str(answer), answered_by.text if answered_by else ""],
         answered_by=answered_by,
         unrecorded=_lacking(operations, lambda model: model.message is not None),
@@ -81,7 +84,7 @@ def summarize_spans(spans: list[Span], is_live: bool = False) -> Summary:
     )
     doubts = find_doubts(reading)
     usage_by_call = [_model_usage(operation) for operation in paid]
-    summary = Summary(
+    return Summary(
         tool_calls=[call.as_tool_call() for call in calls],
         answer=answer,
         usage=total_usage(each.usage for each in usage_by_call),
@@ -95,9 +98,6 @@ def summarize_spans(spans: list[Span], is_live: bool = False) -> Summary:
         calls_doubt=doubts.calls,
         usage_doubt=doubts.lost_spans or _uncounted(operations),
     )
-    if not calls and any(operation.awaits_tools for operation in operations):
-        summary.tool_calls = None  # There were calls, so an empty list would be false.
-    return summary
 
 
 def _model_usage(operation: Operation) -> ModelUsage:
@@ -319,12 +319,19 @@ def _complete(run: Call, request: Call) -> None:
         run.arguments, run.arguments_doubt = request.arguments, request.arguments_doubt
 
 
-def _set_overlaps(placed: list[PlacedCall]) -> None:
+def _set_overlaps(placed: list[PlacedCall], steps: dict[Operation, list[Message]]) -> None:
     """Tell each call how many of those after it were asked for before it had returned.
 
     A model has asked without knowing a result if it began before that result came, or if it asked
-    for both calls in one message.
+    for both calls in one message. Clocks may differ, so a prompt that shows a result outweighs the
+    time of the tool's span.
     """
+    uses_of_id = Counter(each.call.id for each in placed)
+    first_shown: dict[str, float] = defaultdict(lambda: math.inf)
+    for model, messages in steps.items():
+        for result in chain.from_iterable(message.results for message in messages):
+            if result.id and uses_of_id[result.id] == 1:
+                first_shown[result.id] = min(first_shown[result.id], model.span.start)
     asked = [each.asked_by.span.start if each.asked_by else each.time for each in placed]
     earliest_from = list(accumulate(reversed(asked), min))[::-1]
     last_of_message = {each.asked_by: at for at, each in enumerate(placed) if each.asked_by}
@@ -332,7 +339,7 @@ def _set_overlaps(placed: list[PlacedCall]) -> None:
         last = last_of_message[each.asked_by] if each.asked_by else at
         if each.ran_in:
             span = each.ran_in.span
-            returned = span.end if span.has_ended else math.inf
+            returned = min(span.end if span.has_ended else math.inf, first_shown[each.call.id])
             last = max(last, bisect_left(earliest_from, returned) - 1)
         each.call.overlaps = last - at
 

@@ -98,6 +98,8 @@ def _from_observation(fields: Fields) -> Fields:
     attributes = _attributes(kind, unquoted(fields.get("input")), unquoted(fields.get("output")))
     if kind == "llm":
         attributes |= _langfuse_usage(fields)
+    elif kind == "tool" and not own:
+        attributes["tool.name"] = fields.get("name")
     attributes["gen_ai.request.model"] = first(fields, "model", "provided_model_name")
     error = first(fields, "statusMessage", "status_message") or True
     parent = first(fields, "parentObservationId", "parent_observation_id")
@@ -139,6 +141,8 @@ def _from_run(run: Fields, is_alone: bool) -> Fields:
     input = inputs["input"] if as_dict(inputs).keys() == {"input"} else inputs
     output = outputs["output"] if as_dict(outputs).keys() == {"output"} else outputs
     attributes = _attributes(kind, input, output)
+    if kind == "tool":
+        attributes["tool.name"] = run.get("name")
     about = as_dict(as_dict(decoded(run.get("extra"))).get("metadata"))
     if kind == "llm" or (kind == "chain" and is_alone):
         usage = as_dict(first(about | as_dict(outputs), "usage_metadata"))
