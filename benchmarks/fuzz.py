@@ -20,7 +20,7 @@ from pathlib import Path
 
 from goldgate import GoldenExample, InputError, Reply, Unavailable, load_suite
 from goldgate.agents.command import read_printed
-from goldgate.agents.http_stream import first_token_s, join_text, read_events
+from goldgate.agents.http_stream import read_events, read_streamed
 from goldgate.agents.replies import as_reply
 from goldgate.cases.cases import GoldenSet
 from goldgate.checks.graders import Graders
@@ -29,7 +29,6 @@ from goldgate.errors import AgentFailure
 from goldgate.providers.transport import Response
 from goldgate.system.files.json import encode
 from goldgate.traces.messages import Logged
-from goldgate.traces.streams import calls_in_stream
 from goldgate.traces.transcript import transcript
 from goldgate.workflows.golden.proposals import Proposals
 from goldgate.workflows.logs.importing import LogOptions, import_logs
@@ -230,9 +229,7 @@ class Targets:
         self.given = body = damage_bytes(self.rng, body) if self.rng.random() < 0.3 else body
         response = Response("http://127.0.0.1", 200, {}, body, 0.1, [(len(body), 0.1)])
         events = read_events(response, expected=True)
-        calls = calls_in_stream((each.name, each.data) for each in events)
-        join_text(events, "delta", response, bool(calls))
-        first_token_s(events, "delta", response)
+        read_streamed(Reply(None), events, "delta", response, with_calls=True)
 
     def checks(self):
         """A check that crashes leaves its trial ungraded, which would hide the fault here."""

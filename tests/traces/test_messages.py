@@ -1,5 +1,7 @@
 """Agents that return messages, in each dialect."""
 
+import json
+
 import pytest
 
 from goldgate import Reply, ToolCall, Usage
@@ -263,6 +265,17 @@ def test_what_was_said_before_a_call_counts_and_its_reasoning_does_not():
 def test_a_text_that_its_recorder_shortened_is_in_doubt():
     reply = as_reply([USER, ANSWER | {"content": "Yes, we wi... [truncated]"}])
     assert graded(reply, must_not_mention=["we will pay"]).in_doubt
+
+
+def test_a_stored_stand_in_for_an_unread_part_is_regraded_as_a_doubt(project):
+    case = {"input": "a", "expected": {"tools": {"forbid": ["erase"]}}}
+    report = project.suite([case], "def answer(text):\n    return 'Done.'\n").json("run")
+    [stored] = report["cases"][0]["trials"]
+    stored["tool_calls"] = [{"name": "<unknown: blob>", "arguments": {}}, {"name": "find"}]
+    project.write("stored.json", json.dumps(report))
+    [trial] = project.json("regrade", "stored.json")["cases"][0]["trials"]
+    assert [call["name"] for call in trial["tool_calls"]] == ["find"]
+    assert trial["checks"][0]["in_doubt"] and "`blob` may hide one" in trial["calls_doubt"]
 
 
 def test_a_graphs_state_with_no_messages_is_no_answer():

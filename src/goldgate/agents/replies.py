@@ -1,5 +1,6 @@
 """Whatever an agent returned, as a Reply of plain JSON values."""
 
+import re
 from collections.abc import AsyncIterator, Iterator
 from operator import attrgetter
 from typing import Any
@@ -24,6 +25,8 @@ _SHAPES = {
     "text_doubt": str,
     "calls_doubt": str,
 }
+# Runs that 0.2.0 stored list a part that could not be read as a call with such a name.
+_STAND_IN = re.compile("<unknown: (.*)>", re.DOTALL)
 _other_parts = attrgetter(*_OTHER_PARTS)
 
 
@@ -118,9 +121,21 @@ def _convert(value: Any, asked: Any) -> Reply:
             if not isinstance(listed := plain(value.documents), list):
                 raise TypeError("its `documents` are no list")
             fields["documents"] = [*map(read_document, listed)]
-        return msgspec.json.decode(encode(fields), type=Reply)
+        return _without_stand_ins(msgspec.json.decode(encode(fields), type=Reply))
     except (msgspec.MsgspecError, RecursionError, OverflowError, TypeError) as error:
         raise AgentFailure(f"its reply cannot be read: {error}") from error
+
+
+def _without_stand_ins(reply: Reply) -> Reply:
+    """Turn the stand-in calls of a stored reply into the doubt that they stand for."""
+    for place, call in reversed(list(enumerate(reply.tool_calls))):
+        if stand_in := _STAND_IN.fullmatch(call.name):
+            reply.calls_doubt = f"`{stand_in[1]}` may hide one; run the agent again"
+            reply.tool_calls = [*reply.tool_calls[:place], *reply.tool_calls[place + 1 :]]
+            for remark in reply.remarks:
+                if remark.after > place:
+                    remark.after -= 1
+    return reply
 
 
 def _is_unset(name: str, value: Any) -> bool:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.traces.calls import unknown_part
 
 Score = CheckResult | bool | float
 
@@ -43,11 +42,6 @@ def whole_calls(reply: Reply, value: Any = None) -> str | None:
         )
     if reply.calls_doubt:
         return f"the tool calls are unknown: {reply.calls_doubt}"
-    if parts := sorted({f"`{part}`" for part in map(unknown_part, reply.tool_calls) if part}):
-        return (
-            f"the tool calls are unknown, since {', '.join(parts[:5])} may hide one; "
-            "state them in a Reply's `tool_calls`"
-        )
     return None
 
 

@@ -20,7 +20,6 @@ from goldgate.records import CheckResult, GoldenExample, Reply, ToolCall
 from goldgate.suite.check_keys import TOOL_RULES
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import plain
-from goldgate.traces.calls import unknown_part
 from goldgate.traces.values import decoded
 
 _PROHIBITIONS = {key.removeprefix("tools."): key for key in TOOL_RULES}
@@ -71,7 +70,7 @@ def _failure(findings: list[_Finding], reply: Reply) -> CheckResult:
     reasons += list(dict.fromkeys(doubt.reason for doubt in doubts))[:_SHOWN_DOUBTS]
     reason = "; ".join(reasons)
     if breaches:
-        called = [call.name for call in reply.tool_calls if not unknown_part(call)]
+        called = [call.name for call in reply.tool_calls]
         names = shorten(", ".join(called), 200) or "nothing"
         result = CheckResult(0.0, False, f"{reason} (called: {names})")
     else:
@@ -97,9 +96,7 @@ class _Calls:
     def __init__(self, reply: Reply, find: TimedSearch) -> None:
         self._find = find
         self._hidden = whole_calls(reply)
-        self._calls = {
-            at: _decoded(call) for at, call in enumerate(reply.tool_calls) if not unknown_part(call)
-        }
+        self._calls = {at: _decoded(call) for at, call in enumerate(reply.tool_calls)}
 
     def findings(self, rule: dict[str, Any]) -> Iterator[_Finding]:
         yield from self._forbid(rule["forbid"])

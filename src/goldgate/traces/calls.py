@@ -12,8 +12,6 @@ import msgspec
 from goldgate.records import Reply, ToolCall
 from goldgate.traces.values import as_dict, as_text, decoded, first
 
-# No provider allows these characters in a tool's name.
-_UNKNOWN = "<unknown: "
 _FAILED_STATUSES = (
     *("error", "failed", "denied", "interrupted", "retried", "skipped"),
     *("output-error", "output-denied", "outcome_failed"),
@@ -148,16 +146,6 @@ def _from_repr(text: str) -> Any:
         return msgspec.json.decode(msgspec.json.encode(value))
     except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, OverflowError):
         return None
-
-
-def unknown_call(what: str) -> Call:
-    """Stands among the calls for what cannot be read, and so goes wherever they are kept."""
-    return Call(f"{_UNKNOWN}{what:.80}>")
-
-
-def unknown_part(call: Call | ToolCall) -> str | None:
-    """What this stands in for, unless it is a real call."""
-    return call.name[len(_UNKNOWN) : -1] if call.name.startswith(_UNKNOWN) else None
 
 
 def error_text(error: Any) -> str | None:
