@@ -45,10 +45,10 @@ def test_a_case_that_holds_a_secret_is_known(planned):
     assert (accept(planned, env=env)["file"], planned.log()) == (None, [])
 
 
-def test_another_cases_regression_is_not_taken_in(planned):
-    planned.setup(3).baseline()
-    accept(planned.setup(4), env=plan(c0="F"))
-    assert planned.gate(env=plan(c0="F"))["baseline"]["broken"] == ["c0"]
+def test_another_cases_regression_is_not_taken_in(local):
+    local.setup(3).baseline()
+    local.setup(4).accept(env=plan(c0="F"))
+    assert local.gate(env=plan(c0="F"))["baseline"]["broken"] == ["c0"]
 
 
 def test_a_new_check_for_every_case_takes_in_no_regression_of_the_old_ones(planned):

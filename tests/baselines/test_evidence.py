@@ -110,7 +110,7 @@ def test_extend_refuses_a_case_that_broke(planned):
 
 
 def test_extend_refuses_a_case_that_broke_in_a_run_that_was_not_gated(planned):
-    planned.setup(30).baseline()
+    planned.setup(60).baseline()
     (run,) = planned.baseline("--set", "baselines=other", env=plan(c1="F"))["runs"]
     refused = planned.run("baseline", "extend", "--from-run", run)
     assert (refused.code, "c1 lost most" in refused.err) == (2, True), refused

@@ -51,27 +51,27 @@ DISGUISES = {
 
 
 @pytest.mark.parametrize("name", DISGUISES)
-def test_a_loosened_case_is_inconclusive_until_it_is_accepted(planned, name):
+def test_a_loosened_case_is_inconclusive_until_it_is_accepted(local, name):
     rows, changes = DISGUISES[name]
-    planned.setup(edited()).baseline("--trials", 3)
-    report = planned.setup(rows).gate()
+    local.setup(edited()).baseline()
+    report = local.setup(rows).gate()
     assert (report["verdict"], loosened(report)) == ("inconclusive", changes)
     assert changes[0][1].partition(":")[0] in " ".join(report["reasons"])
-    assert planned.run("accept", "--trials", 3).code == 0
-    assert planned.gate()["verdict"] == "pass"
+    assert local.accept()
+    assert local.gate()["verdict"] == "pass"
 
 
-def test_must_fail_does_not_turn_a_broken_case_into_a_pass(planned):
-    planned.setup(edited()).baseline()
-    report = planned.setup(edited(must_fail=["regex"])).gate(env=plan(c0="H"))
+def test_must_fail_does_not_turn_a_broken_case_into_a_pass(local):
+    local.setup(edited()).baseline()
+    report = local.setup(edited(must_fail=["regex"])).gate(env=plan(c0="H"))
     assert (report["verdict"], loosened(report)) == (
         "inconclusive",
         [("check_changed", "c0: regex")],
     )
 
 
-def test_what_only_adds_to_the_standard_needs_nothing(planned):
-    planned.setup(edited()).baseline()
+def test_what_only_adds_to_the_standard_needs_nothing(local):
+    local.setup(edited()).baseline()
     stricter = edited(
         id="renamed",
         description="Another description.",
@@ -79,34 +79,51 @@ def test_what_only_adds_to_the_standard_needs_nothing(planned):
         metadata={"tier": "free", "tags": ["slow"], "never_fail": "regex"},
     )
     gate = {"regression_alert": 0.01, "minimum_score": 0.5, "by": ["agent", "skill"]}
-    report = planned.setup(stricter + cases(1, "new"), gate=gate).gate()
+    report = local.setup(stricter + cases(1, "new"), gate=gate).gate()
     assert (report["verdict"], loosened(report)) == ("pass", [])
 
 
-def test_a_case_cannot_quietly_lose_its_never_fail(planned):
-    planned.setup(edited(metadata={"never_fail": "regex"})).baseline()
-    assert planned.gate()["verdict"] == "pass"
-    assert loosened(planned.setup(edited(metadata={})).gate()) == [("case_removed", "c0")]
+def test_a_case_cannot_quietly_lose_its_never_fail(local):
+    local.setup(edited(metadata={"never_fail": "regex"})).baseline()
+    assert local.gate()["verdict"] == "pass"
+    assert loosened(local.setup(edited(metadata={})).gate()) == [("case_removed", "c0")]
 
 
 @pytest.mark.parametrize(
-    "setting", ["max_broken=null", "regression_alert=1", "by=[]", "confirm=false", "max_ungraded=3"]
+    ("key", "strict", "loose"),
+    [
+        ("max_broken", 3, None),
+        ("regression_alert", 0.05, 0.06),
+        ("by", ["agent", "skill"], ["agent"]),
+        ("confirm", True, False),
+        ("max_ungraded", 0, 3),
+        ("minimum_score", 0.5, None),
+        ("minimum_pass_rate", 0.5, 0.4),
+        ("never_fail", ["must_mention"], []),
+        ("max_increase", {"latency_s": 50}, {"latency_s": 60}),
+        ("new_tools", "warn", "ignore"),
+    ],
 )
-def test_a_looser_gate_is_inconclusive_even_from_the_command_line(planned, setting):
-    planned.setup(2).baseline("--trials", 2)
-    report = planned.gate("--set", f"gate.{setting}")
+def test_a_looser_gate_is_inconclusive(local, key, strict, loose):
+    local.setup(2, gate={key: strict}).baseline(trials=2)
+    report = local.setup(2, gate={key: loose}).gate()
     assert report["verdict"] == "inconclusive"
-    assert report["baseline"]["loosened"] == [{"kind": "gate", "name": setting.partition("=")[0]}]
+    assert report["baseline"]["loosened"] == [{"kind": "gate", "name": key}]
 
 
-def test_a_part_of_the_set_is_held_to_the_whole_standard(planned):
+def test_the_command_line_cannot_loosen_the_gate_either(planned):
+    planned.setup(2).baseline("--trials", 2)
+    assert loosened(planned.gate("--set", "gate.max_broken=null")) == [("gate", "max_broken")]
+
+
+def test_a_part_of_the_set_is_held_to_the_whole_standard(local):
     rows = cases(6)
-    planned.setup(rows, gate={"minimum_score": 0.5}).baseline(env=plan(c1="F"))
-    assert planned.gate("--sample", 2)["verdict"] == "pass"
-    planned.gate(env=plan(c0="F", c1="F"))
-    planned.jsonl("golden.jsonl", rows[1:])
-    for flags in (["--failed"], ["--sample", 2], ["--only", "id=c2", "--baseline", "current"]):
-        report = planned.gate(*flags)
+    local.setup(rows, gate={"minimum_score": 0.5}).baseline(env=plan(c1="F"))
+    assert local.gate(sample=2)["verdict"] == "pass"
+    local.gate(env=plan(c0="F", c1="F"))
+    local.jsonl("golden.jsonl", rows[1:])
+    for options in ({"failed": True}, {"sample": 2}, {"only": "id=c2", "baseline": "current"}):
+        report = local.gate(**options)
         assert (report["verdict"], loosened(report)) == ("inconclusive", [("case_removed", "c0")])
 
 
@@ -132,56 +149,58 @@ def test_a_function_cannot_quietly_take_the_name_of_a_built_in_check(planned):
     assert (report["verdict"], loosened(report)) == ("inconclusive", [("check_changed", "regex")])
 
 
-def test_a_stricter_case_keeps_the_history_of_its_other_checks(planned):
-    planned.setup(cases(20)).baseline()
+def test_a_stricter_case_keeps_the_history_of_its_other_checks(local):
+    local.setup(cases(20)).baseline()
     rows = cases(20)
     rows[0]["expected"] = rows[0]["expected"] | {"must_not_mention": ["sorry"]}
-    report = planned.setup(rows).gate(env=plan(c0="FFFFFPFFFFFPF"))
+    report = local.setup(rows).gate(env=plan(c0="FFFFFPFFFFFPF"))
     assert (report["verdict"], report["baseline"]["broken"]) == ("fail", ["c0"])
 
 
-def test_a_branch_cannot_accept_its_own_loosening(planned):
-    planned.write(".gitignore", "calls.log\n")
-    planned.setup(4).baseline()
-    planned.commit()
-    planned.git("checkout", "-qb", "change")
-    planned.setup(cases(4)[1:], gate={"max_broken": 2})
-    assert planned.run("accept").code == 0
-    planned.commit()
-    assert planned.gate()["verdict"] == "pass"
-    report = planned.gate("--baseline", "git:main")
+def test_a_branch_cannot_accept_its_own_loosening(local):
+    local.write(".gitignore", "calls.log\n")
+    local.setup(4).baseline()
+    local.commit()
+    local.git("checkout", "-qb", "change")
+    local.setup(cases(4)[1:], gate={"max_broken": 2})
+    assert local.accept()
+    local.commit()
+    assert local.gate()["verdict"] == "pass"
+    report = local.gate(baseline="git:main")
     assert report["verdict"] == "inconclusive"
     assert loosened(report) == [("case_removed", "c0"), ("gate", "max_broken")]
-    planned.git("branch", "-f", "main")
-    assert planned.gate("--baseline", "git:main")["verdict"] == "pass"
+    local.git("branch", "-f", "main")
+    assert local.gate(baseline="git:main")["verdict"] == "pass"
 
 
 @pytest.mark.parametrize(
-    ("command", "steps", "changes"),
+    ("weaken", "changes"),
     [
-        (["baseline", "update"], {"c0": "F", "c3": "F"}, [("baseline", "c0")]),
-        (["baseline", "update", "--trials", 1], {"c0": "P"}, [("baseline", "c0")]),
-        (["accept", "--case", "c0"], {"c0": "F"}, [("baseline", "c0")]),
-        (["accept", "--set", "gate.max_broken=9"], {}, [("baseline", "gate.max_broken")]),
-        (["accept", "--case", "c3"], {}, []),
+        (lambda local: local.baseline(plan(c0="F")), [("baseline", "c0")]),
+        (lambda local: local.baseline(trials=1), [("baseline", "c0")]),
+        (lambda local: local.accept(plan(c0="PF"), cases="c0"), [("baseline", "c0")]),
+        (
+            lambda local: (local.setup(2, gate={"max_broken": 9}).accept(), local.setup(2)),
+            [("baseline", "gate.max_broken")],
+        ),
+        (lambda local: local.accept(cases="c1"), []),
     ],
+    ids=["worse", "fewer trials", "one case", "the gate", "better"],
 )
-def test_a_branch_cannot_weaken_the_baseline_for_those_that_follow(
-    planned, command, steps, changes
-):
-    planned.setup([cases(4)[0], cases(4)[3]]).baseline(env=plan(c3="F"))
-    planned.commit()
-    assert planned.run(*command, env=plan(**steps)).code == 0
-    report = planned.gate("--baseline", "git:main")
+def test_a_branch_cannot_weaken_the_baseline_for_those_that_follow(local, weaken, changes):
+    local.setup(2).baseline(plan(c1="F"))
+    local.commit()
+    weaken(local)
+    report = local.gate(baseline="git:main")
     assert loosened(report) == changes
     assert report["verdict"] == ("inconclusive" if changes else "pass")
 
 
-def test_a_branch_cannot_delete_the_baseline(planned):
-    planned.setup(2).baseline()
-    planned.commit()
-    planned.git("rm", "-rq", "baselines")
-    assert loosened(planned.gate("--baseline", "git:main")) == [("baseline", "current.json")]
+def test_a_branch_cannot_delete_the_baseline(local):
+    local.setup(2).baseline()
+    local.commit()
+    local.git("rm", "-rq", "baselines")
+    assert loosened(local.gate(baseline="git:main")) == [("baseline", "current.json")]
 
 
 def test_a_baseline_in_which_nothing_passes_is_refused(planned):

@@ -21,7 +21,7 @@ def test_a_baseline_of_nothing_but_errors_is_refused(planned):
 
 def test_a_baseline_with_many_errors_is_warned_of(planned):
     result = planned.setup(3).run("baseline", "update", env=plan(c0="E"))
-    assert (result.code, "5 of 15 trials ended in an error" in result.err) == (0, True), result
+    assert (result.code, "8 of 24 trials ended in an error" in result.err) == (0, True), result
 
 
 def test_an_empty_baseline_name_is_refused(planned):
@@ -42,15 +42,15 @@ def test_a_resume_after_an_untracked_prompt_was_edited_is_refused(planned, in_gi
     assert (result.code, "prompt.txt" in result.err) == (2, True), result
 
 
-def test_edited_metadata_is_run_again_and_is_still_the_same_case(planned):
+def test_a_case_with_edited_metadata_keeps_its_history(planned):
     rows = cases(2, metadata={"tier": "free"})
     planned.setup(rows).baseline()
     rows[0]["metadata"] = {"tier": "gold"}
     planned.setup(rows)
     assert planned.gate(env=plan(c0="F"))["baseline"]["broken"] == ["c0"]
     planned.forget_calls()
-    assert planned.run("baseline", "update", "--changed").code == 0
-    assert planned.calls() == {"c0": 5}
+    assert (planned.run("accept").code, planned.log()) == (0, [])
+    assert planned.gate(env=plan(c0="F"))["baseline"]["broken"] == ["c0"]
 
 
 @pytest.mark.parametrize(("phrase", "code"), [("absent", 1), ("hello", 3)])
