@@ -135,12 +135,12 @@ class Recorder:
 
     def run(self, plan: Plan) -> Report:
         report = self.experiment.run(plan, self.progress)
-        if report.verdict == "inconclusive":
-            raise Unavailable(
-                f"nothing was recorded: {'; '.join(report.reasons)}\n"
-                "  fix: the same command with --resume runs just the trials that are missing"
-            )
-        return report
+        if report.verdict != "inconclusive":
+            return report
+        fix = "the same command with --resume runs just the trials that are missing"
+        if report.baseline and report.baseline.loosened:
+            fix = "first run `goldgate accept`"
+        raise Unavailable(f"nothing was recorded: {'; '.join(report.reasons)}\n  fix: {fix}")
 
     def update(self, update: Update) -> Recorded:
         """Run the cases, or take an earlier run, and write the next version."""
