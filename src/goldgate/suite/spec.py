@@ -1,4 +1,8 @@
-"""The schema of the suite file: everything that `goldgate.yaml` may say."""
+"""This is the schema of the suite file: everything that `goldgate.yaml` may say.
+
+`SuiteFile` is the top level, and each other class is a section of it. Editors show a class's
+docstring as the description of its section.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +24,7 @@ Seconds = Annotated[float, Meta(gt=0)]
 
 
 class Section(Struct, kw_only=True, forbid_unknown_fields=True):
-    """A mapping in the suite file. A `ValueError("cause; fix")` in `__post_init__` refuses it."""
+    """A section is a mapping. To refuse one, raise `ValueError("cause; fix")` after its init."""
 
 
 class ModelSpec(Section, kw_only=True):
@@ -60,13 +64,18 @@ class Price(Section, kw_only=True):
     cache_write: Annotated[float, Meta(ge=0)] | UnsetType = UNSET
 
     def cost(self, usage: Usage) -> float:
-        """Tokens that are read from the cache, or written to it, by default cost as other input."""
+        """Return the cost in dollars. Cached tokens with no price of their own cost as input."""
         cached = min(usage.cached_input_tokens, usage.input_tokens)
         written = min(usage.cache_write_tokens, usage.input_tokens - cached)
+        cached_price = write_price = self.input
+        if self.cached_input is not None:
+            cached_price = self.cached_input
+        if self.cache_write is not UNSET:
+            write_price = self.cache_write
         return (
             (usage.input_tokens - cached - written) * self.input
-            + cached * (self.input if self.cached_input is None else self.cached_input)
-            + written * (self.input if self.cache_write is UNSET else self.cache_write)
+            + cached * cached_price
+            + written * write_price
             + usage.output_tokens * self.output
         ) / 1e6
 
@@ -75,7 +84,7 @@ Spec = TypeVar("Spec", bound=ModelSpec)
 
 
 def prompt_files(spec: ModelSpec, folder: Path) -> dict[str, Path]:
-    """The file that each of `system` and `prompt` names with `file://`, from the suite's folder."""
+    """Return the file that each of `system` and `prompt` names with `file://`."""
     return {
         key: folder / text.removeprefix("file://").strip()
         for key, text in (("system", spec.system), ("prompt", spec.prompt))
@@ -84,7 +93,7 @@ def prompt_files(spec: ModelSpec, folder: Path) -> dict[str, Path]:
 
 
 def with_prompts_read(spec: Spec, folder: Path) -> Spec:
-    """The settings with each prompt file's text in place of its name."""
+    """Return the settings with each prompt file's text in place of its name."""
     texts = {key: read_text(path) for key, path in prompt_files(spec, folder).items()}
     return structs.replace(spec, **texts)
 
@@ -103,7 +112,7 @@ _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")
 
 
 def is_url(text: str) -> bool:
-    """Whether this is a URL, or a route on the service. Neither is a valid JMESPath."""
+    """Return True for a URL, or a route on the service. Neither is a valid JMESPath."""
     return text.lower().startswith(("http://", "https://", "/"))
 
 
@@ -133,9 +142,9 @@ class TraceSpec(RequestSpec, kw_only=True):
     """A second request, which is repeated until the session's trace is there."""
 
     path: str | None = None
-    """A JMESPath to the trace, where the reply wraps it."""
+    """This is a JMESPath to the trace, where the reply wraps it."""
     until: str | None = None
-    """A JMESPath into the trace that holds once the trace is complete."""
+    """This JMESPath into the trace holds once the trace is complete."""
     wait_s: Annotated[float, Meta(ge=0)] = 10
 
     def __post_init__(self) -> None:
@@ -148,19 +157,20 @@ class HttpSpec(RequestSpec, kw_only=True):
 
     output: str | None = None
     stream: str | None = None
-    """A JMESPath to the text in each server-sent event, or in each line of JSON."""
+    """This is a JMESPath to the text in each server-sent event, or in each line of JSON."""
     session: str | None = None
-    """Where the reply names its session, for a service that chooses the id itself."""
+    """This is where the reply names its session, for a service that chooses the id itself."""
     trace: str | TraceSpec | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if isinstance(self.trace, str) and is_url(self.trace):
             self.trace = TraceSpec(url=self.trace)
-        inline = self.trace if isinstance(self.trace, str) else None
         if self.output and self.stream:
             raise ValueError("it has both `output` and `stream`; keep one of them")
-        _require_paths(self.output, self.stream, self.session, inline)
+        _require_paths(self.output, self.stream, self.session)
+        if isinstance(self.trace, str):
+            _require_paths(self.trace)
 
 
 class AuditSpec(Section, kw_only=True):
@@ -171,8 +181,9 @@ class AuditSpec(Section, kw_only=True):
 
     def __post_init__(self) -> None:
         # Every suite has this section, and checking its defaults would import jmespath.
-        paths = self.prompt_audit, self.gatekeeper_result
-        _require_paths(*(path for path in paths if path not in (_PROMPT_AUDIT, _GATEKEEPER)))
+        for path in (self.prompt_audit, self.gatekeeper_result):
+            if path not in (_PROMPT_AUDIT, _GATEKEEPER):
+                _require_paths(path)
 
 
 class StepSpec(RequestSpec, kw_only=True):
@@ -190,7 +201,7 @@ class SummarySpec(Section, kw_only=True):
 
     verdict: str = f"{_EVALUATION}.verdict"
     gatekeeper_rule_version: str | None = None
-    """By default the Gatekeeper result's `rule_set_version`, `rule_version` or `version`."""
+    """It defaults to the Gatekeeper result's `rule_set_version`, `rule_version` or `version`."""
 
     def __post_init__(self) -> None:
         _require_paths(self.verdict, self.gatekeeper_rule_version)
@@ -200,25 +211,25 @@ class PreflightSpec(Section, kw_only=True):
     """One round trip through a live service: readiness, chat, trace and feedback."""
 
     base_url: str | None = None
-    """What routes are relative to. By default the scheme, host and port of the chat's URL."""
+    """Routes are relative to this. It defaults to the scheme, host and port of the chat's URL."""
     ready: str | StepSpec | None = None
     chat: HttpSpec | None = None
-    """By default the request of the suite's `http` agent."""
+    """It defaults to the request of the suite's `http` agent."""
     trace: str | TraceSpec | None = None
-    """By default the chat's own `trace`."""
+    """It defaults to the chat's own `trace`."""
     feedback: str | StepSpec | None = None
     case: str | None = None
-    """The id of the golden case to send and check. By default the service's first."""
+    """This is the id of the golden case to send and check. It defaults to the service's first."""
     input: Any = None
-    """What to send in place of a golden case."""
+    """This is sent in place of a golden case."""
     expected: dict[str, Any] = field(default_factory=dict)
     summary: SummarySpec = field(default_factory=SummarySpec)
     bundle: str | None = None
-    """The folder that gets one folder for each session. By default `.goldgate/preflight`."""
+    """This folder gets one folder for each session. It defaults to `.goldgate/preflight`."""
     timeout_s: Seconds = 5
-    """For readiness and feedback. The chat has the suite's `timeout_s`."""
+    """This limits readiness and feedback. The chat has the suite's `timeout_s`."""
     start: str | None = None
-    """The command that starts the service. It is shown when the service is down, and never run."""
+    """This command starts the service. It is shown when the service is down, and never run."""
 
     def __post_init__(self) -> None:
         if self.case is not None and self.input is not None:
@@ -232,13 +243,13 @@ class WorkspaceSpec(Section, kw_only=True):
 
     folder: str
     sandbox: bool = False
-    """Whether bubblewrap confines the agent's command, and `command_passes`, to the copy."""
+    """If true, bubblewrap confines the agent's command, and `command_passes`, to the copy."""
     network: bool = True
-    """Whether a confined agent has the network. `command_passes` never has."""
+    """If true, a confined agent has the network. `command_passes` never has."""
     env: list[str] = field(default_factory=list)
-    """The names of the variables that a confined agent gets, such as its key."""
+    """A confined agent gets the variables that are named here, such as its key."""
     sandbox_paths: list[str] = field(default_factory=list)
-    """More files and folders that confined commands may read."""
+    """Confined commands may read these files and folders too."""
 
     def __post_init__(self) -> None:
         if not self.sandbox and (self.env or self.sandbox_paths or not self.network):
@@ -258,14 +269,14 @@ class SimulatorSpec(ModelSpec, kw_only=True):
 
 
 class SimulatedUser(msgspec.Struct):
-    """What goldgate reads of a case's `simulated_user`. The rest is for the simulator."""
+    """goldgate reads these keys of a `simulated_user`. The rest is for the simulator."""
 
     goal: str = ""
     max_turns: Positive = 8
 
 
 def with_user(case: GoldenExample, simulator: SimulatorSpec | None) -> GoldenExample:
-    """The case with its `simulated_user`, which is only metadata in a suite with no simulator."""
+    """Return the case with its `simulated_user`. With no simulator, that stays metadata."""
     if not simulator or case.metadata.get("simulated_user") in (None, ""):
         return case
     metadata = dict(case.metadata)
@@ -274,12 +285,13 @@ def with_user(case: GoldenExample, simulator: SimulatorSpec | None) -> GoldenExa
 
 
 def _read_user(written: Any, simulator: SimulatorSpec) -> dict[str, Any]:
-    """A case's `simulated_user` as a mapping. A text alone is the goal."""
+    """Return a case's `simulated_user` as a mapping. A text alone is the goal."""
     fix = "write it like {goal: Cancel order A-1., facts: {email: kim@example.org}, max_turns: 8}"
     try:
-        if isinstance(written, str):
-            is_json = written.lstrip().startswith("{")
-            written = msgspec.json.decode(written) if is_json else {"goal": written}
+        if isinstance(written, str) and written.lstrip().startswith("{"):
+            written = msgspec.json.decode(written)
+        elif isinstance(written, str):
+            written = {"goal": written}
         user = msgspec.convert(written, SimulatedUser)
     except msgspec.DecodeError as error:
         raise InputError(f"`simulated_user` cannot be read: {error}", fix) from error
@@ -321,20 +333,21 @@ class AgentSpec(ModelSpec, kw_only=True):
     reply: Literal["text", "json"] = "text"
     """With `json`, a command prints a Reply or a list of messages."""
     otel: bool = False
-    """Whether a Python agent's own OpenTelemetry spans are its trace."""
+    """If true, a Python agent's own OpenTelemetry spans are its trace."""
 
     def __post_init__(self) -> None:
-        if len(given := self._kinds()) != 1:
-            found = " and ".join(given) or "no agent"
+        kinds = self._kinds()
+        if len(kinds) != 1:
+            found = " and ".join(kinds) or "no agent"
             raise ValueError(f"it names {found}; give exactly one of {', '.join(AGENT_KINDS)}")
-        for name in () if self.python else ("isolation", "otel"):
-            if getattr(self, name):
+        for name in ("isolation", "otel"):
+            if getattr(self, name) and not self.python:
                 raise ValueError(f"`{name}` is for Python agents; remove it")
         if self.reply == "json" and not self.command:
             raise ValueError("`reply` is for a `command` agent; remove it")
         unset = ModelSpec()
-        for name in () if self.model else ModelSpec.__struct_fields__:
-            if getattr(self, name) != getattr(unset, name):
+        for name in ModelSpec.__struct_fields__:
+            if getattr(self, name) != getattr(unset, name) and not self.model:
                 raise ValueError(f"`{name}` is for a `model` agent; remove it")
 
     @property
@@ -342,7 +355,8 @@ class AgentSpec(ModelSpec, kw_only=True):
         return self._kinds()[0]
 
     def _kinds(self) -> list[str]:
-        return [*(kind for kind in AGENT_KINDS.built_in if getattr(self, kind)), *self.plugin]
+        built_in = [kind for kind in AGENT_KINDS.built_in if getattr(self, kind)]
+        return [*built_in, *self.plugin]
 
 
 class GateSpec(Section, kw_only=True):
@@ -380,7 +394,7 @@ class SuiteFile(Section, kw_only=True):
     agent: AgentSpec | None = None
     agents: dict[str, AgentSpec] = field(default_factory=dict)
     environment: str | None = None
-    """A generator or a context manager, as `file.py:name`, that is set up for each trial."""
+    """This generator or context manager, as `file.py:name`, is set up for each trial."""
     workspace: str | WorkspaceSpec | None = None
     simulator: SimulatorSpec | None = None
     env_file: str | None = None
@@ -406,6 +420,7 @@ class SuiteFile(Section, kw_only=True):
 
 
 def suite_schema() -> bytes:
+    """Return the suite file's JSON Schema, for editors."""
     schema: dict[str, Any] = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     schema |= msgspec.json.schema(SuiteFile)
     return msgspec.json.format(msgspec.json.encode(schema), indent=2) + b"\n"

@@ -1,4 +1,4 @@
-"""A suite is its settings and where they came from: a file, or Python code."""
+"""A suite is its settings together with where they came from: a file, or Python code."""
 
 import os
 import re
@@ -6,8 +6,6 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
@@ -18,46 +16,41 @@ from msgspec import field
 
 from goldgate.errors import InputError
 from goldgate.records import GoldenExample
-from goldgate.suite.check_keys import ANY_OF, inner_keys, takes_mapping
 from goldgate.suite.settings import (
-    _fill,
-    _is_text,
-    _name_plugins,
-    _protect_nearest_env_file,
     apply_override,
     find_suite,
-    read_env_file,
+    read_suite_file,
+    resolve_settings,
     variables_in,
 )
-from goldgate.suite.spec import (
-    AgentSpec,
-    SuiteFile,
-    WorkspaceSpec,
-)
-from goldgate.system.files.document import Document, convert, read_yaml
+from goldgate.suite.spec import AgentSpec, SuiteFile, WorkspaceSpec
+from goldgate.system.files.document import Document
 from goldgate.system.importing import import_callable, import_object
 from goldgate.system.layout import RunFolder
 from goldgate.system.redaction import is_secret_name
 
+_PYTHON_SUITE = re.compile(r".+\.py:[\w.]+", re.DOTALL)
+_NAME = re.compile(r"\w[\w .-]*")
+
 
 class SuiteCode(NamedTuple):
-    """What a suite that is written in Python has beyond its settings."""
+    """A suite that is written in Python has this beyond its settings."""
 
     functions: Mapping[str, Callable[..., Any] | None]
-    """By the name that the settings give each. None for one that lives in a worker process."""
+    """Each is under the name that the settings give it. It is None in a worker's copy."""
     source: str | None = None
-    """Where the suite can be imported from, as `file.py:name`, if that is known."""
+    """The suite can be imported from this `file.py:name`, if that is known."""
 
 
 class Suite(SuiteFile, kw_only=True):
-    """A suite and where it lives. One that is built in code needs no file at its `path`."""
+    """This is a suite and where it lives. One that is built in code needs no file at its `path`."""
 
     path: Path
     written: Document = field(default_factory=lambda: Document(None, {}))
-    """The file's values with any `--set`, before `${NAME}` was filled in."""
+    """These are the file's values with any `--set`, before `${NAME}` was filled in."""
     overrides: dict[str, Any] = field(default_factory=dict)
     cases: Sequence[dict[str, Any]] | None = None
-    """Those that a suite in Python has in the place of a `dataset`."""
+    """A suite in Python may have these in the place of a `dataset`."""
     code: SuiteCode | None = None
 
     @staticmethod
@@ -68,12 +61,12 @@ class Suite(SuiteFile, kw_only=True):
         folder: str | PathLike[str] = ".",
         **settings: Any,
     ) -> "Suite":
-        """A suite with no file. It takes a suite file's keys, with functions for `file.py:name`.
+        """Make a suite from a suite file's keys, with functions in the place of `file.py:name`.
 
         `name` names its runs in the store, and `folder` is what its paths are relative to.
         """
 
-        return suite_of(name, cases, Path(folder), settings)
+        return _suite_of(name, cases, Path(folder), settings)
 
     @property
     def runs(self) -> RunFolder:
@@ -81,8 +74,10 @@ class Suite(SuiteFile, kw_only=True):
 
     @property
     def reference(self) -> str:
-        """How a command names the suite. Empty for one that only a program has."""
-        return (self.code.source or "") if self.code else str(self.path)
+        """Return how a command names the suite. That is empty for one that only a program has."""
+        if self.code:
+            return self.code.source or ""
+        return str(self.path)
 
     @property
     def agent_specs(self) -> list[AgentSpec]:
@@ -90,50 +85,53 @@ class Suite(SuiteFile, kw_only=True):
 
     @property
     def python_targets(self) -> list[str]:
-        """The `file.py:name` of each of the user's functions."""
+        """Return the `file.py:name` of each of the user's functions."""
         agents = [spec.python for spec in self.agent_specs if spec.python]
         return [*agents, *self.checks.values(), *self.helper_targets]
 
     @property
     def helper_targets(self) -> list[str]:
-        """Those that a trial runs beside its agent and its checks."""
-        return [
-            *filter(None, [self.environment, self.simulator.python if self.simulator else None])
-        ]
+        """Return the user's functions that a trial runs beside its agent and its checks."""
+        targets = []
+        if self.environment:
+            targets.append(self.environment)
+        if self.simulator and self.simulator.python:
+            targets.append(self.simulator.python)
+        return targets
 
     @property
     def workspace_spec(self) -> WorkspaceSpec | None:
-        given = self.workspace
-        return WorkspaceSpec(folder=given) if isinstance(given, str) else given
+        if isinstance(self.workspace, str):
+            return WorkspaceSpec(folder=self.workspace)
+        return self.workspace
 
     @property
     def answer_paths(self) -> list[Path]:
-        """What holds the right answers, and so is kept from an agent in a workspace."""
+        """Return the paths that hold the right answers, which an agent's workspace leaves out."""
         folders = [self.folder / name for name in (self.baselines, self.reports) if name]
         paths = [*self.dataset_paths, *folders, self.path]
         return [path for path in paths if path.resolve() != self.folder.resolve()]
 
     @property
     def folder(self) -> Path:
-        """What the suite's paths are relative to."""
+        """Return the folder that the suite's paths are relative to."""
         return self.path.parent
 
     @property
     def dataset_paths(self) -> list[Path]:
-        names = [self.dataset] if isinstance(self.dataset, str) else self.dataset
-        return [self.folder / name for name in names]
+        if isinstance(self.dataset, str):
+            return [self.folder / self.dataset]
+        return [self.folder / name for name in self.dataset]
 
     def place(self, error: InputError, *keys: str) -> InputError:
-        """The error, at the line of these keys in the suite file, or at the flag that set them."""
-        if flag := self.written.flag(keys):
+        """Return the error at the line of these keys, or at the flag that set them."""
+        flag = self.written.flag(keys)
+        if flag:
             return error.at(flag)
         return error.at(self.reference or None, self.written.line(keys))
 
     def __repr__(self) -> str:
         return f"Suite({str(self.path)!r})"  # The fields may hold keys.
-
-
-_PYTHON_SUITE = re.compile(r".+\.py:[\w.]+", re.DOTALL)
 
 
 def load_suite(
@@ -153,38 +151,33 @@ def is_python_suite(path: str | PathLike[str]) -> bool:
 def read_suite(
     path: str | PathLike[str], overrides: Mapping[str, Any], *, need_secrets: bool = True
 ) -> Suite:
-    """Without `need_secrets`, a variable that is named like a secret may be unset."""
+    """Load a suite. Without `need_secrets`, a variable with a secret's name may be unset."""
     if is_python_suite(path):
         return with_overrides(import_suite(os.fspath(path)), overrides)
-
     file = find_suite(path)
-    written = read_yaml(file, _is_text)
-    if not isinstance(written.data, dict):
-        fix = "a suite is a mapping with `dataset` and `agent`; `goldgate init` writes one"
-        raise InputError("this is not a suite", fix, file, 1)
-    expected, own = written.data.get("expected"), written.data.get("checks")
-    if isinstance(expected, dict) and not takes_mapping(str(written.data.get("match"))):
-        inner = inner_keys(own if isinstance(own, dict) else ())
-        if not inner.isdisjoint(expected.keys() - {ANY_OF}):  # Only now are they known as checks.
-            written = read_yaml(file, partial(_is_text, inner=inner))
+    written = read_suite_file(file)
     for key, value in overrides.items():
         apply_override(written, key, value)
-    blanks = () if need_secrets else filter(is_secret_name, variables_in(written.data))
-    suite = build_suite(written, file, defaults=dict.fromkeys(blanks, ""))
+    defaults = {}
+    if not need_secrets:
+        defaults = {name: "" for name in variables_in(written.data) if is_secret_name(name)}
+    suite = build_suite(written, file, defaults=defaults)
     suite.overrides = dict(overrides)
     return suite
 
 
 def with_overrides(suite: Suite, overrides: Mapping[str, Any]) -> Suite:
-    """A copy of a suite that is written in Python, with these dotted keys set."""
+    """Return a copy of a suite that is written in Python, with these dotted keys set."""
     if not overrides:
         return suite
     written = deepcopy(suite.written)
     for key, value in overrides.items():
         apply_override(written, key, value)
     changed = build_suite(written, suite.path)
-    changed.overrides, changed.code = dict(overrides), suite.code
-    changed.cases = None if "dataset" in overrides else suite.cases
+    changed.overrides = dict(overrides)
+    changed.code = suite.code
+    if "dataset" not in overrides:
+        changed.cases = suite.cases
     return changed
 
 
@@ -194,106 +187,96 @@ def build_suite(
     variables: Mapping[str, str] | None = None,
     defaults: Mapping[str, str] | None = None,
 ) -> Suite:
-    """The suite that these values give. `variables` win over the environment; `defaults` do not."""
-    known = {**os.environ, **(variables or {})}
-    env_file = _fill(written, written.data.get("env_file"), ("env_file",), known)
-    from_file = read_env_file(file.parent, env_file if isinstance(env_file, str) else None)
-    _protect_nearest_env_file(file.parent)
-    filled = _fill(written, written.data, (), {**(defaults or {}), **from_file, **known})
-    settings = convert(replace(written, data=_name_plugins(filled)), SuiteFile)
-    suite = Suite(**msgspec.structs.asdict(settings), path=file, written=written)
-    _check_paths(suite)
-    return suite
+    """Make a suite of these values. `variables` win over the environment, and `defaults` do not."""
+    settings = resolve_settings(written, file.parent, variables or {}, defaults or {})
+    return Suite(**msgspec.structs.asdict(settings), path=file, written=written)
 
 
-def _check_paths(suite: Suite) -> None:
-    """Refuse now what would otherwise fail after the calls were paid for."""
-    for key in ("baselines", "reports"):
-        if (name := getattr(suite, key)) is None:
-            continue
-        try:
-            (suite.folder / name).stat()
-        except FileNotFoundError:
-            continue
-        except (OSError, ValueError) as error:
-            cause = f"`{key}` cannot be used: {getattr(error, 'strerror', error)}"
-            raise suite.written.error((key,), cause, "name another folder") from None
-        if key == "reports" and not (suite.folder / name).is_dir():
-            raise suite.written.error((key,), f"`reports` is the file {name}", "name a folder")
-
-
-_NAME = re.compile(r"\w[\w .-]*")
-
-
-def suite_of(
+def _suite_of(
     name: str, cases: Iterable[Any] | None, folder: Path, settings: Mapping[str, Any]
 ) -> Suite:
-    """The settings are read as a suite file's are, with a name in the place of each function."""
+    """Read the settings as a suite file's are read, with a name in the place of each function."""
     if not _NAME.fullmatch(name):
         fix = "it names a folder of the store, so use letters, digits, `-` and `_`"
         raise InputError(f"`{name}` cannot be a suite's name", fix)
     if cases is not None and "dataset" in settings:
         raise InputError("the suite has both `cases` and a `dataset`", "keep one of them")
-    functions: dict[str, Callable[..., Any]] = {}
-
-    def written(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {key: written(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [written(item) for item in value]
-        if not callable(value):
-            return os.fspath(value) if isinstance(value, os.PathLike) else value
-        target = _name_of(value, folder)
-        while functions.setdefault(target, value) is not value:
-            target += "'"
-        return target
-
-    def agent(value: Any) -> Any:
-        return {"python": value} if callable(value) or isinstance(value, str) else value
-
     data = dict(settings)
     if "agent" in data:
-        data["agent"] = agent(data["agent"])
+        data["agent"] = _as_section(data["agent"])
     if callable(data.get("simulator")):
-        data["simulator"] = agent(data["simulator"])
+        data["simulator"] = _as_section(data["simulator"])
     if isinstance(data.get("agents"), Mapping):
-        data["agents"] = {key: agent(value) for key, value in data["agents"].items()}
-    suite = build_suite(Document(None, written(data)), folder / f"{name}.py")
-    suite.cases = None if cases is None else [_as_row(case, suite) for case in cases]
+        data["agents"] = {key: _as_section(agent) for key, agent in data["agents"].items()}
+
+    functions: dict[str, Callable[..., Any]] = {}
+    written = Document(None, _as_written(data, folder, functions))
+    suite = build_suite(written, folder / f"{name}.py")
     suite.code = SuiteCode(functions)
+    if cases is not None:
+        suite.cases = [_as_row(case, suite) for case in cases]
     return suite
 
 
+def _as_section(agent: Any) -> Any:
+    """Spell out a bare function, or its name, as `{python: ...}`."""
+    if callable(agent) or isinstance(agent, str):
+        return {"python": agent}
+    return agent
+
+
+def _as_written(value: Any, folder: Path, functions: dict[str, Callable[..., Any]]) -> Any:
+    """Return the value as a suite file would have it, and add its functions to `functions`."""
+    if isinstance(value, Mapping):
+        return {key: _as_written(item, folder, functions) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_written(item, folder, functions) for item in value]
+    if callable(value):
+        target = _name_of(value, folder)
+        while target in functions and functions[target] is not value:
+            target += "'"  # Two lambdas have the same name.
+        functions[target] = value
+        return target
+    if isinstance(value, PathLike):
+        return os.fspath(value)
+    return value
+
+
 def _as_row(case: Any, suite: Suite) -> dict[str, Any]:
-    """As a file would hold it, so that the agent gets the same values wherever it runs."""
-    if not isinstance(case, GoldenExample | Mapping):
+    """Return a case as a file would hold it, so the agent gets the same values wherever it runs."""
+    if isinstance(case, GoldenExample):
+        case_id = case.id
+    elif isinstance(case, Mapping):
+        case_id = case.get("id", "")
+    else:
         raise InputError(f"the case {case!r:.60} is no GoldenExample", "give one, or a dict")
     try:
         row: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(case))
     except (TypeError, UnicodeEncodeError) as error:
-        name = case.id if isinstance(case, GoldenExample) else case.get("id", "")
         fix = "a case is stored, so give it JSON values, and let the agent build its objects"
-        raise InputError(f"the case `{name}` cannot be written as JSON: {error}", fix) from error
-    if isinstance(case, GoldenExample) and case.simulated_user is None:
-        del row["simulated_user"]
-    elif isinstance(case, GoldenExample) and not suite.simulator:
-        cause = f"nobody plays the `simulated_user` of the case `{case.id}`"
-        raise InputError(cause, "give the suite a `simulator`")
+        raise InputError(f"the case `{case_id}` cannot be written as JSON: {error}", fix) from error
+    if isinstance(case, GoldenExample):
+        if case.simulated_user is None:
+            del row["simulated_user"]
+        elif not suite.simulator:
+            cause = f"nobody plays the `simulated_user` of the case `{case_id}`"
+            raise InputError(cause, "give the suite a `simulator`")
     return row
 
 
 def _name_of(function: Callable[..., Any], folder: Path) -> str:
-    """`file.py:name`, which baselines record and a resume checks. It may not be importable."""
-    named = getattr(function, "func", function)
+    """Return the `file.py:name` that baselines record for a function. It may not be importable."""
+    named = getattr(function, "func", function)  # A partial is named for the function in it.
     module = getattr(named, "__module__", None) or ""
-    if file := getattr(sys.modules.get(module), "__file__", None):
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if file:
         with suppress(ValueError):
             module = Path(file).resolve().relative_to(folder.resolve()).as_posix()
     return f"{module}:{getattr(named, '__qualname__', type(named).__qualname__)}"
 
 
 def import_suite(source: str) -> Suite:
-    """The suite that `file.py:name` names."""
+    """Import the suite that `file.py:name` names."""
     suite = import_object(source, Path())
     if not isinstance(suite, Suite):
         raise InputError(f"`{source}` is a {type(suite).__name__}", "name a `Suite.of(...)`")
@@ -301,28 +284,31 @@ def import_suite(source: str) -> Suite:
 
 
 def found_at(suite: Suite, source: str) -> Suite:
-    """A copy that knows how a command names it."""
-    functions = suite.code.functions if suite.code else {}
-    return msgspec.structs.replace(suite, code=SuiteCode(functions, source))
+    """Return a copy of the suite that knows how a command names it."""
+    code = suite.code or SuiteCode({})
+    return msgspec.structs.replace(suite, code=SuiteCode(code.functions, source))
 
 
 def load_function(suite: Suite, target: str) -> Callable[..., Any]:
-    """The agent or check that the suite's settings name."""
+    """Return the user's function that the suite's settings name."""
     code = suite.code
     if code is None or target not in code.functions:
         return import_callable(target, suite.folder)
-    if function := code.functions[target]:
+    function = code.functions[target]
+    if function:
         return function
+    # This is a worker's copy of a Python suite, which came without its functions.
     if code.source is None:
         return import_callable(target, suite.folder)
-    imported = import_suite(code.source).code
-    if not (function := imported and imported.functions.get(target)):
+    imported = import_suite(code.source).code or SuiteCode({})
+    function = imported.functions.get(target)
+    if not function:
         raise InputError(f"`{code.source}` no longer has {target}", "run the command again")
     return function
 
 
 def for_another_process(suite: Suite) -> Suite:
-    """A copy without its cases and functions. That process imports the functions for itself."""
+    """Return a copy without cases and functions. That process imports the functions for itself."""
     if suite.code is None:
         return suite
     code = SuiteCode(dict.fromkeys(suite.code.functions), suite.code.source)
@@ -331,14 +317,15 @@ def for_another_process(suite: Suite) -> Suite:
 
 def require_importable(suite: Suite, target: str) -> None:
     """Refuse a function that another process could not import, or would find another for."""
-    code = suite.code
-    if code is None or code.source or not (function := code.functions.get(target)):
+    if suite.code is None or suite.code.source:
+        return
+    function = suite.code.functions.get(target)
+    if not function:
         return
     module = getattr(function, "__module__", "__main__")
-    try:
-        found = module != "__main__" and resolve_name(f"{module}:{target.rpartition(':')[2]}")
-    except (ValueError, AttributeError, ImportError):
-        found = None
-    if found is not function:
-        fix = "define it at the top of a module, or run the suite as `goldgate run file.py:name`"
-        raise InputError(f"another process cannot import {target}", fix)
+    name = target.rpartition(":")[2]
+    with suppress(ValueError, AttributeError, ImportError):
+        if module != "__main__" and resolve_name(f"{module}:{name}") is function:
+            return
+    fix = "define it at the top of a module, or run the suite as `goldgate run file.py:name`"
+    raise InputError(f"another process cannot import {target}", fix)
