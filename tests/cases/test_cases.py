@@ -5,6 +5,7 @@ import json
 import pytest
 
 from goldgate.cases.cases import read_examples
+from goldgate.system.files.json import digest
 from goldgate.system.files.text import MAX_LINE
 from support.cases import cases_in, golden_set, refusal
 
@@ -38,6 +39,22 @@ def test_the_cases_are_the_same_however_the_file_was_saved(project, name):
         ("a", "café", {"equals": "x"}),
         ("b", {"q": 1}, {"equals": "y"}),
     ]
+
+
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [("", name) for name in ("utf-8", "utf-16-le", "utf-16-be", "cp1252")]
+    + [("\ufeff", name) for name in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")],
+)
+def test_a_set_in_any_encoding_that_was_ever_read_keeps_its_hashes(project, mark, encoding):
+    text = (
+        "input,expected\nWhere is the café?,Next to the façade\n"
+        'Is it £5 until mañana?,"It’s 5 € – “naïve”, Zoë said"\n'
+    )
+    golden = golden_set(project.write("golden.csv", (mark + text).encode(encoding)))
+    # Release 0.2.0 gives this hash for each of these files.
+    assert digest([[case.id, case.input, case.expected] for case in golden]) == "c4812120b9c6"
+    assert any("is read as cp1252" in note for note in golden.notes) == (encoding == "cp1252")
 
 
 def test_yaml_keeps_ids_and_expected_text_as_written(project):
@@ -128,7 +145,7 @@ def test_a_second_list_of_cases_is_said_to_be_unread(project, name):
 def test_other_fields_are_metadata_and_a_stray_check_is_said(project):
     golden = golden_set(project.jsonl("g.jsonl", [ROWS[0] | {"team": "x", "must_mention": ["y"]}]))
     assert next(iter(golden)).metadata == {"team": "x", "must_mention": ["y"]}
-    assert golden.notes == ["`must_mention` is kept as metadata; a check goes inside `expected`"]
+    assert "`must_mention` may be a check" in golden.doubts[0]
 
 
 def test_the_suite_renames_fields_and_adds_checks_and_the_case_wins(project):

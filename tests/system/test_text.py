@@ -1,11 +1,14 @@
 """Text files in the encodings that people save, and writes that keep them so."""
 
 import gzip
+import subprocess
+import sys
+import tracemalloc
 
 import pytest
 
 from goldgate.errors import InputError
-from goldgate.system.files.text import MAX_LINE, encode_like, read_lines, read_text, replacing
+from goldgate.system.files.text import MAX_LINE, MIB, encode_like, read_lines, read_text, replacing
 
 TEXT = "Où est le café?\nIt’s 5 € away.\n"
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
@@ -20,17 +23,75 @@ def test_a_file_reads_the_same_and_is_written_back_as_it_was_saved(project, enco
     assert encode_like(path, longer) == longer.replace("\n", ending).encode(encoding)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-be", "utf-32-be"])
+def test_a_file_keeps_its_byte_order(project, encoding):
+    path = project.write("a.txt", f"\ufeff{TEXT}".encode(encoding))
+    assert read_text(path) == TEXT
+    assert encode_like(path, TEXT + "中") == f"\ufeff{TEXT}中".encode(encoding)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1251", "Привет, как вернуть заказ?\n"),
+        ("cp932", "注文を返品するにはどうすればよいですか。昨日、商品が届きました。\n"),
+        ("cp949", "주문을 어떻게 반품하나요?\n"),
+        ("gb18030", "我怎样才能退货？请告诉我\n"),
+        ("big5", "我怎樣才能退貨？請告訴我\n"),
+        ("cp1252", "input,expected\nIs it £5 until mañana?,naïve\n"),
+    ],
+)
+def test_a_code_page_is_read_and_kept(project, encoding, text):
+    path = project.write("a.txt", text.encode(encoding))
+    assert read_text(path) == text
+    assert encode_like(path, text * 2) == (text * 2).encode(encoding)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_a_large_file_is_streamed_wherever_its_first_accent_is(project, encoding):
+    read_text(project.write("small.txt", TEXT.encode("cp1252")))  # This loads chardet's models.
+    line = "What is the policy on refunds? " * 30 + "\n"
+    path = project.write("a.txt", (line * 20_000 + TEXT).encode(encoding))
+    tracemalloc.start()
+    try:
+        accented = [each for each in read_lines(path) if each != line]
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert "".join(accented) == TEXT
+    assert peak < 10 * MIB < path.stat().st_size
+
+
+def test_a_character_that_straddles_two_blocks_is_still_utf8(project):
+    text = "a" * (MIB - 1) + "€"
+    assert read_text(project.write("a.txt", text.encode())) == text
+
+
+def test_reading_utf8_does_not_load_chardet(project):
+    path = project.write("a.txt", TEXT.encode())
+    script = (
+        "import sys, pathlib; from goldgate.system.files.text import read_text;"
+        "read_text(pathlib.Path(sys.argv[1])); sys.exit('chardet' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script, path]).returncode == 0
+
+
 def test_each_line_keeps_its_own_ending_where_a_file_mixes_them(project):
     excel = b'input\r\n"two\nlines"\r\n'
     path = project.write("a.csv", excel)
     assert encode_like(path, read_text(path) + "more\n") == excel + b"more\r\n"
 
 
-@pytest.mark.parametrize("added", ["中", "Ã©", "ééééé"])
-def test_text_that_windows_1252_would_lose_turns_the_file_into_utf8(project, added):
+@pytest.mark.parametrize("added", ["中", "Ã©", "ééééé", "àèìòù " * 30])
+def test_text_added_to_a_windows_1252_file_reads_back(project, added):
     path = project.write("a.txt", TEXT.encode("cp1252"))
     path.write_bytes(encode_like(path, TEXT + added))
-    assert path.read_bytes() == (TEXT + added).encode("utf-8-sig")
+    assert read_text(path) == TEXT + added
+
+
+def test_text_that_windows_1252_lacks_turns_the_file_into_utf8(project):
+    path = project.write("a.txt", TEXT.encode("cp1252"))
+    assert encode_like(path, TEXT + "中") == (TEXT + "中").encode("utf-8-sig")
 
 
 @pytest.mark.parametrize("text", ["{\\rtf1 hello}", "a\0b\0c\0d\0"])
@@ -42,8 +103,6 @@ def test_new_text_that_looks_like_another_kind_of_file_reads_back(project, text)
 @pytest.mark.parametrize(
     ("content", "cause", "line"),
     [
-        ("é\n".encode() + "é\n".encode("cp1252"), "not UTF-8, though other text", 2),
-        ("id\nПривет\n".encode("cp1251"), "neither UTF-8, UTF-16 nor Windows-1252", 2),
         (b"\xef\xbb\xbfa\nb\n\xff\n", "not UTF-8, as the start", 3),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer", None),
         (gzip.compress(b"{}", mtime=0), "compressed", None),

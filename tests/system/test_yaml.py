@@ -67,6 +67,13 @@ def test_a_file_that_would_never_finish_is_refused(text, said):
         parse_yaml(text)
 
 
+def test_aliases_that_expand_too_far_are_refused_before_any_value_is_built():
+    built = []
+    with pytest.raises(InputError, match="aliases") as caught:
+        parse_yaml("first: 1\n" + EXPLOSION, is_text=built.append)
+    assert (built, caught.value.line) == ([], 8)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_suite_saved_on_windows_is_the_same_suite(project, encoding):
     text = "dataset: café.jsonl  \r\n\r\nagent:\r\n    command: [sh, 007]\r\ntrials: 2"

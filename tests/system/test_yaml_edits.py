@@ -21,6 +21,12 @@ from goldgate.system.files.yaml_edits import add_items, set_value
         ("a: []\n", ("a", 0), {"x": 1}, "a:\n- x: 1\n"),
         ("a:\n  - x: 1\n# end\n", ("a", 1), {"x": 2}, "a:\n  - x: 1\n  - x: 2\n# end\n"),
         ("a: |\n  text\n# end\n", ("b",), "no", 'a: |\n  text\nb: "no"\n# end\n'),
+        (
+            "# top\n---\n- e:\n    a:\n      - 1\n\n# Refunds\n- e: [True, ~]\n",
+            (0, "e"),
+            {"b": "x"},
+            "# top\n---\n- e:\n    b: x\n\n# Refunds\n- e: [True, ~]\n",
+        ),
         ("a: 1", ("b",), "007", "a: 1\nb: '007'\n"),
         ("# only a comment", ("a",), 1, "# only a comment\na: 1\n"),
     ],

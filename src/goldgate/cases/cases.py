@@ -1,13 +1,11 @@
-"""The suite's golden set as a stream of validated cases."""
+"""Read a suite's golden set as a stream of validated cases."""
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator
-from functools import partial
-from itertools import chain
+from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -42,14 +40,14 @@ from goldgate.records import GoldenExample, Reply
 from goldgate.suite.spec import with_user
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
+from goldgate.system.files.text import guessed_encoding
 from goldgate.system.processes import folders_locked
 
 _MAX_NOTES = 20
-_Found = tuple[Path, int, Row, CaseFiles | None]
 
 
 class Entry(msgspec.Struct, gc=False):
-    """A case, with where and how it is written."""
+    """An entry is a case, with where and how it is written."""
 
     case: GoldenExample
     file: Path
@@ -60,34 +58,48 @@ class Entry(msgspec.Struct, gc=False):
 
     @property
     def folder(self) -> Path | None:
-        """The agent folder that holds it, if it is in the folder layout."""
-        return self.pair.folder if self.pair else None
+        """Return the agent's folder that holds the case, if it is in the folder layout."""
+        if self.pair is None:
+            return None
+        return self.pair.folder
 
     @property
     def content(self) -> str:
-        """A hash of what a reviewer vouches for, which the suite's settings do not move."""
+        """Return a hash of what a reviewer vouches for. The suite's settings do not change it."""
         written = {key: self.row.get(key) or None for key in ("expected", "turns", "must_fail")}
-        if self.pair and self.pair.output:  # Its check is another once the suite has a judge.
-            (_, output), *further = self.row["expected"].items()
-            written["expected"] = [output, dict(further)]
+        if self.pair and self.pair.output:
+            # The output's check is left unnamed, since it changes once the suite has a judge.
+            (_, output), *further_checks = self.row["expected"].items()
+            written["expected"] = [output, dict(further_checks)]
         labels = [getattr(self.case, name) for name in LABELS if name != "id"]
         return digest([labels, self.case.input, self.case.metadata, written])
 
     @property
     def status(self) -> ReviewStatus | None:
-        """None for a case that never went through `golden add` or `golden review`."""
+        """Return the review's status, or None if the case was never added or reviewed here."""
         if self.review is None:
             return None
-        return self.review.status_of(self.content if self.review.content else "")
+        if not self.review.content:
+            return self.review.status_of("")
+        return self.review.status_of(self.content)
 
     @property
     def revision(self) -> str:
-        """A hash that moves with any edit of the case, and with any decision on it."""
+        """Return a hash that changes with any edit of the case, and with any decision on it."""
         return digest([self.content, msgspec.to_builtins(self.review)])
 
 
+class _Source(NamedTuple):
+    """A source is one file of cases, one case of the folder layout, or a Python suite's cases."""
+
+    file: Path
+    rows: Iterable[tuple[int, Row]]
+    """Each row comes with its line."""
+    pair: CaseFiles | None = None
+
+
 class GoldenSet:
-    """Iterating reads the files, and raises InputError at the first problem.
+    """Iterating over a golden set reads its files, and raises InputError at the first problem.
 
     Without `graders` no check is built or validated, which is enough for counting cases.
     """
@@ -95,76 +107,100 @@ class GoldenSet:
     def __init__(self, suite: Suite, graders: Graders | None = None) -> None:
         self._suite = suite
         self._graders = graders
-        self._shared: dict[str, Any] = {}
+        self._shared_checks: dict[str, Any] = {}
         self.notes: list[str] = []
-        """What a report should say about the set. Complete once it has been read."""
+        """A report should say these things about the set. They are complete once it is read."""
+
         graders = graders or Graders(suite)
-        names = graders.names
-        if suite.match and suite.match not in names:
-            error = InputError(
-                f"`match` is `{suite.match}`, which is no check", suggest(suite.match, names)
-            )
-            raise suite.place(error, "match")
-        names -= graders.inner  # Columns of these names are metadata.
+        if suite.match and suite.match not in graders.names:
+            cause = f"`match` is `{suite.match}`, which is no check"
+            raise suite.place(InputError(cause, suggest(suite.match, graders.names)), "match")
+        own_checks = [name for name in graders.names if graders.is_own(name)]
         try:
             self.columns = Columns(
-                suite.columns, names, suite.match or "equals", self._note, bool(suite.expected)
+                suite.columns,
+                graders.names,
+                suite.match or "equals",
+                self._note,
+                own_checks=own_checks,
+                has_shared_checks=bool(suite.expected),
             )
         except InputError as error:
             raise suite.place(error, "columns") from error
-        for_outputs = suite.match or ("reference" if suite.judge else "similar")
-        kept = {key: name for key, name in suite.columns.items() if isinstance(name, list)}
-        self.pair_columns = Columns(dict(kept), names, for_outputs, self._note)
-        note = partial(self._note, always=True)
-        self._unknown = UnknownColumns(self.columns.match, self._is_read, note)
+
+        # The folder layout has no columns to rename, and its outputs are compared by meaning.
+        output_check = "similar"
+        if suite.judge:
+            output_check = "reference"
+        metadata = {key: names for key, names in suite.columns.items() if isinstance(names, list)}
+        self.pair_columns = Columns(
+            metadata, graders.names, suite.match or output_check, self._note, own_checks=own_checks
+        )
+        self._unknown = UnknownColumns(self.columns, self._is_read, self._always_note)
 
     @property
-    def version(self) -> str | None:
-        """The `version` in the metadata of each folder of the set."""
-        versions = [read_metadata(folder).data.get("version") for folder in self.folders]
-        return "+".join(filter(None, versions)) or None
-
-    @property
-    def gate_defaults(self) -> dict[str, Any]:
-        """Gate settings that the set brings. The suite's own win."""
-        defaults: dict[str, Any] = {}
-        for metadata in map(read_metadata, self.folders):
-            for key, value in gate_defaults(metadata).items():
-                if defaults.setdefault(key, value) != value and key not in self._own_gate:
-                    cause = f"`{key}` is {value} here, and {defaults[key]} in another folder"
-                    fix = f"make them agree, or set `gate.{key}` in the suite"
-                    raise metadata.error(("quality_thresholds", key), cause, fix)
-        return defaults
+    def doubts(self) -> list[str]:
+        """Return the reasons why no run of this set can pass. They are known once it is read."""
+        return list(self._unknown.unread_checks.values())
 
     @property
     def folders(self) -> list[Path]:
         return [path for path in self._suite.dataset_paths if path.is_dir()]
 
     @property
+    def version(self) -> str | None:
+        """Return the `version` in the metadata of each folder of the set, joined by `+`."""
+        versions = [read_metadata(folder).data.get("version") for folder in self.folders]
+        return "+".join(version for version in versions if version) or None
+
+    @property
+    def gate_defaults(self) -> dict[str, Any]:
+        """Return the gate's settings that the set's metadata gives. The suite's own win."""
+        defaults: dict[str, Any] = {}
+        for folder in self.folders:
+            metadata = read_metadata(folder)
+            for key, value in gate_defaults(metadata).items():
+                earlier = defaults.setdefault(key, value)
+                if earlier != value and not self._suite_sets(key):
+                    cause = f"`{key}` is {value} here, and {earlier} in another folder"
+                    fix = f"make them agree, or set `gate.{key}` in the suite"
+                    raise metadata.error(("quality_thresholds", key), cause, fix)
+        return defaults
+
+    def _suite_sets(self, gate_key: str) -> bool:
+        return gate_key in (self._suite.written.data.get("gate") or {})
+
+    @property
     def left_out(self) -> tuple[ReviewStatus, ...]:
-        """The review states whose cases are not run."""
-        strict = self._suite.gate.approved_only
-        if not strict and "approved_only" not in self._own_gate:
-            strict = self.gate_defaults.get("approved_only", False)
-        return ("proposed", "pending", "rejected") if strict else ("proposed", "rejected")
+        """Return the review states whose cases are not run."""
+        approved_only = self._suite.gate.approved_only
+        if not approved_only and not self._suite_sets("approved_only"):
+            approved_only = self.gate_defaults.get("approved_only", False)
+        if approved_only:
+            return ("proposed", "pending", "rejected")
+        return ("proposed", "rejected")
 
     def __iter__(self) -> Iterator[GoldenExample]:
+        """Yield the cases that a run takes."""
         left_out = dict.fromkeys(self.left_out, 0)
-        found = False
+        has_cases = False
         for entry in self.entries(for_run=True):
-            if entry.review and (status := entry.status) in left_out:
-                left_out[status] += 1
-            else:
-                found = True
-                has_user = isinstance(entry.case.metadata.get("simulated_user"), dict)
-                if has_user and not self._suite.simulator:
-                    note = "the suite has no `simulator`, so `simulated_user` is only metadata"
-                    self._note(note, always=True)
+            if entry.review and entry.status in left_out:
+                left_out[entry.status] += 1
+                continue
+            has_cases = True
+            if self._suite.simulator:
                 yield with_user(entry.case, self._suite.simulator)
+                continue
+            if isinstance(entry.case.metadata.get("simulated_user"), dict):
+                note = "the suite has no `simulator`, so `simulated_user` is only metadata"
+                self._always_note(note)
+            yield entry.case
+
         counts = " and ".join(f"{count} {status}" for status, count in left_out.items() if count)
         if counts:
-            self._note(f"cases left out: {counts}; see `goldgate golden review`", always=True)
-        if not found:
+            self._always_note(f"cases left out: {counts}; see `goldgate golden review`")
+        if not has_cases:
             raise self._no_cases(counts)
 
     def entries(
@@ -175,123 +211,149 @@ class GoldenSet:
         repeats_ok: bool = False,
         for_run: bool = False,
     ) -> Iterator[Entry]:
-        """Every case, whatever its review says. `missing_ok` is for a set that is being started.
+        """Return every case, whatever its review says.
 
-        `for_run` leaves the checks of proposals as written, so that none of them can stop a run.
+        `missing_ok` is for a set that is being started. `for_run` leaves the checks of proposals
+        as they are written, so that none of them can stop a run.
         """
         if not self._suite.dataset and self._suite.cases is None:
             error = InputError("the suite has no `dataset`", "add `dataset: golden.jsonl`")
             raise self._suite.place(error, "dataset")
         try:
-            self._shared = self.prepare(self._suite.expected, False)
+            self._shared_checks = self.prepare(self._suite.expected, False)
         except InputError as error:
             on_problem(self._suite.place(error, "expected"))
         paths = self._suite.dataset_paths
         if missing_ok:
-            paths = [path for path in paths if split_sheet(path)[0].exists()]
-        rows = chain(self._given_rows(), *(self._rows(path, on_problem) for path in paths))
-        return self._entries(rows, repeats_ok, for_run, on_problem)
+            paths = [path for path in paths if split_sheet(path).file.exists()]
+        return self._entries(self._sources(paths, on_problem), repeats_ok, for_run, on_problem)
 
     def prepare(self, expected: Any, shared: bool) -> dict[str, Any]:
-        """A written `expected` as validated checks, with or without the suite's own."""
-        checks = as_checks(expected, self.columns.match)
-        prepared = self._graders.prepare(checks) if self._graders else checks
-        if shared and self._shared:
-            return prepared | {
-                key: value
-                for key, value in self._shared.items()
-                if key not in prepared and checks.get(key) is not False
-            }
-        return prepared
+        """Validate a written `expected`. With `shared`, add the checks that every case gets."""
+        written = as_checks(expected, self.columns.match)
+        checks = written
+        if self._graders:
+            checks = self._graders.prepare(written)
+        if not shared or not self._shared_checks:
+            return checks
+        checks = dict(checks)
+        for name, value in self._shared_checks.items():
+            if written.get(name) is not False:  # With `false`, a case switches the check off.
+                checks.setdefault(name, value)
+        return checks
 
     def _entries(
-        self, rows: Iterator[_Found], repeats_ok: bool, for_run: bool, on_problem: OnProblem
+        self, sources: Iterator[_Source], repeats_ok: bool, for_run: bool, on_problem: OnProblem
     ) -> Iterator[Entry]:
-        ids = Ids()
-        for file, line, row, pair in rows:
-            case_id = None
-            try:
-                case_id = label(row, "id")
-                unique = case_id or ids.unused(derive_id(row))
-                if not (repeats_ok and case_id):
-                    ids.claim(unique, file, line)
-                review = read_review(row[REVIEW_FIELD]) if row.get(REVIEW_FIELD) else None
-                if for_run and review and review.is_proposal:
-                    case = build_case(row, unique, self._as_written)
+        ids = _Ids()
+        for file, rows, pair in sources:
+            for line, row in rows:
+                written_id = None
+                try:
+                    written_id = label(row, "id")
+                    case_id = written_id or ids.unused(derive_id(row))
+                    if not (repeats_ok and written_id):
+                        ids.claim(case_id, file, line)
+                    review = None
+                    if row.get(REVIEW_FIELD):
+                        review = read_review(row[REVIEW_FIELD])
+                    if for_run and review and review.is_proposal:
+                        case = build_case(row, case_id, self._as_written)
+                    else:
+                        case = build_case(row, case_id, self.prepare)
+                        self._check_gradable(case, row, file)
+                except InputError as error:
+                    on_problem(_about_case(error, written_id, file, line))
                 else:
-                    case = build_case(row, unique, self.prepare)
-                    self._check_gradable(case, row, file)
-            except InputError as error:
-                subject = f"case `{case_id}`" if case_id else "this case"
-                placed = InputError(f"{subject}: {error.cause}", error.fix, file, line)
-                on_problem(error if error.file else placed)
-            else:
-                yield Entry(case, file, line, row, pair, review)
+                    yield Entry(case, file, line, row, pair, review)
 
     def _as_written(self, expected: Any, shared: bool) -> dict[str, Any]:
         return as_checks(expected, self.columns.match)
 
-    @property
-    def _own_gate(self) -> dict[str, Any]:
-        return self._suite.written.data.get("gate") or {}
-
     def _check_gradable(self, case: GoldenExample, row: Row, file: Path) -> None:
         if not self._graders:
             return
-        if unknown := row.get(UNKNOWN):
-            has_own = bool(as_checks(row.get("expected"), self.columns.match))
-            has_own = has_own or any(turn.expected for turn in case.turns)
-            may_be_graded = has_own or any(map(self._graders.is_own, case.expected))
-            self._unknown.check(case, unknown, file, may_be_graded=may_be_graded)
-        check_gradable(with_user(case, self._suite.simulator))
+        if UNKNOWN in row:
+            may_be_graded = (
+                bool(as_checks(row.get("expected"), self.columns.match))
+                or any(turn.expected for turn in case.turns)
+                or any(self._graders.is_own(name) for name in case.expected)
+            )
+            self._unknown.check(case, row[UNKNOWN], file, may_be_graded=may_be_graded)
+        if self._suite.simulator:
+            case = with_user(case, self._suite.simulator)
+        check_gradable(case)
 
     def _is_read(self, file: Path, column: str) -> bool:
-        """Whether the suite slices by the column, plays its user, or replays it as a reply."""
+        """Return True if the suite slices by the column, plays its user, or replays it."""
         if column == "simulated_user" and self._suite.simulator:
             return True
-        if {column, f"metadata.{column}"} & {*self._suite.gate.by}:
+        if column in self._suite.gate.by or f"metadata.{column}" in self._suite.gate.by:
             return True
-        recorded = [spec.recorded for spec in self._suite.agent_specs if spec.recorded]
-        is_replayed = any(
-            (self._suite.folder / name).resolve() == file.resolve() for name in recorded
-        )
-        return is_replayed and loose(column) in map(loose, ("error", *Reply.__struct_fields__))
+        for agent in self._suite.agent_specs:
+            if agent.recorded and (self._suite.folder / agent.recorded).resolve() == file.resolve():
+                return loose(column) in {
+                    loose(name) for name in ("error", *Reply.__struct_fields__)
+                }
+        return False
 
-    def _given_rows(self) -> Iterator[_Found]:
-        place = Path(f"<cases of {self._suite.path.stem}>")
-        for number, row in enumerate(self._suite.cases or (), 1):
-            yield place, number, self.columns.arrange(row), None
+    def _sources(self, paths: list[Path], on_problem: OnProblem) -> Iterator[_Source]:
+        if self._suite.cases:
+            rows = (self.columns.arrange(row) for row in self._suite.cases)
+            yield _Source(Path(f"<cases of {self._suite.path.stem}>"), enumerate(rows, 1))
+        for path in paths:
+            if path.is_dir():
+                yield from self._sources_in_folder(path, on_problem)
+            else:
+                yield _Source(path, self._read_file(path, on_problem))
 
-    def _rows(self, path: Path, on_problem: OnProblem) -> Iterator[_Found]:
-        with folders_locked([path], shared=True):  # A case that is being added has several files.
-            pairs, files = self._contents(path, on_problem)
+    def _read_file(self, file: Path, on_problem: OnProblem) -> Iterator[tuple[int, Row]]:
+        self._note_guessed_encoding(file)
+        try:
+            yield from self.columns.read(file, on_problem)
+        except InputError as error:
+            on_problem(error)
+
+    def _sources_in_folder(self, folder: Path, on_problem: OnProblem) -> Iterator[_Source]:
+        with folders_locked([folder], shared=True):  # A case that is being added has several files.
+            pairs, files = self._list_folder(folder, on_problem)
         for pair, row in read_pairs(pairs, self.pair_columns, on_problem):
+            for file in (pair.input, pair.output, pair.details):
+                if file:
+                    self._note_guessed_encoding(file)
             if row.get("input") == "":
                 self._note(f"{pair.file}: the input is empty, so the agent is given empty text")
-            yield pair.details or pair.file, 1, row, pair
+            yield _Source(pair.details or pair.file, [(1, row)], pair)
         for file in files:
-            try:
-                for line, row in self.columns.read(file, on_problem):
-                    yield file, line, row, None
-            except InputError as error:
-                on_problem(error)
+            yield _Source(file, self._read_file(file, on_problem))
 
-    def _contents(self, path: Path, on_problem: OnProblem) -> tuple[list[CaseFiles], list[Path]]:
-        """The pairs that a `dataset` entry stands for, or else its files of cases."""
-        if not path.is_dir():
-            return [], [path]
-        if not (folders := agent_folders(path)):
-            return [], list(case_files(path, own_files(self._suite)))
-        read = own_files(self._suite) | {folder.resolve() for folder in folders}
-        for file in () if path in folders else case_files(path, read):
-            self._note(f"{file} is not read; list it under `dataset` if it holds cases")
-        for folder in stray_folders(path, folders):
-            if folder.resolve() not in read:
+    def _list_folder(self, root: Path, on_problem: OnProblem) -> tuple[list[CaseFiles], list[Path]]:
+        """Return the pairs in a folder, or else its files of cases. It is never read as both."""
+        folders = agent_folders(root)
+        if not folders:
+            return [], list(case_files(root, own_files(self._suite)))
+        accounted_for = own_files(self._suite) | {folder.resolve() for folder in folders}
+        if root not in folders:
+            for file in case_files(root, accounted_for):
+                self._note(f"{file} is not read; list it under `dataset` if it holds cases")
+        for folder in stray_folders(root, folders):
+            if folder.resolve() not in accounted_for:
                 self._note(f"{folder} is not read, since it has no `inputs` folder")
-        return find_pairs(path, folders, on_problem, self._note), []
+        return find_pairs(root, folders, on_problem, self._note), []
 
-    def _note(self, text: str, *, always: bool = False) -> None:
-        if text not in self.notes and (always or len(self.notes) < _MAX_NOTES):
+    def _note_guessed_encoding(self, file: Path) -> None:
+        encoding = guessed_encoding(file)
+        if encoding:
+            fix = "if any letters come out wrong, save it as UTF-8"
+            self._note(f"{file} is not UTF-8, and is read as {encoding}; {fix}")
+
+    def _note(self, text: str) -> None:
+        """Keep a note, unless the report has enough of them. One may come from every row."""
+        if len(self.notes) < _MAX_NOTES:
+            self._always_note(text)
+
+    def _always_note(self, text: str) -> None:
+        if text not in self.notes:
             self.notes.append(text)
 
     def _no_cases(self, left_out: str) -> InputError:
@@ -299,34 +361,46 @@ class GoldenSet:
         if left_out:
             fix = "approve some with `goldgate golden review`"
             return InputError(f"no cases are left to run: {left_out}", fix, path)
-        return InputError("there are no cases", "add one with `goldgate golden add`", path)
+        fix = "add one with `goldgate golden add`, or approve one with `goldgate golden review`"
+        return InputError("there are no cases", fix, path)
 
 
 def read_examples(path: str | PathLike[str]) -> Iterator[GoldenExample]:
-    """The cases of a file or folder as written, with no suite: checks and ids may be any."""
-    given = Path(path)
-    suite = Suite(path=Path(), dataset=str(given))
+    """Read the cases of a file or a folder with no suite, so checks and ids may be any."""
+    suite = Suite(path=Path(), dataset=str(Path(path)))
     return (entry.case for entry in GoldenSet(suite).entries(repeats_ok=True))
 
 
-class Ids:
-    """Holds 64-bit hashes in place of the ids: a million collide once in 30 million sets."""
+def _about_case(error: InputError, case_id: str | None, file: Path, line: int) -> InputError:
+    """Return the error with the case's id and place, unless it already names a file."""
+    if error.file:
+        return error
+    subject = "this case"
+    if case_id:
+        subject = f"case `{case_id}`"
+    return InputError(f"{subject}: {error.cause}", error.fix, file, line)
+
+
+class _Ids:
+    """This keeps ids unique across a golden set, in a few bytes a case.
+
+    It holds 64-bit hashes in place of the ids. A million of those collide once in 30 million sets.
+    """
 
     def __init__(self) -> None:
         self._seen: set[int] = set()
+        self._repeats: dict[str, int] = {}
+        # These are only for saying where a repeated id was first used.
         self._hashes = array("q")
         self._lines = array("I")
         self._files: list[Path] = []
         self._file_starts: list[int] = []
-        self._repeats: dict[str, int] = {}
 
     def claim(self, case_id: str, file: Path, line: int) -> None:
+        """Record an id, or raise InputError if an earlier case has it."""
         key = hash(case_id)
         if key in self._seen:
-            index = self._hashes.index(key)
-            first = self._files[bisect_right(self._file_starts, index) - 1]
-            place = "line " if first == file else f"{first}:"
-            cause = f"the id is repeated; it is first used at {place}{self._lines[index]}"
+            cause = f"the id is repeated; it is first used at {self._first_use(key, file)}"
             raise InputError(cause, "give each case its own id")
         if not self._files or self._files[-1] is not file:
             self._files.append(file)
@@ -336,9 +410,16 @@ class Ids:
         self._lines.append(line)
 
     def unused(self, derived: str) -> str:
-        """A derived id, with a suffix where rows share it."""
+        """Return a derived id, with a suffix like `-2` if an earlier case has it."""
         case_id = derived
         while hash(case_id) in self._seen:
             self._repeats[derived] = self._repeats.get(derived, 1) + 1
             case_id = f"{derived}-{self._repeats[derived]}"
         return case_id
+
+    def _first_use(self, key: int, current_file: Path) -> str:
+        index = self._hashes.index(key)
+        file = self._files[bisect_right(self._file_starts, index) - 1]
+        if file == current_file:
+            return f"line {self._lines[index]}"
+        return f"{file}:{self._lines[index]}"

@@ -6,7 +6,6 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,17 @@ from goldgate.system.files.json import parse_json
 from goldgate.system.files.text import MAX_LINE, drafts_in, read_text
 
 PARTS = ("inputs", "outputs", "cases")
+METADATA_NAMES = ("metadata.yaml", "metadata.yml")
+_METADATA_TYPES = {
+    "statistics": dict,
+    "quality_thresholds": dict,
+    "skill_coverage": dict,
+    "scenario_coverage": dict,
+    "version": str,
+    "agent": str,
+    "baselines": list,
+}
+_TYPE_WORDS = {dict: "a mapping", str: "text", list: "a list"}
 _NUMBER = re.compile(r"[0-9]{1,18}(?![0-9])")
 _CLUTTER = re.compile(
     r"[.#].*|~\$.*|.*(~|\.bak|\.orig|\.swp|\.tmp)|thumbs\.db|desktop\.ini|__\w+"
@@ -34,7 +44,7 @@ _CLUTTER = re.compile(
 
 @dataclass(frozen=True)
 class CaseFiles:
-    """The files that share a number. `details` holds the case's other fields and further checks."""
+    """These files share a number. `details` holds the case's other fields and further checks."""
 
     folder: Path
     agent: str | None
@@ -52,13 +62,13 @@ class CaseFiles:
 
 
 def visible(folder: Path) -> list[Path]:
-    """The folder's entries in order, without what editors and file managers leave behind."""
+    """List a folder in order, without what editors and file managers leave behind."""
     with _reading(folder):
         return sorted((path for path in folder.iterdir() if is_visible(path.name)), key=str)
 
 
 def _names(folder: Path) -> list[str]:
-    """Many times quicker than paths, for a folder of thousands."""
+    """List a folder as names, which is many times quicker than paths if there are thousands."""
     with _reading(folder):
         return os.listdir(folder)  # noqa: PTH208
 
@@ -76,13 +86,14 @@ def is_visible(name: str) -> bool:
 
 
 def part_of(folder: Path, part: str) -> Path:
-    """An agent's `inputs`, `outputs` or `cases`, in whatever case its name was typed."""
-    names = _names(folder) if folder.is_dir() else []
-    return folder / min((name for name in names if name.lower() == part), default=part)
+    """Return an agent's `inputs`, `outputs` or `cases`, in whatever case its name was typed."""
+    if not folder.is_dir():
+        return folder / part
+    return folder / min((name for name in _names(folder) if name.lower() == part), default=part)
 
 
 def agent_folders(root: Path) -> list[Path]:
-    """The folders that hold pairs: the root itself, or those in it."""
+    """Return the folders that hold pairs: the root itself, or those in it."""
     folders = [root, *(path for path in visible(root) if path.is_dir())]
     return [
         each for each in folders if _holds_pairs(each) or (each != root and _awaits_pairs(each))
@@ -90,7 +101,7 @@ def agent_folders(root: Path) -> list[Path]:
 
 
 def stray_folders(root: Path, folders: list[Path]) -> Iterator[Path]:
-    """Folders beside the agents' that hold numbered files, as one with a misspelt `inputs` does."""
+    """Yield the other folders that hold numbered files, as one with a misspelt `inputs` does."""
     for folder in visible(root):
         if folder.is_dir() and folder not in folders and folder.name.lower() not in PARTS:
             files = (path for path in folder.rglob("[0-9]*") if path.is_file())
@@ -99,13 +110,18 @@ def stray_folders(root: Path, folders: list[Path]) -> Iterator[Path]:
 
 
 def agent_of(folder: Path, root: Path) -> str | None:
+    """Return the agent that a folder's metadata names, or else the one that its own name does."""
     named: str | None = read_metadata(folder).data.get("agent")
-    return named or (None if folder == root else unicodedata.normalize("NFC", folder.name))
+    if named or folder == root:
+        return named or None
+    return unicodedata.normalize("NFC", folder.name)
 
 
 def number_of(path: Path) -> int | None:
     found = _NUMBER.match(path.name)
-    return int(found[0]) if found else None
+    if not found:
+        return None
+    return int(found[0])
 
 
 def find_pairs(
@@ -120,7 +136,8 @@ def find_pairs(
             agent = folder.name
         inputs, outputs, details = (_by_number(part_of(folder, part), on_problem) for part in PARTS)
         # The input is moved in last, so without it `golden add` was killed before it had ended.
-        unfinished = {number_of(path) for path in drafts_in(part_of(folder, "inputs"))} - {*inputs}
+        drafts = drafts_in(part_of(folder, "inputs"))
+        unfinished = {number_of(path) for path in drafts.values()} - inputs.keys()
         for number in sorted({*inputs, *outputs, *details}):
             pair = CaseFiles(
                 folder, agent, inputs.get(number), outputs.get(number), details.get(number)
@@ -135,7 +152,7 @@ def find_pairs(
 def read_pairs(
     pairs: Iterable[CaseFiles], columns: Columns, on_problem: OnProblem
 ) -> Iterator[tuple[CaseFiles, Row]]:
-    """Each case's fields. The known-good output is the value of the check `columns.match`."""
+    """Yield each case's fields. The known-good output is the value of the check `columns.match`."""
     for pair in pairs:
         try:
             row = _read_pair(pair, columns)
@@ -147,25 +164,30 @@ def read_pairs(
 
 def default_id(agent: str | None, file: Path) -> str:
     name = unicodedata.normalize("NFC", file.stem)  # macOS spells accents apart.
-    return f"{agent}/{name}" if agent else name
+    if agent:
+        return f"{agent}/{name}"
+    return name
 
 
 def read_body(path: Path) -> str:
-    """An input or output, without the line ends that editors add or remove at its end."""
+    """Read an input or an output, without the line ends that editors add or remove at its end."""
     return read_text(path, MAX_LINE).rstrip("\n")
 
 
 def output_value(check: str, output: str) -> Any:
-    """A known-good output as the value of the check that it stands for."""
-    takes_text = check not in CHECK_KEYS or CHECK_KEYS[check].value == "text"
-    return output if takes_text else check_cell(check, output)
+    """Return a known-good output as the value of the check that it stands for."""
+    if check not in CHECK_KEYS or CHECK_KEYS[check].value == "text":
+        return output
+    return check_cell(check, output)
 
 
 def _holds_pairs(folder: Path) -> bool:
     if part_of(folder, "inputs").is_dir() or part_of(folder, "outputs").is_dir():
         return True
     details = part_of(folder, "cases")  # Conversations need no other file.
-    files = visible(details) if details.is_dir() else []
+    if not details.is_dir():
+        return False
+    files = visible(details)
     return bool(files) and all(
         number_of(file) is not None and file.suffix == ".yaml" for file in files
     )
@@ -173,17 +195,22 @@ def _holds_pairs(folder: Path) -> bool:
 
 def _awaits_pairs(folder: Path) -> bool:
     """Git keeps no empty folders, so an agent with no cases yet has only its metadata."""
-    return [*filter(is_visible, _names(folder))] == [metadata_path(folder).name]
+    names = [name for name in _names(folder) if is_visible(name)]
+    return names == [metadata_path(folder).name]
 
 
 def _by_number(folder: Path, on_problem: OnProblem) -> dict[int, Path]:
     files: dict[int, Path] = {}
-    for path in visible(folder) if folder.is_dir() else []:
+    if not folder.is_dir():
+        return files
+    fix = "name a case's files like 001-refund.txt, or move this out of the folder"
+    for path in visible(folder):
         number = number_of(path)
-        if number is None or path.is_dir():
-            cause = "this is a folder" if path.is_dir() else "the name starts with no number"
-            fix = "name a case's files like 001-refund.txt, or move this out of the folder"
-            on_problem(InputError(f"{cause}, so it pairs with nothing", fix, path, 1))
+        if path.is_dir():
+            on_problem(InputError("this is a folder, so it pairs with nothing", fix, path, 1))
+        elif number is None:
+            cause = "the name starts with no number, so it pairs with nothing"
+            on_problem(InputError(cause, fix, path, 1))
         elif number in files:
             cause = f"the number {number} is repeated; {files[number].name} has it too"
             on_problem(InputError(cause, "give one of them the next free number", path, 1))
@@ -193,7 +220,10 @@ def _by_number(folder: Path, on_problem: OnProblem) -> dict[int, Path]:
 
 
 def _read_pair(pair: CaseFiles, columns: Columns) -> Row:
-    row, match = _read_details(pair.details, columns) if pair.details else ({}, columns.match)
+    row: Row = {}
+    match = columns.match
+    if pair.details:
+        row, match = _read_details(pair.details, columns)
     if pair.input:
         if "input" in row:
             raise InputError(f"`input` is also given by {pair.input.name}", "keep one of them")
@@ -221,26 +251,28 @@ def _read_pair(pair: CaseFiles, columns: Columns) -> Row:
 
 
 def _read_details(path: Path, columns: Columns) -> tuple[Row, str]:
+    """Return the fields in a case's YAML file, and the check that its output stands for."""
     row = read_yaml(path, columns.is_text).data or {}
     if not isinstance(row, dict):
         raise InputError("this is not a mapping", "write fields like `skill: returns`", path, 1)
-    match = str(row.get("match") or columns.match)
-    if match != columns.match:  # Which values are text depends on it.
-        row = read_yaml(path, partial(columns.is_text, match=match)).data
-    row.pop("match", None)
-    return (row if row.keys() <= FIELDS else columns.arrange(row)), match
+    match = str(row.pop("match", None) or columns.match)
+    if not FIELDS.issuperset(row):
+        row = columns.arrange(row)
+    return row, match
 
 
 def read_input(path: Path) -> Any:
     text = read_body(path)
+    if path.suffix.lower() != ".json":
+        return text
     try:
-        return parse_json(text) if path.suffix.lower() == ".json" else text
+        return parse_json(text)
     except InputError as error:
         raise error.at(path, 1) from error
 
 
 def case_files(folder: Path, skipped: Collection[Path] = ()) -> Iterator[Path]:
-    """The files of cases in a folder and below it."""
+    """Yield the files of cases in a folder and below it."""
     for path in visible(folder):
         if path.name in (*METADATA_NAMES, *SUITE_NAMES) or path.resolve() in skipped:
             continue
@@ -252,43 +284,41 @@ def case_files(folder: Path, skipped: Collection[Path] = ()) -> Iterator[Path]:
 
 
 def own_files(suite: Suite) -> set[Path]:
-    """The suite's other files, which hold no cases even where they lie among them."""
-    recorded = [agent.recorded for agent in [suite.agent, *suite.agents.values()] if agent]
+    """Return the suite's other files, which hold no cases even where they lie among them."""
+    recorded = [agent.recorded for agent in suite.agent_specs]
     names = [suite.path.name, suite.baselines, suite.reports, suite.prompts, *recorded]
     return {(suite.folder / name).resolve() for name in [*names, labels_path(suite).name] if name}
 
 
 def labels_path(suite: Suite) -> Path:
-    """Where reviewers' labels of the checks' verdicts are kept."""
-    name = suite.runs.name
-    return suite.folder / ("labelled.jsonl" if name == "goldgate" else f"{name}.labelled.jsonl")
-
-
-METADATA_NAMES = ("metadata.yaml", "metadata.yml")
-_MAPPINGS = ("statistics", "quality_thresholds", "skill_coverage", "scenario_coverage")
+    """Return the file that keeps reviewers' labels of the checks' verdicts."""
+    if suite.runs.name == "goldgate":
+        return suite.folder / "labelled.jsonl"
+    return suite.folder / f"{suite.runs.name}.labelled.jsonl"
 
 
 def metadata_path(folder: Path) -> Path:
-    """The folder's metadata file, or where it would be."""
+    """Return the folder's metadata file, or where it would be."""
     paths = [folder / name for name in METADATA_NAMES]
     return next((path for path in paths if path.is_file()), paths[0])
 
 
 def read_metadata(folder: Path, text: str | None = None) -> Document:
-    """The folder's metadata, or this draft of it. Its data is `{}` where there is none."""
+    """Read the folder's metadata, or this draft of it. Its data is `{}` where there is none."""
     path = metadata_path(folder)
     if text is not None:
         document = parse_yaml(text, path, _is_text)
+    elif path.is_file():
+        document = read_yaml(path, _is_text)
     else:
-        document = read_yaml(path, _is_text) if path.is_file() else Document(path)
+        document = Document(path)
     if document.data is None:
         document.data = {}
     if not isinstance(document.data, dict):
         raise InputError("the metadata is not a mapping", "start it with `version: 1.0.0`", path, 1)
-    kinds = [(key, dict, "a mapping") for key in _MAPPINGS]
-    others = [("version", str, "text"), ("agent", str, "text"), ("baselines", list, "a list")]
-    for key, kind, word in [*kinds, *others]:
+    for key, kind in _METADATA_TYPES.items():
         if document.data.get(key) is not None and not isinstance(document.data[key], kind):
+            word = _TYPE_WORDS[kind]
             raise document.error((key,), f"`{key}` is not {word}", f"give {word}, or remove it")
     if not isinstance((document.data.get("statistics") or {}).get("by_agent") or {}, dict):
         fix = "give each agent's count, like `router: 20`"
@@ -301,7 +331,7 @@ def _is_text(path: KeyPath) -> bool:
 
 
 def gate_defaults(metadata: Document) -> dict[str, Any]:
-    """The `quality_thresholds`, which take the keys of a suite's `gate`."""
+    """Return the `quality_thresholds`, which take the keys of a suite's `gate`."""
     written = metadata.data.get("quality_thresholds") or {}
     lines = {
         keys[1:]: line

@@ -5,47 +5,51 @@ import io
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeGuard
 
 from goldgate.cases.cells import check_cell
 from goldgate.cases.columns import JSON_COLUMNS, LABELS, Columns
-from goldgate.cases.fields import as_checks
 from goldgate.cases.rows import Row, name_columns
 from goldgate.cases.tables import FENCE_END, Dialect, find_dialect, read_delimited, read_table
 from goldgate.errors import InputError
-from goldgate.suite.check_keys import ANY_OF, CHECK_KEYS
+from goldgate.suite.check_keys import CHECK_KEYS
+from goldgate.system.files.yaml_edits import with_final_newline
 
 # What a spreadsheet would run as a formula, or a reader would take for the file's own marks.
 _UNSAFE = re.compile(r"\A\s*([=+@]|-(?!\d+(\.\d+)?\Z))|\A |\Asep=|[\r\x00\ufeff]")
+_Homes = dict[tuple[str, str | None], str]
+"""This maps a field, and a key inside it, to the column that holds it."""
 
 
 def table_with(path: Path, text: str, rows: Sequence[Row], columns: Columns) -> str:
-    """The file's text with these cases at its end, and any columns that they need."""
+    """Return the file's text with these cases at its end, and any columns that they need."""
     table = _Table(path, text, columns)
     records = [_cells(row, table.columns, columns) for row in rows]
     table.widen([column for record in records for column in record])
     lines = [table.line([record.get(column, "") for column in table.columns]) for record in records]
-    text = "\n".join(table.lines)
-    return text + "\n" * (not text.endswith("\n")) + "".join(line + "\n" for line in lines)
+    return with_final_newline("\n".join(table.lines)) + "".join(line + "\n" for line in lines)
 
 
 def table_with_field(
     path: Path, text: str, line: int, field: str, value: Any, columns: Columns
 ) -> str:
-    """The file's text with this field set in the row that starts on this line."""
+    """Return the file's text with this field set in the row that starts on this line."""
     table = _Table(path, text, columns)
     column = columns.renamed.get(field, field)
-    if field in LABELS and not _is_safe(value):
+    if _is_safe(value):
+        return table.with_cells(line, {column: value})
+    if field in LABELS:
         column = f"{field}_json"
-    return table.with_cells(line, {column: value if _is_safe(value) else _json(value)})
+    return table.with_cells(line, {column: _json(value)})
 
 
 def table_with_fields(path: Path, text: str, line: int, fields: Row, columns: Columns) -> str:
-    """Likewise for whole fields, each in the columns that suit its new value. None clears one."""
+    """Return the text with these fields set, each in the columns that suit it. None clears one."""
     table = _Table(path, text, columns)
-    steps = columns.plan(table.columns, True)[0]
-    emptied = {column: "" for column, field, _ in steps if field in fields}
+    placements = columns.layout(table.columns, table=True).placements
+    emptied = {column: "" for column, field, _ in placements if field in fields}
     given = {field: value for field, value in fields.items() if value is not None}
     return table.with_cells(line, emptied | _cells(given, table.columns, columns))
 
@@ -53,12 +57,16 @@ def table_with_fields(path: Path, text: str, line: int, fields: Row, columns: Co
 class _Table:
     def __init__(self, path: Path, text: str, columns: Columns) -> None:
         self._path = path
-        self._dialect: Dialect = {"delimiter": "\t" if path.suffix.lower() == ".tsv" else ","}
+        self._dialect: Dialect = {"delimiter": ","}
+        if path.suffix.lower() == ".tsv":
+            self._dialect = {"delimiter": "\t"}
         self.lines = [""]
         self.rows: dict[int, list[str]] = {}
-        """The header and all rows below it, by line."""
+        """This has the header and all rows below it, by line."""
         self.columns: list[str] = []
-        start = next(read_table(path, columns.names), (0, []))[0] if text else 0
+        if not text:
+            return
+        start, _ = next(read_table(path, columns.names), (0, []))
         if start:
             self._dialect = find_dialect(path, columns.names)
             self.lines = text.split("\n")
@@ -67,19 +75,27 @@ class _Table:
             self.columns = name_columns([cell.strip() for cell in self.rows[start]], columns.names)
 
     def widen(self, wanted: list[str]) -> None:
+        """Add those of the columns that the table lacks, with an empty cell in each row."""
         new = [column for column in dict.fromkeys(wanted) if column not in self.columns]
         if not self.rows:
             self.lines, self.columns = [self.line(new)], new
             return
+        if not new:
+            return
         header = list(next(iter(self.rows.values())))
-        gap = self._dialect["delimiter"]
-        names = gap + " " * self._dialect.get("skipinitialspace", False)
-        for line, cells in self.rows.items() if new else ():
-            is_header = cells == header
-            added = new if is_header else [""] * (len(header) + len(new) - len(cells))
-            last = line + _height(cells) - 2
-            self.lines[last] += "".join((names if is_header else gap) + cell for cell in added)
-            cells += added
+        separator = self._dialect["delimiter"]
+        before_name = separator
+        if self._dialect.get("skipinitialspace"):
+            before_name += " "
+        for line, cells in self.rows.items():
+            last_index = line + _height(cells) - 2
+            if cells == header:
+                self.lines[last_index] += "".join(before_name + name for name in new)
+                cells += new
+            else:
+                missing = len(header) + len(new) - len(cells)
+                self.lines[last_index] += separator * missing
+                cells += [""] * missing
         self.columns += new
 
     def with_cells(self, line: int, new: dict[str, str]) -> str:
@@ -94,9 +110,11 @@ class _Table:
 
     def line(self, cells: list[str]) -> str:
         stream = io.StringIO()
-        unquoted: Dialect = {"quotechar": None} if "quoting" in self._dialect else {}
+        dialect = dict(self._dialect)
+        if "quoting" in dialect:
+            dialect["quotechar"] = None
         try:
-            csv.writer(stream, lineterminator="\n", **self._dialect | unquoted).writerow(cells)
+            csv.writer(stream, lineterminator="\n", **dialect).writerow(cells)
         except csv.Error as error:
             cause = "the file quotes no cells, so it cannot hold a tab or a line break"
             raise InputError(cause, "save it from a spreadsheet first", self._path) from error
@@ -108,10 +126,16 @@ def _height(cells: list[str]) -> int:
 
 
 def _cells(row: Row, present: list[str], columns: Columns) -> dict[str, str]:
-    steps = columns.plan(present, True)[0] if present else []
-    homes = {(field, key): column for column, field, key in steps if column not in JSON_COLUMNS}
-    if not present:
-        homes = {columns.place(target, True): name for target, name in columns.renamed.items()}
+    """Return a case's cells by column, using the columns that are present where they fit."""
+    homes: _Homes = {}
+    if present:
+        for column, field, key in columns.layout(present, table=True).placements:
+            if column not in JSON_COLUMNS:
+                homes[field, key] = column
+    else:
+        for target, name in columns.renamed.items():
+            homes[columns.place(target, takes_checks=True)] = name
+
     cells: dict[str, str] = {}
     for field, value in row.items():
         column = homes.get((field, None), field)
@@ -120,55 +144,59 @@ def _cells(row: Row, present: list[str], columns: Columns) -> dict[str, str]:
         elif field == "expected":
             cells |= _check_cells(value, homes, columns)
         elif field == "metadata":
-            own = {key for key in value if (field, key) in homes and _is_safe(value[key])}
-            cells |= {homes[field, key]: value[key] for key in own}
-            if rest := {key: item for key, item in value.items() if key not in own}:
+            rest = {}
+            for key, item in value.items():
+                if (field, key) in homes and _is_safe(item):
+                    cells[homes[field, key]] = item
+                else:
+                    rest[key] = item
+            if rest:
                 cells[column] = _json(rest)
+        elif isinstance(value, str):
+            cells[column] = value
         else:
-            cells[column] = value if isinstance(value, str) else _json(value)
+            cells[column] = _json(value)
     return cells
 
 
-def _check_cells(
-    expected: dict[str, Any], homes: dict[tuple[str, str | None], str], columns: Columns
-) -> dict[str, str]:
-    """Each check in a column of its own where a cell can say it, and the rest as JSON."""
-    cells, rest = {}, {}
-    # In the `expected` cell, these would read as the fields of a JSON value.
-    apart = columns.inner - {ANY_OF} if as_checks(expected, columns.match) is expected else ()
+def _check_cells(expected: dict[str, Any], homes: _Homes, columns: Columns) -> dict[str, str]:
+    """Put each check in a column of its own where a cell can say it, and the rest in `expected`."""
+    cells = {}
+    rest = {}
     for check, value in expected.items():
-        if check in apart:
-            column = homes.get(("expected", check), f"expected.{check}")
-            cells[column] = value if _is_safe(value) else _json(value)
-            continue
         cell = _as_cell(check, value)
         is_plain = check == columns.match and ("expected", None) in homes
         if cell is None or (is_plain and ("expected", check) not in homes):
             rest[check] = value
+        elif check in columns.ambiguous:
+            cells[homes.get(("expected", check), f"expected.{check}")] = cell
         else:
             cells[homes.get(("expected", check), check)] = cell
-    if rest:
-        cell = (
-            _as_cell(columns.match, rest[columns.match]) if rest.keys() == {columns.match} else None
-        )
-        says_it = cell is not None and not cell.lstrip().startswith("{")
-        cells[homes.get(("expected", None), "expected")] = cell if cell and says_it else _json(rest)
+    if not rest:
+        return cells
+    cell = None
+    if rest.keys() == {columns.match}:
+        cell = _as_cell(columns.match, rest[columns.match])
+    if not cell or cell.lstrip().startswith("{"):
+        cell = _json(rest)
+    cells[homes.get(("expected", None), "expected")] = cell
     return cells
 
 
 def _as_cell(check: str, value: Any) -> str | None:
-    """The simplest cell that reads back as this value, if there is one."""
+    """Return the simplest cell that reads back as this value, if there is one."""
     if check not in CHECK_KEYS:
         return None  # Only the suite knows that a column of this name is a check.
-    if CHECK_KEYS[check].value == "number" and type(value) in (int, float):
-        return _json(value) if _is_safe(_json(value)) else None
-    texts = isinstance(value, list) and all(isinstance(item, str) for item in value)
-    for cell in (value, "|".join(value) if texts else None, _json(value)):
-        try:
-            if _is_safe(cell) and cell.strip() and _json(check_cell(check, cell)) == _json(value):
+    as_json = _json(value)
+    if CHECK_KEYS[check].value == "number" and type(value) in (int, float) and _is_safe(as_json):
+        return as_json
+    candidates = [value]
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        candidates.append("|".join(value))
+    for cell in (*candidates, as_json):
+        with suppress(InputError):
+            if _is_safe(cell) and cell.strip() and _json(check_cell(check, cell)) == as_json:
                 return cell
-        except InputError:
-            continue
     return None
 
 

@@ -25,6 +25,22 @@ MAX_COLUMNS = 16_384
 # An underscore at the start is part of the name: `__expected` is not `expected`.
 _SEPARATORS = re.compile(r"[\s\u200b\ufeff]+|(?<=[^\W_])[_-]+")
 
+FENCE_END = ["```"]
+"""The last row of a table that was pasted with its code fence, whose start passes for a title."""
+
+Dialect = dict[str, Any]
+"""Keyword arguments for `csv.reader` and `csv.writer`."""
+
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*$', re.IGNORECASE)
+_SAMPLE_LINES = 500
+
+MAX_UNPACKED_BYTES = 256 * MIB
+_MAX_ROWS = 1_048_576
+_MAX_MERGED_CELLS = 100_000
+_SHEET = re.compile(r"(.*\.xls[xm])#(.+)", re.IGNORECASE)
+_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")
+_MERGE = re.compile(rb'mergeCell ref="([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})"')
+
 
 class Header(NamedTuple):
     known: int
@@ -33,7 +49,7 @@ class Header(NamedTuple):
 
 
 def loose(name: str) -> str:
-    """What `Must Mention`, `must-mention` and `mustMention` have in common."""
+    """Reduce a name to what `Must Mention`, `must-mention` and `mustMention` have in common."""
     return _SEPARATORS.sub("", unicodedata.normalize("NFKC", name)).casefold()
 
 
@@ -42,7 +58,7 @@ def filled(cells: Sequence[str]) -> int:
 
 
 def find_header(rows: Sequence[Sequence[str]], names: Collection[str]) -> Header:
-    """The row with the most of these names, or else the first that is as wide as the table."""
+    """Find the row with the most of these names, or else the first as wide as the table."""
     wanted = {loose(name) for name in names}
     best = Header(0, 0)
     widest_above = 0
@@ -58,10 +74,6 @@ def find_header(rows: Sequence[Sequence[str]], names: Collection[str]) -> Header
     return Header(0, next(at for at, cells in enumerate(rows) if filled(cells) >= min(usual, 2)))
 
 
-FENCE_END = ["```"]
-"""The last row of a table that was pasted with its code fence, whose start passes for a title."""
-
-
 def read_table(
     path: Path,
     names: Collection[str] = (),
@@ -69,13 +81,16 @@ def read_table(
     note: Note = ignore,
     on_short: OnProblem | None = None,
 ) -> Iterator[tuple[int, list[str]]]:
-    """The header and then each row, with its line. Titles and empty rows are left out.
+    """Yield the header and then each row, with its line. Titles and empty rows are left out.
 
     `names` are the columns that the caller hopes for, which help to find the header. Given
     `on_short`, a row with too few cells is filled with empty ones, just after that is told of it.
     """
     workbook = is_workbook(path)
-    rows = read_sheet(path, names) if workbook else read_delimited(path, find_dialect(path, names))
+    if workbook:
+        rows = read_sheet(path, names)
+    else:
+        rows = read_delimited(path, find_dialect(path, names))
     first = list(islice(rows, HEADER_WITHIN))
     if not first:
         return
@@ -114,17 +129,10 @@ def _uneven(cells: int, width: int, workbook: bool) -> InputError:
     return InputError(cause, "add the missing cells, or quote a cell that holds a line break")
 
 
-Dialect = dict[str, Any]
-"""Keyword arguments for `csv.reader` and `csv.writer`."""
-
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*$', re.IGNORECASE)
-_SAMPLE_LINES = 500
-
-
 def read_delimited(
     path: Path, dialect: Dialect, draft: Iterable[str] | None = None
 ) -> Iterator[tuple[int, list[str]]]:
-    """Each row of the file, or of a draft of it, that is not empty, with its first line."""
+    """Yield each row that is not empty, with its first line, from the file or a draft of it."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     reader = csv.reader(draft or read_lines(path), strict=True, **dialect)
     line = 1
@@ -148,7 +156,7 @@ def read_delimited(
 
 
 def find_dialect(path: Path, names: Collection[str]) -> Dialect:
-    """The separator under which the header has the most known names, and rows are most even."""
+    """Find the separator under which the header has the most known names, and rows are even."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     sample = _sample(read_lines(path))
     if sample and (hint := _EXCEL_HINT.match(sample[0])) and hint[1] != '"':
@@ -208,28 +216,27 @@ def _quotes_pair_up(path: Path, dialect: Dialect) -> bool:
     return True
 
 
-MAX_UNPACKED_BYTES = 256 * MIB
-_MAX_ROWS = 1_048_576
-_MAX_MERGED_CELLS = 100_000
-_SHEET = re.compile(r"(.*\.xls[xm])#(.+)", re.IGNORECASE)
-_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")
-_MERGE = re.compile(rb'mergeCell ref="([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})"')
+class SheetPath(NamedTuple):
+    file: Path
+    sheet: str | None
 
 
-def split_sheet(path: Path) -> tuple[Path, str | None]:
-    """The file and the sheet of `cases.xlsx#Sheet`."""
+def split_sheet(path: Path) -> SheetPath:
+    """Split a path like `cases.xlsx#Sheet` into its file and its sheet."""
     named = _SHEET.fullmatch(path.name)
-    return (path.with_name(named[1]), named[2]) if named else (path, None)
+    if named:
+        return SheetPath(path.with_name(named[1]), named[2])
+    return SheetPath(path, None)
 
 
 def is_workbook(path: Path) -> bool:
-    """Whether the file is xlsx by its content: exports are often named for the wrong format."""
-    with open_bytes(split_sheet(path)[0]) as file:
+    """Return True if the file's content is xlsx. Exports are often named for the wrong format."""
+    with open_bytes(split_sheet(path).file) as file:
         return file.seekable() and file.read(4) == b"PK\x03\x04"
 
 
 def read_sheet(path: Path, names: Collection[str]) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not empty, of the named sheet or the only one that has these columns."""
+    """Yield the filled rows of the named sheet, or of the only one that has these columns."""
     import zipfile
 
     import openpyxl
@@ -278,7 +285,7 @@ def _cells(sheet: Any) -> Iterator[tuple[Any, ...]]:
 
 
 def _merged_cells(xml: bytes) -> dict[int, dict[int, int]]:
-    """For each row, the columns that show a cell merged down into it, and that cell's row."""
+    """Map each row to the columns that show a cell merged down into it, and that cell's row."""
     from openpyxl.utils import range_boundaries
 
     merged: dict[int, dict[int, int]] = {}
@@ -331,14 +338,20 @@ def _text(cell: Any, written: Any) -> str:
 
 
 def _number_text(value: float, number_format: str) -> str:
-    """The number with the zeros and percent sign of its format, but never rounded by it."""
-    shown = re.fullmatch(r"(0+)(?:\.(0+))?(%?)", number_format)
-    percent = shown[3] if shown else ""
-    text = (
-        str(value) if type(value) is int and not percent else f"{value * 100 ** len(percent):.15g}"
-    )
-    if not shown or not re.fullmatch(r"[\d.]+", text):
+    """Write a number with the zeros and the percent sign of its format, but never round it."""
+    digits = re.fullmatch(r"(0+)(?:\.(0+))?(%?)", number_format)
+    percent = ""
+    if digits and digits[3]:
+        text, percent = f"{value * 100:.15g}", "%"
+    elif type(value) is int:
+        text = str(value)
+    else:
+        text = f"{value:.15g}"
+    if not digits or not re.fullmatch(r"[\d.]+", text):
         return text + percent
     whole, _, fraction = text.partition(".")
-    fraction = fraction.ljust(len(shown[2] or ""), "0")
-    return whole.zfill(len(shown[1])) + "." * bool(fraction) + fraction + percent
+    text = whole.zfill(len(digits[1]))
+    fraction = fraction.ljust(len(digits[2] or ""), "0")
+    if fraction:
+        text += "." + fraction
+    return text + percent

@@ -11,7 +11,7 @@ import msgspec
 from goldgate.checks.grader import Grader, whole_transcript
 from goldgate.errors import InputError, Refused, Unavailable, suggest
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.suite.check_keys import ALIASES, ANY_OF, CHECK_KEYS, CHECKS, inner_keys
+from goldgate.suite.check_keys import ALIASES, ANY_OF, CHECK_KEYS, CHECKS
 from goldgate.suite.suite import Suite, load_function
 from goldgate.system.user_code import Overran, ThreadPool, call_within, is_cancelled
 
@@ -26,7 +26,6 @@ class Graders:
         self._built: dict[str, Grader] = {}
         self._threads = ThreadPool()
         self.names = frozenset([*CHECKS, *suite.checks])
-        self.inner = inner_keys(suite.checks)
         self.has_groups = not self.is_own(ANY_OF)
 
     def __getitem__(self, name: str) -> Grader:

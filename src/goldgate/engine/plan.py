@@ -91,6 +91,8 @@ class Plan:
     cases: Iterable[GoldenExample]
     executor: Executor
     policy: MakePolicy = measure
+    doubts: Callable[[], Iterable[str]] = tuple
+    """Once the cases are read, this gives any reasons in them why the run cannot pass."""
     trials: int = 1
     fields: tuple[str, ...] = STANDARD_FIELDS
     concurrency: int = 1

@@ -4,7 +4,6 @@ To add a check, write a function of its name that takes the suite and returns a 
 module of `goldgate.checks`, and give it a row here. Everything else reads this table.
 """
 
-from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
 
 from goldgate.registry import Registry
@@ -85,17 +84,7 @@ def takes_mapping(match: str) -> bool:
     return match in CHECK_KEYS and CHECK_KEYS[match].value == "json"
 
 
-INNER_KEYS = {
-    name: CHECK_KEYS[name]
-    for name in (ANY_OF, "final_state", "command_passes", "retrieved", "grounded")
-}
-
-
-def inner_keys(own: Iterable[str]) -> frozenset[str]:
-    return frozenset(INNER_KEYS.keys() - set(own))
-
-
-def holds_text(path: KeyPath, inner: Collection[str] = ()) -> bool:
+def holds_text(path: KeyPath) -> bool:
     """Return True if the scalar at this path in `expected` is text, however like a number it is."""
     while len(path) > 2 and path[0] == ANY_OF:
         path = path[2:]  # This leaves out `any_of` and the index of the group.

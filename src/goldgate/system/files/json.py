@@ -1,12 +1,18 @@
-"""JSON that is safe to keep, and documents with a list of cases too long to hold in memory."""
+"""Read and write JSON.
+
+This has the reader of users' JSON, the writer of JSON that is safe to keep, and the layout of
+goldgate's own documents, whose list of cases may be too long to hold in memory.
+"""
 
 import dataclasses
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from hashlib import blake2b
+from math import isfinite
 from typing import (
     Annotated,
     Any,
@@ -31,16 +37,22 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _NEVER_MASKED = {"id", "run", "runs", "session_id", "commit", "timestamp", "hashes", "name"}
 _NEVER_MASKED |= {"status", "verdict", "finding", "must_fail", "agent", "skill", "category"}
 _CASES_START = b'  "cases": ['
+_SPACE = re.compile(r"[ \t\r\n]*")
+_SEPARATOR = re.compile(r"[ \t\r\n]*[,:]?[ \t\r\n]*")
+_MERGE_CONFLICT = re.compile(r"^(<{7}|={7}|>{7})", re.MULTILINE)
 
 
 def _simplify(value: Any) -> Any:
-    """What to write for a value that JSON has no form for."""
-    for base in (str, int, float):
+    """Return what to write for a value that JSON has no form for."""
+    if isinstance(value, str):
+        return str.__str__(value)  # A subclass may override `__str__`.
+    for base in (int, float):
         if isinstance(value, base):
-            return str.__str__(value) if base is str else base(value)
-    for method in ("model_dump", "tolist", "to_dict"):
-        if callable(convert := getattr(value, method, None)):
-            return convert()
+            return base(value)
+    for name in ("model_dump", "tolist", "to_dict"):
+        method = getattr(value, name, None)
+        if callable(method):
+            return method()
     return str(value)
 
 
@@ -49,12 +61,12 @@ _encode_sorted = msgspec.json.Encoder(enc_hook=_simplify, order="deterministic")
 
 
 def plain(value: Any) -> Any:
-    """The value as JSON's own types. A lone surrogate becomes U+FFFD."""
+    """Return the value as JSON's own types. A lone surrogate becomes U+FFFD."""
     return msgspec.json.decode(encode(value))
 
 
 def encode(value: Any) -> bytes:
-    """Compact JSON for any value that an agent might return."""
+    """Return compact JSON for any value that an agent might return."""
     try:
         return _encode(value)
     except (UnicodeEncodeError, TypeError):
@@ -62,17 +74,19 @@ def encode(value: Any) -> bytes:
 
 
 def _mend(value: Any) -> Any:
+    """Return a copy that msgspec can encode: its keys are text, and it has no lone surrogate."""
     if isinstance(value, str):
         return _SURROGATE.sub("\ufffd", value)
     if isinstance(value, dict):
         return {_mend(str(key)): _mend(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set):
-        return [_mend(item) for item in value] if value else value
+        return [_mend(item) for item in value] or value
     if isinstance(value, msgspec.Struct):
         return msgspec.structs.replace(value, **_mend(msgspec.structs.asdict(value)))
     if value is None or isinstance(value, bool | int | float):
         return value
-    if fields := getattr(value, "__dataclass_fields__", None):
+    fields = getattr(value, "__dataclass_fields__", None)
+    if fields:
         return {name: _mend(getattr(value, name)) for name in fields}
     return _mend(_simplify(value))
 
@@ -142,9 +156,10 @@ class _Walk:
         return copy
 
     def _record(self, record: Any) -> Any:
+        kind: Any = type(record)
         fields = {
             name: self.copy(getattr(record, name), by_name=is_users)
-            for name, is_users in _masked_fields(type(record)).items()
+            for name, is_users in _masked_fields(kind).items()
         }
         if isinstance(record, Document) and "://" in str(record.id):  # It may be a signed link.
             fields["id"] = self.copy(record.id)
@@ -186,9 +201,12 @@ def check_depth(value: Any) -> None:
         holders = [each for each in level if isinstance(each, dict | list)]
         if not holders:
             return
-        level = [
-            item for each in holders for item in (each.values() if type(each) is dict else each)
-        ]
+        level = []
+        for holder in holders:
+            if isinstance(holder, dict):
+                level.extend(holder.values())
+            else:
+                level.extend(holder)
     raise too_deep()
 
 
@@ -197,7 +215,7 @@ def too_deep() -> InputError:
 
 
 def digest(value: Any) -> str:
-    """A short hash of a JSON value, whatever the order of its keys. Baselines store these."""
+    """Return a short hash of a JSON value, whatever its keys' order. Baselines store these."""
     try:
         encoded = _encode_sorted(value)
     except (UnicodeEncodeError, TypeError):
@@ -217,22 +235,24 @@ def write_with_cases(stream: BinaryIO, head: Any, cases: Iterable[bytes]) -> Non
 
 
 def read_with_cases(stream: BinaryIO) -> tuple[dict[str, Any], Iterator[bytes] | None]:
-    """A JSON object without its `cases`, and those, undecoded; None where it has none.
+    """Return a JSON object without its `cases`, and those, undecoded, or None if it has none.
 
     The layout of `write_with_cases` is streamed, so keep the stream open. Any other is read whole.
     """
-    if (head := _head_before_cases(stream)) is not None:
+    head = _head_before_cases(stream)
+    if head is not None:
         start = stream.tell()
         if _one_case_a_line(stream):
             stream.seek(start)
             return head, (line.rstrip(b",\r\n") for line in stream if line.startswith(b"    {"))
     stream.seek(0)
-    raw = stream.read()
-    whole = _decode_object(raw)
+    whole = _decode_object(stream.read())
     cases = whole.pop("cases", None)
-    if cases is not None and not isinstance(cases, list):
+    if cases is None:
+        return whole, None
+    if not isinstance(cases, list):
         raise InputError("`cases` is not a list", "restore the file as goldgate wrote it")
-    return whole, None if cases is None else map(encode, cases)
+    return whole, (encode(case) for case in cases)
 
 
 def _head_before_cases(stream: BinaryIO) -> dict[str, Any] | None:
@@ -248,6 +268,7 @@ def _head_before_cases(stream: BinaryIO) -> dict[str, Any] | None:
 
 
 def _one_case_a_line(stream: BinaryIO) -> bool:
+    """Return True if the rest of the stream has a case on each line, up to its closing marks."""
     for line in stream:
         if not (line.startswith(b"    {") and line.rstrip(b",\r\n").endswith(b"}")):
             return (line + stream.read(64)).split() == [b"]", b"}"]
@@ -259,24 +280,19 @@ def _decode_object(raw: bytes) -> dict[str, Any]:
         whole = json.loads(raw)
     except (ValueError, RecursionError) as error:
         cause = f"not valid JSON: {getattr(error, 'msg', error)}"
-        fix = "restore the file; `goldgate baseline merge` mends a baseline with conflict marks"
+        fix = "restore the file, or resolve its merge conflict"
         raise InputError(cause, fix, None, getattr(error, "lineno", None)) from error
     if not isinstance(whole, dict):
         raise InputError("it holds no JSON object", "name a file that goldgate wrote")
     return whole
 
 
-_decode = msgspec.json.Decoder().decode
-
-
-_SPACE = re.compile(r"[ \t\n]*")
-
-
-_CONFLICT = re.compile(r"^(<{7}|={7}|>{7})", re.MULTILINE)
+class NotJson(InputError):
+    """The text is not JSON at all, as against JSON that is refused, such as for a repeated key."""
 
 
 class Located(NamedTuple):
-    """A JSON value and where it stands in a text."""
+    """This is a JSON value and its place in a text."""
 
     value: Any
     start: int
@@ -284,53 +300,83 @@ class Located(NamedTuple):
 
 
 def parse_json(text: str) -> Any:
-    """One JSON value. A repeated key, which would hide the first one's value, is refused."""
-    try:
-        value = _decode(text)
-        # A value that lost a key encodes with fewer colons. Counting is cheaper than a hook.
-        sound = text.count(":") == _encode(value).count(b":") and "\\u003" not in text
-    except (ValueError, RecursionError):
-        sound = False
-    if not sound:
-        value, _, end = _value_at(text, _skip(_SPACE, text, 0))
-        if text[end:].strip():
-            fix = "keep one JSON value here, with no comma or comment after it"
-            raise InputError(f"not valid JSON: `{text[end:].strip()[:20]}` follows the value", fix)
-    elif len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH:
-        check_depth(value)
+    """Parse a text that is one JSON value.
+
+    A repeated key, which would hide the first one's value, is refused. NaN and the infinities
+    become None, and a lone surrogate becomes U+FFFD.
+    """
+    value, end = _value_at(text, len(text) - len(text.lstrip(" \t\r\n")))
+    rest = text[end:].strip()
+    if rest:
+        fix = "keep one JSON value here, with no comma or comment after it"
+        raise NotJson(f"not valid JSON: `{rest[:20]}` follows the value", fix)
     return value
+
+
+def values_in(text: str) -> Iterator[Located]:
+    """Yield each of the JSON values that follow one another in a text."""
+    start = _skip(_SPACE, text, 0)
+    while start < len(text):
+        value, end = _value_at(text, start)
+        yield Located(value, start, end)
+        start = _skip(_SPACE, text, end)
+
+
+def items_at(text: str, position: int) -> Iterator[Located]:
+    """Yield the items of the valid list that starts at this position.
+
+    For an object, this yields its keys and values in turn.
+    """
+    start = _skip(_SPACE, text, position + 1)
+    while text[start] not in "]}":
+        value, end = _value_at(text, start)
+        yield Located(value, start, end)
+        start = _skip(_SEPARATOR, text, end)
+
+
+def members_at(text: str, position: int) -> dict[str, Located]:
+    """Return the values of the valid object that starts at this position, by key."""
+    parts = list(items_at(text, position))
+    return {key.value: value for key, value in zip(parts[::2], parts[1::2], strict=True)}
 
 
 def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
     found = pattern.match(text, position)
-    return found.end() if found else position
+    assert found  # Each pattern matches the empty text too.
+    return found.end()
 
 
-def _value_at(text: str, position: int) -> Located:
-    """The slow reader: it explains errors, and takes the NaN and lone surrogates of Python's."""
+def _value_at(text: str, start: int) -> tuple[Any, int]:
+    """Return the value that starts at this position, and where it ends."""
     try:
-        value, end = _DECODER.raw_decode(text, position)
-        check_depth(value)
-        return Located(plain(value), position, end)
+        value, end = _DECODER.raw_decode(text, start)
     except json.JSONDecodeError as error:
         cause = f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
-        raise InputError(cause, _fix_for(text, error), None, error.lineno) from error
-    except _RepeatedKey as error:
-        key = re.escape(json.dumps(error.args[0], ensure_ascii=False))
-        twice = re.compile(rf"{key}\s*:(?:(?!{key})[^{{}}])*{key}\s*:").search(text, position)
-        line = text.count("\n", 0, twice.end() if twice else position) + 1
-        cause = f"the key `{error.args[0]}` is repeated"
+        raise NotJson(cause, _syntax_fix(text, error), None, error.lineno) from error
+    except _RepeatedKey as repeated:
+        line = _line_of_repeat(text, start, repeated.key)
+        cause = f"the key `{repeated.key}` is repeated"
         raise InputError(cause, "keep one of them", None, line) from None
     except RecursionError:
         raise too_deep() from None
-    except InputError:
-        raise
     except ValueError as error:
         raise InputError("a number is too long", "write it as text, in quotes") from error
 
+    # Walking the value is slow, and a glance at its text shows that most values need no walk.
+    if end - start > 2 * MAX_DEPTH:
+        brackets = text.count("[", start, end) + text.count("{", start, end)
+        if brackets > MAX_DEPTH:
+            check_depth(value)
+    if text.find("\\", start, end) >= 0:
+        try:
+            _encode(value)
+        except UnicodeEncodeError:  # An escape gave a lone surrogate.
+            value = plain(value)
+    return value, end
 
-def _fix_for(text: str, error: json.JSONDecodeError) -> str:
-    if _CONFLICT.search(text):
+
+def _syntax_fix(text: str, error: json.JSONDecodeError) -> str:
+    if _MERGE_CONFLICT.search(text):
         return "resolve the merge conflict"
     if text.startswith("```", error.pos):
         return "remove the code fence"
@@ -339,17 +385,36 @@ def _fix_for(text: str, error: json.JSONDecodeError) -> str:
     return "use straight double quotes, `\\n` for a line break, no comments and no comma at the end"
 
 
+def _line_of_repeat(text: str, start: int, key: str) -> int:
+    """Return the line where a key stands for the second time, or else where the value starts."""
+    quoted = re.escape(json.dumps(key, ensure_ascii=False))
+    twice = re.compile(rf"{quoted}\s*:(?:(?!{quoted})[^{{}}])*{quoted}\s*:").search(text, start)
+    position = start
+    if twice:
+        position = twice.end()
+    return text.count("\n", 0, position) + 1
+
+
 class _RepeatedKey(Exception):
-    pass
+    def __init__(self, key: str) -> None:
+        self.key = key
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in members:
-            raise _RepeatedKey(key)
-        members[key] = value
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise _RepeatedKey(key)
     return members
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
+def _finite_or_none(written: str) -> float | None:
+    number = float(written)
+    if isfinite(number):
+        return number
+    return None
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_unique_keys, parse_float=_finite_or_none, parse_constant=_finite_or_none
+)

@@ -1,4 +1,4 @@
-"""Text files in whatever encoding they were saved, and writes that never leave half a file."""
+"""Read text files in whatever encoding they were saved, and replace files without harming them."""
 
 import codecs
 import io
@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,14 +13,17 @@ from goldgate.errors import InputError
 
 MIB = 1024 * 1024
 MAX_LINE = 16 * MIB
+MAX_FILE = 256 * MIB
+"""The most bytes of a file that is read whole."""
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+BYTE_ORDER_MARK = "\ufeff"
+
+_UNICODE_FORMS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# cp1250 is left out. With it, chardet takes short Western files for Central European, and reads
+# £ as Ł: it misread 19 of 148 such files with cp1250, and 5 without.
+_CODE_PAGES = ("cp1251", "cp1252", "cp932", "cp949", "gb18030", "big5")
+
+# How some files that are given in place of text begin, with the cause and the fix to show.
 _NOT_TEXT = {
     b"version https://git-lfs": ("this is a Git LFS pointer, not the data", "run `git lfs pull`"),
     b"\x1f\x8b": ("this file is compressed", "unpack it with gunzip"),
@@ -30,13 +32,6 @@ _NOT_TEXT = {
     b"PAR1\x15": ("this is a Parquet file", "export it as JSONL or CSV"),
     b"{\\rtf": ("this is rich text", "save it as plain text"),
 }
-_UTF8_CHARACTER = rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
-# What Western text in Windows-1252 does not hold: unassigned bytes, whole words of accented
-# letters (Cyrillic, Greek, Chinese), and capitals or daggers inside words (Mac Roman, DOS).
-_NOT_WESTERN = (
-    rb"[\x81\x8d\x8f\x90\x9d]|[\xc0-\xff]{4}|[\xa1-\xff]{6}"
-    rb"|[a-z][\x8a\x8e\x9f]|[a-z][\x82\x83\x86-\x89][a-z]"
-)
 _SAVE_AS_UTF8 = "save the file as UTF-8"
 
 
@@ -49,143 +44,171 @@ def open_bytes(path: Path) -> BinaryIO:
         raise InputError(cause, "check the path", path) from error
 
 
-def read_text(path: Path, limit: int = 256 * MIB) -> str:
-    """The whole file, with its line ends as `\\n`. One of over `limit` bytes is refused."""
+def read_text(path: Path, limit: int = MAX_FILE) -> str:
+    """Return the whole file, with its line ends as `\\n`. One of over `limit` bytes is refused."""
     with _open_text(path, limit) as file:
-        return file.read().removeprefix("\ufeff")
+        return file.read().removeprefix(BYTE_ORDER_MARK)
 
 
 def read_lines(path: Path) -> Iterator[str]:
-    """The file's lines, each ending in `\\n`. Only CR and LF end a line, never U+2028."""
+    """Yield the file's lines, each ending in `\\n`. Only CR and LF end a line, never U+2028."""
     with _open_text(path) as file:
-        for number, line in enumerate(iter(partial(file.readline, MAX_LINE + 2), ""), 1):
+        number = 0
+        while line := file.readline(MAX_LINE + 2):
+            number += 1
+            # A character takes at most four bytes, so only a long line needs to be measured.
             if len(line) > MAX_LINE // 4 and len(line.encode()) > MAX_LINE + 1:
                 fix = "give each case its own line, and keep large inputs in files of their own"
                 raise InputError(f"the line is over {MAX_LINE // MIB} MiB", fix, path, number)
-            yield line.removeprefix("\ufeff")  # Joined files have a mark on later lines too.
-
-
-def open_damaged(path: Path, *, peek: bool = False) -> io.TextIOWrapper:
-    """For a file whose bad lines are skipped: a byte that fits no encoding becomes a surrogate."""
-    try:
-        return _open_text(path, peek=peek)
-    except InputError as error:
-        if not error.line:
-            raise
-    file = open_bytes(path)
-    encoding = _declared_encoding(file, path) or "utf-8"
-    file.seek(0)
-    return io.TextIOWrapper(file, encoding, "surrogateescape" if encoding == "utf-8" else "replace")
+            # Where files were joined, later lines start with a mark too.
+            yield line.removeprefix(BYTE_ORDER_MARK)
 
 
 def first_line(path: Path) -> str:
-    """The first line that is not blank, or its start if it is very long, for telling formats."""
-    with _open_text(path, peek=True) as file:
-        lines = iter(partial(file.readline, MAX_LINE), "")
-        return next(filter(None, (line.removeprefix("\ufeff").strip() for line in lines)), "")
+    """Return the first line that is not blank, or its start if it is very long."""
+    with open_bytes(path) as file:
+        start = file.read(MIB)
+        encoding = _encoding(io.BytesIO(start), path)
+        file.seek(0)
+        text = io.TextIOWrapper(file, encoding, "replace")
+        while line := text.readline(MAX_LINE):
+            content = line.removeprefix(BYTE_ORDER_MARK).strip()
+            if content:
+                return content
+    return ""
+
+
+def open_log(path: Path) -> io.TextIOWrapper:
+    """Open a log as UTF-8. A bad byte becomes a surrogate, so that only its own line is lost."""
+    file = open_bytes(path)
+    return io.TextIOWrapper(file, "utf-8-sig", "surrogateescape")
+
+
+def guessed_encoding(path: Path) -> str | None:
+    """Return the code page that a text file is read in, or None if it is Unicode or no text."""
+    if not path.is_file():
+        return None
+    with suppress(InputError), open_bytes(path) as file:
+        encoding = _encoding(file, path)
+        if encoding in _CODE_PAGES:
+            return encoding
+    return None
+
+
+@contextmanager
+def _open_text(path: Path, limit: int | None = None) -> Iterator[io.TextIOWrapper]:
+    with open_bytes(path) as opened:
+        file = opened
+        if not opened.seekable():  # A pipe can be read only once, so it is kept in memory.
+            limit = limit or MAX_FILE
+            file = io.BytesIO(opened.read(limit + 1))
+        if limit and file.seek(0, os.SEEK_END) > limit:
+            fix = "split it, or keep cases as JSONL or CSV, which have no limit"
+            raise InputError(f"the file is over {limit // MIB} MiB", fix, path)
+        encoding = _encoding(file, path)
+        file.seek(0)
+        text = io.TextIOWrapper(file, encoding)
+        try:
+            yield text
+        except UnicodeDecodeError as error:
+            cause = f"this line is not {encoding.upper()}, as the start of the file is"
+            line = _first_undecodable_line(text)
+            raise InputError(cause, f"retype it, and {_SAVE_AS_UTF8}", path, line) from error
+
+
+def _encoding(file: BinaryIO, path: Path) -> str:
+    """Return the name of the file's encoding.
+
+    Loading chardet would add half to the time of a small run, so a file that is valid UTF-8 is
+    not shown to it. It sees the first block that is not, which keeps memory flat.
+    """
+    file.seek(0)
+    block = file.read(MIB)
+    for start, (cause, fix) in _NOT_TEXT.items():
+        if block.startswith(start):
+            raise InputError(cause, fix, path)
+    if block.startswith(codecs.BOM_UTF8):
+        return "utf-8"
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    while block and _is_utf8(block, decoder):
+        block = file.read(MIB)
+    if not block:
+        return "utf-8"
+
+    import chardet
+
+    encoding = chardet.detect(
+        block,
+        max_bytes=len(block),
+        include_encodings=_UNICODE_FORMS + _CODE_PAGES,
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
+    if encoding is None:
+        raise InputError("this is not a text file", _SAVE_AS_UTF8, path)
+    return encoding
+
+
+def _is_utf8(block: bytes, decoder: codecs.IncrementalDecoder) -> bool:
+    # English in UTF-16 with no byte-order mark is valid UTF-8 too, but half of it is NULs.
+    if block.count(0, 0, 256) > min(len(block), 256) / 4:
+        return False
+    try:
+        decoder.decode(block, final=len(block) < MIB)
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _first_undecodable_line(text: io.TextIOWrapper) -> int | None:
+    text.seek(0)
+    text.reconfigure(errors="replace")
+    for number, line in enumerate(text, 1):
+        if "\N{REPLACEMENT CHARACTER}" in line:
+            return number
+    return None
 
 
 def encode_like(path: Path, text: str) -> bytes:
-    """The text with the encoding, byte-order mark and line ends of the file that it replaces."""
-    encoding, old = "utf-8", ""
+    """Encode a file's new text with the encoding, byte-order mark and line ends that it has.
+
+    Text that would not read back that way is encoded as UTF-8, with a mark that says so.
+    """
+    old = b""
     if path.exists():
         with open_bytes(path) as file:
-            encoding = _find_encoding(file, path)
-            file.seek(0)
-            old = file.read().decode(encoding)
-    text = _with_line_ends_of(old.removeprefix("\ufeff"), text)
-    with suppress(UnicodeEncodeError, InputError):
-        content = ("\ufeff" * old.startswith("\ufeff") + text).encode(encoding)
-        if _find_encoding(io.BytesIO(content), path) == encoding:
+            old = file.read()
+    encoding = _encoding(io.BytesIO(old), path)
+    if old.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+        encoding += "-be"  # Python would write its own byte order.
+    old_text = old.decode(encoding, "replace")
+    text = _with_line_ends_of(old_text.removeprefix(BYTE_ORDER_MARK), text)
+    marked = text
+    if old_text.startswith(BYTE_ORDER_MARK):
+        marked = BYTE_ORDER_MARK + text
+    with suppress(UnicodeError, InputError):
+        content = marked.encode(encoding)
+        read_back = content.decode(_encoding(io.BytesIO(content), path))
+        if read_back.removeprefix(BYTE_ORDER_MARK) == text:
             return content
-    return text.encode("utf-8-sig")  # With the mark, no reader has to guess.
+    return text.encode("utf-8-sig")
 
 
 def _with_line_ends_of(old: str, text: str) -> str:
+    """Give each line the end that it had in the old text, and a new line the first line's end."""
     if "\r" not in old:
         return text
     # A file may mix them: Excel ends a row with CRLF, and a line inside a cell with LF.
     parts = re.split("(\r\n?|\n)", old)
-    known, usual = dict(zip(parts[::2], parts[1::2], strict=False)), parts[1]
+    old_lines, old_ends = parts[::2], parts[1::2]
+    end_of = dict(zip(old_lines, old_ends, strict=False))
     *ended, last = text.split("\n")
-    return "".join(line + known.get(line, usual) for line in ended) + last
-
-
-def _open_text(path: Path, limit: int | None = None, *, peek: bool = False) -> io.TextIOWrapper:
-    file = open_bytes(path)
-    try:
-        if not file.seekable():
-            with file:
-                file = io.BytesIO(file.read((limit or 256 * MIB) + 1))
-            limit = limit or 256 * MIB
-        if limit and file.seek(0, os.SEEK_END) > limit:
-            fix = "split it, or keep cases as JSONL or CSV, which have no limit"
-            raise InputError(f"the file is over {limit // MIB} MiB", fix, path)
-        encoding = (
-            (_declared_encoding(file, path) or "utf-8") if peek else _find_encoding(file, path)
-        )
-        file.seek(0)
-        return io.TextIOWrapper(file, encoding, "replace" if peek else "strict")
-    except BaseException:
-        file.close()
-        raise
-
-
-def _declared_encoding(file: BinaryIO, path: Path) -> str | None:
-    """The encoding that the file's first bytes show, if they show one."""
-    file.seek(0)
-    head = file.read(256)
-    for start, (cause, fix) in _NOT_TEXT.items():
-        if head.startswith(start):
-            raise InputError(cause, fix, path)
-    declared = next((name for mark, name in _MARKS if head.startswith(mark)), None)
-    if not declared and len(head) > 3:
-        even, odd = head[::2].count(0), head[1::2].count(0)
-        if max(even, odd) > len(head) / 4:
-            if min(even, odd) > len(head) / 8:
-                raise InputError("this is not a text file", _SAVE_AS_UTF8, path)
-            return "utf-16-le" if odd > even else "utf-16-be"
-    return declared
-
-
-def _find_encoding(file: BinaryIO, path: Path) -> str:
-    """An encoding that decodes the whole file, so that no reader fails halfway."""
-    declared = _declared_encoding(file, path)
-    line = _first_undecodable_line(file, declared or "utf-8")
-    if line is None:
-        return declared or "utf-8"
-    if declared:
-        cause = f"this line is not {declared.upper()}, as the start of the file is"
-        raise InputError(cause, f"retype the line, and {_SAVE_AS_UTF8}", path, line)
-    for pattern, cause in (
-        (_UTF8_CHARACTER, "this line is not UTF-8, though other text in the file seems to be"),
-        (_NOT_WESTERN, "the text is neither UTF-8, UTF-16 nor Windows-1252"),
-    ):
-        if any(re.search(pattern, chunk) for chunk in _chunks(file)):
-            raise InputError(cause, _SAVE_AS_UTF8, path, line)
-    return "cp1252"
-
-
-def _first_undecodable_line(file: BinaryIO, encoding: str) -> int | None:
-    decoder = codecs.getincrementaldecoder(encoding)()
-    line = 1
-    try:
-        for chunk in _chunks(file):
-            line += decoder.decode(chunk).count("\n")
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError as error:
-        return line + error.object[: error.start].decode(encoding, "replace").count("\n")
-    return None
-
-
-def _chunks(file: BinaryIO) -> Iterator[bytes]:
-    file.seek(0)
-    return iter(partial(file.read, MIB), b"")
+    return "".join(line + end_of.get(line, old_ends[0]) for line in ended) + last
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A stream whose content takes the file's place only once all of it is written."""
+    """Open a draft that takes the file's place only once all of it is written."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
@@ -201,7 +224,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def drafts_in(folder: Path) -> Iterator[Path]:
-    """The files that `replacing` had written, and not yet moved in, when its process was killed."""
-    for draft in folder.glob(".*.????????.tmp"):
-        yield folder / draft.name[1:].rsplit(".", 2)[0]
+def drafts_in(folder: Path) -> dict[Path, Path]:
+    """Map each draft that `replacing` has in the folder to the file that it is to replace.
+
+    Unless another process is writing, these are what a killed process left behind.
+    """
+    drafts = folder.glob(".*." + "[0-9a-f]" * 8 + ".tmp")
+    return {draft: folder / draft.name[1:].rsplit(".", 2)[0] for draft in drafts}

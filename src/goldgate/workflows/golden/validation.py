@@ -123,7 +123,7 @@ class _Validator:
             fix = "add one with `goldgate golden add`"
             place = next(iter(self._suite.dataset_paths), self._suite.path)
             self._report(InputError("there are no cases", fix, place))
-        self.result.warnings[:0] = self._golden.notes
+        self.result.warnings[:0] = [*self._golden.doubts, *self._golden.notes]
 
     def check_metadata(self, fix: bool) -> None:
         for root in self._golden.folders:

@@ -13,7 +13,7 @@ from goldgate.cases.folders import visible
 from goldgate.cases.rows import FORMATS, MAX_JSON_BYTES, format_of, read_rows
 from goldgate.errors import InputError, OnProblem
 from goldgate.system.files.json import parse_json, plain
-from goldgate.system.files.text import MAX_LINE, MIB, open_damaged
+from goldgate.system.files.text import MAX_LINE, MIB, open_log
 
 _GAP = re.compile(r"[\s,\ufeff]*")
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -48,7 +48,7 @@ def _has_lines(path: Path) -> bool:
     """Whether each record has a line. The first lines may be cut, as those of a rotated log are."""
     if FORMATS.get(path.suffix.lower()) in ("table", "yaml"):
         return False
-    with open_damaged(path, peek=True) as file:
+    with open_log(path) as file:
         lines = filter(str.strip, iter(lambda: file.readline(MAX_LINE // 4), ""))
         head = [line.removeprefix("\ufeff").rstrip() for line in islice(lines, 20)]
     if not head or head[0] in ("[", "{") or len(head) == 1:
@@ -65,7 +65,7 @@ def _is_json(text: str) -> bool:
 
 
 def _lines(path: Path, on_problem: OnProblem) -> Iterator[tuple[int, Any]]:
-    with open_damaged(path) as file:
+    with open_log(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
             try:
                 if len(line) == MAX_LINE and not line.endswith("\n"):
@@ -83,14 +83,14 @@ def _value(line: str) -> Any:
         return _decode(line)
     except (ValueError, RecursionError):
         if _UNDECODED.search(line):
-            raise InputError("it is not in the encoding of the other lines") from None
+            raise InputError("it is not UTF-8") from None
         return parse_json(line)
 
 
 def _documents(path: Path, on_problem: OnProblem) -> Iterator[tuple[int, Any]]:
     """The items of an array, or documents in a row. After a fault no next one can be found."""
     decoder = json.JSONDecoder()
-    with open_damaged(path) as file:
+    with open_log(path) as file:
         text, at, line, in_array, is_whole = "", 0, 1, False, False
         while True:
             start = found.end() if (found := _GAP.match(text, at)) else at

@@ -1,7 +1,4 @@
-"""Checks that came after the first release are names only inside `expected`."""
-
-import os
-import sys
+"""A column with a check's name may hold data, and never passes unread."""
 
 import pytest
 
@@ -13,14 +10,29 @@ NAMES = ["final_state", "retrieved", "grounded", "command_passes"]
 OWN = "def check(case, reply, value):\n    return value == [7, 1.1]\n"
 
 
-@pytest.mark.parametrize("name", [*NAMES, "Final State", "final_states", "command_pass", "ground"])
-def test_a_column_of_such_a_name_stays_metadata(project, name):
+@pytest.mark.parametrize("name", [*NAMES, "any_of", "Final State"])
+def test_a_column_of_such_a_name_is_metadata_and_in_doubt(project, name):
     golden = golden_set(project.write("golden.csv", f"input,expected,{name}\nhi,hi,true\n"))
     [case] = golden
     assert (case.expected, case.metadata) == ({"equals": "hi"}, {name: "true"})
-    assert any("call it `expected." in note for note in golden.notes) == (
-        name in [*NAMES, "Final State"]
-    )
+    [doubt] = golden.doubts
+    assert f"`columns: {{metadata: [{name}]}}`" in doubt
+
+
+@pytest.mark.parametrize("name", ["final_states", "command_pass", "ground"])
+def test_a_column_of_a_similar_name_is_plain_metadata(project, name):
+    golden = golden_set(project.write("golden.csv", f"input,expected,{name}\nhi,hi,true\n"))
+    assert [case.metadata for case in golden] == [{name: "true"}]
+    assert golden.doubts == golden.notes == []
+
+
+@pytest.mark.parametrize("name", ["retrieved", "must_not_mention"])
+def test_a_check_outside_expected_in_a_json_row_is_in_doubt(project, name):
+    path = project.jsonl("golden.jsonl", [{"input": "hi", "expected": "hi", name: ["a"]}])
+    golden = golden_set(path)
+    assert [case.metadata for case in golden] == [{name: ["a"]}]
+    assert f"`columns: {{{name}: {name}}}`" in golden.doubts[0]
+    assert name in cases_in(path, columns={name: name})[0].expected
 
 
 def test_a_column_is_the_check_where_the_header_or_the_suite_says_so(project):
@@ -33,26 +45,21 @@ def test_a_column_is_the_check_where_the_header_or_the_suite_says_so(project):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("golden.yaml", "- {input: hi, expected: {grounded: true, retrieved: [1, 2]}}"),
-        ("golden.csv", 'input,expected\nhi,"{""grounded"": true, ""retrieved"": [1, 2]}"'),
-        ("golden.csv", 'input,expected.grounded,expected.retrieved\nhi,true,"[1, 2]"'),
+        ("golden.yaml", "- {input: hi, expected: {retrieved: [a]}}"),
+        ("golden.csv", 'input,expected\nhi,"{""retrieved"": [""a""]}"'),
+        ("golden.csv", "input,expected.retrieved\nhi,a"),
     ],
 )
-def test_a_json_value_with_such_fields_stays_a_value(project, name, text):
-    [case] = cases_in(project.write(name, text), match="json")
+@pytest.mark.parametrize("match", [None, "json"])
+def test_inside_expected_such_a_name_is_the_check(project, name, text, match):
+    [case] = cases_in(project.write(name, text), match=match)
+    assert case.expected["retrieved"]["ids"] == ["a"]
+
+
+def test_a_json_value_with_such_fields_goes_under_its_check(project):
+    text = "- {input: hi, expected: {json: {grounded: true, retrieved: [1, 2]}}}"
+    [case] = cases_in(project.write("golden.yaml", text), match="json")
     assert case.expected == {"json": {"grounded": True, "retrieved": [1, 2]}}
-
-
-def test_so_does_one_whose_case_names_its_own_match(project):
-    project.write("golden/inputs/1.txt", "hi")
-    project.write("golden/cases/1.yaml", "{match: json, expected: {retrieved: [1, 2]}}")
-    assert cases_in(project / "golden")[0].expected == {"json": {"retrieved": [1, 2]}}
-
-
-def test_an_expected_cell_that_has_only_such_keys_is_a_value_and_says_so(project):
-    golden = golden_set(project.write("golden.csv", 'input,expected\nhi,"{""grounded"": true}"'))
-    assert [case.expected for case in golden] == [{"equals": '{"grounded": true}'}]
-    assert "`expected.grounded`" in golden.notes[0]
 
 
 def test_words_and_ids_are_kept_as_written(project):
@@ -64,19 +71,14 @@ def test_words_and_ids_are_kept_as_written(project):
     }
 
 
-def test_the_users_own_check_and_a_plugins_win_and_get_their_values_as_before(project):
+def test_a_column_that_is_named_for_the_users_own_check_is_that_check(project):
     project.write("own.py", OWN)
-    project.write("site/theirs.py", OWN)
-    project.write("site/theirs-1.dist-info/METADATA", "Name: theirs\nVersion: 1\n")
-    points = "".join(f"{name} = theirs:check\n" for name in NAMES[2:])
-    project.write("site/theirs-1.dist-info/entry_points.txt", f"[goldgate.checks]\n{points}")
+    project.write("golden.csv", f"id,input,{','.join(NAMES)}\nb,hi" + ',"[7, 1.10]"' * 4)
     checks = ", ".join(f"{name}: [7, 1.10]" for name in NAMES)
     project.write("golden.yaml", f"- {{input: hi, expected: {{{checks}}}}}")
-    project.write("golden.csv", f"id,input,{','.join(NAMES)}\nb,hi" + ',"[7, 1.10]"' * 4)
-    own = dict.fromkeys(NAMES[:2], "own.py:check")
+    own = dict.fromkeys(NAMES, "own.py:check")
     project.suite(dataset=["golden.yaml", "golden.csv"], checks=own)
-    path = os.pathsep.join([str(project / "site"), *sys.path])
-    report = project.json("run", env={"PYTHONPATH": path})
+    report = project.json("run")
     assert report["verdict"] == "pass"
     assert {(each["name"], each["cases"]) for each in report["checks"]} == {(n, 2) for n in NAMES}
 
