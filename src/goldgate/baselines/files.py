@@ -25,7 +25,7 @@ from goldgate.errors import InputError, suggest
 from goldgate.gate.findings import Loosened, Provenance
 from goldgate.gate.scores import DEFAULT_AGENT, Mark, mean, status_of
 from goldgate.system.files.json import digest, encode_redacted, read_with_cases, write_with_cases
-from goldgate.system.files.text import open_bytes, replacing
+from goldgate.system.files.text import drafts_in, open_bytes, replacing
 from goldgate.system.git import git, git_stream
 
 BASELINE_SCHEMA = 3
@@ -581,6 +581,9 @@ class BaselineFolder:
     def _write(
         self, head: Head, lines: Iterable[bytes], outputs: Iterable[tuple[str, Any]] | None
     ) -> Path:
+        # The caller has the lock, so any draft here is that of a command that was killed.
+        for draft in [*drafts_in(self.path), *drafts_in(self.path / ACCEPTED)]:
+            draft.unlink(missing_ok=True)
         if outputs is not None:
             with replacing(self.path / f"{head.stem}.outputs.jsonl") as stream:
                 for case_id, output in outputs:
