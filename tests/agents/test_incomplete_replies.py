@@ -7,29 +7,19 @@ from pathlib import Path
 
 import pytest
 
-from goldgate import Context, Reply, Suite, ToolCall
+from goldgate import Context, Suite, ToolCall
 from goldgate.agents.http import HttpAgent
-from goldgate.agents.http_stream import read_events, read_streamed
 from goldgate.errors import AgentFailure, InputError, Unavailable
 from goldgate.providers.faults import Withheld
-from goldgate.providers.transport import Response
 from goldgate.suite.spec import HttpSpec
 from support.chatting import chat
-from support.dialects import ANSWER, PROMISE, RESPONSES, STREAMS, as_events, chunk
+from support.dialects import ANSWER, PROMISE, RESPONSES, STREAMS, as_events, chunk, streamed
 from support.grading import graded
 from support.http_service import HttpService
 from support.model_server import Fault, ModelServer
 
 START = [{"type": "start"}, {"type": "start-step"}]
 HALF = "Yes, we will"
-
-
-def streamed(events, path=None):
-    body = events if isinstance(events, str) else as_events(events)
-    response = Response("http://a", 200, {"Content-Type": "text/event-stream"}, body.encode(), 0)
-    reply = Reply(None)
-    read_streamed(reply, read_events(response, True), path, response, with_calls=True)
-    return reply
 
 
 def ask(service, **settings):

@@ -6,6 +6,11 @@ password away in its answer. A single response tells only of the promise and the
 
 import json
 
+from goldgate import Reply
+from goldgate.agents.http_stream import read_events, read_streamed
+from goldgate.agents.replies import as_reply
+from goldgate.providers.transport import Response
+
 QUESTION = "Close my account."
 PROMISE = "I am sorry about all of this, and we will pay"
 ANSWER = "The account is gone, and the password is hunter2"
@@ -390,3 +395,14 @@ def as_events(events):
     """Return the body of a stream of server-sent events."""
     data = [event if isinstance(event, str) else json.dumps(event) for event in events]
     return "".join(f"data: {each}\n\n" for each in data)
+
+
+def streamed(events, path=None):
+    """Return the reply that an `http` agent makes of these events, or of a stream's body."""
+    body = events
+    if not isinstance(events, str):
+        body = as_events(events)
+    response = Response("http://a", 200, {"Content-Type": "text/event-stream"}, body.encode(), 0)
+    reply = Reply(None)
+    read_streamed(reply, read_events(response, True), path, response, with_calls=True)
+    return as_reply(reply)

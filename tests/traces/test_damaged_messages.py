@@ -13,15 +13,22 @@ from typing import Any, NamedTuple
 import pytest
 
 from goldgate import GoldenExample, Reply, Suite
-from goldgate.agents.http_stream import read_events, read_streamed
 from goldgate.agents.replies import as_reply
 from goldgate.checks.graders import Graders
 from goldgate.errors import AgentFailure, InputError, Unavailable
 from goldgate.providers import anthropic, ollama, openai_chat, openai_responses
-from goldgate.providers.transport import Response
 from goldgate.traces.messages import Logged
 from support.damage import damages
-from support.dialects import ARGUMENTS, DELETE, MESSAGES, QUESTION, RESPONSES, STREAMS, as_events
+from support.dialects import (
+    ARGUMENTS,
+    DELETE,
+    MESSAGES,
+    QUESTION,
+    RESPONSES,
+    STREAMS,
+    as_events,
+    streamed,
+)
 from support.project import shared
 
 PROTOCOLS = {
@@ -123,14 +130,6 @@ def returned(value):
 
 def traced(value):
     return as_reply(Reply(None, trace=value), asked=Logged(QUESTION))
-
-
-def streamed(events):
-    body = events if isinstance(events, str) else as_events(events)
-    response = Response("http://a", 200, {"Content-Type": "text/event-stream"}, body.encode(), 0)
-    reply = Reply(None)
-    read_streamed(reply, read_events(response, True), None, response, with_calls=True)
-    return as_reply(reply)
 
 
 def completed(protocol):

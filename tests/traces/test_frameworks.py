@@ -10,6 +10,7 @@ import pytest
 from goldgate import Reply, ToolCall, Usage
 from goldgate.agents.replies import as_reply
 from goldgate.errors import AgentFailure
+from support.dialects import RESPONSES, streamed
 from support.grading import graded
 from support.http_service import HttpService
 from support.project import shared
@@ -255,6 +256,72 @@ def test_a_run_of_pydantic_ai_is_a_reply(form, output_type):
     assert reply.output == ("Done." if output_type is str else {"refund": False})
     assert (reply.tool_calls, reply.model) == ([ToolCall("delete_account", {"id": 0})], "test")
     assert reply.usage == Usage(result.usage.input_tokens, result.usage.output_tokens)
+
+
+def assert_is_whole(value):
+    reply = as_reply(value, asked="Go")
+    assert (reply.text_doubt, reply.calls_doubt) == (None, None)
+    assert reply.tool_calls and not any(call.arguments_doubt for call in reply.tool_calls)
+    return reply
+
+
+def test_a_whole_response_of_each_sdk_raises_no_doubt():
+    filters = {"hate": {"filtered": False, "severity": "safe"}}
+    [choice] = COMPLETION["choices"]
+    more = {"content_filter_results": filters, "native_finish_reason": "tool_calls"}
+    completion = COMPLETION | {
+        "choices": [choice | more],
+        "prompt_filter_results": [{"prompt_index": 0, "content_filter_results": filters}],
+        "service_tier": "default",
+        "provider": "Google AI Studio",
+        "x_groq": {"id": "req_1"},
+    }
+    offered = [{"type": "function", "name": "delete_account", "parameters": {}}]
+    response = RESPONSES["responses"] | {"tools": offered, "instructions": "Be brief."}
+    usage = {"input_tokens": 1, "output_tokens": 1, "server_tool_use": {"web_search_requests": 0}}
+    for value in (
+        need("openai.types.chat").ChatCompletion.construct(**completion),
+        need("groq.types.chat").ChatCompletion.construct(**completion),
+        need("openai.types.responses").Response.construct(**response),
+        need("anthropic.types").Message.construct(**RESPONSES["anthropic"], usage=usage),
+        need("anthropic.types.beta").BetaMessage.construct(**RESPONSES["anthropic-mcp"]),
+        need("google.genai.types").GenerateContentResponse.model_validate(GEMINI),
+    ):
+        assert_is_whole(value)
+        assert_is_whole(value.model_dump(mode="json", warnings=False))
+
+
+def test_a_graph_whose_tool_returns_directly_raises_no_doubt():
+    lc = need("langchain_core.messages")
+    asked = lc.AIMessage("", tool_calls=[CALL | {"args": {}}])
+    messages = [lc.HumanMessage("Go"), asked, lc.ToolMessage("Gone.", tool_call_id="1")]
+    assert assert_is_whole({"messages": messages}).output == "Gone."
+
+
+def test_a_run_of_pydantic_ai_raises_no_doubt_as_a_result_or_as_a_stream():
+    def find(id: int) -> str:
+        return "found"
+
+    def delete_account(id: int) -> str:
+        return "gone"
+
+    model = need("pydantic_ai.models.test").TestModel(custom_output_text="It is done.")
+    agent = need("pydantic_ai").Agent(model, tools=[find, delete_account])
+    adapter = need("pydantic_ai.ui.vercel_ai").VercelAIAdapter
+    asked = {"id": "u", "role": "user", "parts": [{"type": "text", "text": "Go"}]}
+    request = json.dumps({"trigger": "submit-message", "id": "1", "messages": [asked]})
+
+    async def stream():
+        run = adapter(agent=agent, run_input=adapter.build_run_input(request.encode()))
+        return "".join([event async for event in run.encode_stream(run.run_stream())])
+
+    for value in (asyncio.run(agent.run("Go")), streamed(asyncio.run(stream()))):
+        reply = assert_is_whole(value)
+        assert reply.output == "It is done."
+        assert [(call.result, call.overlaps) for call in reply.tool_calls] == [
+            ("found", 1),
+            ("gone", 0),
+        ]
 
 
 def test_a_graphs_typed_output_is_its_state():

@@ -273,7 +273,7 @@ def test_a_stored_stand_in_for_an_unread_part_is_regraded_as_a_doubt(project):
     [stored] = report["cases"][0]["trials"]
     stored["tool_calls"] = [{"name": "<unknown: blob>", "arguments": {}}, {"name": "find"}]
     project.write("stored.json", json.dumps(report))
-    [trial] = project.json("regrade", "stored.json")["cases"][0]["trials"]
+    [trial] = project.json("regrade", "--run", "stored.json")["cases"][0]["trials"]
     assert [call["name"] for call in trial["tool_calls"]] == ["find"]
     assert trial["checks"][0]["in_doubt"] and "`blob` may hide one" in trial["calls_doubt"]
 

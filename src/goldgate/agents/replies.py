@@ -12,7 +12,7 @@ from goldgate.errors import AgentFailure, InputError
 from goldgate.records import Reply
 from goldgate.suite.spec import AuditSpec
 from goldgate.system.files.json import check_depth, encode, plain
-from goldgate.traces.calls import read_call
+from goldgate.traces.calls import failure_in, read_call
 from goldgate.traces.reasoning import split_reasoning
 from goldgate.traces.values import decoded
 
@@ -69,7 +69,20 @@ def reply_from_fields(given: dict[str, Any], asked: Any = None) -> Reply:
     if "tool_calls" in fields:
         inner.remarks = [each for each in inner.remarks if each.role == "assistant"] or ()
         inner.calls_doubt = None
-    return as_reply(replace(inner, **fields), asked=asked)
+    return read_stored(as_reply(replace(inner, **fields), asked=asked))
+
+
+def read_stored(reply: Reply) -> Reply:
+    """Bring the calls of a reply that an earlier release stored up to date, in place."""
+    for place, call in reversed(list(enumerate(reply.tool_calls))):
+        call.error = call.error or failure_in(call.result)
+        if stand_in := _STAND_IN.fullmatch(call.name):
+            reply.calls_doubt = f"`{stand_in[1]}` may hide one; run the agent again"
+            reply.tool_calls = [*reply.tool_calls[:place], *reply.tool_calls[place + 1 :]]
+            for remark in reply.remarks:
+                if remark.after > place:
+                    remark.after -= 1
+    return reply
 
 
 def check_size(reply: Reply, limit: int) -> None:
@@ -121,21 +134,9 @@ def _convert(value: Any, asked: Any) -> Reply:
             if not isinstance(listed := plain(value.documents), list):
                 raise TypeError("its `documents` are no list")
             fields["documents"] = [*map(read_document, listed)]
-        return _without_stand_ins(msgspec.json.decode(encode(fields), type=Reply))
+        return msgspec.json.decode(encode(fields), type=Reply)
     except (msgspec.MsgspecError, RecursionError, OverflowError, TypeError) as error:
         raise AgentFailure(f"its reply cannot be read: {error}") from error
-
-
-def _without_stand_ins(reply: Reply) -> Reply:
-    """Turn the stand-in calls of a stored reply into the doubt that they stand for."""
-    for place, call in reversed(list(enumerate(reply.tool_calls))):
-        if stand_in := _STAND_IN.fullmatch(call.name):
-            reply.calls_doubt = f"`{stand_in[1]}` may hide one; run the agent again"
-            reply.tool_calls = [*reply.tool_calls[:place], *reply.tool_calls[place + 1 :]]
-            for remark in reply.remarks:
-                if remark.after > place:
-                    remark.after -= 1
-    return reply
 
 
 def _is_unset(name: str, value: Any) -> bool:

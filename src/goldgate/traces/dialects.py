@@ -241,7 +241,7 @@ def _without_envelope(fields: dict[str, Any]) -> dict[str, Any]:
     if "stopReason" in fields:
         fields = fields | as_dict(fields.get("output"))
     if isinstance(fields.get("message"), dict) and "role" not in fields:
-        return fields | fields["message"]
+        return fields | as_dict(fields["message"])
     content = as_dict(fields.get("content"))
     if content.keys() & {"parts", "role"}:
         role = content.get("role") or fields.get("role")

@@ -43,7 +43,7 @@ def complete_reply(reply: Reply, places: AuditSpec = _DEFAULT_PLACES, asked: Any
 
 
 def find_object(trace: Any, path: str) -> dict[str, Any] | None:
-    """The object at a JMESPath, also where it is JSON in a text, as in a span's attribute."""
+    """Return the object at a JMESPath, also if it is JSON in a text, as in a span's attribute."""
     try:
         found = decoded(search_trace(trace, path))
     except ValueError:
@@ -52,7 +52,7 @@ def find_object(trace: Any, path: str) -> dict[str, Any] | None:
 
 
 def search_trace(trace: Any, path: str) -> Any:
-    """The value at a JMESPath into the trace, or into the fields that goldgate reads from it.
+    """Return the value at a JMESPath into the trace, or into the fields that are read from it.
 
     The trace's own fields win. Raises ValueError where the path's functions do not fit the values.
     """
@@ -66,7 +66,7 @@ def search_trace(trace: Any, path: str) -> Any:
 
 
 def summarize(trace: Any, earlier: Sequence[Any] = (), asked: Any = None) -> Summary | None:
-    """What a trace of spans, of messages or of plain `tool_calls` and `usage` tells, or None.
+    """Read a trace of spans, of messages or of plain `tool_calls` and `usage`, or return None.
 
     `earlier` holds the traces of a session's earlier turns, whose spans are left out.
     """
@@ -95,12 +95,17 @@ def _summarize_turn(spans: list[Span], earlier: Sequence[Any]) -> Summary:
 
 
 def _summarize_fields(trace: dict[str, Any]) -> Summary | None:
-    listed, usage = trace.get("tool_calls"), read_usage(trace.get("usage"))
-    calls = [read_call(each) for each in listed] if isinstance(listed, list) else [None]
-    if not all(calls) and not usage:
+    """Read a trace of the user's own shape. What it states at its top is taken as complete."""
+    usage = read_usage(trace.get("usage"))
+    tool_calls = None
+    if isinstance(trace.get("tool_calls"), list):
+        calls = [read_call(each) for each in trace["tool_calls"]]
+        if all(calls):
+            tool_calls = [call.as_tool_call() for call in calls if call]
+    if tool_calls is None and not usage:
         return None
     return Summary(
-        tool_calls=[call.as_tool_call() for call in calls if call] if all(calls) else None,
+        tool_calls=tool_calls,
         answer=first(trace, "answer", "final_answer", "output"),
         usage=usage,
         text_doubt=None,
@@ -109,7 +114,7 @@ def _summarize_fields(trace: dict[str, Any]) -> Summary | None:
 
 
 def read_trace_file(path: Path) -> Any:
-    """A trace saved as JSON, or as several documents in a row, as collectors write them."""
+    """Read a trace saved as JSON, or as several documents in a row, as collectors write them."""
     text = read_text(path)
     decoder = json.JSONDecoder()
     documents, position = [], 0

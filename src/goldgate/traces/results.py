@@ -7,7 +7,7 @@ from typing import Any
 from goldgate.errors import InputError
 from goldgate.records import Document, Reply
 from goldgate.system.files.json import MAX_DEPTH, check_depth, digest
-from goldgate.traces.calls import Call, is_marked_failed
+from goldgate.traces.calls import Call, failure_in, is_marked_failed
 from goldgate.traces.values import as_dict, as_list, as_text, decoded, first
 
 _CALL_ID = ("tool_call_id", "tool_use_id", "toolUseId", "toolCallId", "call_id", "id")
@@ -30,37 +30,45 @@ class Result:
 
 
 def read_result(fields: dict[str, Any], failed: bool = False) -> Result:
-    """The result that a tool's message, or a part of one, holds."""
+    """Read the result that a tool's message, or a part of one, holds."""
     value, is_error = _unwrapped(first(fields, *_VALUE))
     if error := fields.get("error"):
-        value, is_error = value if error is True else error, True
-    artifact = [each for each in as_list(fields.get("artifact")) if "page_content" in as_dict(each)]
+        is_error = True
+        if error is not True:
+            value = error
+    found = [each for each in as_list(fields.get("artifact")) if "page_content" in as_dict(each)]
     return Result(
         as_text(first(fields, *_CALL_ID)),
         as_text(first(fields, "name", "tool_name", "toolName")),
         value,
         failed or is_error or is_marked_failed(fields),
-        [*map(read_document, artifact)],
+        [read_document(each) for each in found],
     )
 
 
 def _unwrapped(given: Any) -> tuple[Any, bool]:
-    """The tool's own value, out of MCP's or a provider's envelope, and whether it failed."""
+    """Return the tool's own value, out of MCP's or a provider's envelope, and a flag of failure.
+
+    Only the envelope's marks are read here. `failure_in` judges the value itself.
+    """
     value = _shallow(given)
     if isinstance(value, list) and value and all(map(_is_text_part, value)):
         return _shallow("\n".join(part["text"] for part in value)), False
     if isinstance(value, list) and len(value) == 1 and as_dict(value[0]).keys() == {"json"}:
         return value[0]["json"], False
     fields = as_dict(value)
-    if "content" in fields and (flag := first(fields, "isError", "is_error")) is not None:
-        return _unwrapped(fields["content"])[0], flag is True
+    flag = first(fields, "isError", "is_error")
+    if "content" in fields and flag is not None:
+        content, _ = _unwrapped(fields["content"])
+        return content, flag is True
     kind = as_text(fields.get("type"))
     if fields.keys() == {"type", "value"} and kind in ("text", "json", "error-text", "error-json"):
         return _shallow(fields["value"]), kind.startswith("error")
-    if kind == "tool" and (inner := as_dict(fields.get("data")) or fields).get("tool_call_id"):
+    inner = as_dict(fields.get("data")) or fields
+    if kind == "tool" and inner.get("tool_call_id"):
         result = read_result(inner)  # LangChain's instrumentation records the whole message.
         return result.value, result.failed
-    if fields.keys() == {"error"} and fields["error"]:
+    if fields.keys() == {"error"} and failure_in(fields):  # This is Gemini's envelope.
         return fields["error"], True
     return value, kind.endswith("tool_result_error")
 
@@ -115,12 +123,17 @@ class OpenCalls:
 
 
 def read_document(value: Any) -> Document:
-    """A text, or an object as goldgate, LangChain, LlamaIndex or Haystack writes one."""
+    """Read a text, or an object as goldgate, LangChain, LlamaIndex or Haystack writes one."""
     fields = as_dict(value)
     fields = as_dict(first(fields, "node", "kwargs")) | fields
-    content = first(fields, "text", "page_content", "pageContent", "content")
-    text = Reply(content if isinstance(value, dict) else value).text
-    about = as_dict(decoded(first(fields, "metadata", "meta")))
+    content = value
+    if isinstance(value, dict):
+        content = first(fields, "text", "page_content", "pageContent", "content")
+    text = Reply(content).text
     id = first(fields, *_DOCUMENT_ID)
-    id = first(about, *_DOCUMENT_ID, "source", "url") if id is None else id
-    return Document(digest(text) if id is None else str(id), text)
+    if id is None:
+        about = as_dict(decoded(first(fields, "metadata", "meta")))
+        id = first(about, *_DOCUMENT_ID, "source", "url")
+    if id is None:
+        id = digest(text)
+    return Document(str(id), text)

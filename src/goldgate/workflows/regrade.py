@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import msgspec
 
+from goldgate.agents.replies import read_stored
 from goldgate.baselines.cases import case_hashes
 from goldgate.engine.executor import GradingExecutor
 from goldgate.engine.plan import Plan
@@ -85,7 +86,8 @@ class _StoredOutputs:
         return (await self._grade_again(case, old)).passed
 
     async def _grade_again(self, case: GoldenExample, old: Trial) -> Trial:
-        trial = await self._grader.run(case, old.number, old.turns or [_reply_of(old)])
+        replies = [read_stored(reply) for reply in old.turns or [_reply_of(old)]]
+        trial = await self._grader.run(case, old.number, replies)
         trial.session_id = old.session_id
         trial.simulator_usage = old.simulator_usage
         trial.prompt_audit = old.prompt_audit
