@@ -36,7 +36,7 @@ ACCEPTED = "accepted"
 _VERSION = re.compile(r"v?((\d+)\.(\d+)\.(\d+)(?:-[0-9A-Za-z][0-9A-Za-z.-]*)?)")
 _RUN_ID = "[0-9]{8}-[0-9]{6}-[0-9a-f]{4}"
 _TIPS_AT_ONCE = 200
-_RESTORE = "restore it from git, or record a new one with `goldgate baseline update`"
+_RESTORE = "restore it from git, or delete it and run `goldgate baseline update`"
 _Score = Annotated[float, Meta(ge=0, le=1)]
 
 

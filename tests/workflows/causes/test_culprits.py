@@ -188,8 +188,8 @@ def test_what_cannot_be_searched_is_refused_with_the_fix(project):
     assert "did you mean `greet`" in refusal("--case", "great")
     assert "nowhere is no commit" in refusal("--case", "greet", "--good", "nowhere")
     project.git("checkout", "-q", "--orphan", "squashed")
-    squash = project.commit()
-    assert f"give --good {squash[:7]}" in refusal("--case", "greet")
+    project.commit()
+    assert "is no ancestor of HEAD" in refusal("--case", "greet", "--good", "main")
 
 
 def test_an_outage_blames_nothing_and_is_resumed(project):
