@@ -24,8 +24,6 @@ from goldgate.system.files.json import plain
 from goldgate.traces.transcript import transcript
 from goldgate.traces.values import as_dict, decoded
 
-_RULES = 1
-"""Raise this with any change that moves local verdicts, so that older baselines are noticed."""
 _TASK = (
     "You check whether the reply of an AI agent is grounded. Its only sources are the retrieved "
     "documents and the results and errors of the tool calls. A sentence is unsupported if it "
@@ -73,7 +71,7 @@ def grounded(suite: Suite) -> Grader:
         if judge:
             await judge.close()
 
-    identity = f"{suite.semantic.entailment_model}, rules {_RULES}"
+    identity = suite.semantic.entailment_model
     if judge:
         identity = f"{identity_of(judge, _TASK)}; if local, {identity}"
     ready = None

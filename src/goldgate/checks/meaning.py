@@ -22,8 +22,6 @@ from goldgate.suite.spec import SemanticSpec
 from goldgate.suite.suite import Suite
 from goldgate.system.user_code import run_blocking
 
-_RULES = 2
-"""Raise this with any change that moves scores, so that older baselines are noticed."""
 _LONGEST_QUESTION = 300
 _PASSAGE_CHARACTERS = 700
 
@@ -55,7 +53,7 @@ def similar(suite: Suite) -> Grader:
     async def check(case: GoldenExample, reply: Reply, value: Any) -> CheckResult:
         return await _compare(models, reply.text, value, _question(case.input))
 
-    identity = f"{names[0]}, {names[1]}, rules {_RULES}"
+    identity = f"{names[0]}, {names[1]}"
     return Grader(
         check,
         _prepare,
