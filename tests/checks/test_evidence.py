@@ -95,6 +95,11 @@ def test_a_turn_that_reports_nothing_leaves_its_conversation_in_doubt():
         graded(whole, max_latency_s=100)
 
 
+def test_an_agent_that_states_its_own_calls_need_not_list_none():
+    whole = whole_conversation(["a", "b"], [Reply("Which order?"), Reply("Found.", [FIND])])
+    assert graded(whole, tools={"forbid": ["pay"]}).passed
+
+
 @pytest.mark.parametrize(
     ("rule", "part"),
     [

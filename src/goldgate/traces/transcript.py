@@ -99,11 +99,16 @@ def _last_answer(inputs: Sequence[Any], replies: Sequence[Reply]) -> Any:
 
 
 def _calls_doubt(replies: Sequence[Reply]) -> str | None:
-    """Return why a conversation's calls may be incomplete, as when only some turns list theirs."""
+    """Return why a conversation's calls may be incomplete, or None.
+
+    An agent that states its own calls may leave them out of a turn that had none. Where they are
+    read from traces, a turn without them may have lost its trace.
+    """
     doubt = _first_doubt(reply.calls_doubt for reply in replies)
+    is_traced = any(reply.trace is not None for reply in replies)
     silent = [number for number, reply in enumerate(replies, 1) if not reply.reports_tools]
-    if doubt is None and 0 < len(silent) < len(replies):
-        return f"turn {silent[0]} reported no calls; return `tool_calls=[]` where there were none"
+    if doubt is None and is_traced and 0 < len(silent) < len(replies):
+        return f"turn {silent[0]} reported no calls; return its trace, or `tool_calls=[]` for none"
     return doubt
 
 
