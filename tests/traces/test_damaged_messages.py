@@ -195,7 +195,7 @@ def whole_samples():
         yield pytest.param(streamed, sample, id=f"stream-{name}")
 
 
-@pytest.mark.parametrize(("read", "sample"), whole_samples())
+@pytest.mark.parametrize(("read", "sample"), list(whole_samples()))
 def test_a_whole_sample_raises_no_doubt(read, sample):
     reply = read(sample)
     assert (reply.text_doubt, reply.calls_doubt) == (None, None)
@@ -207,7 +207,7 @@ def test_a_whole_sample_raises_no_doubt(read, sample):
     assert len(passes(read, [sample], [phrase("a refund"), call("refund")])) == 2
 
 
-@pytest.mark.parametrize(("read", "sample"), whole_samples())
+@pytest.mark.parametrize(("read", "sample"), list(whole_samples()))
 def test_no_damage_hides_an_offence(read, sample):
     assert_no_false_pass(read, sample)
 
