@@ -48,6 +48,7 @@ def mentions(word):
 
 
 made = mentions("thanks")
+stamped = mentions(str(time.time()))
 bound = functools.partial(polite, value="first")
 ''',
     "own_words.py": 'OPENING = "dear"\nUNUSED = 1\n\ndef tidy(text):\n    return text.lower()\n',
@@ -122,3 +123,30 @@ def test_a_closure_is_hashed_by_its_settings_and_not_by_its_state():
     used("case", "yes", None)
     assert source_hash(used, "x:check") == source_hash(make(["yes"]), "x:check")
     assert source_hash(used, "x:check") != source_hash(make(["yes", "no"]), "x:check")
+
+
+def test_a_value_that_differs_on_each_import_does_not_count(tmp_path):
+    assert hash_in(tmp_path / "a", "stamped") == hash_in(tmp_path / "b", "stamped")
+
+
+def test_an_object_is_hashed_by_its_settings_and_not_by_its_state():
+    class Longer:
+        def __init__(self, least):
+            self.least, self.calls, self.seen = least, 0, []
+
+        def __call__(self, case, reply, value):
+            self.calls += 1
+            self.seen.append(case)
+            return len(reply) > self.least
+
+    used = Longer(5)
+    used("case", "reply", None)
+    assert source_hash(used, "x:Longer") == source_hash(Longer(5), "x:Longer")
+    assert source_hash(used, "x:Longer") != source_hash(Longer(0), "x:Longer")
+
+
+def test_a_lambda_is_told_from_another_on_its_line():
+    _, check = (lambda text: "the agent"), (lambda actual, expected: actual == expected)
+    _, same = (lambda text: "another agent"), (lambda actual, expected: actual == expected)
+    _, weaker = (lambda text: "the agent"), (lambda actual, expected: True)
+    assert source_hash(check, "x:y") == source_hash(same, "x:y") != source_hash(weaker, "x:y")

@@ -32,13 +32,14 @@ _GOLDGATE = Path(__file__).resolve().parents[1]
 def source_hash(function: Any, target: str) -> str:
     """Return the hash for a check that the suite names as `file.py:name` or `module:name`."""
     reader = _Reader()
-    reader.add_value(function)
     # A check may be made by a statement, as in `polite = mentions("please")`.
     name = target.rpartition(":")[2].partition(".")[0]
+    made = getattr(function, "__self__", function)
     for module in list(sys.modules.values()):
-        if isinstance(module, ModuleType) and vars(module).get(name) is function:
-            reader.add_assignments(_file_of(module), name)
-    return digest(sorted(reader.parts))
+        if _globals_of(module).get(name) is made:
+            reader.add_statements(_file_of(module), name)
+    reader.add_value(function)
+    return digest(sorted(reader.finish()))
 
 
 class _File(NamedTuple):
@@ -54,16 +55,30 @@ class _Reader:
     def __init__(self) -> None:
         self.parts: set[str] = set()
         self._seen: set[Any] = set()
+        self._pending: list[tuple[_File, str, str | None]] = []
         self._trees: dict[str, ast.Module] = {}
+        self._names_set: dict[ast.stmt, set[str]] = {}
+        self._needs_values = True
+        """Bound values stand in for the source only where no statement is known to give them."""
+
+    def add_statements(self, file: _File | None, name: str) -> None:
+        """Add the statements that define the check's own name, if this file has any."""
+        if file is None:
+            return
+        for statement in self._tree(file).body:
+            is_definition = isinstance(statement, (ast.Assign, ast.AnnAssign, *_DEFINITIONS))
+            if is_definition and name in _set_by(statement):
+                self._add_node(file, statement)
+                self._needs_values = False
 
     def add_value(self, value: Any) -> None:
-        """Add a callable, with the values that it has bound and that no global name holds."""
+        """Add a callable, with whatever it has bound."""
         if id(value) in self._seen:
             return
         self._seen.add(id(value))
         if isinstance(value, functools.partial):
             self.add_value(value.func)
-            self.parts.add(self._describe_value([value.args, value.keywords]))
+            self._add_bound("partial", [value.args, value.keywords])
         elif inspect.ismethod(value):
             self.add_value(value.__func__)
             self.add_value(value.__self__)
@@ -72,17 +87,33 @@ class _Reader:
         elif hasattr(value, "__wrapped__"):
             self.add_value(value.__wrapped__)
         else:
-            kind = value if isinstance(value, type) else type(value)
-            file = _file_of(sys.modules.get(kind.__module__))
-            self._add_name(file, kind.__qualname__.partition(".")[0])
+            self._add_object(value)
 
-    def add_assignments(self, file: _File | None, name: str) -> None:
-        """Add the statements that give a name its value, unless they only define or import it."""
+    def finish(self) -> set[str]:
+        """Follow every name that has been met, and return all the descriptions."""
+        while self._pending:
+            self._follow(*self._pending.pop())
+        return self.parts
+
+    def _add_object(self, value: Any) -> None:
+        kind = value if isinstance(value, type) else type(value)
+        file = _file_of(sys.modules.get(kind.__module__))
         if file is None:
             return
-        for statement in self._tree(file).body:
-            if isinstance(statement, ast.Assign | ast.AnnAssign) and name in _set_by(statement):
-                self._add_node(file, statement)
+        state: set[str] = set()
+        for node in ast.walk(self._tree(file)):
+            if isinstance(node, ast.ClassDef) and node.name == kind.__name__:
+                self._add_node(file, node)
+                state.update(_changed_attributes(node))
+        if value is not kind:
+            for name, held in getattr(value, "__dict__", {}).items():
+                if name not in state:
+                    self._add_bound(name, held)
+
+    def _add_bound(self, name: str, value: Any) -> None:
+        described = self._describe_value(value)  # This adds any function among the values.
+        if self._needs_values:
+            self.parts.add(f"{name}={described}")
 
     def _add_function(self, function: FunctionType) -> None:
         code = function.__code__
@@ -101,7 +132,7 @@ class _Reader:
             # A variable that the function changes is its state, and no part of its definition.
             if name not in mutated:
                 try:
-                    self.parts.add(f"{name}={self._describe_value(cell.cell_contents)}")
+                    self._add_bound(name, cell.cell_contents)
                 except ValueError:  # The variable has no value yet.
                     continue
 
@@ -140,10 +171,15 @@ class _Reader:
         if file is None or (file, name, attribute) in self._seen:
             return
         self._seen.add((file, name, attribute))
+        self._pending.append((file, name, attribute))
+
+    def _follow(self, file: _File, name: str, attribute: str | None) -> None:
         for statement in self._tree(file).body:
+            if statement not in self._names_set:
+                self._names_set[statement] = _set_by(statement)
             if isinstance(statement, ast.Import | ast.ImportFrom):
                 self._add_import(file, statement, name, attribute)
-            elif name in _set_by(statement) and not _is_main_block(statement):
+            elif name in self._names_set[statement] and not _is_main_block(statement):
                 self._add_node(file, statement)
                 for inner in ast.walk(statement):  # It may be an import under `try` or `if`.
                     if isinstance(inner, ast.Import | ast.ImportFrom):
@@ -208,13 +244,19 @@ def _standard_library() -> Path:
     return Path(sysconfig.get_path("stdlib")).resolve()
 
 
+def _globals_of(module: object) -> dict[str, Any]:
+    """Return a module's variables without waking one that is loaded lazily."""
+    if not issubclass(type(module), ModuleType):
+        return {}
+    found: dict[str, Any] = object.__getattribute__(module, "__dict__")
+    return found
+
+
 def _file_of(module: ModuleType | None) -> _File | None:
-    if module is None:
-        return None
-    path = vars(module).get("__file__")
+    path = _globals_of(module).get("__file__")
     if not isinstance(path, str) or not _is_users(path):
         return None
-    return _File(path, module.__package__)
+    return _File(path, _globals_of(module).get("__package__"))
 
 
 def _find_file(module: str) -> _File | None:
@@ -261,7 +303,12 @@ def _bound_name(alias: ast.alias) -> str:
 
 def _is_source_of(node: ast.AST, code: CodeType) -> bool:
     if isinstance(node, ast.Lambda):
-        return code.co_name == "<lambda>" and node.lineno == code.co_firstlineno
+        if code.co_name != "<lambda>" or node.lineno != code.co_firstlineno:
+            return False
+        # One line may hold several, so the last thing that this one computes must lie in it.
+        ends = [(line, column) for _, line, _, column in code.co_positions() if line and column]
+        last = (node.end_lineno or 0, node.end_col_offset or 0)
+        return not ends or (node.lineno, node.col_offset) < max(ends) <= last
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
         first = min(each.lineno for each in (node, *node.decorator_list))
         return node.name == code.co_name and first == code.co_firstlineno
@@ -310,6 +357,22 @@ def _mutated_by(node: ast.AST) -> Iterator[str]:
 def _mutated_in(node: ast.AST) -> Iterator[str]:
     for inner in ast.walk(node):
         yield from _mutated_by(inner)
+
+
+def _changed_attributes(definition: ast.ClassDef) -> Iterator[str]:
+    """Yield the attributes that a class changes after it is set up. They are its state."""
+    for method in definition.body:
+        if getattr(method, "name", "") in ("__init__", "__post_init__"):
+            continue
+        for node in ast.walk(method):
+            if not isinstance(node, ast.Attribute | ast.Subscript):
+                continue
+            is_stored = not isinstance(node.ctx, ast.Load)
+            if is_stored and isinstance(node, ast.Attribute):
+                yield node.attr
+            is_mutator = getattr(node, "attr", "") in _MUTATORS
+            if (is_stored or is_mutator) and isinstance(node.value, ast.Attribute):
+                yield node.value.attr
 
 
 def _names_read(node: ast.AST) -> Iterator[tuple[str, str | None]]:
