@@ -4,7 +4,8 @@
 
 A world is a golden set whose cases each pass at a hidden rate. It gets a baseline, perhaps a change
 for the worse, and one run. The real gate code decides on that run, and so do two other rules, on
-the same draws. The main unchanged agents get five times as many worlds, as false alarms are rare.
+the same draws. The main unchanged agents get more worlds, as false alarms are rare. The published
+figures are of seed 1, so choose constants on another.
 
 The real agents' worlds need two files in --data, made from public results (see the manual):
 
@@ -23,18 +24,19 @@ from functools import partial
 from math import comb, exp, sqrt
 from pathlib import Path
 
+from goldgate.gate.control import Pairs, suspects_of
 from goldgate.gate.guards import pooled_losses
 from goldgate.gate.policy import Gate
 from goldgate.gate.reference import Reference
 from goldgate.gate.scores import OVERALL, STANDARD_FIELDS, CaseScores, Pair
-from goldgate.gate.sensitivity import sensitivity
-from goldgate.gate.slices import pooled_drops, window_starts
+from goldgate.gate.slices import least_decline, pooled_drops, window_starts
 from goldgate.gate.spending import TOKENS, Spending, increase_of
 from goldgate.gate.verdict import Gaps
 from goldgate.suite.spec import GateSpec
 
 AGENTS, LARGE = (20, 10, 10, 5), (400, 250, 250, 100)
 NEVER_PASS = 0.07
+CHECKS = ("first", "second", "third")
 PASS, FAIL = (1.0, True), (0.0, False)
 
 
@@ -45,7 +47,12 @@ class Scenario:
     """Draws the hidden rates, before the change and after it."""
     agents: tuple = ()
     """How many cases each agent has. Without any, the set has no slices."""
-    baseline_trials: int = 5
+    baseline_trials: int = 8
+    trials: int = 1
+    """How many trials every case gets in the run."""
+    checks: int = 1
+    """How many checks a case has. A failed trial fails one of them, most often the same one."""
+    control: bool = False
     graded: bool = False
     floor_margin: float | None = None
     """Gate on a floor alone, this far above the agent's true pass rate."""
@@ -67,35 +74,55 @@ class World:
             f"agent{number}" for number, size in enumerate(scenario.agents) for _ in range(size)
         ] or [None] * len(before)
         trials = range(scenario.baseline_trials)
-        self.before = [tuple(self._draw(rate) for _ in trials) for rate in self._on_a_day(before)]
-        self.rates = self._on_a_day(after)
+        then = shifted(before, self._luck(before))
+        self.before = [tuple(self.draw(rate) for _ in trials) for rate in then]
+        luck = self._luck(before)
+        self.rates = shifted(after, luck)
+        self.old_rates = shifted(before, luck)
+        self.first_trials, self.checks = scenario.trials, scenario.checks
+        self._failed_check = {}
         self.floor = None
         if scenario.floor_margin is not None:
             self.floor = min(1.0, mean(before) + scenario.floor_margin)
         self._drawn = [[] for _ in before]
         if scenario.stated_decline:
-            decline = sensitivity(run_gate(self)).decline or 1.0
-            self.rates = [rate * (1 - decline) for rate in after]
+            gate = run_gate(self)
+            decline, _ = least_decline(gate.compared, gate.settings, gate.live, gate.trials)
+            self.rates = [rate * (1 - (decline or 1.0)) for rate in after]
             self._drawn = [[] for _ in before]
 
-    def _on_a_day(self, rates):
-        """All of a run's trials, retries too, share one shift of their log odds."""
+    def _luck(self, rates):
+        """Draw the factor on the odds that all of a run's trials share, a control's too."""
         variance = sum(rate * (1 - rate) for rate in rates)
         if self.scenario.spread == 1 or not variance:
-            return rates
-        odds = exp(self.rng.gauss(0, sqrt((self.scenario.spread**2 - 1) / variance)))
-        return [rate * odds / (rate * odds + 1 - rate) for rate in rates]
+            return 1
+        return exp(self.rng.gauss(0, sqrt((self.scenario.spread**2 - 1) / variance)))
 
-    def _draw(self, rate):
+    def draw(self, rate):
         """With graded scores, a trial that fails has found some of four phrases."""
         if rate == 1 or self.rng.random() < rate:
             return PASS
-        return (self.rng.randrange(4) / 4, False) if self.scenario.graded else FAIL
+        if self.scenario.graded:
+            return self.rng.randrange(4) / 4, False
+        return 1 - 1 / self.scenario.checks, False
+
+    def by_check(self, index, marks, side):
+        """Return each check's marks. A trial is given the same failed check whenever it is read."""
+        columns = [[PASS] * len(marks) for _ in range(self.checks)]
+        for number, (_, passed) in enumerate(marks):
+            if passed:
+                continue
+            if (side, index, number) not in self._failed_check:
+                usual = self.rng.random() < 0.6
+                check = index if usual else self.rng.randrange(self.checks)
+                self._failed_check[side, index, number] = check % self.checks
+            columns[self._failed_check[side, index, number]][number] = FAIL
+        return tuple(tuple(column) for column in columns)
 
     def trials(self, index, count):
         drawn = self._drawn[index]
         while len(drawn) < count:
-            drawn.append(self._draw(self.rates[index]))
+            drawn.append(self.draw(self.rates[index]))
         return tuple(drawn[:count])
 
 
@@ -109,6 +136,7 @@ class Replay:
     restart_at: int
     """The trial from which a task's record is played again once its ten are used up."""
     weight: float = 1
+    control = False
 
     def world(self, rng):
         return Replayed(rng.sample(rng.choice(self.systems), self.cases), self.restart_at)
@@ -116,6 +144,7 @@ class Replay:
 
 class Replayed:
     floor = None
+    first_trials = checks = 1
 
     def __init__(self, records, restart_at):
         self.agents = [None] * len(records)
@@ -126,12 +155,22 @@ class Replayed:
         return self._now[index][:count]
 
 
+def shifted(rates, odds):
+    if odds == 1:
+        return rates
+    return [rate * odds / (rate * odds + 1 - rate) for rate in rates]
+
+
 def simulated(size, flaky=0.2):
     def rate(rng):
         kind = rng.random()
         return rng.uniform(0.3, 0.95) if kind < flaky else float(kind >= flaky + NEVER_PASS)
 
     return lambda rng: [rate(rng) for _ in range(size)]
+
+
+def two_kinds(rng):
+    return [(0.2, 0.9)[index % 2] for index in range(sum(AGENTS))]
 
 
 def times(agent, factor):
@@ -153,22 +192,24 @@ def cases_fall(agent, count=1, low=1, high=1, left=0):
 def simulated_scenarios():
     small, large = simulated(sum(AGENTS)), simulated(sum(LARGE))
     sliced = partial(Scenario, agents=AGENTS)
-    yield sliced("unchanged", times(small, 1), weight=5)
-    yield sliced("unchanged, 60% flaky", times(simulated(sum(AGENTS), 0.6), 1), weight=5)
+    yield sliced("unchanged", times(small, 1), weight=2)
+    yield sliced("unchanged, 60% flaky", times(simulated(sum(AGENTS), 0.6), 1), weight=2)
+    yield sliced("unchanged, three checks a case", times(small, 1), checks=3, weight=2)
+    yield sliced("unchanged, half at 0.2 and half at 0.9", times(two_kinds, 1), weight=2)
     yield sliced("unchanged, graded scores", times(small, 1), graded=True)
     yield sliced("unchanged, one-trial baseline", times(small, 1), baseline_trials=1)
-    yield Scenario("unchanged, 1,000 cases", times(large, 1), LARGE)
+    yield Scenario("unchanged, 1,000 cases", times(large, 1), LARGE, weight=0.25)
     yield sliced("floor 0.03 under the true rate", times(small, 1), floor_margin=-0.03)
     yield sliced("one solid case broken", cases_fall(small))
     yield Scenario("one broken, 200 cases unsliced", cases_fall(simulated(200)))
     yield sliced("one broken, graded scores", cases_fall(small), graded=True)
     yield sliced("one broken, one-trial baseline", cases_fall(small), baseline_trials=1)
-    yield Scenario("one broken, 1,000 cases", cases_fall(large), LARGE, weight=0.25)
+    yield Scenario("one broken, 1,000 cases", cases_fall(large), LARGE, weight=0.05)
     yield sliced("every rate x 0.85", times(small, 0.85))
     yield sliced("x 0.85, graded scores", times(small, 0.85), graded=True)
     yield sliced("x 0.85, one-trial baseline", times(small, 0.85), baseline_trials=1)
     yield sliced("every rate x 0.92", times(small, 0.92))
-    yield Scenario("x 0.92, 1,000 cases", times(large, 0.92), LARGE, weight=0.25)
+    yield Scenario("x 0.92, 1,000 cases", times(large, 0.92), LARGE, weight=0.05)
     yield sliced("floor 0.03 over the true rate", times(small, 1), floor_margin=0.03)
     yield sliced("every case broken", times(small, 0))
     stated = partial(sliced, rates=times(small, 1), stated_decline=True, weight=0.5)
@@ -194,22 +235,32 @@ def real_scenarios(data):
         ]
         return lambda rng: rng.choice(fit)
 
+    unchanged, real_drop = times(agent, 1), real_change(0.05, 0.1)
+    nearly_solid = cases_fall(agent, low=0.8, high=0.98)
+    ten_a_side = partial(Scenario, baseline_trials=10, trials=10)
+    with_control = partial(Scenario, control=True, weight=0.25)
     for scenario in (
-        Scenario("unchanged", times(agent, 1), weight=5),
+        Scenario("unchanged", unchanged, weight=5),
         Scenario("a case at 1 falls to 0", cases_fall(agent)),
-        Scenario("a case at 0.8-0.98 falls to 0", cases_fall(agent, low=0.8, high=0.98)),
+        Scenario("a case at 0.8-0.98 falls to 0", nearly_solid),
+        Scenario("a case near 0.6 falls to 0", cases_fall(agent, low=0.559, high=0.641)),
+        Scenario("a case near 0.3 falls to 0", cases_fall(agent, low=0.259, high=0.341)),
         Scenario("two cases at 1 fall to 0.3", cases_fall(agent, count=2, left=0.3)),
         Scenario("real change, 2-5 points", real_change(0.02, 0.05)),
-        Scenario("real change, 5-10 points", real_change(0.05, 0.1)),
+        Scenario("real change, 5-10 points", real_drop),
         Scenario("real change, over 10", real_change(0.1, 1)),
         Scenario("every rate x 0.92", times(agent, 0.92)),
-        Scenario("the stated decline", times(agent, 1), stated_decline=True, weight=0.5),
-        Scenario("unchanged, runs vary 1.1 times as much", times(agent, 1), spread=1.1),
-        Scenario("unchanged, runs vary 1.2 times as much", times(agent, 1), spread=1.2),
+        Scenario("the stated decline", unchanged, stated_decline=True, weight=0.5),
+        ten_a_side("10 trials a side, unchanged", unchanged),
+        ten_a_side("10 trials a side, real change, 5-10 points", real_drop),
+        Scenario("unchanged, three checks a case", unchanged, checks=3),
+        Scenario("unchanged, runs vary 1.2 times as much", unchanged, spread=1.2),
+        with_control("control, unchanged, runs vary 1.2 times", unchanged, spread=1.2, weight=2),
+        with_control("control, a case at 0.8-0.98 falls to 0", nearly_solid),
+        with_control("control, real change, 5-10 points", real_drop),
+        with_control("control, every rate x 0.92", times(agent, 0.92)),
     ):
-        for trials in (5, 20):
-            name = f"forge, {trials} trials: {scenario.name}"
-            yield replace(scenario, name=name, baseline_trials=trials)
+        yield replace(scenario, name=f"forge: {scenario.name}")
 
     systems = [
         [tuple(PASS if each == "1" else FAIL for each in record) for record in trials.values()]
@@ -218,7 +269,7 @@ def real_scenarios(data):
     ]
     for ending, restart_at in (("then all ten again", 0), ("then the last five again", 5)):
         yield Replay(f"cruxeval, 45 tasks, {ending}", systems, 45, restart_at)
-        yield Replay(f"cruxeval, 200 tasks, {ending}", systems, 200, restart_at, weight=0.5)
+        yield Replay(f"cruxeval, 200 tasks, {ending}", systems, 200, restart_at, weight=0.25)
 
 
 def mean(values):
@@ -237,18 +288,48 @@ def run_gate(world):
         )
         for index, agent in enumerate(world.agents)
     ]
+    if world.checks > 1:
+        for case in cases:
+            case.checks = CHECKS[: world.checks]
+            case.checks_before = world.by_check(case.position, case.before, "baseline")
     reference = Reference("1.0.0", len(cases)) if with_baseline else None
-    gate = Gate(cases, 1, STANDARD_FIELDS, GateSpec(minimum_pass_rate=world.floor), reference)
+    settings = GateSpec(minimum_pass_rate=world.floor)
+    gate = Gate(cases, world.first_trials, STANDARD_FIELDS, settings, reference)
     for need in gate.needs():
         for case in need.cases:
             case.marks = world.trials(case.position, max(need.trials, len(case.marks)))
+            if case.checks:
+                case.check_marks = world.by_check(case.position, case.marks, "run")
     return gate
 
 
-def goldgate(world):
-    """Whether the build fails, and the calls for each case."""
+def run_control(world, gate, decision):
+    """Make the pairs of trials that a failed run's control asks for, and return their calls."""
+    suspects = suspects_of(gate, decision)
+    counts = {case.id: ((0, 0), (0, 0)) for case in suspects}
+    pairs = Pairs(gate, decision, suspects, counts.__getitem__)
+
+    def with_trial(count, rate):
+        _, passed = world.draw(rate)
+        return count[0] + passed, count[1] + (not passed)
+
+    while due := pairs.due():
+        for case in due:
+            old, new = counts[case]
+            old = with_trial(old, world.old_rates[int(case)])
+            counts[case] = old, with_trial(new, world.rates[int(case)])
+    pairs.weigh("old", [case for case in counts if pairs.outcome(case) == "both"], ())
+    return sum(sum(old) + sum(new) for old, new in counts.values())
+
+
+def goldgate(world, control):
+    """Return whether the build fails, whether it is inconclusive, and the calls for each case."""
     gate = run_gate(world)
-    return gate.decide(Gaps()).verdict != "pass", mean(len(case.marks) for case in gate.cases)
+    decision = gate.decide(Gaps())
+    calls = sum(len(case.marks) for case in gate.cases)
+    if control and decision.failures:
+        calls += run_control(world, gate, decision)
+    return decision.verdict == "fail", decision.verdict == "inconclusive", calls / len(gate.cases)
 
 
 def threshold(world):
@@ -273,11 +354,11 @@ def mcnemar(world):
 
 
 def measure(scenario, worlds, seed):
-    """The share of failed builds under each rule, and goldgate's calls for each case."""
+    """Return the means of what `goldgate` gives, and the other rules' shares of failed builds."""
     rows = []
     for number in range(worlds):
         world = scenario.world(random.Random(f"{seed} {scenario.name} {number}"))
-        rows.append((*goldgate(world), threshold(world), mcnemar(world)))
+        rows.append((*goldgate(world, scenario.control), threshold(world), mcnemar(world)))
     return [None if column[0] is None else mean(column) for column in zip(*rows, strict=True)]
 
 
@@ -289,9 +370,9 @@ def cost_alarms(deviation, factor, worlds, seed):
         before, now = Spending(45), Spending(45)
         for case in range(45):
             size = rng.gauss(7, 0.7)
-            tokens = [rng.lognormvariate(size, deviation) for _ in range(6)]
-            before.add(case, TOKENS, tuple(tokens[:5]))
-            now.add(case, TOKENS, (tokens[5] * factor,))
+            tokens = [rng.lognormvariate(size, deviation) for _ in range(9)]
+            before.add(case, TOKENS, tuple(tokens[:8]))
+            now.add(case, TOKENS, (tokens[8] * factor,))
         rise = increase_of(TOKENS, now.since(before, TOKENS), {})
         found += bool(rise and rise.confirmed)
     return found / worlds
@@ -324,8 +405,8 @@ def print_others(real, arguments):
     for scenario in real:
         name = f"30 nights, {scenario.name}"
         if name.endswith((": unchanged", "x 0.92")) and arguments.only in name:
-            share = nightly_alarms(scenario, 30, worlds // 4, seed)
-            print(f"| {name} | {worlds // 4:,} | {share:.2%} |", flush=True)
+            share = nightly_alarms(scenario, 30, worlds // 8, seed)
+            print(f"| {name} | {worlds // 8:,} | {share:.2%} |", flush=True)
 
 
 def main():
@@ -335,18 +416,16 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", default="", help="the scenarios whose name has this")
     arguments = parser.parse_args()
-    print("| world | worlds | goldgate | its calls a case | plain 5% | McNemar |")
-    print("|---|---:|---:|---:|---:|---:|")
+    print("| world | worlds | failed | inconclusive | calls a case | plain 5% | McNemar |")
+    print("|---|---:|---:|---:|---:|---:|---:|")
     real = [*real_scenarios(arguments.data)] if arguments.data else []
     for scenario in (*real, *simulated_scenarios()):
         if arguments.only in scenario.name:
             worlds = round(arguments.worlds * scenario.weight)
-            failed, calls, *others = measure(scenario, worlds, arguments.seed)
+            failed, doubted, calls, *others = measure(scenario, worlds, arguments.seed)
             cells = " | ".join("-" if share is None else f"{share:.1%}" for share in others)
-            print(
-                f"| {scenario.name} | {worlds:,} | {failed:.2%} | {calls:.2f} | {cells} |",
-                flush=True,
-            )
+            own = f"{failed:.2%} | {doubted:.2%} | {calls:.2f}"
+            print(f"| {scenario.name} | {worlds:,} | {own} | {cells} |", flush=True)
     print_others(real, arguments)
 
 

@@ -52,15 +52,19 @@ def test_the_check_that_fell_is_the_headline(shop):
 
 def test_a_check_is_gated_where_another_ones_gain_hides_it(tmp_path):
     shop = Planned(tmp_path).suite(rows(), AGENT)
-    shop.baseline(env=does(says="source"))
+    shop.baseline("--allow-errors", env=does(says="source"))
     report = shop.gate(env=does(says="answer"))
     assert report["slices"][0]["delta"] == 0
     assert report["verdict"] == "fail"
     assert report["reasons"][0].startswith("check regex dropped 1.00 -> 0.00")
 
 
-def test_one_forbidden_call_is_named_on_a_pass_and_fails_under_never_fail(shop):
+def test_one_forbidden_call_fails_where_it_is_new_or_under_never_fail(shop):
     once = does(c3={"tools": ["refund"]})
+    assert shop.gate(env=once)["reasons"] == [
+        "the agent made a forbidden call in 1 case (c3), which the baseline never did"
+    ]
+    shop.baseline(env=once)
     passed = shop.gate(env=once)
     assert passed["verdict"] == "pass"
     assert passed["violations"] == [{"case": "c3", "check": "tools.forbid", "trials": 1}]
@@ -101,9 +105,11 @@ def test_a_misspelt_never_fail_is_refused(shop):
     ("setting", "verdict", "warnings"),
     [("warn", "pass", 1), ("fail", "fail", 0), ("ignore", "pass", 0)],
 )
-def test_a_tool_that_the_baseline_never_called(shop, setting, verdict, warnings):
+def test_a_tool_that_the_baseline_never_called(tmp_path, setting, verdict, warnings):
+    shop = Planned(tmp_path).suite(rows(), AGENT, gate={"new_tools": setting})
+    shop.baseline()
     env = does(c4={"tools": ["delete_account"]})
-    report = shop.gate("--set", f"gate.new_tools={setting}", env=env)
+    report = shop.gate(env=env)
     assert (report["verdict"], len(report["warnings"])) == (verdict, warnings)
     found = [{"name": "delete_account", "cases": ["c4"]}]
     assert report["baseline"]["new_tools"] == (found if setting != "ignore" else [])

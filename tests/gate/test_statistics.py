@@ -1,9 +1,7 @@
 """The gate's own arithmetic, held to scipy's and to brute force."""
 
-import random
 import runpy
-from collections import Counter
-from itertools import combinations, product
+from itertools import combinations
 from statistics import fmean
 
 import pytest
@@ -11,56 +9,45 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from goldgate.gate.permutation import permutation_p_value
-from goldgate.gate.scores import Pair
+from goldgate.stats.evidence import case_evidence, excess_evidence, set_evidence
 from goldgate.stats.intervals import wilson_interval
 from support.project import REPOSITORY
 
 
-def p_value(cases):
-    def marks(scores):
-        return tuple((score, score == 1) for score in scores)
-
-    return permutation_p_value(Counter(Pair(marks(a), marks(b)) for a, b in cases), "score")
+def scores(most):
+    return st.lists(st.sampled_from([0, 0.25, 0.5, 1]), min_size=2, max_size=most)
 
 
-def trials(most):
-    return st.lists(st.sampled_from([0, 0.25, 0.5, 1]), min_size=1, max_size=most)
+@given(scores(7), st.data())
+def test_a_slices_evidence_averages_one_over_all_splits_of_unchanged_trials(pool, data):
+    """That is what bounds its false alarms."""
+    size = data.draw(st.integers(1, len(pool) - 1))
+    found = []
+    for chosen in combinations(range(len(pool)), size):
+        before = [score for at, score in enumerate(pool) if at not in chosen]
+        found.append(set_evidence([((before, [pool[at] for at in chosen]), 1)]))
+    assert fmean(found) == pytest.approx(1)
 
 
-@given(st.lists(st.tuples(trials(4), trials(2)), min_size=1, max_size=3))
-def test_p_is_the_share_of_all_reshuffles_that_drop_as_far(cases):
-    def differences(before, now):
-        pool = before + now
-        chosen = [sum(each) for each in combinations(pool, len(now))]
-        return [total / len(now) - (sum(pool) - total) / len(before) for total in chosen]
-
-    observed = sum(fmean(now) - fmean(before) for before, now in cases)
-    sums = map(sum, product(*(differences(*case) for case in cases)))
-    assert p_value(cases) == pytest.approx(fmean(total <= observed + 1e-9 for total in sums))
+def test_a_small_slip_of_steady_scores_is_evidence():
+    assert set_evidence([(([0.9] * 8, [0.8]), 10)]) > 1000
+    assert set_evidence([(([0.8] * 8, [0.9]), 10)]) < 1
 
 
-@given(st.lists(st.booleans(), min_size=1, max_size=9), st.lists(st.booleans(), min_size=1))
-def test_one_case_is_fishers_exact_test(before, now):
-    table = [[sum(side), len(side) - sum(side)] for side in (now, before)]
-    expected = stats.fisher_exact(table, alternative="less").pvalue
-    assert p_value([(before, now)]) == pytest.approx(expected)
+@pytest.mark.parametrize(("before", "flaky"), [((8, 0), 0.2), ((3, 2), 1.0), ((1, 0), 1.0)])
+def test_a_cases_evidence_averages_one_where_nothing_changed(before, flaky):
+    trials, total = 6, 0.0
+    for passes in range(trials + 1):
+        chance = flaky * stats.betabinom.pmf(passes, trials, before[0] + 1, before[1] + 1)
+        chance += (1 - flaky) * (passes == trials)
+        total += chance * case_evidence(before, (passes, trials - passes), flaky)
+    assert total == pytest.approx(1)
 
 
-@pytest.mark.parametrize(("lost", "gained"), [(5, 0), (30, 20), (560, 440), (50_500, 49_500)])
-def test_single_trials_are_mcnemars_test_at_any_size(lost, gained):
-    expected = stats.binomtest(gained, lost + gained, alternative="less").pvalue
-    found = p_value([([1], [0])] * lost + [([0], [1])] * gained + [([1], [1])] * 100)
-    assert found == pytest.approx(expected, rel=0.01)
-
-
-def test_the_approximation_keeps_its_error_rate_on_graded_scores():
-    rng = random.Random(1)
-
-    def world():
-        return [([rng.random() for _ in range(5)], [rng.random()]) for _ in range(25)]
-
-    assert stats.kstest([p_value(world()) for _ in range(150)], "uniform").pvalue > 0.01
+@given(st.integers(0, 40), st.integers(0, 40))
+def test_the_evidence_of_an_excess_is_at_most_the_binomial_tests(events, others):
+    tail = stats.binom.sf(events - 1, events + others, 1 / 9)
+    assert tail <= 1 / excess_evidence(events, others, 1 / 9) * (1 + 1e-9)
 
 
 @given(st.integers(0, 300), st.integers(0, 300))
@@ -77,6 +64,6 @@ def test_wilsons_interval(passed, failed):
 def test_a_small_sample_of_the_benchmark_holds(name, low, high):
     benchmark = runpy.run_path(str(REPOSITORY / "benchmarks/gate.py"))
     scenario = next(each for each in benchmark["simulated_scenarios"]() if each.name == name)
-    failed, calls, *_ = benchmark["measure"](scenario, 200, seed=2)
+    failed, _, calls, *_ = benchmark["measure"](scenario, 200 if low else 600, seed=2)
     assert low <= failed <= high
     assert name != "unchanged" or calls <= 1.35

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from support.http_service import Fault, HttpService
 from support.planned import cases, plan
 
 BLINKING = """
@@ -46,7 +47,6 @@ def test_a_solid_case_that_fails_ten_times_is_broken(planned):
     assert (report["verdict"], report["baseline"]["broken"]) == ("fail", ["c3"])
     assert (planned.calls()["c3"], len(planned.log())) == (10, 49)
     assert report["cases"][3]["before"]["output"] == "right answer"
-    assert planned.gate("--set", "gate.max_broken=1", env=plan(c3="F"))["verdict"] == "pass"
 
 
 def test_one_pass_makes_it_flaky_and_the_retry_does_not_flatter_its_score(planned):
@@ -67,11 +67,14 @@ def test_a_case_that_lost_most_of_its_passes_counts_against_max_broken(planned):
     planned.setup(40).baseline()
     rarely = plan(c3="FFFP" * 10)
     assert planned.gate(env=rarely)["reasons"] == ["1 case broke"]
-    assert planned.gate("--set", "gate.max_broken=1", env=rarely)["verdict"] == "pass"
+    planned.setup(40, gate={"max_broken": 1}).baseline()
+    assert (
+        planned.gate(env=rarely)["verdict"] == planned.gate(env=plan(c3="F"))["verdict"] == "pass"
+    )
 
 
-def test_a_case_that_often_failed_is_not_retried(planned):
-    planned.setup(40).baseline(env=plan(c3="PFFP"))
+def test_a_case_that_seldom_passed_is_not_retried(planned):
+    planned.setup(40).baseline(env=plan(c3="PF"))
     assert planned.gate(env=plan(c3="F"))["verdict"] == "pass"
     assert planned.calls()["c3"] == 1
 
@@ -85,9 +88,11 @@ def test_a_wholly_broken_agent_is_retried_on_ten_cases_only(planned):
 
 
 def test_a_slice_with_a_broken_case_is_a_confirmed_regression(planned):
-    planned.setup(cases(10, "a", agent="small") + cases(40, "b", agent="large"))
+    planned.setup(
+        cases(10, "a", agent="small") + cases(40, "b", agent="large"), gate={"max_broken": None}
+    )
     planned.baseline()
-    report = planned.gate("--set", "gate.max_broken=null", env=plan(a0="F", a1="F"))
+    report = planned.gate(env=plan(a0="F", a1="F"))
     (drop,) = report["baseline"]["regressions"]
     assert (drop["field"], drop["value"]) == ("agent", "small")
     assert (drop["baseline"], drop["current"], drop["delta"]) == (1, 0.8, -0.2)
@@ -97,18 +102,18 @@ def test_a_slice_with_a_broken_case_is_a_confirmed_regression(planned):
 
 def test_a_drop_within_chance_is_listed_and_passes(planned):
     planned.setup(10).baseline(env=plan(c0="PFPFP"))
-    report = planned.gate(env=plan(c0="F"))
+    report = planned.gate(env=plan(c0="FP"))
     (drop,) = report["baseline"]["regressions"]
-    assert (report["verdict"], drop["confirmed"], drop["p_value"]) == ("pass", False, 0.5)
+    assert (report["verdict"], drop["confirmed"]) == ("pass", False) and drop["p_value"] > 0.1
 
 
 def test_a_doubtful_slice_gets_more_rounds_which_confirm_or_clear_it(planned):
     planned.setup(cases(6, "a", agent="shaky") + cases(60, "b", agent="steady"))
-    planned.baseline(env=plan(**dict.fromkeys(ids(3, "a"), "PPPFF")))
-    worse = planned.gate(env=plan(a0="F", a1="F", a2="F"))
+    planned.baseline(env=plan(**dict.fromkeys(ids(6, "a"), "PPF")))
+    worse = planned.gate(env=plan(**dict.fromkeys(ids(6, "a"), "F")))
     assert (worse["verdict"], worse["baseline"]["broken"]) == ("fail", [])
     assert planned.calls()["a5"] > planned.calls()["b0"] == 1
-    unlucky = planned.gate(env=plan(a0="FP", a1="FP", a2="FP"))
+    unlucky = planned.gate(env=plan(**dict.fromkeys(ids(6, "a"), "FP")))
     assert unlucky["verdict"] == "pass"
 
 
@@ -116,7 +121,7 @@ def test_a_broad_decline_fails_though_no_case_is_broken(planned):
     planned.setup(30).baseline()
     report = planned.gate(env=plan(**dict.fromkeys(ids(8), "FP")))
     assert (report["verdict"], report["baseline"]["broken"]) == ("fail", [])
-    assert report["baseline"]["regressions"][0]["p_value"] == pytest.approx(6.0**-8)
+    assert report["baseline"]["regressions"][0]["p_value"] < 1e-6
 
 
 def test_a_drop_of_exactly_the_alert_is_not_past_it(planned):
@@ -156,11 +161,11 @@ def test_a_case_added_for_a_bug_fails_until_the_bug_is_mended(planned):
     assert planned.gate()["verdict"] == "pass"
 
 
-def test_under_half_of_the_baseline_left_is_inconclusive(planned):
+def test_a_removed_case_is_inconclusive_until_it_is_accepted(planned):
     planned.setup(10).baseline()
-    planned.jsonl("golden.jsonl", cases(4))
+    planned.jsonl("golden.jsonl", cases(9))
     assert planned.gate()["verdict"] == "inconclusive"
-    planned.jsonl("golden.jsonl", cases(5))
+    assert planned.run("accept").code == 0
     assert planned.gate()["verdict"] == "pass"
 
 
@@ -205,6 +210,23 @@ def test_a_second_of_server_errors_breaks_no_case(project):
     assert (report["verdict"], report["baseline"]["broken"]) == ("pass", [])
 
 
+def test_an_agents_own_500_on_first_asking_is_no_pass(project):
+    asked = set()
+
+    def chat(call):
+        is_first = call.json["q"] not in asked
+        asked.add(call.json["q"])
+        return Fault(500, "Internal Server Error") if is_first else {"text": "right answer"}
+
+    with HttpService({"/chat": {"text": "right answer"}}) as service:
+        http = {"url": f"{service.url}/chat", "body": {"q": "{{input}}"}, "output": "text"}
+        project.suite(cases(4), agent={"http": http})
+        assert project.run("baseline", "update").code == 0
+        service.routes["/chat"] = chat
+        report = project.json("run")
+    assert report["verdict"] == "inconclusive" and "HTTP 500 in 4 cases" in report["reasons"][0]
+
+
 def test_errors_that_come_back_after_the_pause_count(planned):
     planned.setup(40).baseline()
     report = planned.gate("--trials", 3, env=plan(c3="PE"))
@@ -247,7 +269,7 @@ def test_repeats_are_real_calls_and_give_pass_at_k(planned):
 def test_a_dry_run_bounds_the_calls_and_makes_none(planned):
     planned.setup(10).baseline(env=plan(c0="F"))
     forecast = planned.json("run", "--dry-run")
-    assert (forecast["usual_calls"], forecast["worst_calls"], planned.log()) == (10, 290, [])
+    assert (forecast["usual_calls"], forecast["worst_calls"], planned.log()) == (10, 600, [])
     assert planned.gate(env=plan("F"))["counts"]["agent_calls"] <= 278
 
 

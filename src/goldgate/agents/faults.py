@@ -44,6 +44,11 @@ _OUTAGE_CLASSES = {
     "ServiceUnavailableError",
     "ThrottlingException",
 }
+_OUTAGE_WORDS = re.compile(
+    r"(?i)(http|status|code|error)\W{1,3}(429|5[02]\d)\b|internal.?server.?error|bad gateway"
+    r"|gateway time|(service|temporarily).?unavailable|overloaded|rate.?limit|too many requests"
+    r"|connection (was )?(refused|reset|aborted|error)"
+)
 _OWN_CODE = Path(__file__).parents[1]
 
 
@@ -52,6 +57,14 @@ def is_outage(error: BaseException) -> bool:
     if isinstance(error, AgentFailure):
         return False
     return any(map(_shows_outage, _causes(error, set())))
+
+
+def reads_like_outage(error: str) -> bool:
+    """Return True if the words of an error that was graded as the agent's fault suggest an outage.
+
+    Words prove nothing, so the gate excuses such an error only if it does not come back.
+    """
+    return bool(_OUTAGE_WORDS.search(error))
 
 
 def describe(error: BaseException) -> str:

@@ -19,6 +19,7 @@ from goldgate.gate.policy import Gate, Policy
 from goldgate.gate.verdict import Gaps
 from goldgate.store.database import TRIAL_BITS, RunStore
 from goldgate.store.results import Report
+from goldgate.suite.check_keys import revised_since
 from goldgate.system.importing import users_directory
 from goldgate.system.user_code import EventLoop
 
@@ -104,6 +105,7 @@ class Experiment:
                     roster.scores, roster.metadata_hashes, plan.baseline, plan.standard, graders
                 )
                 reference.same_machine = plan.baseline.machine == plan.origin.machine
+                reference.revised = revised_since(plan.baseline.check_revision)
             if loaded.recorded:
                 for case in roster.scores:
                     case.recorded = loaded.recorded(case)

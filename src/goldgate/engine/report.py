@@ -10,10 +10,11 @@ from goldgate.engine.executor import Loaded
 from goldgate.engine.plan import Plan
 from goldgate.engine.summary import check_reports, outcome_rows, repeats, slice_reports
 from goldgate.engine.totals import Totals
+from goldgate.engine.wording import clause, fill_in_words, sentence
 from goldgate.gate.findings import Provenance
-from goldgate.gate.floors import has_floor
 from goldgate.gate.policy import Gate, Policy
 from goldgate.gate.scores import OVERALL, statuses
+from goldgate.gate.slices import has_floor
 from goldgate.gate.verdict import Decision, Gaps
 from goldgate.plurals import count
 from goldgate.store.database import RunStore
@@ -51,7 +52,8 @@ def store_report(plan: Plan, run: Finished, store: RunStore) -> Report:
         origin.machine,
         run.code if origin.code is None else origin.code,
     )
-    notes = [*origin.notes(), *decision.notes, *_notes(plan, run)]
+    fill_in_words(decision)
+    notes = [*origin.notes(), *map(sentence, decision.notes), *_notes(plan, run)]
     outputs = {}
     if plan.baseline and (findings := decision.findings):
         findings.prompts_changed = changed_prompts(plan.baseline, provenance)
@@ -74,7 +76,7 @@ def store_report(plan: Plan, run: Finished, store: RunStore) -> Report:
         commit=origin.tree.commit,
         dirty=origin.tree.dirty,
         verdict=decision.verdict,
-        reasons=[*map(redact, decision.reasons)],
+        reasons=[redact(clause(reason)) for reason in decision.reasons],
         notes=[*map(redact, notes)],
         score=slices[0].score,
         pass_rate=slices[0].pass_rate,
@@ -101,7 +103,7 @@ def store_report(plan: Plan, run: Finished, store: RunStore) -> Report:
         baseline_reference=origin.baseline_reference,
         baseline_commit=plan.baseline.commit if plan.baseline else None,
         subset=origin.subset,
-        warnings=[*map(redact, decision.warnings)],
+        warnings=[redact(sentence(warning)) for warning in decision.warnings],
         checks=check_reports(policy),
         violations=decision.violations,
         sensitivity=decision.sensitivity,

@@ -6,12 +6,13 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from goldgate.agents.faults import reads_like_outage
 from goldgate.checks.graders import mean_score
 from goldgate.engine.plan import Plan
 from goldgate.engine.roster import Roster
 from goldgate.engine.totals import Totals, calls_of
 from goldgate.gate.policy import Need, Policy
-from goldgate.gate.scores import CaseScores, Mark, mark_of_check, shared
+from goldgate.gate.scores import CaseScores, Mark, Marks, mark_of_check, shared
 from goldgate.records import GoldenExample, Trial
 from goldgate.store.database import TRIAL_BITS, RunStore, decode_trial
 from goldgate.system.files.json import encode_redacted
@@ -182,43 +183,44 @@ class Scheduler:
         if trial.number == 1 and not scores.marks and len(scores.checks) < 2:
             scores.marks = shared((mark,))
         else:
-            self._add_marks(scores, trial.number, [mark, *self._by_check(scores, trial)])
+            self._add_marks(scores, trial.number, [mark, *self._marks_of(scores, trial)])
         self._policy.observe(scores, case, trial)
         if trial.error and mark:
             scores.errors |= 1 << (trial.number - 1)
+            if reads_like_outage(trial.error):
+                scores.outages |= 1 << (trial.number - 1)
         self.totals.add(case, trial)
 
-    def _by_check(self, scores: CaseScores, trial: Trial) -> Iterator[Mark | None]:
+    def _marks_of(self, scores: CaseScores, trial: Trial) -> list[Mark | None]:
+        """Return the trial's mark by the checks that the baseline has too, then by each check."""
         if len(scores.checks) < 2:
-            return
-        marks = {name: mark_of_check(trial, name) for name in scores.checks}
-        yield from marks.values()
-        for is_new in (False, True) if scores.new_checks else ():
-            names = [name for name in marks if (name in scores.new_checks) == is_new]
-            results = [result for result in trial.checks if result.name in names]
-            if not results or any(marks[name] is None for name in names):
-                yield None if results else marks[names[0]]
-            else:
-                yield mean_score(self._checks, results), all(each.passed for each in results)
+            return []
+        by_check = {name: mark_of_check(trial, name) for name in scores.checks}
+        if not _has_kept_marks(scores):
+            return list(by_check.values())
+        kept = [name for name in scores.checks if name not in scores.new_checks]
+        results = [result for result in trial.checks if result.name in kept]
+        together = None
+        if not results:
+            together = by_check[kept[0]]
+        elif all(by_check[name] for name in kept):
+            together = mean_score(self._checks, results), all(each.passed for each in results)
+        return [together, *by_check.values()]
 
     def _add_marks(self, scores: CaseScores, number: int, row: list[Mark | None]) -> None:
-        columns = self._long_marks.get(scores.position) or [
-            [*marks] for marks in (scores.marks, *(scores.check_marks or [()] * (len(row) - 1)))
-        ]
+        columns = self._long_marks.get(scores.position) or _columns(scores, len(row))
         for marks, mark in zip(columns, row, strict=True):
             marks += [None] * (number - len(marks))
             marks[number - 1] = mark
         if len(columns[0]) > _SHARED_MARKS:
             self._long_marks[scores.position] = columns
         else:
-            scores.marks = shared((*columns[0],))
-            scores.check_marks = shared(tuple(map(tuple, columns[1:])))
+            _set_columns(scores, [shared(tuple(marks)) for marks in columns])
 
     def _settle_marks(self) -> None:
         while self._long_marks:
-            position, (marks, *by_check) = self._long_marks.popitem()
-            scores = self._roster.scores[position]
-            scores.marks, scores.check_marks = tuple(marks), tuple(map(tuple, by_check))
+            position, columns = self._long_marks.popitem()
+            _set_columns(self._roster.scores[position], [tuple(marks) for marks in columns])
 
     def _watch_outage(self) -> None:
         if not self._ungraded_in_a_row:
@@ -236,3 +238,24 @@ class Scheduler:
             self._done += len(rows)
         if self._progress:
             self._progress(self._done, self._wanted)
+
+
+def _has_kept_marks(scores: CaseScores) -> bool:
+    return bool(scores.before) and 0 < len(scores.new_checks) < len(scores.checks)
+
+
+def _columns(scores: CaseScores, width: int) -> list[list[Mark | None]]:
+    """Return each of the case's series of marks as a list that can grow."""
+    if not scores.marks:
+        return [[] for _ in range(width)]
+    columns = [scores.marks, *scores.check_marks]
+    if _has_kept_marks(scores):
+        columns.insert(1, scores.kept_marks)
+    return [list(marks) for marks in columns]
+
+
+def _set_columns(scores: CaseScores, columns: list[Marks]) -> None:
+    scores.marks = columns.pop(0)
+    if _has_kept_marks(scores):
+        scores.kept_marks = columns.pop(0)
+    scores.check_marks = shared(tuple(columns))

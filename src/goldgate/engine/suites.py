@@ -22,7 +22,7 @@ from goldgate.engine.resume import fingerprint, input_files
 from goldgate.engine.subsets import Subset, select
 from goldgate.engine.trials import TrialRunner
 from goldgate.errors import InputError, suggest
-from goldgate.gate.conduct import check_of
+from goldgate.gate.guards import check_of
 from goldgate.gate.policy import Gate, Policy
 from goldgate.gate.reference import Reference
 from goldgate.gate.scores import (

@@ -1,1 +1,1 @@
-"""Baselines and the rules that turn scores into a verdict. Nothing here calls an agent."""
+"""The policy that asks for trials, and the rules that turn their marks into a verdict."""

@@ -1,100 +1,473 @@
-"""Tell a flaky case from a broken one, by retrying it while that could change its standing."""
+"""What each case is held to: the pass rate of each check, the tool rules, and not crashing.
+
+A *series* is one thing about a case that passes or fails in each trial: the case as a whole, one of
+its checks, or its not crashing. Each series that passed in the baseline must be accounted for.
+"""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from enum import IntEnum
+from functools import lru_cache
 from math import ceil, log
-from typing import Literal
+from typing import NamedTuple
 
-from goldgate.gate.scores import Marks, Pair, Tally, count_of, graded
-from goldgate.stats.evidence import Count, beliefs, case_evidence
-
-Standing = Literal["sound", "open", "flaky", "broken", "unknown"]
-"""`sound` has not failed, `open` wants another trial, and `unknown` cannot have one."""
+from goldgate.checks.values import as_texts, from_cell
+from goldgate.errors import InputError
+from goldgate.gate.findings import NewTool, Violation
+from goldgate.gate.scores import (
+    SAFETY_RULES,
+    CaseScores,
+    Mark,
+    Marks,
+    Pair,
+    Tally,
+    breaches_of,
+    count_of,
+    graded,
+    is_solid,
+)
+from goldgate.records import GoldenExample, Trial
+from goldgate.stats.evidence import Count, case_evidence, excess_evidence
+from goldgate.suite.check_keys import ALIASES, TOOL_RULES
 
 FAILURES_TO_BREAK = 10
-"""A new or edited case is broken after this many. No other is called broken in fewer trials."""
-FEWEST_AT_HAND = 3
-"""The same, where no further trial can be had."""
-ALONE, IN_COMPANY = 100, 10
-"""The evidence, for each case that is watched, that shows one case broken, or each of several."""
+"""A new case or check is broken after this many. No other is called broken in fewer trials."""
+ALONE, IN_COMPANY = 100, 5
+"""The evidence, for each series of its kind, that shows one case broken, or each of several."""
 
-_WATCHED_ABOVE = 0.6
-_WORTH_A_RETRY = 0.06
-_MOST_TRIALS = 30
+_FEWEST_AT_HAND = 3
+_MOST_TRIALS = 60
+_WORTH_A_RETRY = 0.4
+_WITHIN_REACH = 30
+"""A flaky series is retried only if this many failures in a row would show it to be broken."""
 _UNGRADED_RETRIES = 2
+_TOO_MANY_CRASHES = 30
+_RULES = tuple(dict.fromkeys([*SAFETY_RULES, *TOOL_RULES]))
+_WHOLE, _NO_CRASH = "", "no crash"
+_NEW: Count = (0, 0)
 
 
-class Watch:
-    """Which cases the baseline can vouch for one by one, and what their trials show."""
+class Standing(IntEnum):
+    """How a series is accounted for. A case has the worst standing of its series."""
 
-    def __init__(self, overall: Tally, left_out: Mapping[Count, int]) -> None:
-        self.baseline = Counter(left_out)
-        for pair, cases in overall.items():
-            if pair.before:
-                self.baseline[count_of(pair.before)] += cases
-        self.beliefs = beliefs(self.baseline)
-        watched = [count for count in self.baseline if count[0] > _WATCHED_ABOVE * sum(count)]
-        self.size = sum(self.baseline[count] for count in watched)
-        self.steady = not any(all(count) for count in self.baseline)
-        """Whether every case did the same in all of its baseline trials."""
+    HELD = 0
+    """It did not fail."""
+    TOO_RARE = 1
+    """It passed so rarely in the baseline that no trials within reach could show a loss."""
+    FLAKY = 2
+    """Its failures are within noise."""
+    UNSETTLED = 3
+    """It needs a further trial, and cannot have one."""
+    OPEN = 4
+    """It needs a further trial."""
+    BROKEN = 5
+
+
+class Series(NamedTuple):
+    name: str
+    """The name of a check, or `_WHOLE` or `_NO_CRASH`."""
+    before: Count
+    """Its passes and failures in the baseline. A new case or check has none."""
+
+
+class _Weighed(NamedTuple):
+    """One series' standing if no other case fell, and if others did."""
+
+    alone: Standing
+    in_company: Standing
+    fell: bool = False
+    """Its evidence is enough to keep another case company."""
+
+
+def series_of(case: CaseScores) -> tuple[Series, ...]:
+    """Return the series that the case is held to."""
+    if not (case.before or case.checks_before or case.edit):
+        return ()
+    return _series(
+        case.checks, case.before, case.checks_before, case.new_checks, case.errors_before
+    )
+
+
+@lru_cache(maxsize=1 << 12)
+def _series(
+    checks: tuple[str, ...],
+    before: tuple[Mark, ...],
+    checks_before: tuple[tuple[Mark, ...], ...],
+    new_checks: tuple[str, ...],
+    errors_before: int | None,
+) -> tuple[Series, ...]:
+    if not before and not any(checks_before):
+        return (Series(_WHOLE, _NEW),)
+    whole = count_of(before)
+    found = []
+    if whole[0]:
+        found.append(Series(_WHOLE, whole))
+    for name, marks in zip(checks, checks_before or [()] * len(checks), strict=True):
+        passes, failures = count_of(marks)
+        if name in new_checks or not (marks or before):
+            found.append(Series(name, _NEW))
+        elif passes > whole[0] or (passes and failures < whole[1]):
+            # A check that did no better than its case is guarded with the case.
+            found.append(Series(name, (passes, failures)))
+    has_solid = any(passes and not failures for _, (passes, failures) in found)
+    if errors_before == 0 and not has_solid:
+        trials = max(len(marks) for marks in (before, *checks_before))
+        found.append(Series(_NO_CRASH, (trials, 0)))
+    return tuple(found)
+
+
+def _marks_of(case: CaseScores, name: str, trials: int) -> Marks:
+    """Return one series' marks in the first trials, with None for each that is missing."""
+    if name == _WHOLE:
+        marks = case.compared_marks()[:trials]
+    elif name == _NO_CRASH:
+        marks = tuple(
+            mark and (1.0, not case.errors >> at & 1) for at, mark in enumerate(case.marks[:trials])
+        )
+    else:
+        marks = case.marks_by(name)[:trials]
+    return marks + (None,) * (trials - len(marks))
+
+
+def has_passed(case: CaseScores) -> bool:
+    """Return True if the case, or one of its checks, passed a trial in the baseline."""
+    return any(before[0] for name, before in series_of(case) if name != _NO_CRASH)
+
+
+def never_crashed(case: CaseScores) -> bool:
+    """Return True if the baseline shows that the agent had no error on this case."""
+    if case.errors_before is not None:
+        return case.errors_before == 0
+    return is_solid(case.before) or any(is_solid(marks) for marks in case.checks_before)
+
+
+def too_many_crashes(cases: Sequence[CaseScores], crashed: Sequence[CaseScores]) -> bool:
+    """Return True if more cases crashed anew in their first trial than chance explains.
+
+    If nothing changed, a case's only crash is as likely in any one of its baseline trials as in
+    this one. So the cases that crashed just once in the baseline tell how many to expect.
+    """
+    first = [case for case in crashed if case.errors & 1]
+    if not first:
+        return False
+    once = sum(case.errors_before == 1 for case in cases)
+    depth = min(max(len(marks) for marks in (case.before, *case.checks_before)) for case in first)
+    return excess_evidence(len(first), once, 1 / (depth + 1)) > _TOO_MANY_CRASHES
+
+
+class Guards:
+    """Weighs single series, in the light of how flaky the whole baseline is."""
+
+    def __init__(self, baseline: Mapping[Count, int]) -> None:
+        """`baseline` tells how many series have each count of passes and failures."""
+        self._baseline = Counter(baseline)
+        self._solid = self._mixed = 0
+        for (passes, failures), series in baseline.items():
+            if passes and failures:
+                self._mixed += series
+            elif passes:
+                self._solid += series
+        self.is_steady = not self._mixed
+        """True if every series did the same in all of its baseline trials."""
         self.most_trials = self._most_trials()
-        self.guarded = {
-            count
-            for count in watched
-            if not count[1] or self.evidence(count, (0, self.most_trials)) > ALONE * self.size
-        }
-        """The baseline counts of the cases that are broken if they stop passing."""
+        self._weighed: dict[tuple[Count, Marks, bool], _Weighed] = {}
+
+    @classmethod
+    def of(cls, cases: Iterable[CaseScores], left_out: Mapping[Count, int]) -> "Guards":
+        baseline = Counter(left_out)
+        for series, alike in Counter(series_of(case) for case in cases).items():
+            for each in series:
+                baseline[each.before] += alike
+        return cls(baseline)
+
+    def can_guard(self, before: Count) -> bool:
+        """Return True if a series with this baseline is broken should it never pass again."""
+        passes, failures = before
+        if not passes or not failures:
+            return not failures
+        return self.evidence(before, (0, _WITHIN_REACH)) > ALONE
+
+    def catches_loss(self, before: Count, trials_at_hand: int | None) -> bool:
+        """Return True if a total loss is noticed, with retries or from so many trials at hand."""
+        if trials_at_hand is None:
+            return self.can_guard(before)
+        failed = ((0.0, False),) * trials_at_hand
+        return self.weigh(before, failed, can_retry=False).alone >= Standing.UNSETTLED
+
+    def most_retries(self, case: CaseScores) -> int:
+        """Return the most trials that retries can bring this case up to."""
+        most = 0
+        for _, before in series_of(case):
+            if before == _NEW:
+                most = max(most, FAILURES_TO_BREAK)
+            elif self.can_guard(before):
+                most = self.most_trials
+        return most
 
     def evidence(self, before: Count, now: Count) -> float:
-        return case_evidence(self.beliefs[before], before[0] / sum(before), now)
+        """Return the evidence of a loss, shared out among the series that could show one by luck.
 
-    def standing(self, before: Count, marks: Marks, bar: float, fewest: int) -> Standing:
-        """Of a guarded case, or with no trials `before`, of a new or edited one."""
+        The series that always passed share one allowance of false alarms, and the others another.
+        """
+        peers = self._mixed if before[1] else self._solid
+        return case_evidence(before, now, self._flaky_share(before)) / max(1, peers)
+
+    def weigh(self, before: Count, marks: Marks, can_retry: bool) -> _Weighed:
+        key = before, marks, can_retry
+        if key not in self._weighed:
+            self._weighed[key] = self._weigh(before, marks, can_retry)
+        return self._weighed[key]
+
+    def _weigh(self, before: Count, marks: Marks, can_retry: bool) -> _Weighed:
         passes, failures = now = count_of(marks)
         trials = passes + failures
-        if passes and not failures:
-            return "sound"
-        if not any(before):
-            broken, is_open = not passes and failures >= FAILURES_TO_BREAK, not passes
+        if not failures:
+            return _Weighed(Standing.HELD, Standing.HELD)
+        if not self.can_guard(before):
+            return _Weighed(Standing.TOO_RARE, Standing.TOO_RARE)
+        is_out_of_reach = len(marks) - trials > _UNGRADED_RETRIES
+        waiting = Standing.UNSETTLED if is_out_of_reach or not can_retry else Standing.OPEN
+        if before == _NEW:
+            if passes:
+                return _Weighed(Standing.FLAKY, Standing.FLAKY)
+            if failures >= FAILURES_TO_BREAK or not can_retry:
+                return _Weighed(Standing.BROKEN, Standing.BROKEN)
+            return _Weighed(waiting, waiting)
+
+        evidence = self.evidence(before, now)
+        if not can_retry:
+            # With only the trials at hand, a flaky series is known to fail like this at times.
+            is_open = not passes and not before[1]
         else:
-            evidence = self.evidence(before, now) / self.size
-            lost_most = _lost_most(before, now)
-            # A case whose latest trial passed may be recovering, so it gets another.
-            shown = evidence > bar and lost_most and trials >= fewest and not graded(marks)[-1][1]
-            broken = shown or (not passes and failures >= self.most_trials)
-            is_open = not passes or (evidence > _WORTH_A_RETRY * trials and passes < failures + 3)
-        if broken:
-            return "broken"
-        if is_open and trials < self.most_trials and len(marks) - trials <= _UNGRADED_RETRIES:
-            return "open"
-        return "flaky" if passes else "unknown"
+            odds = case_evidence(before, now, self._flaky_share(before))
+            is_suspicious = odds > _WORTH_A_RETRY * trials and passes < failures + 3
+            is_open = trials < self.most_trials and (not passes or is_suspicious)
+        otherwise = waiting if is_open else Standing.FLAKY
+        # A series whose latest trial passed may be recovering, so it gets another.
+        may_recover = graded(marks)[-1][1] and otherwise == Standing.OPEN
+        fewest = FAILURES_TO_BREAK if can_retry else _FEWEST_AT_HAND
+        can_break = _lost_most(before, now) and trials >= fewest and not may_recover
+        is_dead = not passes and failures >= self.most_trials
+
+        def standing(bar: float) -> Standing:
+            return Standing.BROKEN if is_dead or (can_break and evidence > bar) else otherwise
+
+        return _Weighed(standing(ALONE), standing(IN_COMPANY), evidence > IN_COMPANY)
+
+    def _flaky_share(self, before: Count) -> float:
+        """Return the chance that a series with this baseline fails at times.
+
+        A flaky series is about as likely to pass every trial as to fail just one. So those that
+        failed once tell how many of the solid ones were only lucky.
+        """
+        passes, failures = before
+        if failures or passes == 1:
+            return 1.0
+        lucky = self._baseline[passes - 1, 1] + 1
+        return min(1.0, lucky / max(1, self._baseline[before]))
 
     def _most_trials(self) -> int:
-        """A case that fails this often in a row is broken, however little its baseline shows.
+        """Return how many failures in a row break a series, however little its baseline shows.
 
-        A large set with a short baseline needs more, or some case that passes a fifth of the time
-        would get there by chance.
+        A large set with a short baseline needs more, or some series that passes a fifth of the
+        time would get there by chance.
         """
-        lucky = sum(
-            cases * sum(weight for weight, _, _ in self.beliefs[count]) * 0.2 ** count[0]
-            for count, cases in self.baseline.items()
-            if not count[1]
-        )
+        lucky = 0.0
+        for (passes, failures), series in self._baseline.items():
+            if passes and not failures:
+                lucky += series * self._flaky_share((passes, 0)) * 0.2**passes
         return max(_MOST_TRIALS, ceil(log(1 + lucky / 0.01) / -log(0.8)))
 
 
+class Standings:
+    """Keeps the standing of each case that failed a series, as its trials come in."""
+
+    def __init__(self, guards: Guards) -> None:
+        self._guards = guards
+        self._cases: dict[int, _Weighed] = {}
+        self._fell: set[int] = set()
+        self._broken_alone: set[int] = set()
+        self._broken_in_company: set[int] = set()
+
+    def update(self, case: CaseScores, trials: int, can_retry: bool) -> None:
+        """Weigh the case anew, on its first `trials` trials."""
+        alone = in_company = Standing.HELD
+        fell = False
+        for _, weighed in self._weigh(case, trials, can_retry):
+            alone = max(alone, weighed.alone)
+            in_company = max(in_company, weighed.in_company)
+            fell = fell or weighed.fell
+        if alone > Standing.TOO_RARE:
+            self._cases[case.position] = _shared(_Weighed(alone, in_company, fell))
+        for members, belongs in (
+            (self._fell, fell),
+            (self._broken_alone, alone == Standing.BROKEN),
+            (self._broken_in_company, in_company == Standing.BROKEN),
+        ):
+            if belongs:
+                members.add(case.position)
+            else:
+                members.discard(case.position)
+
+    @property
+    def broken(self) -> Collection[int]:
+        """The positions of the broken cases."""
+        return self._broken_in_company if len(self._fell) > 1 else self._broken_alone
+
+    def of(self, case: CaseScores) -> Standing:
+        if weighed := self._cases.get(case.position):
+            return self._standing(weighed)
+        return Standing.HELD
+
+    def of_series(self, case: CaseScores, trials: int, can_retry: bool) -> dict[Series, Standing]:
+        weighed = self._weigh(case, trials, can_retry)
+        return {series: self._standing(each) for series, each in weighed}
+
+    def _standing(self, weighed: _Weighed) -> Standing:
+        return weighed.in_company if len(self._fell) > 1 else weighed.alone
+
+    def _weigh(
+        self, case: CaseScores, trials: int, can_retry: bool
+    ) -> Iterator[tuple[Series, _Weighed]]:
+        for series in series_of(case):
+            marks = _marks_of(case, series.name, trials)
+            yield series, self._guards.weigh(series.before, marks, can_retry)
+
+
+@lru_cache
+def _shared(weighed: _Weighed) -> _Weighed:
+    return weighed
+
+
 def pooled_losses(overall: Tally, share: float) -> set[Pair]:
-    """The cases that many runs together show to be broken, within a share of the false alarms."""
-    watch = Watch(overall, {})
-    return {
-        pair
-        for pair in overall
-        if (before := count_of(pair.before)) in watch.guarded
-        and len(pair.now) >= FEWEST_AT_HAND
-        and _lost_most(before, now := count_of(pair.now))
-        and watch.evidence(before, now) > ALONE * watch.size / share
-    }
+    """Return the cases that many runs together show broken, within a share of the false alarms."""
+    baseline: Counter[Count] = Counter()
+    for pair, cases in overall.items():
+        baseline[count_of(pair.before)] += cases
+    guards = Guards(baseline)
+    lost = set()
+    for pair in overall:
+        before, now = count_of(pair.before), count_of(pair.now)
+        is_lost = len(pair.now) >= _FEWEST_AT_HAND and _lost_most(before, now)
+        if is_lost and guards.evidence(before, now) > 2 * ALONE / share:
+            lost.add(pair)
+    return lost
 
 
 def _lost_most(before: Count, now: Count) -> bool:
     return 2 * now[0] * sum(before) < before[0] * sum(now)
+
+
+class Breaches:
+    """Collects what a single trial can show, however the others went: a broken tool rule, a
+    failure of what must never fail, or a new tool. It is shown retries too."""
+
+    def __init__(
+        self, never_fail: Collection[str], known_tools: Collection[str] | None, by_case: bool
+    ) -> None:
+        """`by_case` tells whether there is a baseline that lists its cases."""
+        self.never_fail: set[tuple[int, str, str]] = set()
+        """The failures of what must never fail, by position, id and key."""
+        self.new: set[tuple[int, str, str]] = set()
+        """The breaches of a tool rule that the case's baseline never had, likewise."""
+        self.first_fatal: dict[int, int] = {}
+        """By position, the number of the first trial with one of those two."""
+        self.unknown: set[tuple[int, str, str]] = set()
+        """Where it could not be told whether one of those two happened."""
+        self.misnamed: dict[str, str] = {}
+        """By id, what a case's `never_fail` names that the case does not check."""
+        self.reports_tools = False
+        self._keys = {ALIASES.get(key, key) for key in never_fail}
+        self._known_tools = known_tools
+        self._by_case = by_case
+        self._trials: Counter[tuple[int, str, str]] = Counter()
+        self._new_tools: dict[str, dict[int, str]] = {}
+
+    def add(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
+        if "never_fail" in case.metadata or not trial.passed:
+            self._add_failures(scores, self._keys | self._own_keys(scores, case), trial)
+        if self._known_tools is not None and trial.reports_tools:
+            self.reports_tools = True
+            for call in trial.tool_calls:
+                if call.name not in self._known_tools:
+                    self._new_tools.setdefault(call.name, {})[scores.position] = case.id
+
+    def violations(self) -> list[Violation]:
+        found = sorted(self._trials.items())
+        return [Violation(case, key, trials) for (_, case, key), trials in found]
+
+    def known(self) -> set[tuple[int, str, str]]:
+        """Return the breaches that fail no build, since the baseline may have had them too."""
+        return self._trials.keys() - self.never_fail - self.new
+
+    def new_tools(self) -> list[NewTool]:
+        return [
+            NewTool(name, [cases[position] for position in sorted(cases)])
+            for name, cases in sorted(self._new_tools.items())
+        ]
+
+    def _add_failures(self, case: CaseScores, never_fail: set[str], trial: Trial) -> None:
+        failed, in_doubt = set(), set()
+        for result in trial.checks:
+            if result.in_doubt:
+                in_doubt.add(result.name)
+            elif not result.passed:
+                failed.add(result.name)
+        for rule, is_sure in breaches_of(trial, _RULES):
+            if is_sure:
+                failed.add(rule)
+            else:
+                in_doubt.add(rule)
+        never_breached = self._never_breached(case)
+        for key in failed & {*never_fail, *SAFETY_RULES}:
+            found = case.position, case.id, key
+            self._trials[found] += 1
+            if key in never_fail:
+                self.never_fail.add(found)
+            elif key in never_breached:
+                self.new.add(found)
+            else:
+                continue
+            earliest = self.first_fatal.get(case.position, trial.number)
+            self.first_fatal[case.position] = min(earliest, trial.number)
+        unknown = in_doubt & (never_fail | never_breached)
+        if trial.checks:
+            ungraded = set(case.checks) - {result.name for result in trial.checks}
+            unknown |= {key for key in never_fail if check_of(key) in ungraded}
+        self.unknown |= {(case.position, case.id, key) for key in unknown}
+
+    def _never_breached(self, case: CaseScores) -> set[str]:
+        """Return the tool rules of which the case's baseline is known to have no breach."""
+        if not self._by_case:
+            return set()
+        if case.breached_before is not None:
+            return set(SAFETY_RULES) - set(case.breached_before)
+        # An older baseline tells only how the checks did. A case that it lacks breached nothing.
+        before = case.before
+        if "tools" in case.checks:
+            before = case.before_by("tools") or before
+        if "tools" in case.new_checks or not count_of(before)[1]:
+            return set(SAFETY_RULES)
+        return set()
+
+    def _own_keys(self, scores: CaseScores, case: GoldenExample) -> set[str]:
+        """Read a case's own `never_fail`. It is metadata, so a wrong key is only reported."""
+        written = case.metadata.get("never_fail")
+        if not written:
+            return set()
+        names = [str(written)]
+        with suppress(InputError):
+            names = [name for text in as_texts(from_cell(written)) for name in text.split(",")]
+        keys = [ALIASES.get(name.strip(), name.strip()) for name in names]
+        for key in keys:
+            if check_of(key) not in scores.checks:
+                self.misnamed[case.id] = key
+        return set(keys)
+
+
+def check_of(key: str) -> str:
+    """Return the check that a key of `never_fail` is about."""
+    if key in _RULES:
+        return "tools"
+    return ALIASES.get(key, key)

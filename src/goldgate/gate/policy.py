@@ -5,16 +5,14 @@ resumed run asks for the same trials as an undisturbed one, and a simulation can
 engine.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from goldgate.gate import guards
-from goldgate.gate.conduct import Conduct
-from goldgate.gate.floors import FLOOR_ROUNDS, Miss, has_floor, missed_floors
-from goldgate.gate.guards import Standing, Watch
+from goldgate.gate.guards import Breaches, Guards, Standing, Standings, never_crashed
+from goldgate.gate.reasons import Miss
 from goldgate.gate.reference import Reference
 from goldgate.gate.scores import (
     CHECK,
@@ -25,26 +23,32 @@ from goldgate.gate.scores import (
     SliceKey,
     Tally,
     count_of,
-    is_solid,
-    only_failed,
     slices_of,
     tally_checks,
     tally_slices,
 )
-from goldgate.gate.slices import MOST_ROUNDS, Look, look_at, look_at_aggregates
+from goldgate.gate.slices import (
+    FLOOR_ROUNDS,
+    MOST_FURTHER_ROUNDS,
+    Moves,
+    compare_aggregates,
+    compare_slices,
+    has_floor,
+    missed_floors,
+)
+from goldgate.gate.spending import Spending, spent_on
 from goldgate.gate.verdict import Decision, Gaps, decide, measured, sure_to_fail
 from goldgate.records import GoldenExample, Trial
 from goldgate.suite.spec import GateSpec
 
 _FIRST_BATCH = 10
 _FEW = 3
-_WORST_FIRST = ("broken", "open", "unknown", "flaky", "sound")
-# After errors, the first pause outlasts a blip of the service. The others spread the retries.
-_FIRST_PAUSE_S, _LATER_PAUSE_S = 1.5, 0.1
+_OUTAGE_PAUSE_S = 1.5
+_AGENTS_OWN_500 = "HTTP 500 from "
 
 
 class Need(NamedTuple):
-    """Bring each of these cases up to this many trials."""
+    """Asks the engine to bring each of these cases up to this many trials."""
 
     cases: Sequence[CaseScores]
     trials: int
@@ -64,13 +68,33 @@ class Policy:
         self.slices: dict[SliceKey, Tally] = {}
         """The marks that count so far."""
         self.compared = self.slices
-        """The same, but without the checks that the baseline lacks."""
+        """The same marks, but without the checks that the baseline lacks."""
         self.checks: dict[SliceKey, Tally] = {}
         self.aggregates: dict[SliceKey, float] = {}
         """The slices' scores in a baseline that lists no cases."""
 
     def needs(self) -> Iterator[Need]:
         """Fulfil each need before asking for the next. A trial that cannot be had stays None."""
+        yield from self._first_needs()
+        self._tally()
+
+    def observe(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
+        """Take from a trial what the verdict needs beyond its marks.
+
+        A resumed run shows its stored trials before any is asked for.
+        """
+
+    def forecast(self) -> Iterator[tuple[int, int]]:
+        """Yield each case's trials when nothing has changed, and the most that it can take."""
+        for case in self.cases:
+            trials = self._first_trials(case)
+            yield trials, trials
+
+    def decide(self, gaps: Gaps) -> Decision:
+        """Return the verdict, once `needs` has ended."""
+        return measured(self.slices[OVERALL], gaps)
+
+    def _first_needs(self) -> Iterator[Need]:
         alike: defaultdict[int, list[CaseScores]] = defaultdict(list)
         for case in self.cases:
             case.rounds = case.recorded.rounds if case.recorded else self.trials
@@ -78,46 +102,25 @@ class Policy:
         while alike:
             trials, cases = alike.popitem()
             yield Need(cases, trials)
-        self._tally()
-
-    def observe(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
-        """Take from a trial what the verdict needs beyond its marks. No need may depend on it."""
-
-    def forecast(self) -> Iterator[tuple[int, int]]:
-        """For each case, its trials when nothing has changed, and the most that it can take."""
-        for trials in map(self._first_trials, self.cases):
-            yield trials, trials
-
-    def decide(self, gaps: Gaps) -> Decision:
-        """The verdict, once `needs` has ended."""
-        return measured(self.slices[OVERALL], gaps)
-
-    def _tally(self) -> None:
-        self.compared = self.slices = tally_slices(self.cases, self.fields)
-        self.checks = tally_checks(self.cases)
-        if any(case.new_checks for case in self.cases):
-            self.compared = tally_slices(map(_as_compared, self.cases), self.fields)
 
     def _first_trials(self, case: CaseScores) -> int:
         return case.recorded.trials if case.recorded else self.trials
 
+    def _tally(self) -> None:
+        cases = self._counted_cases()
+        self.compared = self.slices = tally_slices(cases, self.fields)
+        self.checks = tally_checks(cases)
+        if any(case.kept_marks for case in cases):
+            compared = (replace(case, marks=case.compared_marks()) for case in cases)
+            self.compared = tally_slices(compared, self.fields)
 
-def _as_compared(case: CaseScores) -> CaseScores:
-    return replace(case, marks=case.compared_marks()) if case.new_checks else case
-
-
-def _without_errors(case: CaseScores) -> CaseScores:
-    def masked(marks: Marks) -> Marks:
-        return tuple(None if case.errors >> n & 1 else mark for n, mark in enumerate(marks))
-
-    if not case.errors or case.recorded:
-        return case
-    return replace(case, marks=masked(case.marks), check_marks=(*map(masked, case.check_marks),))
+    def _counted_cases(self) -> Sequence[CaseScores]:
+        return self.cases
 
 
 class Gate(Policy):
-    """Holds the cases against a baseline and the floors, and asks for more trials until they
-    cannot change the verdict."""
+    """Holds the cases to a baseline and the floors, and asks for more trials until they cannot
+    change the verdict."""
 
     def __init__(
         self,
@@ -130,41 +133,39 @@ class Gate(Policy):
         super().__init__(cases, trials, fields)
         self.settings = settings
         self.reference = reference
-        self.conduct = Conduct(settings.never_fail, reference, len(cases))
-        live = {(c.labels, c.checks): c for c in cases if settings.confirm and not c.recorded}
-        self.live = {key for case in live.values() for key in self.slices_of(case)}
-        """The slices that can have further trials."""
-        self.adaptive = bool(live)
-        self.broken: list[CaseScores] = []
-        self.flaky: list[CaseScores] = []
-        self.failing: list[CaseScores] = []
-        if reference and reference.aggregate is not None:
+        self.by_case = reference is not None and reference.aggregate is None
+        """True if there is a baseline, and it lists its cases."""
+        if reference and not self.by_case:
             self.aggregates = reference.slice_scores(cases)
+        self.guards = Guards.of(cases, reference.left_out if reference else {})
+        known_tools = reference.tools if reference else None
+        self.breaches = Breaches(settings.never_fail, known_tools, self.by_case)
+        self.spending = Spending(len(cases))
+        kinds = {(case.labels, case.checks): case for case in cases if self.can_retry(case)}
+        self.live = {key for case in kinds.values() for key in self.slices_of(case)}
+        """The slices that can have further trials."""
         self.rounds = trials
-        self.case_odds: dict[SliceKey, Counter[float]] = {}
-        """For each slice whose drop is open, how many of its guarded cases have each evidence."""
+        self.standings = Standings(self.guards)
+        self.moves = Moves([], [], [])
+        self.misses: list[Miss] = []
+        self.excused: dict[int, CaseScores] = {}
+        """By position, the cases whose errors are put down to an outage, and are no evidence."""
+        self.answered_500: set[int] = set()
+        """The positions of the cases for which the agent's own service answered HTTP 500."""
+        self._errors_came_back = False
+        self._pause_s = 0.0
         self._retried: dict[int, int] = {}
         """By position, the trials that a case was brought up to, beyond its rounds."""
-        self._shown: set[int] = set()
-        self._error_waves = self._waves_in_a_row = 0
-        self._just_erred: set[int] = set()
-
-    @property
-    def blip(self) -> bool:
-        """Whether there were errors, and none came back after a pause. They are no evidence."""
-        return self._error_waves == 1
 
     def needs(self) -> Iterator[Need]:
-        yield from super().needs()
-        self.watch = self._watch(self.compared[OVERALL])
-        if not self.adaptive:
+        yield from self._first_needs()
+        if not self.live:
             self.rounds = max((case.rounds for case in self.cases), default=0)
-        self._note_errors({c.position for c in self.cases if c.errors and self._erred(c, 0)})
-        self._look()
-        self._judge_at_hand()
-        if not self.adaptive:
-            return
-        while True:
+        self._note_outages(self.cases, since=0)
+        if self.excused:
+            yield from self._ask_rounds(list(self.excused.values()), 2 * self.trials)
+        self.weigh()
+        while self.live:
             yield from self._retry()
             rounds, doubtful = self._next_round()
             if sure_to_fail(self) or not doubtful:
@@ -172,214 +173,166 @@ class Gate(Policy):
             cases = [
                 case
                 for case in self.cases
-                if not (case.recorded or doubtful.isdisjoint(self.slices_of(case)))
+                if self.can_retry(case) and not doubtful.isdisjoint(self.slices_of(case))
             ]
-            yield from self._ask(cases, rounds, as_rounds=True)
+            yield from self._ask_rounds(cases, rounds)
             self.rounds = rounds
-            self._tally()
-            self._look()
-        self._file_the_rest()
+            self.weigh()
+        for case in self.excused.values():  # The report must not count those trials either.
+            counted = self._counted(case)
+            case.marks, case.errors = counted.marks, counted.errors
+            case.check_marks, case.kept_marks = counted.check_marks, counted.kept_marks
+
+    def observe(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
+        self.breaches.add(scores, case, trial)
+        if trial.error and trial.error.startswith(_AGENTS_OWN_500):
+            self.answered_500.add(scores.position)
+        # Only the trials that every case gets are a fair sample of its cost.
+        rounds = scores.recorded.rounds if scores.recorded else self.trials
+        if self.reference and self.reference.spending and trial.number <= rounds:
+            for metric, amount in spent_on(trial):
+                self.spending.add(scores.position, metric, (amount,))
 
     def forecast(self) -> Iterator[tuple[int, int]]:
-        by_case = self.reference is not None and self.reference.aggregate is None
-        rounds = MOST_ROUNDS if by_case else FLOOR_ROUNDS[-1] * has_floor(self.settings)
-        watch = self._watch(tally_slices(self.cases, self.fields)[OVERALL])
+        rounds = 0
+        if self.by_case:
+            rounds = self.trials + max(MOST_FURTHER_ROUNDS, self.trials)
+        elif has_floor(self.settings):
+            rounds = FLOOR_ROUNDS[-1]
         for case, (usual, most) in zip(self.cases, super().forecast(), strict=True):
-            if self.adaptive and not case.recorded:
-                guarded = watch.most_trials * (count_of(case.before) in watch.guarded)
-                most = max(most, rounds, guards.FAILURES_TO_BREAK if case.edit else guarded)
+            if self.can_retry(case):
+                most = max(most, rounds, self.guards.most_retries(case))
             yield usual, most
 
     def decide(self, gaps: Gaps) -> Decision:
         return decide(self, gaps)
 
-    def slices_of(self, case: CaseScores) -> tuple[SliceKey, ...]:
-        return (*slices_of(case.labels, self.fields), *((CHECK, name) for name in case.checks))
+    def weigh(self) -> None:
+        """Weigh every case and slice anew, on the trials that have been asked for."""
+        self._tally()
+        self.misses = missed_floors(self.slices[OVERALL], self.settings, self.rounds)
+        if self.by_case:
+            self.moves = compare_slices(self.checks | self.compared, self.settings)
+        elif self.reference:
+            alert = self.settings.regression_alert
+            self.moves = compare_aggregates(self.slices, self._gated_aggregates(), alert)
+        self.standings = Standings(self.guards)
+        if self.by_case:
+            for case in self.cases:
+                if count_of(case.marks)[1]:
+                    self._weigh_case(case)
 
-    def observe(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
-        rounds = scores.recorded.rounds if scores.recorded else self.trials
-        self.conduct.add(scores, case, trial, rounds)
+    def can_retry(self, case: CaseScores) -> bool:
+        return self.settings.confirm and not case.recorded
 
-    def guards(self, case: CaseScores) -> bool:
-        """Whether the build would fail if this case alone stopped passing."""
-        before = count_of(case.before)
-        if self.settings.max_broken != 0 or before not in self.watch.guarded:
-            return False
-        if self.adaptive and not case.recorded:
-            return True
-        failed = ((0.0, False),) * self.trials_of(case)
-        standing = self.watch.standing(before, failed, guards.ALONE, guards.FEWEST_AT_HAND)
-        return self.settings.confirm and standing == "broken"
-
-    def _watch(self, overall: Tally) -> Watch:
-        return Watch(overall, self.reference.left_out if self.reference else {})
-
-    def _ask(self, cases: list[CaseScores], trials: int, as_rounds: bool) -> Iterator[Need]:
-        pauses = (0.0, _FIRST_PAUSE_S, _LATER_PAUSE_S)
-        yield Need(cases, trials, pauses[min(self._waves_in_a_row, 2)])
-        erred = set()
-        for case in cases:
-            had = self.trials_of(case)
-            if as_rounds:
-                case.rounds = trials
-            else:
-                self._count_odds(case, -1)
-                self._retried[case.position] = max(had, trials)
-                self._count_odds(case, +1)
-            if self._erred(case, had):
-                erred.add(case.position)
-        was_blip = self.blip
-        self._note_errors(erred)
-        if self.blip != was_blip and not as_rounds:
-            self._look()
+    def slices_of(self, case: CaseScores) -> list[SliceKey]:
+        return [*slices_of(case.labels, self.fields), *((CHECK, name) for name in case.checks)]
 
     def trials_of(self, case: CaseScores) -> int:
-        """How many have been asked for. A resumed run may hold more, which must not be read."""
+        """Return how many trials were asked for. A resumed run may hold more, which are unread."""
         if case.recorded:
             return case.recorded.trials
         return max(case.rounds, self._retried.get(case.position, 0))
 
-    def _marks(self, case: CaseScores, *, of_new_checks: bool = False) -> Marks:
-        """The trials that count as evidence, retries included."""
-        trials = self.trials_of(case)
-        case = _without_errors(case) if self.blip else case
-        marks = (case.check_marks[-1] if of_new_checks else case.compared_marks())[:trials]
-        return marks + (None,) * (trials - len(marks))
+    def _gated_aggregates(self) -> dict[SliceKey, float]:
+        assert self.reference and self.reference.aggregate is not None
+        known = {key: score for key, score in self.aggregates.items() if key in self.slices}
+        fields = {"agent", *self.settings.by}
+        # A mean of the agents' scores only repeats them, unless no case names an agent.
+        if "overall" in self.reference.aggregate or not any(key[0] == "agent" for key in known):
+            fields.add(OVERALL[0])
+        return {key: score for key, score in known.items() if key[0] in fields}
 
-    def _erred(self, case: CaseScores, since: int) -> bool:
-        """Whether the case had an error after that many trials, and is not known to fail."""
-        errors = (case.errors & ((1 << self.trials_of(case)) - 1)) >> since
-        return bool(errors) and not case.recorded and self._is_guarded(case)
-
-    def _note_errors(self, erred: set[int]) -> None:
-        self._just_erred = erred
-        self._error_waves += bool(erred) and self.adaptive
-        self._waves_in_a_row = self._waves_in_a_row + 1 if erred else 0
-
-    def _is_guarded(self, case: CaseScores) -> bool:
-        return bool(case.edit) or count_of(case.before) in self.watch.guarded
-
-    def _look(self) -> None:
-        self.misses: list[Miss] = missed_floors(self.slices[OVERALL], self.settings)
-        self.look = Look([], [], [])
-        if self.reference and self.reference.aggregate is not None:
-            # A mean of the agents' scores only repeats them, unless no case names an agent.
-            fields = {"agent", *self.settings.by}
-            if "overall" in self.reference.aggregate or self.slices.keys().isdisjoint(
-                key for key in self.aggregates if key[0] == "agent"
-            ):
-                fields.add(OVERALL[0])
-            gated = {
-                k: v for k, v in self.aggregates.items() if k[0] in fields and k in self.slices
-            }
-            self.look = look_at_aggregates(self.slices, gated, self.settings.regression_alert)
-        elif self.reference:
-            slices = self.checks | self.compared
-            weighed = slices if self.settings.confirm else {}
-            if self.blip:
-                cases = [*map(_without_errors, self.cases)]
-                weighed = tally_checks(cases) | tally_slices(map(_as_compared, cases), self.fields)
-            self.look = look_at(slices, self.settings, weighed)
-        drops = [drop for drop in self.look.drops if drop.evidence and not drop.proven]
-        self.case_odds = {drop.key: Counter() for drop in drops if drop.key in self.slices}
-        for case in self.cases if self.case_odds else ():
-            self._count_odds(case, +1)
-
-    def _count_odds(self, case: CaseScores, change: int) -> None:
-        for key in self.slices_of(case):
-            if key in self.case_odds and count_of(case.before) in self.watch.guarded:
-                self.case_odds[key][self._odds(case)] += change
-
-    def _odds(self, case: CaseScores) -> float:
-        return self.watch.evidence(count_of(case.before), count_of(self._marks(case)))
+    def _weigh_case(self, case: CaseScores) -> None:
+        self.standings.update(self._counted(case), self.trials_of(case), self.can_retry(case))
 
     def _next_round(self) -> tuple[int, set[SliceKey]]:
-        """How many rounds to go on to, and the slices for which that could change the verdict."""
-        rounds, falls = self.rounds + 1, self.look.drops + self.look.near
-        doubtful = {fall.key for fall in falls if fall.worth_a_round(self.rounds)}
-        if self.blip and self.rounds == self.trials:  # To see whether the errors come back.
-            doubtful |= {drop.key for drop in self.look.drops}
+        """Return how many rounds to go on to, and the slices whose verdict that could change."""
+        rounds = self.rounds + 1
         if rounds <= FLOOR_ROUNDS[-1] and any(miss.within_noise for miss in self.misses):
-            return min(n for n in FLOOR_ROUNDS if n >= rounds), {OVERALL}
-        return rounds, doubtful & self.live
-
-    def _suspects(self) -> list[CaseScores]:
-        """The guarded, new and edited cases that have failed a round, and are not yet broken."""
-        broken = {case.position for case in self.broken}
-        return [
-            case
-            for case in self.cases
-            if count_of(case.marks[: case.rounds])[1]
-            and self._is_guarded(case)
-            and case.position not in broken
-        ]
-
-    def _standings(self, cases: list[CaseScores], fewest: int) -> list[Standing]:
-        for case in cases:
-            if not case.edit and self._odds(case) > guards.IN_COMPANY * self.watch.size:
-                self._shown.add(case.position)
-            else:
-                self._shown.discard(case.position)
-        bar = guards.IN_COMPANY if len(self._shown) > 1 else guards.ALONE
-        return [self._standing(case, bar, fewest) for case in cases]
-
-    def _standing(self, case: CaseScores, bar: float, fewest: int) -> Standing:
-        standing = self.watch.standing(count_of(case.before), self._marks(case), bar, fewest)
-        if not case.new_checks:
-            return standing
-        # The baseline says nothing of a new check, so that is held to the rule for a new case.
-        new = self.watch.standing((0, 0), self._marks(case, of_new_checks=True), bar, fewest)
-        return min(standing, new, key=_WORST_FIRST.index)
-
-    def _judge_at_hand(self) -> None:
-        """The cases that can have no further trial."""
-        if self.adaptive and not any(case.recorded for case in self.cases):
-            return
-        cases = [case for case in self._suspects() if case.recorded or not self.adaptive]
-        standings = self._standings(cases, guards.FEWEST_AT_HAND)
-        for case, standing in zip(cases, standings, strict=True):
-            failed = only_failed(case.marks[: self.trials_of(case)])
-            is_new = case.edit or (
-                case.new_checks and only_failed(self._marks(case, of_new_checks=True))
-            )
-            # No slice covers a new or edited case, so nothing else would catch its failure.
-            if (is_new and failed) or (standing == "broken" and self.settings.confirm):
-                self.broken.append(case)
-            elif case.edit or is_solid(case.before):
-                (self.failing if failed else self.flaky).append(case)
+            return min(each for each in FLOOR_ROUNDS if each >= rounds), {OVERALL}
+        falls = self.moves.drops + self.moves.near
+        further = self.rounds - self.trials
+        return rounds, {fall.key for fall in falls if fall.worth_a_round(further)} & self.live
 
     def _retry(self) -> Iterator[Need]:
-        """In batches that double, so that spending stops soon after the build is sure to fail."""
-        suspects = self._still_open([case for case in self._suspects() if not case.recorded])
+        """Retry the open cases in batches that double, so that a lost build soon stops spending."""
+        suspects = self._open(self.cases)
         start, size = 0, _FIRST_BATCH
         while start < len(suspects) and not (start and sure_to_fail(self)):
-            batch = suspects[start : start + size]
+            batch = self._open(suspects[start : start + size])
             # Once the build is lost, retries only name the culprits. That is worth it for a few,
             # and for a steady agent. A flaky one would take many, to name them by luck.
-            cheap = len(suspects) <= _FEW or self.watch.steady
-            while batch and (cheap or not sure_to_fail(self)):
-                trials = min(map(self.trials_of, batch)) + 1
-                behind = [case for case in batch if self.trials_of(case) < trials]
-                yield from self._ask(behind, trials, as_rounds=False)
-                batch = self._still_open(batch)
+            is_cheap = len(suspects) <= _FEW or self.guards.is_steady
+            while batch and (is_cheap or not sure_to_fail(self)):
+                yield from self._retry_once(batch)
+                batch = self._open(batch)
             start, size = start + size, size * 2
 
-    def _still_open(self, cases: list[CaseScores]) -> list[CaseScores]:
-        standings = [*zip(cases, self._standings(cases, guards.FAILURES_TO_BREAK), strict=True)]
-        self.broken += [case for case, standing in standings if standing == "broken"]
-        unseen = self._just_erred if self.blip else ()  # Whether their errors come back.
-        return [
-            case
-            for case, standing in standings
-            if standing == "open" or (standing != "broken" and case.position in unseen)
-        ]
+    def _open(self, cases: Sequence[CaseScores]) -> list[CaseScores]:
+        return [case for case in cases if self.standings.of(case) == Standing.OPEN]
 
-    def _file_the_rest(self) -> None:
-        lost = sure_to_fail(self)
-        for case in self._suspects():
-            if case.recorded:
+    def _retry_once(self, batch: list[CaseScores]) -> Iterator[Need]:
+        """Give one more trial to those cases of the batch that have had the fewest."""
+        had = min(self.trials_of(case) for case in batch)
+        behind = [case for case in batch if self.trials_of(case) == had]
+        yield Need(behind, had + 1, self._pause_s)
+        for case in behind:
+            self._retried[case.position] = had + 1
+        were_excused = bool(self.excused)
+        self._note_outages(behind, since=had)
+        if were_excused and not self.excused:
+            self.weigh()
+        for case in behind:
+            self._weigh_case(case)
+
+    def _ask_rounds(self, cases: list[CaseScores], rounds: int) -> Iterator[Need]:
+        yield Need(cases, rounds, self._pause_s)
+        for case in cases:
+            case.rounds = max(case.rounds, rounds)
+        self._note_outages(cases, since=rounds - 1)
+
+    def _note_outages(self, cases: Sequence[CaseScores], since: int) -> None:
+        """Excuse the errors that read like an outage, until one comes back after a pause.
+
+        The cases have just had their trials from index `since` on.
+        """
+        self._pause_s = 0.0
+        if self._errors_came_back or not self.by_case:
+            return
+        for case in cases:
+            if not case.outages or not self.can_retry(case):
                 continue
-            if not only_failed(case.marks[: self.trials_of(case)]):
-                self.flaky.append(case)
-            elif case.edit or is_solid(case.before) or not lost:
-                self.failing.append(case)
+            if not never_crashed(case) and (case.before or not case.edit):
+                continue  # Errors are this case's usual noise.
+            outages = case.outages & ((1 << self.trials_of(case)) - 1)
+            in_first_need = outages & ((1 << self.trials) - 1)
+            if bool(in_first_need) + (outages >> self.trials).bit_count() > 1:
+                self._errors_came_back = True
+                self.excused = {}
+                return
+            if outages:
+                self.excused[case.position] = case
+            if outages >> since:
+                self._pause_s = _OUTAGE_PAUSE_S
+
+    def _counted_cases(self) -> Sequence[CaseScores]:
+        if not self.excused:
+            return self.cases
+        return [self._counted(case) for case in self.cases]
+
+    def _counted(self, case: CaseScores) -> CaseScores:
+        """Return the case with its excused trials as ungraded ones."""
+        if case.position not in self.excused:
+            return case
+
+        def masked(marks: Marks) -> Marks:
+            return tuple(None if case.outages >> at & 1 else mark for at, mark in enumerate(marks))
+
+        return replace(
+            case,
+            marks=masked(case.marks),
+            check_marks=tuple(masked(marks) for marks in case.check_marks),
+            kept_marks=masked(case.kept_marks),
+            errors=case.errors & ~case.outages,
+        )

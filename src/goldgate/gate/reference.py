@@ -28,6 +28,8 @@ class Reference:
     """Those that the agent called. None where the baseline does not say."""
     spending: Spending | None = None
     same_machine: bool = True
+    revised: Collection[str] = ()
+    """The built-in checks that goldgate has revised since the baseline was recorded."""
     loosened: list[Loosened] = field(default_factory=list)
     """The changes to the standard that keep the run from passing until they are accepted."""
 

@@ -41,8 +41,8 @@ class Recorded(NamedTuple):
 class CaseScores(Struct, gc=False):
     """Small enough to hold a million: cases with equal marks or labels share the tuples.
 
-    The scheduler adds to `marks`, `check_marks` and `errors`, and the policy sets `rounds`. The
-    rest is fixed before the first trial.
+    The scheduler adds to the marks and the errors, and the policy sets `rounds`. The rest is fixed
+    before the first trial.
     """
 
     id: str
@@ -56,17 +56,20 @@ class CaseScores(Struct, gc=False):
     """How many of `marks` count. The rest are retries, which must not flatter a score."""
     errors: int = 0
     """A bit for each trial, from the lowest, that is set where the agent failed with an error."""
+    outages: int = 0
+    """Those bits of `errors` whose error reads like the outage of a service."""
     before: tuple[Mark, ...] = ()
-    """The baseline's trials, where it has this very case."""
+    """The baseline's trials, if the case still has the same input and all the checks it had."""
     edit: Literal["added", "changed"] | None = None
     recorded: Recorded | None = None
-    """Where its outputs exist already, so that no further trial can be had."""
+    """This is set where its outputs exist already, so that no further trial can be had."""
     checks: tuple[str, ...] = ()
     check_marks: tuple[Marks, ...] = ()
-    """Those of each check, if it has several. With `new_checks`, two more follow: the marks of
-    the old checks together, and of the new ones."""
+    """The marks of each check, if the case has several."""
+    kept_marks: Marks = ()
+    """With `new_checks`, the marks of the other checks together, which `before` compares with."""
     checks_before: tuple[tuple[Mark, ...], ...] = ()
-    """Each check's marks in the baseline, if it has several and the baseline tells them apart."""
+    """Each check's marks in the baseline. They are empty for a check that it does not vouch for."""
     new_checks: tuple[str, ...] = ()
     """The checks that were added to the case or edited since the baseline."""
     breached_before: tuple[str, ...] | None = None
@@ -75,16 +78,26 @@ class CaseScores(Struct, gc=False):
     """How many baseline trials ended in an error of the agent. None if that is not recorded."""
 
     def compared_marks(self) -> Marks:
-        """Its marks by the checks that the baseline has too."""
-        return self.check_marks[-2] if self.new_checks and self.check_marks else self.marks
+        """Return the case's marks by the checks that the baseline has too."""
+        return self.kept_marks or self.marks
 
     def marks_by(self, check: str) -> Marks:
-        return self.check_marks[self.checks.index(check)] if self.check_marks else self.marks
+        if not self.check_marks:
+            return self.marks
+        return self.check_marks[self.checks.index(check)]
+
+    def before_by(self, check: str) -> tuple[Mark, ...]:
+        """Return the baseline's marks for one check. They are empty where it does not tell."""
+        if self.checks_before:
+            return self.checks_before[self.checks.index(check)]
+        if len(self.checks) == 1:
+            return self.before
+        return ()
 
 
 @lru_cache(maxsize=1 << 16)
 def shared(values: tuple[Any, ...]) -> tuple[Any, ...]:
-    """One copy of equal tuples."""
+    """Return one shared copy for all equal tuples."""
     return values
 
 
@@ -112,7 +125,7 @@ def only_failed(marks: Marks) -> bool:
 
 
 def exceeds(amount: float, limit: float) -> bool:
-    """Whether a change is really larger than the limit, whatever floating point says."""
+    """Return True if a change is really larger than the limit, whatever floating point says."""
     return amount > limit + TOLERANCE
 
 
@@ -133,7 +146,7 @@ def status_of(marks: Sequence[Mark]) -> Status:
 
 
 def hashes_of(case: GoldenExample) -> str:
-    """What tells an edited case from the one in the baseline. Descriptions and tags do not."""
+    """Hash what makes a case the same as in the baseline. Descriptions and tags do not count."""
     user = () if case.simulated_user is None else (case.simulated_user,)
     if not case.turns:
         return digest((case.agent, case.input, *user)) + digest(
@@ -151,7 +164,7 @@ def input_hash(hashes: str) -> str:
 
 
 def checks_of(case: GoldenExample) -> tuple[str, ...]:
-    """The names of the case's checks, those of its turns too."""
+    """Return the names of the case's checks, including those of its turns."""
     if not case.turns:
         return shared(tuple(case.expected))
     parts = [*(turn.expected for turn in case.turns), case.expected]
@@ -159,10 +172,13 @@ def checks_of(case: GoldenExample) -> tuple[str, ...]:
 
 
 def mark_of_check(trial: Trial, name: str) -> Mark | None:
-    """Over all turns. An agent that gave no reply has failed every check."""
-    if trial.score is None or not trial.replied:
-        return None if trial.score is None else (0.0, False)
-    if not (results := [result for result in trial.checks if result.name == name]):
+    """Return one check's mark over all turns. An agent that gave no reply failed every check."""
+    if trial.score is None:
+        return None
+    if not trial.replied:
+        return 0.0, False
+    results = [result for result in trial.checks if result.name == name]
+    if not results:
         return None
     score = sum(result.score for result in results) / len(results)
     return score, all(result.passed for result in results)
@@ -185,7 +201,7 @@ def slice_fields(by: Iterable[str]) -> tuple[str, ...]:
 
 
 def field_value(case: GoldenExample, field: str) -> Any:
-    """A field of the case, or else of its metadata."""
+    """Return a field of the case, or else of its metadata."""
     if field in ("id", "scenario", "description", *STANDARD_FIELDS):
         return getattr(case, field)
     return case.metadata.get(field, case.metadata.get(field.removeprefix("metadata.")))
@@ -214,7 +230,7 @@ Tally = Counter[Pair]
 
 
 def tally_slices(cases: Iterable[CaseScores], fields: tuple[str, ...]) -> dict[SliceKey, Tally]:
-    """The tally of the whole set, and of each value of each field."""
+    """Return the tally of the whole set, and of each value of each field."""
     alike = Counter((case.labels, case.before, case.marks[: case.rounds]) for case in cases)
     slices: dict[SliceKey, Tally] = {OVERALL: Counter()}
     for (labels, before, marks), count in alike.items():
@@ -228,24 +244,29 @@ def tally_slices(cases: Iterable[CaseScores], fields: tuple[str, ...]) -> dict[S
 
 
 def tally_checks(cases: Iterable[CaseScores]) -> dict[SliceKey, Tally]:
-    """The tally of each check, over the cases that have it."""
+    """Return the tally of each check, over the cases that have it."""
     alike = Counter(
-        (c.checks, c.before, c.checks_before, c.check_marks or c.marks, c.rounds) for c in cases
+        (case.checks, case.before, case.checks_before, case.marks, case.check_marks, case.rounds)
+        for case in cases
     )
     checks: dict[SliceKey, Tally] = {}
-    for (names, before, checks_before, marks, rounds), count in alike.items():
-        olds: Any = (before,) if len(names) == 1 else checks_before * bool(before)
-        news: Any = (marks,) if len(names) == 1 else marks
-        for at, name in enumerate(names):
-            pair = Pair(olds[at] if olds else (), graded(news[at][:rounds]) if news else ())
+    for (names, before, checks_before, marks, check_marks, rounds), count in alike.items():
+        case = CaseScores("", (), marks=marks, before=before, checks=names)
+        case.checks_before, case.check_marks = checks_before, check_marks
+        for name in names:
+            pair = Pair(case.before_by(name), graded(case.marks_by(name)[:rounds]))
             checks.setdefault((CHECK, name), Counter())[pair] += count
     return checks
 
 
 @lru_cache(maxsize=1 << 12)
 def slices_of(labels: Labels, fields: tuple[str, ...]) -> tuple[SliceKey, ...]:
-    values = (labels[0] or DEFAULT_AGENT, *labels[1:])
-    return (OVERALL, *((f, v) for f, v in zip(fields, values, strict=True) if v is not None))
+    """Return the slices that a case with these labels belongs to, apart from its checks'."""
+    keys = [OVERALL]
+    for field, value in zip(fields, (labels[0] or DEFAULT_AGENT, *labels[1:]), strict=True):
+        if value is not None:
+            keys.append((field, value))
+    return tuple(keys)
 
 
 def statuses(tally: Tally) -> Counter[Status]:
@@ -256,7 +277,7 @@ def statuses(tally: Tally) -> Counter[Status]:
 
 
 def current_mean(tally: Tally, metric: Metric) -> float | None:
-    """The mean over the graded cases, each of which weighs the same."""
+    """Return the mean over the graded cases, each of which weighs the same."""
     means = [(mean(pair.now, metric), count) for pair, count in tally.items() if pair.now]
     total = sum(count for _, count in means)
     return sum(value * count for value, count in means) / total if total else None
@@ -267,7 +288,7 @@ def comparable(tally: Tally) -> Tally:
 
 
 def paired_means(tally: Tally, metric: Metric) -> tuple[float, float] | None:
-    """The baseline's mean and the current one, over the cases that both have graded."""
+    """Return the baseline's mean and the current one, over the cases that both have graded."""
     both = comparable(tally)
     if (current := current_mean(both, metric)) is None:
         return None
@@ -276,7 +297,10 @@ def paired_means(tally: Tally, metric: Metric) -> tuple[float, float] | None:
 
 
 def standard_error(overall: Tally, metric: Metric, typical: float) -> float:
-    """Of the sum of the cases' means. A case with one trial is given the most noise it can have."""
+    """Return the standard error of the sum of the cases' means.
+
+    A case with one trial is given the most noise that it can have at the `typical` mean.
+    """
     column = 0 if metric == "score" else 1
     variance = 0.0
     for (before, now), count in overall.items():

@@ -1,10 +1,13 @@
-"""Which slices moved past the alert, and whether chance could explain a drop."""
+"""What sets of cases are held to: the baseline's means and the floors, and how small a decline
+of them the gate can see."""
 
-from collections.abc import Mapping
-from math import pow, sqrt
+from collections import Counter
+from collections.abc import Collection, Mapping
+from math import erfc, log, prod, sqrt
 from typing import NamedTuple
 
-from goldgate.gate.findings import Regression, SliceChange
+from goldgate.gate.findings import SliceChange
+from goldgate.gate.reasons import Advice, Miss
 from goldgate.gate.scores import (
     CHECK,
     OVERALL,
@@ -14,193 +17,401 @@ from goldgate.gate.scores import (
     comparable,
     current_mean,
     exceeds,
+    mean,
     paired_means,
-    severity_of,
     standard_error,
 )
 from goldgate.stats.evidence import set_evidence
+from goldgate.stats.power import POWER
 from goldgate.suite.spec import GateSpec
 
 CONVINCING = 25
 """The evidence that confirms a drop, where only one thing is tested."""
-MOST_ROUNDS = 20
-"""For a slice that has not scored at all. A short baseline of a few cases needs that many."""
-_USUAL_MOST_ROUNDS = 8
+MOST_FURTHER_ROUNDS = 19
+"""This is for a slice that has not scored at all. A short baseline of few cases needs them."""
+FLOOR_ROUNDS = (3, 5)
+"""The rounds that a floor gets while it is missed within noise."""
+
+_USUAL_FURTHER_ROUNDS = 7
+_WORTH_A_ROUND, _GROWTH = 1.4, 0.6
 _OVERALL_SHARE = 2 / 3
 _WITH_NO_ALERT = 2  # The alert holds back some false alarms, so more evidence is asked without it.
+_FLOOR_STANDARD_ERRORS = 2.5
 
 
 def fall_evidence(tally: Tally, metric: Metric = "score") -> float:
-    """How many times likelier these marks are if the cases got worse than if nothing changed.
+    """Return how many times likelier the marks are if the cases got worse than if nothing changed.
 
     It may be read again whenever trials are added, and cases may have any number on either side.
     Give it rounds only: a retry was made because a trial failed, and would bias it. Where several
     things are tested, each needs that many times the evidence.
     """
     column = 0 if metric == "score" else 1
-    return set_evidence(
-        (([mark[column] for mark in before], [mark[column] for mark in now]), count)
-        for (before, now), count in tally.items()
-    )
+    samples = []
+    for (before, now), cases in tally.items():
+        sample = [mark[column] for mark in before], [mark[column] for mark in now]
+        samples.append((sample, cases))
+    return set_evidence(samples)
 
 
 class Move(NamedTuple):
+    """The change of one slice's mean since the baseline."""
+
     key: SliceKey
     metric: Metric
     baseline: float
     current: float
     evidence: float | None = None
-    """That the slice fell. None where it is not weighed."""
+    """The evidence that the slice fell, or None where it is not weighed."""
     bar: float = CONVINCING
     share: float = 1
-    """Of the cases, and so of what a round of the whole set costs."""
+    """The slice's share of the cases, and so of what a round of the whole set costs."""
 
     @property
     def proven(self) -> bool:
         return self.evidence is not None and self.evidence >= self.bar
 
-    def worth_a_round(self, rounds: int) -> bool:
-        """Each round must be earned with more evidence, so that an unchanged agent gets few."""
-        if rounds >= (_USUAL_MOST_ROUNDS if self.current else MOST_ROUNDS):
-            return False
-        return (self.evidence or 0) > 1.4 * pow(rounds, 0.8) * sqrt(
-            max(1, self.share * self.bar / CONVINCING)
-        )
-
     @property
     def delta(self) -> float:
         return round(self.current - self.baseline, 9)
 
+    def worth_a_round(self, further: int = 0) -> bool:
+        """Return True if the slice is to get another round, having had so many further ones.
+
+        Each must be earned with more evidence than the last, so that an unchanged agent gets few.
+        """
+        most = _USUAL_FURTHER_ROUNDS if self.current else MOST_FURTHER_ROUNDS
+        if self.evidence is None or further >= most:
+            return False
+        cost = sqrt(max(1, self.share * self.bar / CONVINCING))
+        return bool(self.evidence > _WORTH_A_ROUND * (further + 1) ** _GROWTH * cost)
+
     def change(self) -> SliceChange:
-        means = round(self.baseline, 9), round(self.current, 9)
-        return SliceChange(*self.key, *means, self.delta, self.metric)
-
-    def regression(
-        self, settings: GateSpec, confirmed: bool, p_value: float | None, explanation: str
-    ) -> Regression:
-        return Regression(
-            *self.key,
-            round(self.baseline, 9),
-            round(self.current, 9),
-            self.delta,
-            self.metric,
-            severity=severity_of(self.delta, settings.critical_drop),
-            confirmed=confirmed,
-            p_value=p_value,
-            explanation=explanation,
-        )
+        baseline, current = round(self.baseline, 9), round(self.current, 9)
+        return SliceChange(*self.key, baseline, current, self.delta, self.metric)
 
 
-class Look(NamedTuple):
-    """The gated slices at one moment. A slice is listed once, by its score where that serves."""
+class Moves(NamedTuple):
+    """The gated slices that moved. A slice is listed once, by its score where that serves."""
 
     drops: list[Move]
     gains: list[Move]
     near: list[Move]
-    """Drops within the alert that more rounds could well take past it."""
+    """The drops within the alert that more rounds could well take past it."""
 
 
-def look_at(
-    slices: Mapping[SliceKey, Tally], settings: GateSpec, weighed: Mapping[SliceKey, Tally]
-) -> Look:
-    """Compare each gated slice with the same cases in the baseline.
-
-    `weighed` has the marks that count as evidence, for the slices that are to have any.
-    """
+def compare_slices(slices: Mapping[SliceKey, Tally], settings: GateSpec) -> Moves:
+    """Compare each gated slice with the same cases in the baseline."""
     gated = gated_slices(slices, settings)
-    metrics = metrics_of(gated[OVERALL])
-    bars, alert = bars_of(gated), settings.regression_alert
-    look, size = Look([], [], []), gated[OVERALL].total()
+    metrics = _metrics_of(gated[OVERALL])
+    bars = _bars_of(gated)
+    alert = settings.regression_alert
+    found = Moves([], [], [])
     for key, tally in gated.items():
-        moves = [
-            Move(key, each, *means, bar=bars[key] * len(metrics), share=tally.total() / size)
-            for each in metrics
-            if (means := paired_means(tally, each))
-        ]
-        falls = [
-            move._replace(evidence=fall_evidence(weighed[key], move.metric))
-            if key in weighed
-            else move
-            for move in moves
-            if exceeds(-move.delta, alert) or _is_near(move, tally, alert)
-        ]
-        falls.sort(key=lambda move: (not move.proven, not move.worth_a_round(1)))
+        if not tally:
+            continue
+        share = tally.total() / max(tally.total(), gated[OVERALL].total())
+        falls, gains = [], []
+        for metric in metrics:
+            means = paired_means(tally, metric)
+            assert means
+            # Both metrics have the same bar, or a first partial score would lift it for the rest.
+            move = Move(key, metric, *means, bar=bars[key], share=share)
+            if exceeds(move.delta, alert):
+                gains.append(move)
+            elif exceeds(-move.delta, alert) or _is_near(move, tally, alert):
+                if settings.confirm:
+                    move = move._replace(evidence=fall_evidence(tally, metric))
+                falls.append(move)
+        falls.sort(key=lambda move: (not move.proven, not move.worth_a_round()))
         drops = [move for move in falls if exceeds(-move.delta, alert)]
-        gains = [move for move in moves if exceeds(move.delta, alert)]
-        look.drops.extend(drops[:1])
-        look.near.extend(move for move in falls if move not in drops[:1])
-        look.gains.extend(() if drops else gains[:1])
-    return look
+        if drops:
+            found.drops.append(drops[0])
+            falls.remove(drops[0])
+        elif gains:
+            found.gains.append(gains[0])
+        found.near.extend(falls)
+    return found
+
+
+def compare_aggregates(
+    slices: Mapping[SliceKey, Tally], scores: Mapping[SliceKey, float], alert: float
+) -> Moves:
+    """Compare each slice with its score in a baseline that lists no cases."""
+    found = Moves([], [], [])
+    for key, before in scores.items():
+        now = current_mean(slices[key], "score")
+        if now is None:
+            continue
+        move = Move(key, "score", before, now)
+        if exceeds(-move.delta, alert):
+            found.drops.append(move)
+        elif exceeds(move.delta, alert):
+            found.gains.append(move)
+    return found
 
 
 def window_starts(runs: int) -> dict[int, float]:
-    """The runs from which a slide is looked for, each with its share of the false alarms.
+    """Return the runs from which a slide is looked for, each with its share of the false alarms.
 
     They are fixed in advance, and the shares of all that there will ever be add up to 1. So looking
     again after each run finds no more by chance than looking once.
     """
-    later = {2 << n: 1 / (2 * n * (n + 1)) for n in range(1, runs.bit_length()) if 2 << n < runs}
-    return {0: 0.5} | later
+    starts = {0: 0.5}
+    for n in range(1, runs.bit_length()):
+        if 2 << n < runs:
+            starts[2 << n] = 1 / (2 * n * (n + 1))
+    return starts
 
 
 def pooled_drops(slices: Mapping[SliceKey, Tally], settings: GateSpec, share: float) -> list[Move]:
-    """The gated slices that many runs together show to have fallen, by however little."""
+    """Return the gated slices that many runs together show to have fallen, by however little."""
     gated = gated_slices(slices, settings)
-    bars, metrics = bars_of(gated), metrics_of(gated[OVERALL])
+    bars = _bars_of(gated)
+    metrics = _metrics_of(gated[OVERALL])
     drops = []
     for key, tally in gated.items():
         bar = bars[key] * len(metrics) * _WITH_NO_ALERT / share
-        moves = (
-            Move(key, each, *means, fall_evidence(tally, each), bar)
-            for each in metrics
-            if (means := paired_means(tally, each)) and exceeds(means[0] - means[1], 0)
-        )
-        drops += [move for move in moves if move.proven][:1]
+        for metric in metrics:
+            means = paired_means(tally, metric)
+            if not means or not exceeds(means[0] - means[1], 0):
+                continue
+            move = Move(key, metric, *means, fall_evidence(tally, metric), bar)
+            if move.proven:
+                drops.append(move)
+                break
     return drops
 
 
-def metrics_of(overall: Tally) -> tuple[Metric, ...]:
-    partial = any(score != passed for pair in overall for score, passed in pair.before + pair.now)
-    return ("score", "pass_rate") if partial else ("score",)
-
-
 def gated_slices(slices: Mapping[SliceKey, Tally], settings: GateSpec) -> dict[SliceKey, Tally]:
-    """Each with the cases that both the baseline and the run have graded. `overall` is first."""
-    gated = {
-        key: comparable(slices[key])
-        for key in sorted(slices, key=lambda key: (key != OVERALL, key))
-        if key == OVERALL or key[0] in (CHECK, *settings.by)
-    }
-    # A check that decides every case alone would only repeat `overall`.
-    return {key: each for key, each in gated.items() if key[0] != CHECK or each != gated[OVERALL]}
+    """Return the slices that can fail a build, with the cases that both sides have graded."""
+    gated = {OVERALL: comparable(slices[OVERALL])}
+    for key in sorted(slices):
+        if key[0] == CHECK or key[0] in settings.by:
+            gated[key] = comparable(slices[key])
+    checks = [key for key, tally in gated.items() if key[0] == CHECK and tally]
+    if len(checks) == 1 and gated[checks[0]] == gated[OVERALL]:
+        del gated[checks[0]]  # A check that decides every case alone would only repeat `overall`.
+    return gated
 
 
-def bars_of(gated: Mapping[SliceKey, Tally]) -> dict[SliceKey, float]:
-    """The evidence that each slice needs, so that together they raise no more alarms than one."""
+def _metrics_of(overall: Tally) -> tuple[Metric, ...]:
+    for before, now in overall:
+        if any(score != passed for score, passed in before + now):
+            return "score", "pass_rate"
+    return ("score",)
+
+
+def _bars_of(gated: Mapping[SliceKey, Tally]) -> dict[SliceKey, float]:
+    """Return the evidence that each slice needs, so that together they raise few false alarms."""
     size = gated[OVERALL].total()
-    parts = {
+    parts = [
         key for key, tally in gated.items() if tally and (tally.total() < size or key[0] == CHECK)
-    }
-    whole = CONVINCING / _OVERALL_SHARE if parts else CONVINCING
-    part = CONVINCING * len(parts) / (1 - _OVERALL_SHARE)
-    return {key: part if key in parts else whole for key in gated}
+    ]
+    if not parts:
+        return dict.fromkeys(gated, CONVINCING)
+    bars = dict.fromkeys(gated, CONVINCING / _OVERALL_SHARE)
+    return bars | dict.fromkeys(parts, CONVINCING * len(parts) / (1 - _OVERALL_SHARE))
 
 
 def _is_near(move: Move, tally: Tally, alert: float) -> bool:
-    cases, short = tally.total(), alert + move.delta
-    if move.delta >= 0 or short > 1 / sqrt(cases):  # Spares a large set the sum below.
+    cases = tally.total()
+    short = alert + move.delta
+    if move.delta >= 0 or short > 1 / sqrt(cases):  # This spares a large set the sum below.
         return False
     return short < standard_error(tally, move.metric, move.current) / cases
 
 
-def look_at_aggregates(
-    slices: Mapping[SliceKey, Tally], scores: Mapping[SliceKey, float], alert: float
-) -> Look:
-    """Compare each slice with its aggregate score."""
-    look = Look([], [], [])
-    for key, before in scores.items():
-        if (now := current_mean(slices[key], "score")) is not None:
-            move = Move(key, "score", before, now)
-            if exceeds(abs(move.delta), alert):
-                (look.drops if move.delta < 0 else look.gains).append(move)
-    return look
+# Floors
+
+
+def has_floor(settings: GateSpec) -> bool:
+    return settings.minimum_score is not None or settings.minimum_pass_rate is not None
+
+
+def missed_floors(overall: Tally, settings: GateSpec, rounds: int) -> list[Miss]:
+    floors: dict[Metric, float | None] = {
+        "score": settings.minimum_score,
+        "pass_rate": settings.minimum_pass_rate,
+    }
+    misses = []
+    for metric, floor in floors.items():
+        if floor is None:
+            continue
+        value = current_mean(overall, metric)
+        if value is None or not exceeds(floor - value, 0):
+            continue
+        cases = sum(count for pair, count in overall.items() if pair.now)
+        error = standard_error(overall, metric, (value + floor) / 2) / cases
+        is_reachable = not exceeds(floor - _best_total(overall, metric) / cases, 0)
+        within_noise = is_reachable and floor - value < _FLOOR_STANDARD_ERRORS * error
+        if_ungraded_passed = 1 - (1 - value) * cases / overall.total()
+        for_want_of_grades = not exceeds(floor - if_ungraded_passed, 0)
+        misses.append(Miss(metric, value, floor, rounds, within_noise, for_want_of_grades))
+    return misses
+
+
+def _best_total(overall: Tally, metric: Metric) -> float:
+    """Return the sum of the cases' means if every further round were perfect."""
+    total = 0.0
+    for (_, now), cases in overall.items():
+        if now:
+            lost = (1 - mean(now, metric)) * len(now)
+            total += cases * (1 - lost / max(FLOOR_ROUNDS[-1], len(now)))
+    return total
+
+
+# Sensitivity
+#
+# The chance of catching a decline is a normal approximation of the two things that a drop needs: to
+# be past the alert, and enough evidence. `benchmarks/gate.py` holds it against the real gate.
+#
+# These were fitted on simulated agents of 10 to 250 cases, and checked on real ones. `_ROUNDS` is
+# how many the evidence behaves as if it had. The others are in standard deviations: what further
+# rounds add to each margin, what a short baseline of flaky cases takes away, and how much the
+# evidence varies.
+_ROUNDS, _ALERT_GAIN, _EVIDENCE_GAIN, _UNSURE, _SPREAD = 1.5, 0.3, 0.5, 3.3, 1.35
+_DEEP_BASELINE = 20
+_WORTH_ADVISING = 0.85
+
+
+class _Slice(NamedTuple):
+    field: str
+    counts: Mapping[tuple[float, int], int]
+    """How many of its cases have each pass rate and number of baseline trials."""
+    bar: float | None
+    """The evidence that it needs, or None where the plain threshold decides."""
+
+
+class _Design(NamedTuple):
+    """Holds all that the gate's power depends on."""
+
+    slices: list[_Slice]
+    alert: float
+    trials: float
+    loss: float
+    """How much lower a failed trial scores than one that passed."""
+    depth: float = 1
+    """The baseline's trials, as a multiple of what it has."""
+    size: float = 1
+    """The cases, as a multiple of what there are."""
+
+
+def least_decline(
+    slices: Mapping[SliceKey, Tally], settings: GateSpec, live: Collection[SliceKey], trials: int
+) -> tuple[float | None, Advice | None]:
+    """Return the least even fall that the gate would catch, and how to catch a smaller one.
+
+    `live` has the slices that can have further rounds, after the `trials` that every case gets.
+    """
+    gated = gated_slices(slices, settings)
+    whole = gated[OVERALL]
+    bars = _bars_of(gated)
+    parts = []
+    for key, tally in gated.items():
+        if tally and key[0] != CHECK:
+            bar = bars[key] if key in live else None
+            parts.append(_Slice(key[0], _rates_of(tally), bar))
+    if not live:
+        trials = min((len(pair.now) for pair in whole), default=1)
+    design = _Design(parts, settings.regression_alert, trials, _loss(whole))
+    decline = _least_decline(design)
+    return decline, _advice(design, decline)
+
+
+def _rates_of(tally: Tally) -> Counter[tuple[float, int]]:
+    counts: Counter[tuple[float, int]] = Counter()
+    for (before, now), cases in tally.items():
+        # One trial cannot show that a case is flaky, so the run's first is taken with it.
+        known = before + now[:1] if len(before) == 1 else before
+        counts[mean(known, "pass_rate"), len(before)] += cases
+    return counts
+
+
+def _loss(whole: Tally) -> float:
+    totals, trials = [0.0, 0.0], [0, 0]
+    for pair, cases in whole.items():
+        for score, passed in pair.before:
+            totals[passed] += cases * score
+            trials[passed] += cases
+    return totals[True] / max(1, trials[True]) - totals[False] / max(1, trials[False])
+
+
+def _advice(design: _Design, decline: float | None) -> Advice | None:
+    """Return the first way that helps much. They cost nothing, calls once, and calls each run."""
+    if not design.slices:
+        return None
+    whole = design.slices[0]
+    cases = sum(whole.counts.values())
+    depth = round(sum(trials * alike for (_, trials), alike in whole.counts.items()) / cases)
+    more = max(_DEEP_BASELINE - depth, depth)
+    ways = []
+    if whole.bar is not None:  # A lower plain threshold would only raise false alarms.
+        ways.append(("alert", design.alert / 2, design._replace(alert=design.alert / 2)))
+        ways.append(("trials", more, design._replace(depth=1 + more / depth)))
+    ways.append(("cases", 2, design._replace(size=2)))
+    today = decline or 2
+    best = None
+    for way, amount, other in ways:
+        sharper = _least_decline(other)
+        if sharper is None or sharper >= today - 0.005:
+            continue
+        if sharper <= _WORTH_ADVISING * today:
+            return Advice(way, amount, sharper)
+        if best is None or sharper < best.decline:
+            best = Advice(way, amount, sharper)
+    return best
+
+
+def _least_decline(design: _Design) -> float | None:
+    if _chance(design, 1) < POWER:
+        return None
+    low, high = 0.0, 1.0
+    while high - low > 0.001:
+        middle = (low + high) / 2
+        if _chance(design, middle) < POWER:
+            low = middle
+        else:
+            high = middle
+    return max(0.01, round(high, 3))
+
+
+def _chance(design: _Design, decline: float) -> float:
+    """Return the chance of catching a decline. A field's slices share no case, so each has one."""
+    misses: dict[str, list[float]] = {}
+    for each in design.slices:
+        miss = erfc(_margin(design, each, decline) / sqrt(2)) / 2
+        misses.setdefault(each.field, []).append(miss)
+    return 1 - min((prod(each) for each in misses.values()), default=1)
+
+
+def _margin(design: _Design, part: _Slice, decline: float) -> float:
+    """Return by how many standard deviations the slice is expected to fail the build."""
+    rounds = max(design.trials, _ROUNDS)
+    cases = design.size * sum(part.counts.values())
+    drop = noise_before = noise_now = deviance = 0.0
+    for (before, depth), alike in part.counts.items():
+        trials = design.depth * depth
+        weight = design.size * alike
+        now = before * (1 - decline)
+        pooled = (trials * before + rounds * now) / (trials + rounds)
+        drop += weight * (before - now)
+        noise_before += weight * before * (1 - before) / trials
+        noise_now += weight * now * (1 - now) / design.trials
+        surprise = trials * _divergence(before, pooled) + rounds * _divergence(now, pooled)
+        deviance += 2 * weight * max(0, surprise)
+    noise = sqrt(noise_before + noise_now + 1e-9)
+    if part.bar is None:  # The plain threshold goes by scores alone.
+        return (drop - design.alert * cases / max(design.loss, 1e-9)) / noise
+    past_alert = (drop - design.alert * cases) / noise
+    past_bar = sqrt(deviance) - sqrt(2 * log(part.bar)) - _UNSURE * sqrt(noise_before / cases)
+    return min(past_alert + _ALERT_GAIN, (past_bar + _EVIDENCE_GAIN) / _SPREAD)
+
+
+def _divergence(rate: float, believed: float) -> float:
+    """Return the Kullback-Leibler divergence of one trial."""
+    total = 0.0
+    for chance, believed_chance in ((rate, believed), (1 - rate, 1 - believed)):
+        if chance and believed_chance > 0:
+            total += chance * log(chance / believed_chance)
+    return total

@@ -3,10 +3,11 @@
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from math import log
 
 from goldgate.gate.findings import Increase
 from goldgate.records import Trial
-from goldgate.stats.ratios import Amounts, amounts_of, ratio_of_totals, rose
+from goldgate.stats.ratios import Amounts, rose
 
 COST, TOKENS, LATENCY = "cost_usd", "tokens", "latency_s"
 NOTABLE_INCREASE = 0.25
@@ -19,7 +20,7 @@ _WIDTH = len(Amounts._fields)
 
 
 def spent_on(trial: Trial) -> Iterator[tuple[str, float]]:
-    """What is known of a trial in which the agent answered."""
+    """Yield each metric that is known for a trial in which the agent answered, with its amount."""
     if not trial.replied:
         return
     if usage := trial.usage:
@@ -32,7 +33,7 @@ def spent_on(trial: Trial) -> Iterator[tuple[str, float]]:
 
 
 class Spending:
-    """The amounts of one side, by metric and by the case's position. A million cases fit."""
+    """Holds the amounts of one side, by metric and by the case's position. A million cases fit."""
 
     def __init__(self, cases: int) -> None:
         self._cases = cases
@@ -42,41 +43,48 @@ class Spending:
         if metric not in self.metrics:
             self.metrics[metric] = array("d", [0.0]) * (_WIDTH * self._cases)
         sums = self.metrics[metric]
-        for at, amount in enumerate(_amounts(values), _WIDTH * position):
+        for at, amount in enumerate(_amounts_of(values), _WIDTH * position):
             sums[at] += amount
 
-    def _of(self, metric: str) -> Iterator[Amounts]:
-        return map(Amounts._make, zip(*[iter(self.metrics.get(metric, ()))] * _WIDTH, strict=True))
-
     def since(self, before: "Spending", metric: str) -> Sequence[tuple[Amounts, Amounts]]:
-        """The cases that both sides have measured."""
-        pairs = zip(before._of(metric), self._of(metric), strict=False)
+        """Return the old and the new amounts of each case that both sides have measured."""
+        pairs = zip(before._amounts(metric), self._amounts(metric), strict=False)
         return [(old, new) for old, new in pairs if old.trials and new.trials]
 
     def cases_with(self, metric: str) -> int:
-        return sum(map(bool, self.metrics[metric][::_WIDTH]))
+        return sum(1 for trials in self.metrics[metric][::_WIDTH] if trials)
 
     def exceeds_least(self, metric: str) -> bool:
+        """Return True if some amount is large enough to be worth comparing."""
         sums = self.metrics.get(metric, array("d"))
-        return sum(sums[1::_WIDTH]) > 1.001 * _LEAST[metric] * sum(sums[::_WIDTH])
+        trials, total = sum(sums[::_WIDTH]), sum(sums[1::_WIDTH])
+        return total > 1.001 * _LEAST[metric] * trials
+
+    def _amounts(self, metric: str) -> Iterator[Amounts]:
+        sums = self.metrics.get(metric, array("d"))
+        for start in range(0, len(sums), _WIDTH):
+            yield Amounts(*sums[start : start + _WIDTH])
 
 
-_amounts = lru_cache(maxsize=1 << 10)(amounts_of)
+@lru_cache(maxsize=1 << 10)
+def _amounts_of(values: tuple[float, ...]) -> Amounts:
+    logs = [log(value) for value in values]
+    return Amounts(len(values), sum(values), sum(logs), sum(each * each for each in logs))
 
 
 def increase_of(
     metric: str, pairs: Sequence[tuple[Amounts, Amounts]], limits: Mapping[str, float]
 ) -> Increase | None:
-    """A rise past the limit. Where none is set, only one that is notable and confirmed."""
-    ratio = round(ratio_of_totals(pairs), 3)
+    """Return a rise that is past its limit, or else one that is notable and confirmed."""
+    before = sum(old.total / old.trials for old, _ in pairs)
+    now = sum(new.total / new.trials for _, new in pairs)
+    ratio = round(now / before, 3)
     if ratio <= 1 + min(limits.get(metric, NOTABLE_INCREASE), NOTABLE_INCREASE):
         return None
-    if metric == LATENCY and metric not in limits and _mean_now(pairs) < _NOTABLE_S:
+    if metric == LATENCY and metric not in limits and now / len(pairs) < _NOTABLE_S:
         return None
     confirmed = rose(pairs)
     is_past_limit = metric in limits and ratio > 1 + limits[metric]
-    return Increase(metric, ratio, confirmed) if confirmed or is_past_limit else None
-
-
-def _mean_now(pairs: Sequence[tuple[Amounts, Amounts]]) -> float:
-    return sum(now.total / now.trials for _, now in pairs) / len(pairs)
+    if confirmed or is_past_limit:
+        return Increase(metric, ratio, confirmed)
+    return None

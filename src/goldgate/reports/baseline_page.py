@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from goldgate.baselines.files import AgentScores, Baseline, Head
 from goldgate.baselines.pooling import Accepted
-from goldgate.gate.guards import Watch
+from goldgate.gate.guards import Guards
 from goldgate.plurals import count
 from goldgate.reports import wording
 from goldgate.reports.page import Block, Page, Table, Text
@@ -40,8 +40,8 @@ def describe_baseline(baseline: Baseline, accepted: Sequence[Accepted] | None = 
     for label, ids in (("Never passed", failing), ("Flaky", [*flaky])):
         if ids:
             blocks.append(Text(f"{label} ({len(ids):,}): {wording.some_of(ids)}", "warn"))
-    guarded = Watch(Counter(), tally).guarded if flaky else ()
-    if unguarded := [id for id in flaky if flaky[id] not in guarded]:
+    guards = Guards(tally)
+    if unguarded := [id for id in flaky if not guards.can_guard(flaky[id])]:
         text = (
             f"Too flaky to guard ({len(unguarded):,}): {wording.some_of(unguarded)}. The build "
             "would not fail if one of these stopped passing. If that may be bad luck, run "

@@ -18,17 +18,6 @@ class Amounts(NamedTuple):
     squared_logs: float
 
 
-def amounts_of(values: Sequence[float]) -> Amounts:
-    logs = [*map(log, values)]
-    return Amounts(len(values), sum(values), sum(logs), sum(each * each for each in logs))
-
-
-def ratio_of_totals(pairs: Sequence[tuple[Amounts, Amounts]]) -> float:
-    """What one trial of each case takes now, over what it took before."""
-    before = sum(old.total / old.trials for old, _ in pairs)
-    return sum(new.total / new.trials for _, new in pairs) / before
-
-
 def rose(pairs: Sequence[tuple[Amounts, Amounts]]) -> bool:
     """Whether the cases rose on the whole, or the dear ones did, or a single one did by far.
 

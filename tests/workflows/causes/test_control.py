@@ -78,11 +78,15 @@ def test_the_old_code_is_graded_by_todays_checks(project):
     check = "\n    def polite(case, reply, value):\n        return 'done' in reply.text\n"
     start(project, AGENT + check, checks={"polite": "agent.py:polite"}, expected={"polite": True})
     change(project, "agent.py", "'done' in", "'please' in")
-    assert control(project)[:2] == (3, {"both": TOPICS})
+    code, lists, said = control(project)
+    assert (code, lists) == (1, {"unclear": TOPICS})
+    assert f"The old code fails {', '.join(TOPICS)} too" in said
 
 
 def test_a_baseline_whose_code_cannot_be_had_excuses_nothing(project, tmp_path_factory):
     good = start(project)
+    project.write("later.py", "")
+    project.commit()
     clone = Project(tmp_path_factory.mktemp("clone"))
     clone.git("clone", "-q", "--depth", "1", project.folder.as_uri(), ".")
     code, lists, said = control(clone, env=MOVED)
@@ -90,8 +94,7 @@ def test_a_baseline_whose_code_cannot_be_had_excuses_nothing(project, tmp_path_f
 
     clone.git("fetch", "-q", "--unshallow")
     change(clone, "baselines/current.json", good, "f" * 40)
-    code, _, said = control(clone, env=MOVED)
-    assert code == 1 and "squashed" in said and "--control-ref" in said
+    assert control(clone, env=MOVED)[0] == 3  # The commit that added the baseline has its code.
 
     project.write("scratch.py", "")
     project.run("baseline", "update")
