@@ -404,3 +404,11 @@ def test_a_sample_of_an_agents_conversations_checks_every_tool(project):
 def test_a_call_with_a_blank_name_gives_no_check_of_tools(project):
     _, [row] = imported(project, [using(" ", QUESTION)])
     assert [*row["expected"]] == ["must_mention"]
+
+
+def test_a_log_in_utf16_is_refused_with_the_cause(project):
+    project.suite([{"input": "hi", "expected": "hi"}])
+    project.write("log.jsonl", ('{"input": "a b", "output": "c"}\n' * 3).encode("utf-16"))
+    result = project.run("golden", "import", "--from", "logs", "log.jsonl")
+    assert result.code == 2
+    assert "not UTF-8" in result.err

@@ -118,6 +118,8 @@ def _fault(error: Exception, text: str, start: int, is_whole: bool) -> str | Non
     """What is wrong, or None where the value may only go on past the text that has been read."""
     if not isinstance(error, json.JSONDecodeError):
         return "a value is nested too deep, or a number is too long"
+    if _UNDECODED.match(text, error.pos):
+        return "it is not UTF-8"
     if error.pos < len(text) - 10 and not error.msg.startswith("Unterminated"):
         return f"not valid JSON: {error.msg.removesuffix(' at')}"
     if len(text) - start >= MAX_JSON_BYTES:
