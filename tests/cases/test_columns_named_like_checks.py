@@ -35,6 +35,16 @@ def test_a_check_outside_expected_in_a_json_row_is_in_doubt(project, name):
     assert name in cases_in(path, columns={name: name})[0].expected
 
 
+def test_a_run_is_inconclusive_until_the_suite_says_what_the_column_is(project):
+    project.write("golden.csv", "input,expected,retrieved\nhi,hi,doc-1\n")
+    project.suite(dataset="golden.csv")
+    report = project.json("run")
+    assert report["verdict"] == "inconclusive"
+    assert "`retrieved` may be a check" in report["reasons"][0]
+    project.suite(dataset="golden.csv", columns={"metadata": ["retrieved"]})
+    assert project.json("run")["verdict"] == "pass"
+
+
 def test_a_column_is_the_check_where_the_header_or_the_suite_says_so(project):
     path = project.write("golden.csv", 'input,Expected.Final State,docs\nhi,"{""n"": 1}",007|d2\n')
     [case] = cases_in(path, columns={"retrieved": "docs"})

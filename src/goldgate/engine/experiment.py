@@ -16,6 +16,7 @@ from goldgate.engine.roster import Roster
 from goldgate.engine.scheduler import Budget, Progress, Scheduler
 from goldgate.errors import InputError
 from goldgate.gate.policy import Gate, Policy
+from goldgate.gate.reasons import DoubtfulCases
 from goldgate.gate.verdict import Gaps
 from goldgate.store.database import TRIAL_BITS, RunStore
 from goldgate.store.results import Report
@@ -73,6 +74,10 @@ class Experiment:
                 ungraded_cases=len(totals.ungraded_cases),
             )
             decision = policy.decide(gaps)
+            if isinstance(policy, Gate):
+                decision.doubts += [DoubtfulCases(why) for why in plan.doubts()]
+            else:  # A run that only measures vouches for nothing.
+                decision.notes += plan.doubts()
             control, calls = None, self._budget.calls
             if plan.control and decision.failures and isinstance(policy, Gate):
                 run = partial(self.run, progress=progress)

@@ -81,6 +81,7 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
     return Plan(
         place=suite.runs,
         cases=_cases(suite, options, golden),
+        doubts=lambda: golden.doubts,
         executor=executor_of(suite, options, graders),
         policy=partial(_gate, applied) if options.gated else measure,
         trials=suite.trials if options.trials is None else options.trials,
