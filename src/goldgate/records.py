@@ -218,6 +218,77 @@ class CheckResult(Struct, omit_defaults=True):
             self.reason = ""
 
 
+Caller = Literal["agent", "judge", "simulator"]
+"""This is who made a call. Every check counts as the judge."""
+
+
+class Exchange(Struct, omit_defaults=True):
+    """An exchange is one call to a model, or to a tool's service, with its answer.
+
+    It holds no request header and no secret. A body is a JSON value, in which the order of keys
+    matters, or else text. Bytes that are no text are a `data:` URL.
+    """
+
+    route: str
+    """This is the method and the path, like `POST /chat/completions`."""
+    request: Any = None
+    response: Any = None
+    status: int = 200
+    headers: dict[str, str] = {}
+    """These are the response's headers that a client acts on. No `content-type` means JSON."""
+    caller: Caller = "agent"
+    host: str = ""
+    """This names the tool's service. It is empty for a model, which is known on any host."""
+    hidden: str = ""
+    """This is a hash of what counts in the request and is not kept, such as a beta header."""
+    keys: tuple[str, ...] = ()
+    """These are the names of the environment variables that held the call's key."""
+    seconds: float = 0.0
+    """The trial waited this long for the call, beyond its wait for the calls before it."""
+
+
+class Playback(Struct):
+    """This asks for a trial that is recorded, or for one that is replayed."""
+
+    mode: Literal["record", "replay"]
+    exchanges: list[Exchange] = []
+    """A replay answers every call from these. A recorded trial answers only those to `hosts`."""
+
+
+class Miss(Struct, omit_defaults=True):
+    """A miss is the first difference between a replay's requests and the recorded ones."""
+
+    recorded: Exchange | None = None
+    """This is the nearest recorded call. It is None if the replay made a call too many."""
+    sent: Exchange | None = None
+    """This is the new request. It is None if a recorded call was not made."""
+    varies: tuple[str, str] | None = None
+    """This is the first text that differs, as it was recorded and as it was sent."""
+    ignore: str | None = None
+    """Where only something like a date or an id differs, this `ignore` pattern covers it."""
+
+
+class Traffic(Struct, omit_defaults=True):
+    """This is what a trial of a suite with `replay` sent to models and other services."""
+
+    exchanges: list[Exchange] = []
+    """These are the calls of a trial that was asked to record them."""
+    is_replay: bool = False
+    miss: Miss | None = None
+    doubt: str | None = None
+    """This says why the recording must not be replayed, or why the replay proves nothing."""
+    hosts: list[str] = []
+    """The agent reached these hosts, and they are not recorded."""
+    replayed_calls: int = 0
+    live_calls: int = 0
+    """Both counts are of calls to models."""
+
+    @property
+    def reproduced(self) -> bool:
+        """Return True for a replay that made exactly the recorded calls, and no others."""
+        return self.is_replay and self.miss is None and self.doubt is None
+
+
 class Trial(Reply, kw_only=True, omit_defaults=True):
     """A trial is one graded reply. Without a score it is ungraded, by no fault of the agent's."""
 
@@ -237,6 +308,8 @@ class Trial(Reply, kw_only=True, omit_defaults=True):
     """This is what the simulated user spent."""
     version: str | None = None
     """In a run that tries several versions of the agent, this names the trial's."""
+    traffic: Traffic | None = None
+    """Only a suite with `replay` has this."""
 
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode

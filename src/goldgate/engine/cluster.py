@@ -16,7 +16,7 @@ from goldgate.engine.cluster_side import Assignment, Batch, code_digests
 from goldgate.engine.executor import Loaded, Uses
 from goldgate.engine.trials import unanswered
 from goldgate.errors import InputError, Unavailable, import_extra
-from goldgate.records import GoldenExample, Reply, Trial
+from goldgate.records import GoldenExample, Playback, Reply, Trial
 from goldgate.suite.settings import variables_in
 from goldgate.suite.suite import Suite, require_importable
 from goldgate.system.files.json import encode
@@ -27,7 +27,7 @@ from goldgate.system.user_code import EventLoop
 # that none waits for another.
 _TASK_S = 0.05
 _WAIT_FOR_WORKERS_S = 30
-_Job = tuple[GoldenExample, int, "asyncio.Future[Trial]"]
+_Job = tuple[GoldenExample, int, Playback | None, "asyncio.Future[Trial]"]
 
 
 class ClusterExecutor:
@@ -63,13 +63,17 @@ class ClusterExecutor:
         return workers[0]._replace(slots=slots)
 
     async def run(
-        self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
+        self,
+        case: GoldenExample,
+        number: int,
+        replies: Sequence[Reply] | None = None,
+        playback: Playback | None = None,
     ) -> Trial:
         assert replies is None, "nothing is regraded on a cluster"
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._dispatch)
-        self._waiting.append((case, number, outcome := loop.create_future()))
+        self._waiting.append((case, number, playback, outcome := loop.create_future()))
         trial: Trial = await outcome
         return trial
 
@@ -83,7 +87,7 @@ class ClusterExecutor:
                     last_seen = time.monotonic()
         self.refusal = f"the cluster has had no worker for {_WAIT_FOR_WORKERS_S} s"
         for task, jobs in list(self._sent.items()):
-            _settle(jobs, [unanswered(number, self.refusal) for _, number, _ in jobs])
+            _settle(jobs, [unanswered(number, self.refusal) for _, number, _, _ in jobs])
             task.cancel()
 
     def _dispatch(self) -> None:
@@ -96,7 +100,7 @@ class ClusterExecutor:
             task.add_done_callback(self._sent.pop)
 
     async def _send(self, jobs: list[_Job]) -> None:
-        work = encode([(case, number) for case, number, _ in jobs])
+        work = encode([(case, number, playback) for case, number, playback, _ in jobs])
         try:
             # Without pure=False, Dask would merge repeated trials into one.
             future = self._client.submit(cluster_side.run, self._assignment, work, pure=False)
@@ -108,7 +112,7 @@ class ClusterExecutor:
             cause = f"the cluster could not run it: {type(error).__name__}: {error}"
             if type(error).__name__ != "KilledWorker":
                 self.refusal = self.refusal or cause
-            _settle(jobs, [unanswered(number, cause) for _, number, _ in jobs])
+            _settle(jobs, [unanswered(number, cause) for _, number, _, _ in jobs])
             return
         self.refusal = self.refusal or batch.refusal
         self._trial_s = 0.8 * self._trial_s + 0.2 * max(batch.seconds, 1e-5)
@@ -127,6 +131,7 @@ def _assign(suite: Suite, uses: Uses) -> Assignment:
         {n: v for n, v in shown.items() if v and not is_secret_name(n) and redact(v) == v},
         list(uses.agents),
         list(uses.checks),
+        list(uses.keys),
         code_digests(suite),
         list(suite.code.functions) if suite.code else None,
         str(Path(source).absolute()) if source else None,
@@ -134,7 +139,7 @@ def _assign(suite: Suite, uses: Uses) -> Assignment:
 
 
 def _settle(jobs: list[_Job], trials: list[Trial]) -> None:
-    for (_, _, outcome), trial in zip(jobs, trials, strict=True):
+    for (*_, outcome), trial in zip(jobs, trials, strict=True):
         if not outcome.done():
             outcome.set_result(trial)
 

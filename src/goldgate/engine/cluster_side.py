@@ -15,12 +15,14 @@ from goldgate.engine.resume import file_digest
 from goldgate.engine.trials import TrialRunner
 from goldgate.engine.worker import WorkerExecutor
 from goldgate.errors import InputError
-from goldgate.records import GoldenExample, Trial
+from goldgate.records import GoldenExample, Playback, Trial
 from goldgate.suite.settings import read_env_file
 from goldgate.suite.suite import Suite, SuiteCode, build_suite
 from goldgate.system.files.document import Document
 from goldgate.system.files.json import encode_redacted
 from goldgate.system.redaction import redact
+
+_Job = tuple[GoldenExample, int, Playback | None]
 
 
 class Assignment(msgspec.Struct):
@@ -32,6 +34,7 @@ class Assignment(msgspec.Struct):
     variables: dict[str, str]
     agents: list[str | None]
     checks: list[str]
+    keys: list[str]
     files: dict[str, str]
     functions: list[str] | None
     source: str | None
@@ -62,7 +65,8 @@ class _Run:
         self._runner = WorkerExecutor(
             suite, Graders(suite, import_own=False), TrialRunner.of(suite)
         )
-        self.loaded = self._runner.load(Uses(assignment.agents, assignment.checks))
+        uses = Uses(assignment.agents, assignment.checks, keys=assignment.keys)
+        self.loaded = self._runner.load(uses)
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         for name, found in code_digests(suite).items():
@@ -70,9 +74,10 @@ class _Run:
                 self.close()
                 raise InputError(f"its {suite.folder / name} differs from the coordinator's")
 
-    def run(self, jobs: list[tuple[GoldenExample, int]]) -> Batch:
+    def run(self, jobs: list[_Job]) -> Batch:
         async def together() -> list[Trial]:
-            return await asyncio.gather(*(self._runner.run(*job) for job in jobs))
+            trials = [self._runner.run(case, n, playback=playback) for case, n, playback in jobs]
+            return await asyncio.gather(*trials)
 
         started = time.perf_counter()
         trials = asyncio.run_coroutine_threadsafe(together(), self._loop).result()
@@ -111,7 +116,7 @@ def run(assignment: bytes, work: bytes) -> bytes:
     from distributed import secede
 
     secede()  # The coordinator limits how many trials run at once, not the worker's thread count.
-    jobs = msgspec.json.decode(work, type=list[tuple[GoldenExample, int]])
+    jobs = msgspec.json.decode(work, type=list[_Job])
     return encode_redacted(_run_for(assignment).run(jobs))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from goldgate.gate.scores import CaseScores, Recorded
-from goldgate.records import GoldenExample, Reply, Trial
+from goldgate.records import GoldenExample, Playback, Reply, Trial
 
 
 class Uses(NamedTuple):
@@ -17,6 +17,8 @@ class Uses(NamedTuple):
     """A dry run sets this to False, which spares slow set-up such as loading a model."""
     only_check: str | None = None
     """If this is set, only that check grades, and it may read the rest of a case's `expected`."""
+    keys: Collection[str] = ()
+    """Recorded calls took their keys from these variables. One that is unset gets a stand-in."""
 
 
 class Loaded(NamedTuple):
@@ -44,9 +46,16 @@ class Executor(Protocol):
         """
 
     async def run(
-        self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
+        self,
+        case: GoldenExample,
+        number: int,
+        replies: Sequence[Reply] | None = None,
+        playback: Playback | None = None,
     ) -> Trial:
-        """Make one trial. Given the `replies` to each turn, grade those and call no agent."""
+        """Make one trial. Given the `replies` to each turn, grade those and call no agent.
+
+        In a suite with `replay`, `playback` has the trial recorded or replayed.
+        """
 
     async def close(self) -> None:
         """Release the connections, threads and processes."""
@@ -73,7 +82,11 @@ class GradingExecutor:
         return loaded._replace(recorded=self.recorded)
 
     async def run(
-        self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
+        self,
+        case: GoldenExample,
+        number: int,
+        replies: Sequence[Reply] | None = None,
+        playback: Playback | None = None,
     ) -> Trial:
         return await self.make_trial(case, number)
 

@@ -31,6 +31,7 @@ from goldgate.records import (
     CheckResult,
     Context,
     GoldenExample,
+    Playback,
     Remark,
     Reply,
     Trial,
@@ -148,7 +149,11 @@ class TrialRunner:
             await self._graders.close()
 
     async def run(
-        self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
+        self,
+        case: GoldenExample,
+        number: int,
+        replies: Sequence[Reply] | None = None,
+        playback: Playback | None = None,
     ) -> Trial:
         if replies is not None:
             return await self._grade(case, number, replies)

@@ -28,7 +28,7 @@ from goldgate.checks.graders import Graders
 from goldgate.engine.executor import Executor, Loaded, Uses
 from goldgate.engine.trials import TrialRunner, unanswered
 from goldgate.errors import InputError
-from goldgate.records import GoldenExample, Reply, Trial
+from goldgate.records import GoldenExample, Playback, Reply, Trial
 from goldgate.suite.settings import read_env_file
 from goldgate.suite.suite import Suite, for_another_process, import_suite
 from goldgate.system.files.json import encode
@@ -49,6 +49,7 @@ class _Job(msgspec.Struct, array_like=True, gc=False):
     case: GoldenExample
     number: int
     replies: Sequence[Reply] | None
+    playback: Playback | None
 
 
 class _Culprit(msgspec.Struct):
@@ -133,14 +134,19 @@ class WorkerExecutor:
         return self._start_worker(_suite_workers.pop(self._suite.reference, None))
 
     async def run(
-        self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
+        self,
+        case: GoldenExample,
+        number: int,
+        replies: Sequence[Reply] | None = None,
+        playback: Playback | None = None,
     ) -> Trial:
         if self._uses is None:
-            return await self._here.run(case, number, replies)
+            return await self._here.run(case, number, replies, playback)
         loop = asyncio.get_running_loop()
         if not self._waiting:  # Jobs that come due together are sent in one message.
             loop.call_soon(self._send_jobs)
-        pending = _Pending(_Job(next(self._job_ids), case, number, replies), loop.create_future())
+        job = _Job(next(self._job_ids), case, number, replies, playback)
+        pending = _Pending(job, loop.create_future())
         self._waiting.append(pending)
         if self._listener is None:
             self._listener = loop.create_task(self._listen())
@@ -346,7 +352,7 @@ class _TrialService:
     async def _run(self, job: _Job, current: Activity) -> None:
         activity.set(current)
         try:
-            trial = await self._runner.run(job.case, job.number, job.replies)
+            trial = await self._runner.run(job.case, job.number, job.replies, job.playback)
         except InputError as error:
             file = None if error.file is None else str(error.file)
             self._send_update(input_error=(error.cause, error.fix, file, error.line))

@@ -4,6 +4,7 @@
 docstring as the description of its section.
 """
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -387,6 +388,26 @@ class CoverageSpec(Section, kw_only=True):
     scenarios: list[str] = field(default_factory=list)
 
 
+class ReplaySpec(Section, kw_only=True):
+    """What is recorded beside the model calls, and what is no change of a request."""
+
+    hosts: list[str] = field(default_factory=list)
+    """These are the tools' services, each as `name` or `name:port`."""
+    ignore: list[str] = field(default_factory=list)
+    """Text that matches one of these regular expressions may differ from the recording's."""
+
+    def __post_init__(self) -> None:
+        for host in self.hosts:
+            if not re.fullmatch(r"[\w.:\[\]-]+", host):
+                raise ValueError(f"`{host}` is no host; write it like refunds.internal:8080")
+        for pattern in self.ignore:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                cause = f"`{pattern}` is no regular expression ({error})"
+                raise ValueError(f"{cause}; put a backslash before a literal sign") from error
+
+
 class SuiteFile(Section, kw_only=True):
     """A goldgate suite: a golden set, the agent to run on it, and the gate."""
 
@@ -417,6 +438,15 @@ class SuiteFile(Section, kw_only=True):
     audit: AuditSpec = field(default_factory=AuditSpec)
     preflight: PreflightSpec | None = None
     coverage: dict[str, CoverageSpec] = field(default_factory=dict)
+    replay: bool | ReplaySpec = False
+
+    @property
+    def replay_spec(self) -> ReplaySpec | None:
+        if isinstance(self.replay, ReplaySpec):
+            return self.replay
+        if self.replay is True:
+            return ReplaySpec()
+        return None
 
 
 def suite_schema() -> bytes:

@@ -29,7 +29,7 @@ from goldgate.engine.trials import TrialRunner, unanswered
 from goldgate.engine.worker import WorkerExecutor
 from goldgate.errors import InputError
 from goldgate.providers.images import with_full_paths
-from goldgate.records import GoldenExample, Reply, Trial, Turn
+from goldgate.records import GoldenExample, Playback, Reply, Trial, Turn
 from goldgate.sandbox.redirect import Redirect
 from goldgate.suite.settings import read_env_file
 from goldgate.suite.spec import AgentSpec
@@ -84,7 +84,11 @@ class Versions:
         return self._today.load(uses._replace(agents=()))
 
     async def run(
-        self, case: GoldenExample, number: int, replies: Sequence[Reply] | None = None
+        self,
+        case: GoldenExample,
+        number: int,
+        replies: Sequence[Reply] | None = None,
+        playback: Playback | None = None,
     ) -> Trial:
         version = self.due[case.id]
         if version is IN_PLACE:
