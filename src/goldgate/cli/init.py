@@ -8,22 +8,22 @@ import click
 from goldgate.cli.output import Output, with_output
 from goldgate.errors import InputError
 from goldgate.reports.page import Block, Bullets, Code, Page, Text
-from goldgate.suite.settings import SUITE_NAMES
 from goldgate.suite.spec import suite_schema
 from goldgate.system.layout import state_folder
 from goldgate.workflows.golden.starters import (
     STARTERS,
+    default_branch,
     find_golden_set,
+    folder_of,
     starter_files,
     suite_files,
+    suite_to_gate,
     workflow,
 )
 
 
 @click.command()
-@click.argument(
-    "folder", metavar="[DIR]", default=".", type=click.Path(file_okay=False, path_type=Path)
-)
+@click.argument("folder", metavar="[DIR]", default=".", type=click.Path(path_type=Path))
 @click.option(
     "--agent",
     "kind",
@@ -35,31 +35,33 @@ from goldgate.workflows.golden.starters import (
 def init(folder: Path, kind: str | None, ci: bool, output: Output) -> int:
     """Write a suite to start from, or one for the golden set that is there.
 
-    Where the folder has a suite already, --ci writes only the workflow. Nothing is overwritten.
+    Where there is a suite already, --ci writes only the workflow, and DIR may name that suite, as
+    in evals.py:suite. Nothing is overwritten.
     """
-    has_suite = any((folder / name).is_file() for name in SUITE_NAMES)
+    suite = None
+    if ci and not kind:
+        suite = suite_to_gate(folder)
     texts: dict[Path, str] = {}
     advice: list[Block] = []
-    if kind or not (ci and has_suite):
-        golden = None if kind else find_golden_set(folder)
-        named = suite_files(folder, golden) if golden else starter_files(kind or "function")
-        texts = {folder / name: text for name, text in named.items()}
-        step = STARTERS[kind or "function"]
-        if golden:
-            step = f"It runs the cases in {golden}. Call your agents from {[*texts][1]}, and then:"
-        where = "" if folder == Path() else f" {shlex.quote(str(folder))}"
-        advice += [Text(step), Code(f"goldgate run{where}\ngoldgate baseline update{where}")]
-    title = "Wrote a suite" if texts else "Wrote a workflow"
+    title = "Wrote a workflow"
+    if suite is None:
+        title = "Wrote a suite"
+        texts, advice = _starter(folder, kind)
+        suite = folder
     if ci:
-        path, text = workflow(folder)
+        branch = default_branch(folder_of(suite))
+        path, text = workflow(suite, branch)
         texts[path] = text
+        advice.append(Text(f"It gates the suite `{suite}` on pull requests and on {branch}."))
         advice.append(Text(f"In {path}, check how your agent is installed and which keys it gets."))
+
     for path in texts:
         if path.exists():
-            is_workflow = path.parent.name == "workflows"
-            fix = "edit or delete it" if is_workflow else "name a new folder: goldgate init evals"
+            fix = "name a new folder: goldgate init evals"
+            if path.parent.name == "workflows":
+                fix = "edit or delete it"
             raise InputError("it exists already", fix, path)
-    (state_folder(folder) / "suite.schema.json").write_bytes(suite_schema())
+    (state_folder(folder_of(suite)) / "suite.schema.json").write_bytes(suite_schema())
     for path, text in texts.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode())
@@ -67,3 +69,24 @@ def init(folder: Path, kind: str | None, ci: bool, output: Output) -> int:
     return output.show(
         Page(title=title, data={"files": written}, blocks=[Bullets(written), *advice])
     )
+
+
+def _starter(folder: Path, kind: str | None) -> tuple[dict[Path, str], list[Block]]:
+    """Return the files of a new suite, and what to do once they are written."""
+    if folder_of(folder) != folder:
+        raise InputError("this is no folder", "name a new folder: goldgate init evals", folder)
+    golden = None
+    if not kind:
+        golden = find_golden_set(folder)
+    if golden:
+        named = suite_files(folder, golden)
+        agents = folder / "golden_agents.py"
+        step = f"It runs the cases in {golden}. Call your agents from {agents}, and then:"
+    else:
+        named = starter_files(kind or "function")
+        step = STARTERS[kind or "function"]
+    where = ""
+    if folder != Path():
+        where = f" {shlex.quote(str(folder))}"
+    commands = Code(f"goldgate run{where}\ngoldgate baseline update{where}")
+    return {folder / name: text for name, text in named.items()}, [Text(step), commands]

@@ -5,9 +5,10 @@ on:
   pull_request:
     types: [opened, synchronize, reopened, labeled, unlabeled]
   push:
-    branches: [main]
+    branches: [main] # The default branch.
+  merge_group:
   schedule:
-    # Main's code is the same from night to night, so a drop here is the provider's drift.
+    # This runs the default branch. Where its code has not changed, a drop is the provider's drift.
     - cron: "17 3 * * *"
   workflow_dispatch:
 
@@ -19,16 +20,25 @@ concurrency:
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 env:
-  SUITE: . # The folder of goldgate.yaml.
+  SUITE: . # The folder of goldgate.yaml, a suite file, or evals.py:suite.
+  FOLDER: . # Where you run goldgate, since a Python suite's paths start there.
+  # A maintainer accepts a looser standard with the label `new-baseline`. It counts only in the run
+  # that adding it starts, so it never covers a commit that was pushed afterwards.
+  ACCEPTED: >-
+    ${{ contains(github.event.pull_request.labels.*.name, 'new-baseline')
+    && (github.event.action == 'opened' || github.event.label.name == 'new-baseline') }}
 
 jobs:
+  # Give this job no `if`: GitHub takes a required check that was skipped for one that passed.
   gate:
     runs-on: ubuntu-latest
     timeout-minutes: 30
+    outputs:
+      artifact: ${{ steps.keep.outputs.artifact-id }}
     steps:
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 0 # For origin/main's baseline, and for the commit that --control runs.
+          fetch-depth: 0 # For the base's baseline, and for the commit that --control runs.
           persist-credentials: false
 
       - uses: actions/setup-python@v6
@@ -41,18 +51,35 @@ jobs:
       - name: Gate
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
-          # A pull request is held to main's baseline, so it cannot quietly replace its own.
-          # A maintainer accepts the one that it brings with the label `new-baseline`.
-          BASELINE: ${{ contains(github.event.pull_request.labels.*.name, 'new-baseline') && 'git:HEAD' || 'git:origin/main' }}
-        run: >-
-          goldgate run "$SUITE" --baseline "$BASELINE" --control
-          -o goldgate-report/report.md -o goldgate-report/report.json -o goldgate-report/report.html
+          PULL_REQUEST_HEAD: ${{ github.event.pull_request.head.sha }}
+        run: |
+          # What is merged, or is in the merge queue, has been reviewed with its own baseline.
+          baseline=$(git rev-parse HEAD)
+          control=(--control)
+          if [ -n "$PULL_REQUEST_HEAD" ]; then
+            # GitHub checks out a merge of the pull request into its base. The merge's first parent
+            # is that base, even if the base branch has moved on when the job is run again.
+            if [ "$(git rev-parse --quiet --verify HEAD^2)" != "$PULL_REQUEST_HEAD" ]; then
+              echo "::error::Check out the pull request's merge commit, with fetch-depth: 0."
+              exit 2
+            fi
+            base=$(git rev-parse HEAD^1)
+            control+=(--control-ref "$base")
+            if [ "$ACCEPTED" != true ]; then
+              baseline=$base
+            fi
+          fi
+          report=$PWD/goldgate-report/report
+          cd "$FOLDER"
+          goldgate run "$SUITE" --baseline "git:$baseline" "${control[@]}" \
+            -o "$report.md" -o "$report.json" -o "$report.html"
 
       - name: Put the report in the job summary
         if: ${{ !cancelled() && hashFiles('goldgate-report/report.md') != '' }}
         run: cat goldgate-report/report.md >> "$GITHUB_STEP_SUMMARY"
 
       - name: Keep the reports
+        id: keep
         if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v7
         with:
@@ -71,9 +98,9 @@ jobs:
       pull-requests: write
     steps:
       - uses: actions/download-artifact@v7
-        continue-on-error: true # A gate that stopped with an error leaves no report.
+        if: ${{ needs.gate.outputs.artifact != '' }} # A gate that stopped with an error has none.
         with:
-          name: goldgate-report-${{ github.run_attempt }}
+          artifact-ids: ${{ needs.gate.outputs.artifact }}
 
       - name: Keep one comment up to date
         env:
@@ -81,11 +108,15 @@ jobs:
           ISSUES: repos/${{ github.repository }}/issues
           NUMBER: ${{ github.event.pull_request.number }}
           RUN_URL: ${{ github.server_url }}/${{ github.repository }}/actions/runs/${{ github.run_id }}
+          COMMIT: ${{ github.event.pull_request.head.sha }}
           MARK: "<!-- goldgate -->"
         run: |
-          [ -f report.md ] || echo "goldgate made no report for this commit." > report.md
+          if [ ! -f report.md ]; then
+            echo "goldgate made no report, and the run's log says why." > report.md
+            echo "If this pull request adds the first baseline, label it new-baseline." >> report.md
+          fi
           # GitHub takes 65,536 characters in a comment.
-          { echo "$MARK"; echo "[The whole run]($RUN_URL)"; echo; head -c 60000 report.md; } > comment.md
+          { echo "$MARK"; echo "[The whole run]($RUN_URL), of $COMMIT"; echo; head -c 60000 report.md; } > comment.md
           ours='.[] | select(.user.login == "github-actions[bot]" and (.body | startswith(env.MARK))) | .id'
           ids=$(gh api --paginate "$ISSUES/$NUMBER/comments" --jq "$ours")
           if [ -n "$ids" ]; then
@@ -93,3 +124,11 @@ jobs:
           else
             gh api --silent "$ISSUES/$NUMBER/comments" --field body=@comment.md
           fi
+
+      - name: Take off a label that did not count
+        if: ${{ env.ACCEPTED != 'true' && contains(github.event.pull_request.labels.*.name, 'new-baseline') }}
+        continue-on-error: true # Somebody may have taken it off already.
+        env:
+          GH_TOKEN: ${{ github.token }}
+          LABEL: repos/${{ github.repository }}/issues/${{ github.event.pull_request.number }}/labels/new-baseline
+        run: gh api --silent --method DELETE "$LABEL"

@@ -1,9 +1,11 @@
 """What `goldgate init` writes: a working example, or the suite for a golden set that is there."""
 
+import ast
 import json
 import keyword
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -11,10 +13,13 @@ from pathlib import Path
 
 from goldgate.cases.folders import agent_folders, agent_of, is_visible, metadata_path
 from goldgate.errors import InputError
+from goldgate.plurals import first_few
 from goldgate.suite.settings import SUITE_NAMES, parse_override
 from goldgate.suite.spec import SuiteFile
+from goldgate.suite.suite import is_python_suite
 from goldgate.system.files.document import Document, convert
 from goldgate.system.files.yaml_edits import dump_yaml
+from goldgate.system.git import git
 
 _RUN_IT = "Run it, put your own agent and cases in, and then record a baseline:"
 STARTERS = {
@@ -75,15 +80,108 @@ def starter_files(kind: str) -> dict[str, str]:
     return {file.name: file.read_text(encoding="utf-8") for file in in_order}
 
 
-def workflow(folder: Path) -> tuple[Path, str]:
-    """Where GitHub looks for it, at the top of the repository, and its text for this suite."""
-    here = folder.resolve()
-    nearest = Path.cwd() if here.is_relative_to(Path.cwd()) else here
-    top = next((each for each in (here, *here.parents) if (each / ".git").exists()), nearest)
+def workflow(suite: Path, branch: str = "main") -> tuple[Path, str]:
+    """Return the place where GitHub looks for a workflow, and the text of one for this suite."""
+    full = suite.resolve()
+    top = Path.cwd()
+    if not full.is_relative_to(top):
+        top = folder_of(full)
+    for folder in (full, *full.parents):
+        if (folder / ".git").exists():
+            top = folder
+            break
+
+    start = top
+    if is_python_suite(suite) and Path.cwd().is_relative_to(top):
+        start = Path.cwd()
     text = _starters("workflow.yml").read_text(encoding="utf-8")
-    if here != top:
-        text = text.replace("SUITE: . ", f"SUITE: {_quoted(here.relative_to(top).as_posix())} ")
+    for key, path, origin in (("SUITE", full, start), ("FOLDER", start, top)):
+        if path != origin:
+            relative = Path(os.path.relpath(path, origin)).as_posix()
+            text = text.replace(f"{key}: . ", f"{key}: {_quoted(relative)} ")
+    if branch != "main":
+        text = text.replace("branches: [main]", f"branches: [{_quoted(branch)}]")
     return Path(os.path.relpath(top), ".github/workflows/goldgate.yml"), text
+
+
+def folder_of(suite: Path) -> Path:
+    if is_python_suite(suite) or suite.is_file():
+        return suite.parent
+    return suite
+
+
+def default_branch(folder: Path) -> str:
+    """Return the remote's default branch, or else one with a usual name, or the current one."""
+    folder = next(each for each in (folder, *folder.resolve().parents) if each.is_dir())
+    remotes = "refs/remotes/origin/"
+    if target := git(folder, "symbolic-ref", "--quiet", f"{remotes}HEAD"):
+        return target.removeprefix(remotes)
+    for place in (remotes, "refs/heads/"):
+        for name in ("main", "master", "trunk"):
+            if git(folder, "rev-parse", "--quiet", "--verify", place + name):
+                return name
+    return git(folder, "branch", "--show-current") or "main"
+
+
+def suite_to_gate(named: Path) -> Path | None:
+    """Return the suite that is named, or the only one in that folder, or None if it has none.
+
+    Wherever there are signs of a suite that cannot be named, it refuses. Otherwise the workflow
+    would gate a starter's toy agent, and pass whatever the real one did.
+    """
+    if is_python_suite(named):
+        file = Path(str(named).rpartition(":")[0])
+        if not file.is_file():
+            raise InputError("there is no such file", "name the file that has the suite", file)
+        return named
+    if named.is_file() or _has_suite_file(named):
+        return named
+
+    suites: list[Path] = []
+    signs: list[Path] = []
+    for folder in _folders(named):
+        inner = [each for each in sorted(folder.glob("*/")) if is_visible(each.name)]
+        suites += [each for each in inner if _has_suite_file(each)]
+        signs += folder.glob(".goldgate/*/*.sqlite")
+        for file in sorted(folder.glob("*.py")):
+            source = file.read_bytes()
+            if b"Suite.of(" in source:
+                signs.insert(0, file)
+                suites += [Path(f"{file}:{name}") for name in _suite_variables(source)]
+        for file in sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]):
+            source = file.read_bytes()
+            if re.search(rb"(?m)^dataset:", source) and re.search(rb"(?m)^agents?:", source):
+                suites.append(file)
+    if len(suites) == 1:
+        return suites[0]
+    if suites:
+        listed = first_few([str(each) for each in suites], 5)
+        fix = f"name the one to gate: goldgate init --ci {shlex.quote(str(suites[0]))}"
+        raise InputError(f"there are several suites: {listed}", fix)
+    if signs:
+        fix = "name it as you do for `goldgate run`, like: goldgate init --ci evals.py:suite"
+        raise InputError("there is a suite here, but its name cannot be told", fix, signs[0])
+    return None
+
+
+def _has_suite_file(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in SUITE_NAMES)
+
+
+def _suite_variables(source: bytes) -> Iterator[str]:
+    """Yield the names that a module assigns a `Suite.of(...)` to. The module is not run."""
+    try:
+        statements = ast.parse(source).body
+    except (SyntaxError, ValueError):
+        return
+    for statement in statements:
+        match statement:
+            case (
+                ast.Assign(targets=[ast.Name(name)], value=ast.Call(function))
+                | ast.AnnAssign(target=ast.Name(name), value=ast.Call(function))
+            ):
+                if ast.unparse(function).endswith("Suite.of"):
+                    yield name
 
 
 def _starters(name: str) -> Traversable:
@@ -117,12 +215,20 @@ def suite_files(folder: Path, golden: Path) -> dict[str, str]:
 
 def _folders(top: Path) -> Iterator[Path]:
     for path, names, _ in os.walk(top):
-        # `__tests__` is where JavaScript projects keep theirs.
-        kept = (n for n in names if (is_visible(n) or n == "__tests__") and n != "node_modules")
-        # A folder with a suite of its own has claimed the cases in it.
-        kept = (n for n in kept if not any(Path(path, n, each).is_file() for each in SUITE_NAMES))
-        names[:] = sorted(kept) if len(Path(path).relative_to(top).parts) < _DEEPEST else []
-        yield Path(path)
+        folder = Path(path)
+        if len(folder.relative_to(top).parts) >= _DEEPEST:
+            names.clear()
+        names[:] = sorted(name for name in names if _is_searched(folder / name))
+        yield folder
+
+
+def _is_searched(folder: Path) -> bool:
+    if folder.name == "node_modules" or (folder / "pyvenv.cfg").exists():
+        return False
+    if _has_suite_file(folder):  # That suite has claimed the cases in it.
+        return False
+    # `__tests__` is where JavaScript projects keep theirs.
+    return is_visible(folder.name) or folder.name == "__tests__"
 
 
 def _quoted(text: str) -> str:
