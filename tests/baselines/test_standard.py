@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from goldgate.cases.cases import read_examples
+from goldgate.gate.scores import hashes_of, input_hash
 from support.planned import AGENT, cases, plan
 from support.stored_project import STORED, unpack
 
@@ -244,9 +246,6 @@ def test_a_replaced_picture_is_an_edited_case(planned):
 
 
 def test_an_older_baseline_knows_its_picture_cases_and_can_learn_their_content(planned):
-    from goldgate import read_examples
-    from goldgate.gate.scores import hashes_of, input_hash
-
     picture_project(planned).baseline()
     path = planned / "baselines/current.json"
     older = json.loads(path.read_text()) | {"schema": 2}
@@ -276,4 +275,7 @@ def test_an_older_format_holds_its_cases_and_can_be_accepted_onto(release, tmp_p
     assert (stored / "baselines/current.json").read_bytes() == before
     assert stored.json("run")["verdict"] == "pass"
     assert loosened(stored.json("run", "--set", "gate.max_broken=1")) == [("gate", "max_broken")]
+    # goldgate has revised `equals` since, so only a case with fresh trials is sure to have broken.
+    assert stored.json("run", env={"BROKEN": "first"})["verdict"] == "inconclusive"
+    assert stored.run("accept", "--case", "echo/001-first").code == 0
     assert stored.json("run", env={"BROKEN": "first"})["verdict"] == "fail"

@@ -12,7 +12,6 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, NamedTuple, TypeVar
 
@@ -167,7 +166,7 @@ class Acceptance(Head, kw_only=True):
     id: str
     reason: str | None = None
     loosened: list[Loosened] = field(default_factory=list)
-    """These changes to the standard were taken in. They are listed for the reviewer."""
+    """These changes to the standard were taken in. The first 1,000 are for the reviewer."""
     removed: list[str] = field(default_factory=list)
     onto: str
     """This tells the version from another branch's that has the same number."""
@@ -231,8 +230,7 @@ class Baseline(Head, kw_only=True):
         """Return the ids of the acceptances that speak of any of these cases."""
         found = []
         for each in self.acceptances:
-            named = chain(each.removed, (case.id for case in each.own_cases()))
-            if any(case_id in ids for case_id in named):
+            if any(case_id in ids for case_id, _ in _named_by(each)):
                 found.append(each.id)
         return found
 
@@ -307,18 +305,32 @@ class _Overlay:
         self.base = base
         self.acceptances = acceptances
         self.origins = {run: each for each in acceptances for run in each.runs}
-        entries: dict[str, list[_Entry]] = {}
+        self.holders: dict[str, Head | None] = {}
+        named_again = set()
         for each in acceptances:
-            for case_id in each.removed:
-                entries.setdefault(case_id, []).append(_Entry(each, None))
-            for case in each.own_cases():
-                entries.setdefault(case.id, []).append(_entry(each, case))
+            for case_id, holder in _named_by(each):
+                if case_id in self.holders:
+                    named_again.add(case_id)
+                self.holders[case_id] = holder
         # An acceptance that was made onto another version knows nothing of this one's trials.
         if any(each.onto != base.identity for each in acceptances):
-            for case in base.own_cases():
-                if case.id in entries:
-                    entries[case.id].insert(0, _entry(base, case))
-        self.holders = {case_id: self._settle(found) for case_id, found in entries.items()}
+            named_again.update(case.id for case in base.own_cases() if case.id in self.holders)
+        for case_id, entries in self._entries(named_again).items():
+            self.holders[case_id] = self._settle(entries)
+
+    def _entries(self, ids: set[str]) -> dict[str, list[_Entry]]:
+        """Return what each file says of these cases, oldest first."""
+        entries: dict[str, list[_Entry]] = {case_id: [] for case_id in ids}
+        if not ids:
+            return entries
+        for head in (self.base, *self.acceptances):
+            if isinstance(head, Acceptance):
+                for case_id in ids.intersection(head.removed):
+                    entries[case_id].append(_Entry(head, None))
+            for case in head.own_cases():
+                if case.id in ids:
+                    entries[case.id].append(_entry(head, case))
+        return entries
 
     def _settle(self, entries: list[_Entry]) -> Head | None:
         """Return the file whose line stands, or None if the case is removed.
@@ -346,6 +358,14 @@ class _Overlay:
             elif other.onto == self.base.identity:
                 return True
         return False
+
+
+def _named_by(acceptance: Acceptance) -> Iterator[tuple[str, Acceptance | None]]:
+    """Yield each case's id, with the acceptance if it holds the case, or None if it removes it."""
+    for case_id in acceptance.removed:
+        yield case_id, None
+    for case in acceptance.own_cases():
+        yield case.id, acceptance
 
 
 def _entry(head: Head, case: BaselineCase) -> _Entry:

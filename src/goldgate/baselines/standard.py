@@ -42,7 +42,7 @@ from goldgate.gate.scores import (
 )
 from goldgate.gate.spending import LATENCY, Spending
 from goldgate.records import GoldenExample
-from goldgate.suite.check_keys import ANY_OF
+from goldgate.suite.check_keys import ANY_OF, CHECK_REVISION
 from goldgate.suite.spec import GateSpec
 from goldgate.system.files.json import redact_known_value
 
@@ -303,6 +303,10 @@ def _attach_cases(
 
     def take(case: CaseScores, old: BaselineCase, kept: Sequence[str], is_whole: bool) -> None:
         give_history(case, old, kept, is_whole=is_whole)
+        if baseline.acceptances and baseline.check_revision < CHECK_REVISION:
+            revisions = {baseline.origin_of(old, name).check_revision for name in kept}
+            if revisions == {CHECK_REVISION}:
+                reference.measured_since.add(case.id)
         times_compare = baseline.origin_of(old).machine == baseline.machine
         for metric, amounts in old.spent.items():
             if times_compare or metric != LATENCY:

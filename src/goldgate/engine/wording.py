@@ -281,25 +281,26 @@ def _breakage(broke: reasons.Broke) -> str:
 
 
 def _loosened(changes: Sequence[Loosened]) -> str:
-    """Word the changes of one kind."""
-    kind = changes[0].kind
-    names = [change.name for change in changes]
-    if kind == "baseline":
+    if changes[0].kind == "baseline":
+        names = [change.name for change in changes]
         return (
             f"this branch weakens the baseline that it is held against ({_some(names)}), "
             "which a reviewer must approve"
         )
+    return f"{changes_in_words(changes)}; if that was meant, run `goldgate accept`"
+
+
+def changes_in_words(changes: Sequence[Loosened]) -> str:
+    """Word changes of one kind to the cases, the checks or the gate."""
+    names = [change.name for change in changes]
     noun, verb = {
         "case_removed": ("case", "edited" if changes[0].edited else "removed"),
         "check_removed": ("check", "removed"),
         "check_changed": ("check", "changed"),
         "gate": ("gate setting", "loosened"),
-    }[kind]
+    }[changes[0].kind]
     were = "was" if len(names) == 1 else "were"
-    return (
-        f"{count(len(names), noun)} {were} {verb} since the baseline ({_some(names)}); "
-        "if that was meant, run `goldgate accept`"
-    )
+    return f"{count(len(names), noun)} {were} {verb} since the baseline ({_some(names)})"
 
 
 def _explanation(grounds: Grounds) -> str:

@@ -30,6 +30,8 @@ class Reference:
     same_machine: bool = True
     revised: Collection[str] = ()
     """The built-in checks that goldgate has revised since the baseline was recorded."""
+    measured_since: set[str] = field(default_factory=set)
+    """These cases were accepted after that revision, so their trials compare as they are."""
     loosened: list[Loosened] = field(default_factory=list)
     """The changes to the standard that keep the run from passing until they are accepted."""
 

@@ -567,6 +567,8 @@ def _add_revised_checks(gate: Gate, reference: Reference, decision: Decision) ->
     by_check = defaultdict(list)
     excused = set()
     for case in gate.cases:
+        if case.id in reference.measured_since:
+            continue
         fallen = fallen_checks(case, gate.trials_of(case))
         if fallen and not case.errors and all(name in reference.revised for name in fallen):
             excused.add(case.id)

@@ -30,6 +30,7 @@ from goldgate.checks.graders import mean_score
 from goldgate.engine.resume import present_code, timestamp
 from goldgate.engine.roster import Roster
 from goldgate.engine.subsets import Subset
+from goldgate.engine.wording import changes_in_words
 from goldgate.errors import InputError, suggest
 from goldgate.gate.findings import Loosened, Provenance
 from goldgate.gate.scores import input_hash, is_solid, shared
@@ -47,6 +48,7 @@ from goldgate.system.redaction import redact
 from goldgate.workflows.recording import Health, Recorder, not_code, provenance_fields
 
 _MOST_SHOWN = 20
+_MOST_LISTED = 1000
 
 
 class Request(NamedTuple):
@@ -189,7 +191,7 @@ class _Accepting:
             gate=changes,
             id=self._next_id(),
             reason=self._outcome.reason,
-            loosened=self._outcome.loosened,
+            loosened=self._outcome.loosened[:_MOST_LISTED],
             removed=sorted(case_id for case_id in self._removed if case_id not in self._lines),
             onto=self._baseline.identity,
         )
@@ -424,10 +426,7 @@ def _is_better(new: BaselineCase, old: BaselineCase) -> bool:
 def describe_outcome(outcome: Outcome) -> Page:
     blocks: list[Block] = []
     if outcome.loosened:
-        changes = [_in_words(each) for each in outcome.loosened[:_MOST_SHOWN]]
-        if len(outcome.loosened) > _MOST_SHOWN:
-            changes.append(f"and {len(outcome.loosened) - _MOST_SHOWN:,} more")
-        blocks.append(Bullets(changes))
+        blocks.append(Bullets(_in_words(outcome.loosened)))
     if outcome.measured:
         cases, calls = count(len(outcome.measured), "case"), count(outcome.agent_calls, "call")
         blocks.append(Text(f"Measured {cases}, in {calls}."))
@@ -448,7 +447,7 @@ def describe_outcome(outcome: Outcome) -> Page:
         )
         blocks.append(Text(text, "warn"))
     if outcome.unaccepted:
-        left = first_few([_in_words(each) for each in outcome.unaccepted], 3)
+        left = "; ".join(_in_words(outcome.unaccepted))
         blocks.append(Text(f"Left for a plain `goldgate accept`: {left}.", "warn"))
     if outcome.file is None:
         title = f"Nothing to accept into baseline {outcome.version}"
@@ -464,9 +463,8 @@ def _row(case: Measured) -> list[str]:
     return [case.id, before, f"{case.passed} of {case.trials}"]
 
 
-def _in_words(change: Loosened) -> str:
-    if change.kind == "case_removed":
-        return f"the case {change.name} was {'edited' if change.edited else 'removed'}"
-    if change.kind == "gate":
-        return f"gate.{change.name} is looser"
-    return f"the check {change.name} was {change.kind.removeprefix('check_')}"
+def _in_words(changes: Sequence[Loosened]) -> list[str]:
+    kinds: dict[tuple[str, bool], list[Loosened]] = {}
+    for change in changes:
+        kinds.setdefault((change.kind, change.edited), []).append(change)
+    return [changes_in_words(alike) for alike in kinds.values()]
