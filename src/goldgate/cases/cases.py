@@ -105,6 +105,10 @@ class GoldenSet:
     """
 
     def __init__(self, suite: Suite, graders: Graders | None = None) -> None:
+        if suite.tests:
+            cause = "this command needs a golden set, and this suite's cases are its tests"
+            fix = "add, edit or remove the tests themselves, and then use `goldgate run`"
+            raise suite.place(InputError(cause, fix), "tests")
         self._suite = suite
         self._graders = graders
         self._shared_checks: dict[str, Any] = {}

@@ -72,7 +72,12 @@ def run(
     if failed or sample is not None or seed is not None:
         subset = Subset.chosen(sample, seed, failed, resume)
     options = RunOptions(
-        **given, subset=subset, in_worker=True, outputs=output.files, diagnose=diagnose
+        **given,
+        subset=subset,
+        in_worker=True,
+        outputs=output.files,
+        diagnose=diagnose,
+        dry_run=dry_run,
     )
     calls_here = flags.is_local(options.cluster)
     plans = []
@@ -125,6 +130,9 @@ def regrade(
     from goldgate.workflows.regrade import regrading
 
     suite = flags.suite_with(suite_path, settings)
+    if suite.tests:
+        cause = "a test calls the agent and grades it in one step, so there is nothing to regrade"
+        raise suite.place(InputError(cause, "use `goldgate run`"), "tests")
     earlier = open_run(suite.runs, run_id)
     if earlier.only and earlier.baseline and given["baseline"] is None:
         given["baseline"] = earlier.baseline_reference

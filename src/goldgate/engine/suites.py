@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
@@ -15,6 +15,7 @@ from goldgate.baselines.files import ACCEPTED, CURRENT, Baseline, BaselineFolder
 from goldgate.baselines.provenance import declared_prompts, other_suite, this_machine
 from goldgate.baselines.standard import Standard
 from goldgate.cases.cases import GoldenSet
+from goldgate.checks.grader import Grader
 from goldgate.checks.graders import Graders
 from goldgate.engine.executor import Executor
 from goldgate.engine.plan import Diagnose, Origin, Plan, measure
@@ -64,13 +65,37 @@ class RunOptions:
     """Files that the caller writes, which are therefore no change to the work tree."""
     diagnose: Diagnose | None = None
     """This explains a run that does not pass."""
+    dry_run: bool = False
+    """The plan will only be forecast, so no test may be run in order to list it."""
+
+
+class Cases(Protocol):
+    """These are a suite's cases: a golden set, or the project's own tests."""
+
+    notes: list[str]
+
+    def __iter__(self) -> Iterator[GoldenExample]: ...
+
+    @property
+    def doubts(self) -> list[str]: ...
+
+    @property
+    def version(self) -> str | None: ...
+
+    @property
+    def gate_defaults(self) -> dict[str, Any]: ...
 
 
 def plan_of(suite: Suite, options: RunOptions) -> Plan:
     _check_outputs(suite, options.outputs)
     graders = Graders(suite, import_own=False)
-    golden = GoldenSet(suite, graders)
     baseline = _choose_baseline(suite, options)
+    golden: Cases
+    if suite.tests:
+        golden, executor = _tests_of(suite, options, baseline)
+    else:
+        golden = GoldenSet(suite, graders)
+        executor = executor_of(suite, options, graders)
     own = written_by_goldgate(suite, options.outputs)
     tree = inspect_work_tree(suite.folder, own)
     foreign = other_suite(baseline if options.baseline is None else None, suite)
@@ -82,14 +107,14 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
         place=suite.runs,
         cases=_cases(suite, options, golden),
         doubts=lambda: golden.doubts,
-        executor=executor_of(suite, options, graders),
+        executor=executor,
         policy=partial(_gate, applied) if options.gated else measure,
         trials=suite.trials if options.trials is None else options.trials,
         fields=slice_fields(suite.gate.by),
         concurrency=suite.concurrency if options.concurrency is None else options.concurrency,
         baseline=baseline,
         standard=Standard(golden, graders.used_by, gate, suite.folder, _baselines(suite)),
-        checks=lambda name: None if graders.is_own(name) else graders[name],
+        checks=partial(_built_in_check, graders),
         checks_of=graders.used_by,
         identity=fingerprint(suite, tree),
         inputs=input_files(suite, tree, own),
@@ -114,6 +139,31 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
     )
 
 
+def _tests_of(
+    suite: Suite, options: RunOptions, baseline: Baseline | None
+) -> tuple[Cases, Executor]:
+    """Return the cases and the executor of a suite of tests."""
+    from goldgate.engine.runners.cases import CasesOfTests
+    from goldgate.engine.runners.executor import BatchExecutor
+
+    if options.cluster is not None:
+        raise InputError("a suite of tests runs on this machine", "drop --cluster")
+    if options.agent:
+        raise InputError("the suite's tests call the agent themselves", "pass no `agent`")
+
+    def known() -> Baseline | None:
+        return baseline or _baselines(suite).current()
+
+    tests = CasesOfTests(suite, known, options.concurrency, may_run=not options.dry_run)
+    return tests, BatchExecutor(tests)
+
+
+def _built_in_check(graders: Graders, name: str) -> Grader | None:
+    if name not in graders.names or graders.is_own(name):
+        return None
+    return graders[name]
+
+
 def written_by_goldgate(suite: Suite, outputs: Sequence[Path]) -> list[Path]:
     paths = [*outputs, *(suite.folder / n for n in (suite.baselines, suite.reports) if n)]
     return [path for path in paths if path.resolve() != suite.folder.resolve()]
@@ -121,6 +171,9 @@ def written_by_goldgate(suite: Suite, outputs: Sequence[Path]) -> list[Path]:
 
 def executor_of(suite: Suite, options: RunOptions, graders: Graders | None = None) -> Executor:
     """Where the suite's agents and checks run."""
+    if suite.tests:
+        cause = "this command needs an agent or checks, and this suite has only tests"
+        raise suite.place(InputError(cause, "use `goldgate run`"), "tests")
     graders = graders or Graders(suite, import_own=False)
     if options.cluster is not None:
         from goldgate.engine.cluster import ClusterExecutor
@@ -158,7 +211,7 @@ def _gate(
     return Gate(cases, trials, fields, settings, reference)
 
 
-def _cases(suite: Suite, options: RunOptions, golden: GoldenSet) -> Iterator[GoldenExample]:
+def _cases(suite: Suite, options: RunOptions, golden: Cases) -> Iterator[GoldenExample]:
     """Refuses a name under `gate` that no case has: a misspelt one would silently gate nothing."""
     keep = None
     if options.subset:
@@ -213,7 +266,7 @@ def _choose_baseline(suite: Suite, options: RunOptions) -> Baseline | None:
     return baseline
 
 
-def _settings(suite: Suite, golden: GoldenSet) -> GateSpec:
+def _settings(suite: Suite, golden: Cases) -> GateSpec:
     written = suite.written.data.get("gate") or {}
     changes = {key: value for key, value in golden.gate_defaults.items() if key not in written}
     return msgspec.structs.replace(suite.gate, **changes)

@@ -31,6 +31,8 @@ class SuiteCollector(pytest.Collector):
         self.add_marker("golden")
         try:
             self.suite = self.load(dict(map(parse_override, self.config.getoption("goldgate_set"))))
+            if self.suite.tests:  # pytest collects those tests itself.
+                return
             golden = GoldenSet(self.suite, Graders(self.suite, import_own=False))
             cases = [
                 (case.id, {case.agent, case.skill, case.scenario, case.category, case.difficulty})

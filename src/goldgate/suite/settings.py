@@ -25,7 +25,11 @@ _VARIABLE = re.compile(r"\$(?P<escape>\$?)\{(?P<name>[A-Za-z_]\w*)(?::-(?P<defau
 # The values of these keys, and the values in these sections, are text even if like numbers.
 _TEXT_KEYS = {"system", "prompt", "api_key", "baselines", "reports", "dataset", "env_file"}
 _TEXT_KEYS |= {"workspace", "folder"}
-_TEXT_SECTIONS = {"command", "headers", "columns", "by", "skills", "scenarios"}
+_TEXT_SECTIONS = {"command", "pytest", "headers", "columns", "by", "skills", "scenarios"}
+
+# A test brings its own input, agent and assertions, so a suite of tests would ignore other keys.
+_KEYS_WITH_TESTS = {"tests", "env_file", "trials", "concurrency", "timeout_s", "baselines"}
+_KEYS_WITH_TESTS |= {"reports", "gate", "prices", "prompts", "replay"}
 
 _PUBLIC_HEADERS = {"accept", "accept-language", "content-type", "user-agent"}
 
@@ -107,6 +111,8 @@ def resolve_settings(
     _gather_plugin_keys(filled)
     settings = convert(replace(written, data=filled), SuiteFile)
     _check_output_folders(settings, written, folder)
+    if settings.tests:
+        _refuse_keys_beside_tests(written)
     return settings
 
 
@@ -195,6 +201,13 @@ def _gather_plugin_keys(data: dict[str, Any]) -> None:
         for key in agent.keys() - AgentSpec.__struct_fields__:
             if key in AGENT_KINDS:
                 agent["plugin"] = {**agent.get("plugin", {}), key: agent.pop(key)}
+
+
+def _refuse_keys_beside_tests(written: Document) -> None:
+    for key in written.data:
+        if key not in _KEYS_WITH_TESTS:
+            fix = "remove it, or give the tests a suite file of their own"
+            raise written.error((key,), f"`{key}` has no effect in a suite with `tests`", fix)
 
 
 def _check_output_folders(settings: SuiteFile, written: Document, folder: Path) -> None:

@@ -408,12 +408,26 @@ class ReplaySpec(Section, kw_only=True):
                 raise ValueError(f"{cause}; put a backslash before a literal sign") from error
 
 
+class RunnerSpec(Section, kw_only=True):
+    """The project's own tests, each of which is a case: under `pytest`, or any `command`."""
+
+    pytest: list[str] | None = None
+    """These are pytest's own arguments, which choose the tests."""
+    command: list[str] | None = None
+    """This command runs tests, and writes JUnit XML to `{{report}}`."""
+
+    def __post_init__(self) -> None:
+        if (self.pytest is None) == (self.command is None):
+            raise ValueError("give exactly one of `pytest` and `command`")
+
+
 class SuiteFile(Section, kw_only=True):
     """A goldgate suite: a golden set, the agent to run on it, and the gate."""
 
     dataset: str | list[str] = field(default_factory=list)
     agent: AgentSpec | None = None
     agents: dict[str, AgentSpec] = field(default_factory=dict)
+    tests: RunnerSpec | None = None
     environment: str | None = None
     """This generator or context manager, as `file.py:name`, is set up for each trial."""
     workspace: str | WorkspaceSpec | None = None

@@ -95,6 +95,8 @@ class Versions:
             trial = await self._today.run(case, number)
         elif isinstance(running := self._start(version), InputError):
             trial = unanswered(number, DOES_NOT_LOAD + running.cause, 0.0)
+        elif self._suite.tests:  # Today's tests are in the checkout, and grade there.
+            trial = await running.run(case, number)
         else:
             trial = await self._answer_and_grade(running, case, number)
         trial.version = version.label
@@ -114,7 +116,7 @@ class Versions:
             folder = self._folder.resolve() / str(next(self._numbers))
             try:
                 checkout = Checkout(self._source, version, folder, folder.with_name("libraries"))
-                running = _Running(checkout, self._suite, self._uses)
+                running = _Running(checkout, self._suite, self._uses, self._today)
             except WrongCode:
                 raise
             except InputError as error:
@@ -151,10 +153,14 @@ class Versions:
 class _Running:
     """A version whose agents are loaded in a worker."""
 
-    def __init__(self, checkout: Checkout, today: Suite, uses: Uses) -> None:
+    def __init__(self, checkout: Checkout, today: Suite, uses: Uses, todays: Executor) -> None:
         self.trials = 0
         """How many are in flight."""
         self._checkout, self._today = checkout, today
+        self._executor: Executor
+        if today.tests:
+            self._executor = self._with_todays_tests(todays)
+            return
         self._first: Worker | None = self._new_worker()
         try:
             suite = self._first.call(_read_suite, checkout, _anchored(today))
@@ -185,12 +191,33 @@ class _Running:
         await self._executor.close()
         shutil.rmtree(self._checkout.folder, ignore_errors=True)
 
+    def _with_todays_tests(self, todays: Executor) -> Executor:
+        """Put today's tests in the place of the version's own, and return their executor."""
+        from goldgate.engine.runners.executor import BatchExecutor
+        from goldgate.engine.runners.runner import Place
+
+        assert isinstance(todays, BatchExecutor)
+        checkout, suite = self._checkout, self._today
+        checkout.take_from_today(todays.files)
+        folder = checkout.place_of(suite.folder.resolve())
+        folder.mkdir(parents=True, exist_ok=True)
+        variables = checkout.environment(read_env_file(folder, suite.env_file) | self._variables())
+        place = Place(folder, variables, checkout.launcher(), checkout.moved, self._new_worker)
+        return todays.in_place(place)
+
     def _next_worker(self) -> Worker:
         worker = self._first or self._new_worker()
         self._first = None
         return worker
 
     def _new_worker(self) -> Worker:
+        checkout = self._checkout
+        worker = Worker(checkout.launcher())
+        variables = checkout.environment(self._variables())
+        worker.call(_enter, checkout, variables, self._today.timeout_s)
+        return worker
+
+    def _variables(self) -> dict[str, str]:
         checkout, suite = self._checkout, self._today
         variables = dict(os.environ)
         if suite.env_file and not checkout.source.ignores(
@@ -199,9 +226,7 @@ class _Running:
             # It is kept in git, so each version has its own.
             todays = read_env_file(suite.folder, suite.env_file)
             variables = {k: value for k, value in variables.items() if todays.get(k) != value}
-        worker = Worker(checkout.launcher())
-        worker.call(_enter, checkout, checkout.environment(variables), suite.timeout_s)
-        return worker
+        return variables
 
 
 def _enter(_: Coordinator, checkout: Checkout, variables: dict[str, str], limit_s: float) -> None:
@@ -300,6 +325,8 @@ def refuse_built_agent(suite: Suite, source: Source) -> None:
 
 def unseen_parts(suite: Suite, source: Source, old: str) -> Iterator[str]:
     """Name each part of the agent that the commit `old` would get from today."""
+    if suite.tests:
+        return
     if not source.name_in(old, file := _suite_file(suite)[0]):
         yield f"the agent's settings, as {old[:9]} has no {file.name}"
     for spec in suite.agent_specs:

@@ -279,6 +279,20 @@ class Checkout:
         root = re.escape(str(self.source.root))
         return re.compile(rf"(?<![\w.-])(?<!:/){root}(?![^/\\\s:;,'\"])")
 
+    def take_from_today(self, paths: Iterable[Path]) -> None:
+        """Replace these files and folders of the version with today's."""
+        for path in paths:
+            if not path.is_relative_to(self.source.root) or self.source.ignores(path):
+                continue
+            place = self.place_of(path)
+            self._make_room(place)
+            if place.is_dir() and not place.is_symlink():
+                shutil.rmtree(place)
+            place.unlink(missing_ok=True)
+            self._to_carry.append(path)
+        while self._to_carry:
+            self._carry(self._to_carry.popleft())
+
     def launcher(self) -> list[str]:
         """Return the words that start a command with the user's files read-only, if any can."""
         if self._launcher is None:

@@ -1,0 +1,126 @@
+"""The cases of a suite of tests, which stand where a golden set's would."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+from goldgate.baselines.files import Baseline
+from goldgate.engine.runners.runner import FoundTest, Listing, Place, Runner
+from goldgate.errors import InputError
+from goldgate.gate.scores import hashes_of
+from goldgate.plurals import count, first_few
+from goldgate.records import GoldenExample
+from goldgate.suite.settings import read_env_file
+from goldgate.suite.suite import Suite
+
+_RUNNING = "GOLDGATE_RUNNING_TESTS"
+"""In the tests' processes, this variable names their suite."""
+_MOST_NOTES = 10
+
+
+def runner_of(suite: Suite, place: Place, concurrency: int) -> Runner:
+    assert suite.tests
+    place.variables[_RUNNING] = str(place.folder / suite.path.name)
+    if suite.tests.pytest is not None:
+        from goldgate.engine.runners.pytest_runner import PytestRunner
+
+        return PytestRunner(suite, place, concurrency)
+    from goldgate.engine.runners.command import CommandRunner
+
+    return CommandRunner(suite, place, concurrency)
+
+
+class CasesOfTests:
+    """Iterating over this gives a case for each test. The tests are listed once, on first use."""
+
+    version = None
+
+    def __init__(
+        self,
+        suite: Suite,
+        baseline: Callable[[], Baseline | None],
+        concurrency: int | None,
+        *,
+        may_run: bool,
+    ) -> None:
+        if os.environ.get(_RUNNING) == str(suite.folder.resolve() / suite.path.name):
+            fix = "leave the test that runs it out of the suite's `tests`"
+            raise suite.place(InputError("one of the suite's tests runs the suite", fix), "tests")
+        self.suite = suite
+        self.notes: list[str] = []
+        self.doubts: list[str] = []
+        self.gate_defaults: dict[str, Any] = {}
+        # Tests may share a port, a file or a database, so they run one at a time unless asked.
+        self.concurrency = 1
+        if concurrency is not None:
+            self.concurrency = concurrency
+        elif "concurrency" in suite.written.data:
+            self.concurrency = suite.concurrency
+        variables = read_env_file(suite.folder, suite.env_file) | dict(os.environ)
+        self.runner = runner_of(suite, Place(suite.folder.resolve(), variables), self.concurrency)
+        self._baseline = baseline
+        self._may_run = may_run
+
+    def __iter__(self) -> Iterator[GoldenExample]:
+        return (test.as_case() for test in self.listing.tests)
+
+    @cached_property
+    def listing(self) -> Listing:
+        baseline = self._baseline()
+        guarded = {}
+        if baseline and baseline.has_cases:
+            guarded = {case.id: case.hashes for case in baseline.cases()}
+
+        def is_guarded(test: FoundTest) -> bool:
+            return guarded.get(test.id) == hashes_of(test.as_case())
+
+        try:
+            listing = self.runner.list_tests(is_guarded, may_run=self._may_run)
+            _check_ids(listing)
+        except InputError as error:
+            self.runner.close()
+            raise self.suite.place(error, "tests") from error
+        self.notes += _notes(listing, list(guarded))
+        return listing
+
+
+def _check_ids(listing: Listing) -> None:
+    seen = set(listing.left_out)
+    for test in listing.tests:
+        if test.id in seen:
+            fix = "give each its own name, since one could pass in the other's place"
+            raise InputError(f"two tests have the id `{test.id}`", fix)
+        seen.add(test.id)
+    if listing.tests:
+        return
+    cause = "there are no tests to run"
+    for name, why in list(listing.left_out.items())[:1]:
+        cause += f": {name} {why}"
+    raise InputError(cause, "check that the runner finds and runs some with these arguments")
+
+
+def _notes(listing: Listing, guarded: list[str]) -> Iterator[str]:
+    """Say why each of the baseline's tests is gone, and which other tests are no cases."""
+    present = {test.id for test in listing.tests}
+    others = dict(listing.left_out)
+    gone: dict[str, list[str]] = {}
+    for test_id in guarded:
+        file = test_id.partition("::")[0]
+        if test_id in present:
+            continue
+        if test_id in listing.deselected:
+            why = "is deselected"
+        else:
+            why = listing.left_out.get(test_id) or listing.left_out.get(file) or "was not found"
+        others.pop(test_id, None)
+        others.pop(file, None)
+        gone.setdefault(why, []).append(test_id)
+    for why, ids in list(gone.items())[:_MOST_NOTES]:
+        subject = ids[0]
+        if len(ids) > 1:
+            subject = f"each of {first_few(ids, 3)}"
+        yield f"Of the baseline's tests, {subject} {why.rstrip('.')}."
+    if others:
+        names = first_few(list(others), 3)
+        yield f"This leaves out {count(len(others), 'skipped or xfail test')}: {names}."
