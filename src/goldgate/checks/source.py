@@ -31,43 +31,71 @@ _GOLDGATE = Path(__file__).resolve().parents[1]
 
 def source_hash(function: Any, target: str) -> str:
     """Return the hash for a check that the suite names as `file.py:name` or `module:name`."""
-    reader = _Reader()
+    reader = SourceReader({})
     # A check may be made by a statement, as in `polite = mentions("please")`.
     name = target.rpartition(":")[2].partition(".")[0]
     made = getattr(function, "__self__", function)
     for module in list(sys.modules.values()):
         if _globals_of(module).get(name) is made:
-            reader.add_statements(_file_of(module), name)
+            reader.add_statements(file_of(module), name)
     reader.add_value(function)
     return digest(sorted(reader.finish()))
 
 
-class _File(NamedTuple):
+class SourceFile(NamedTuple):
     """One of the user's source files, with the package that its relative imports start from."""
 
     path: str
     package: str | None
 
 
-class _Reader:
+class ParsedFile:
+    """A file's syntax tree, with an index of its functions and of its global names."""
+
+    def __init__(self, path: str) -> None:
+        linecache.checkcache(path)
+        try:
+            self.tree = ast.parse("".join(linecache.getlines(path)))
+        except (SyntaxError, ValueError):  # Importing it will say what is wrong.
+            self.tree = ast.Module(body=[], type_ignores=[])
+        self.imports: list[ast.Import | ast.ImportFrom] = []
+        self.setters: dict[str, list[ast.stmt]] = {}
+        """By a name, these are the other statements that bind or change it."""
+        for statement in self.tree.body:
+            if isinstance(statement, ast.Import | ast.ImportFrom):
+                self.imports.append(statement)
+            elif not _is_main_block(statement):
+                for name in _set_by(statement):
+                    self.setters.setdefault(name, []).append(statement)
+
+    @functools.cached_property
+    def functions(self) -> dict[str, list[ast.AST]]:
+        """Return the functions at any depth, by the names that their code has."""
+        found: dict[str, list[ast.AST]] = {}
+        for node in ast.walk(self.tree):
+            if isinstance(node, _FUNCTIONS):
+                found.setdefault(getattr(node, "name", "<lambda>"), []).append(node)
+        return found
+
+
+class SourceReader:
     """Collects a description of each piece of source that a function reaches."""
 
-    def __init__(self) -> None:
+    def __init__(self, parsed: dict[str, ParsedFile]) -> None:
+        """Readers may share `parsed`, which has each file by its path once it has been read."""
         self.parts: set[str] = set()
         self._seen: set[Any] = set()
-        self._pending: list[tuple[_File, str, str | None]] = []
-        self._trees: dict[str, ast.Module] = {}
-        self._names_set: dict[ast.stmt, set[str]] = {}
+        self._pending: list[tuple[SourceFile, str, str | None]] = []
+        self._parsed = parsed
         self._needs_values = True
         """Bound values stand in for the source only where no statement is known to give them."""
 
-    def add_statements(self, file: _File | None, name: str) -> None:
+    def add_statements(self, file: SourceFile | None, name: str) -> None:
         """Add the statements that define the check's own name, if this file has any."""
         if file is None:
             return
-        for statement in self._tree(file).body:
-            is_definition = isinstance(statement, (ast.Assign, ast.AnnAssign, *_DEFINITIONS))
-            if is_definition and name in _set_by(statement):
+        for statement in self._parse(file).setters.get(name, ()):
+            if isinstance(statement, (ast.Assign, ast.AnnAssign, *_DEFINITIONS)):
                 self._add_node(file, statement)
                 self._needs_values = False
 
@@ -97,11 +125,11 @@ class _Reader:
 
     def _add_object(self, value: Any) -> None:
         kind = value if isinstance(value, type) else type(value)
-        file = _file_of(sys.modules.get(kind.__module__))
+        file = file_of(sys.modules.get(kind.__module__))
         if file is None:
             return
         state: set[str] = set()
-        for node in ast.walk(self._tree(file)):
+        for node in ast.walk(self._parse(file).tree):
             if isinstance(node, ast.ClassDef) and node.name == kind.__name__:
                 self._add_node(file, node)
                 state.update(_changed_attributes(node))
@@ -118,9 +146,10 @@ class _Reader:
     def _add_function(self, function: FunctionType) -> None:
         code = function.__code__
         mutated: set[str] = set()
-        if _is_users(code.co_filename):
-            file = _File(code.co_filename, function.__globals__.get("__package__"))
-            nodes = [node for node in ast.walk(self._tree(file)) if _is_source_of(node, code)]
+        if is_users(code.co_filename):
+            file = SourceFile(code.co_filename, function.__globals__.get("__package__"))
+            named = self._parse(file).functions.get(code.co_name, [])
+            nodes = [node for node in named if _is_source_of(node, code)]
             for node in nodes:
                 self._add_node(file, node)
                 mutated.update(_mutated_in(node))
@@ -155,38 +184,40 @@ class _Reader:
             self.add_value(value)
         return type(value).__name__
 
-    def _add_node(self, file: _File, node: ast.AST) -> None:
+    def _add_node(self, file: SourceFile, node: ast.AST) -> None:
         self.parts.add(_describe_node(node))
         used = set(_names_used(node))
         for name, attribute in used:
-            self._add_name(file, name, attribute)
+            self.add_name(file, name, attribute)
         # A function may also import what it needs by itself.
         for inner in ast.walk(node):
             if isinstance(inner, ast.Import | ast.ImportFrom):
                 for name, attribute in set(_names_read(node)):
                     self._add_import(file, inner, name, attribute)
 
-    def _add_name(self, file: _File | None, name: str, attribute: str | None = None) -> None:
+    def add_name(self, file: SourceFile | None, name: str, attribute: str | None = None) -> None:
         """Add whatever gives a global name its meaning. `attribute` is what is read from it."""
         if file is None or (file, name, attribute) in self._seen:
             return
         self._seen.add((file, name, attribute))
         self._pending.append((file, name, attribute))
 
-    def _follow(self, file: _File, name: str, attribute: str | None) -> None:
-        for statement in self._tree(file).body:
-            if statement not in self._names_set:
-                self._names_set[statement] = _set_by(statement)
-            if isinstance(statement, ast.Import | ast.ImportFrom):
-                self._add_import(file, statement, name, attribute)
-            elif name in self._names_set[statement] and not _is_main_block(statement):
-                self._add_node(file, statement)
-                for inner in ast.walk(statement):  # It may be an import under `try` or `if`.
-                    if isinstance(inner, ast.Import | ast.ImportFrom):
-                        self._add_import(file, inner, name, attribute)
+    def _follow(self, file: SourceFile, name: str, attribute: str | None) -> None:
+        parsed = self._parse(file)
+        for imported in parsed.imports:
+            self._add_import(file, imported, name, attribute)
+        for statement in parsed.setters.get(name, ()):
+            self._add_node(file, statement)
+            for inner in ast.walk(statement):  # It may be an import under `try` or `if`.
+                if isinstance(inner, ast.Import | ast.ImportFrom):
+                    self._add_import(file, inner, name, attribute)
 
     def _add_import(
-        self, file: _File, statement: ast.Import | ast.ImportFrom, name: str, attribute: str | None
+        self,
+        file: SourceFile,
+        statement: ast.Import | ast.ImportFrom,
+        name: str,
+        attribute: str | None,
     ) -> None:
         """Follow an import into the user's other file, if it is what binds the name."""
         for alias in statement.names:
@@ -198,41 +229,38 @@ class _Reader:
                 elif attribute == alias.name.split(".")[1]:
                     self._add_module(alias.name, None)
             elif alias.name == "*":
-                self._add_name(_find_file(_absolute_name(statement, file)), name, attribute)
+                self.add_name(find_file(absolute_name(statement, file)), name, attribute)
             elif _bound_name(alias) == name:
-                module = _absolute_name(statement, file)
-                source = _find_file(module)
+                module = absolute_name(statement, file)
+                source = find_file(module)
                 if source is None:
                     self.parts.add(f"{module}:{alias.name}")
-                self._add_name(source, alias.name, attribute)
+                self.add_name(source, alias.name, attribute)
                 submodule = f"{module}.{alias.name}"
-                if _is_package(module) and _find_file(submodule):
+                if _is_package(module) and find_file(submodule):
                     self._add_module(submodule, attribute)
 
     def _add_module(self, module: str, attribute: str | None) -> None:
         """Add one attribute of a module, or all of it where that is not known."""
-        file = _find_file(module)
+        file = find_file(module)
         if file is None:
             self.parts.add(module)
         elif attribute:
-            self._add_name(file, attribute)
+            self.add_name(file, attribute)
         else:
-            for statement in self._tree(file).body:
+            for statement in self._parse(file).tree.body:
                 for name in _set_by(statement):
-                    self._add_name(file, name)
+                    self.add_name(file, name)
 
-    def _tree(self, file: _File) -> ast.Module:
-        if file.path not in self._trees:
-            linecache.checkcache(file.path)
-            try:
-                tree = ast.parse("".join(linecache.getlines(file.path)))
-            except (SyntaxError, ValueError):  # Importing it will say what is wrong.
-                tree = ast.Module(body=[], type_ignores=[])
-            self._trees[file.path] = tree
-        return self._trees[file.path]
+    def _parse(self, file: SourceFile) -> ParsedFile:
+        if file.path not in self._parsed:
+            self._parsed[file.path] = ParsedFile(file.path)
+        return self._parsed[file.path]
 
 
-def _is_users(path: str) -> bool:
+@functools.lru_cache(maxsize=1024)
+def is_users(path: str) -> bool:
+    """Return True for a file that is no part of Python, goldgate or an installed library."""
     file = Path(path).resolve()
     if path.startswith("<frozen") or {"site-packages", "dist-packages"} & set(file.parts):
         return False
@@ -252,17 +280,17 @@ def _globals_of(module: object) -> dict[str, Any]:
     return found
 
 
-def _file_of(module: ModuleType | None) -> _File | None:
+def file_of(module: ModuleType | None) -> SourceFile | None:
     path = _globals_of(module).get("__file__")
-    if not isinstance(path, str) or not _is_users(path):
+    if not isinstance(path, str) or not is_users(path):
         return None
-    return _File(path, _globals_of(module).get("__package__"))
+    return SourceFile(path, _globals_of(module).get("__package__"))
 
 
-def _find_file(module: str) -> _File | None:
+def find_file(module: str) -> SourceFile | None:
     """Return the user's file for a module, which need not have been imported."""
     if module in sys.modules:
-        return _file_of(sys.modules[module])
+        return file_of(sys.modules[module])
     top = module.partition(".")[0]
     if top != module and not _is_package(top):
         return None  # To look inside a library would import it.
@@ -270,9 +298,9 @@ def _find_file(module: str) -> _File | None:
         spec = importlib.util.find_spec(module)
     except (ImportError, ValueError):
         return None
-    if spec is None or not spec.has_location or not _is_users(str(spec.origin)):
+    if spec is None or not spec.has_location or not is_users(str(spec.origin)):
         return None
-    return _File(str(spec.origin), spec.parent)
+    return SourceFile(str(spec.origin), spec.parent)
 
 
 def _is_package(module: str) -> bool:
@@ -286,10 +314,10 @@ def _is_package(module: str) -> bool:
         return False
     if spec is None:
         return False
-    return any(_is_users(folder) for folder in spec.submodule_search_locations or ())
+    return any(is_users(folder) for folder in spec.submodule_search_locations or ())
 
 
-def _absolute_name(statement: ast.ImportFrom, file: _File) -> str:
+def absolute_name(statement: ast.ImportFrom, file: SourceFile) -> str:
     name = "." * statement.level + (statement.module or "")
     try:
         return importlib.util.resolve_name(name, file.package)

@@ -11,10 +11,13 @@ import asyncio
 import gc
 import os
 import pickle
+import selectors
+import signal
 import socket
 import subprocess
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -110,6 +113,28 @@ class Worker:
             raise WorkerDied(self.stop())
         return message
 
+    def post(self, message: bytes) -> None:
+        """Send a message to the worker's service, where there is no event loop to `connect` to."""
+        with suppress(OSError):
+            self._requests.sendall(_with_length(message))
+
+    def wait(self, timeout_s: float | None = None) -> bytes:
+        """Block as `receive` waits, and raise TimeoutError if no message comes in time."""
+        with suppress(ValueError), selectors.DefaultSelector() as selector:
+            selector.register(self._responses, selectors.EVENT_READ)
+            if not selector.select(timeout_s):
+                raise TimeoutError
+        message = _receive(self._responses)
+        if not message:
+            raise WorkerDied(self.stop())
+        return message
+
+    def interrupt(self) -> None:
+        """Do to the worker and all that it started what Ctrl-C would."""
+        if os.name == "posix" and self._process.returncode is None:
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGINT)
+
     def stop(self, *, at_once: bool = False, patience_s: float = 0) -> str:
         """End the worker and all that it started, and return how it ended, in words."""
         if self._process.returncode is None:
@@ -152,6 +177,17 @@ class Coordinator:
         """Send a message from any thread. It arrives even if the process ends right after."""
         with self._sending, suppress(OSError):
             self._responses.sendall(_with_length(message))
+
+    def fork(self) -> int:
+        """Fork as `os.fork` does, and let the child send messages while the parent is silent."""
+        responses = self._responses.dup()
+        with warnings.catch_warnings(action="ignore"):  # Our own thread holds no lock.
+            pid = os.fork()
+        if pid:
+            responses.close()
+        else:
+            self._responses = responses
+        return pid
 
     def _end_with_goldgate(self) -> NoReturn:
         # Nothing is ever sent this way, so the read returns only when goldgate has gone.

@@ -81,7 +81,7 @@ class CasesOfTests:
         except InputError as error:
             self.runner.close()
             raise self.suite.place(error, "tests") from error
-        self.notes += _notes(listing, list(guarded))
+        self.notes += [*_notes(listing, list(guarded)), *listing.notes]
         return listing
 
 

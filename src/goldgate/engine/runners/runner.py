@@ -74,6 +74,7 @@ class Listing:
     """These tests had to be run to be listed. Each outcome serves as its test's first trial."""
     files: list[Path] = field(default_factory=list)
     """These files and folders are the tests' own. Another version of the agent gets today's."""
+    notes: list[str] = field(default_factory=list)
 
 
 class Job(Struct, omit_defaults=True):
@@ -94,6 +95,8 @@ class Place(NamedTuple):
     moved: Callable[[str], str] = str
     """This turns each absolute path in an argument to its counterpart in this place."""
     new_worker: Callable[[], Worker] = Worker
+    scratch: Path | None = None
+    """Under a launcher, temporary files must go in this folder."""
 
 
 class Runner(Protocol):

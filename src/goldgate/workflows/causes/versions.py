@@ -203,7 +203,7 @@ class _Running:
         folder.mkdir(parents=True, exist_ok=True)
         variables = checkout.environment(read_env_file(folder, suite.env_file) | self._variables())
         place = Place(folder, variables, checkout.launcher(), checkout.moved, self._new_worker)
-        return todays.in_place(place)
+        return todays.in_place(place._replace(scratch=checkout.folder / "tmp"))
 
     def _next_worker(self) -> Worker:
         worker = self._first or self._new_worker()

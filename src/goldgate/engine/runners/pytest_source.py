@@ -1,0 +1,340 @@
+"""What a pytest test is known by, and a hash of the test code that it rests on.
+
+A test's check is its own source, with the fixtures, helpers, constants and hooks that it reaches in
+the project's test code. The agent's code is left out, since that is what the test is there to
+measure. A test's input is its function and the values of its parameters, so a parameter keeps its
+own history when a positional id such as `case0` shifts.
+"""
+
+import ast
+import dataclasses
+import inspect
+import re
+from copy import copy
+from enum import Enum
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any, Literal, NamedTuple
+
+import pytest
+
+from goldgate.checks.source import (
+    ParsedFile,
+    SourceFile,
+    SourceReader,
+    absolute_name,
+    file_of,
+    find_file,
+    is_users,
+)
+from goldgate.engine.runners.runner import FoundTest
+from goldgate.system.files.json import digest
+
+_TEST_FOLDER = re.compile(r"(\w+_)?tests?|tests?_\w+|testing|__tests__")
+_MODULE_SETUP = {"pytestmark", "setup_module", "teardown_module", "setUpModule", "tearDownModule"}
+_MODULE_SETUP |= {"setup_function", "teardown_function"}
+_DECIDING_HOOKS = ("pytest_runtest_", "pytest_pyfunc_call")
+# These marks say how pytest is to run a test, and nothing of what the test is about.
+_TECHNICAL_MARKS = {"parametrize", "skip", "skipif", "xfail", "usefixtures", "filterwarnings"}
+_TECHNICAL_MARKS |= {"asyncio", "anyio", "trio", "timeout", "flaky"}
+_SKIPS = re.compile(r"='(skip|xfail|importorskip|skipTest|SkipTest|skipIf|skipUnless)'")
+_LONGEST_PARAMETER = 2000
+_DEEPEST_PARAMETER = 12
+
+Phase = Literal["setup", "call"]
+
+
+class Described(NamedTuple):
+    test: FoundTest
+    may_skip_in: Phase | None
+    """The test's source can skip it as late as in this phase."""
+
+
+class SourceOfTests:
+    """This tells the project's test code from its agent, and describes each collected test."""
+
+    def __init__(self, config: pytest.Config, modules: set[Path]) -> None:
+        """`modules` are the files that pytest has collected tests from."""
+        self.parsed: dict[str, ParsedFile] = {}
+        self._plugins = [
+            plugin
+            for plugin in config.pluginmanager.get_plugins()
+            if isinstance(plugin, ModuleType) and file_of(plugin)
+        ]
+        self._files = {path.resolve() for path in modules}
+        self._files.update(Path(str(plugin.__file__)).resolve() for plugin in self._plugins)
+        self._folders = _test_folders(self._files, config.invocation_params.dir.resolve())
+        if config.inipath:
+            self._files.add(config.inipath.resolve())
+        self._is_test_code: dict[str, bool] = {}
+        self._parts: dict[Any, set[str]] = {}
+
+    @property
+    def paths(self) -> list[Path]:
+        """Return the folders and the other files of test code that have been met."""
+        files = [file for file in self._files if self._folders.isdisjoint(file.parents)]
+        return sorted([*self._folders, *files])
+
+    def is_test_code(self, path: str) -> bool:
+        if path not in self._is_test_code:
+            file = Path(path).resolve()
+            is_known = file in self._files or not self._folders.isdisjoint(file.parents)
+            self._is_test_code[path] = is_users(path) and (is_known or self._imports_pytest(path))
+            if self._is_test_code[path]:
+                self._files.add(file)
+        return self._is_test_code[path]
+
+    def describe(self, item: pytest.Item) -> Described:
+        marks = sorted({mark.name for mark in item.iter_markers()} - _TECHNICAL_MARKS)
+        test = FoundTest(item.nodeid, item.nodeid.partition("::")[0], marks)
+        if not isinstance(item, pytest.Function):
+            test.source = _hash_of_other_item(item)
+            return Described(test, None)
+
+        parameters = _Parameters(item, self)
+        test.input = parameters.input
+        own = self._own_parts(item, with_parameters=not parameters.are_plain)
+        around = self._hook_parts() | self._module_parts(item.module)
+        around |= self._fixture_parts(item, own)
+        test.source = digest(sorted(own | around))
+        if any(_SKIPS.search(part) for part in own):
+            return Described(test, "call")
+        if any(_SKIPS.search(part) for part in around):
+            return Described(test, "setup")
+        return Described(test, None)
+
+    def _imports_pytest(self, path: str) -> bool:
+        if path not in self.parsed:
+            self.parsed[path] = ParsedFile(path)
+        for statement in self.parsed[path].imports:
+            names = [alias.name for alias in statement.names]
+            if isinstance(statement, ast.ImportFrom):
+                names = [statement.module or ""]
+            if "pytest" in names or "pytest_asyncio" in names:
+                return True
+        return False
+
+    def _own_parts(self, item: pytest.Function, *, with_parameters: bool) -> set[str]:
+        key = (_function_id(item), with_parameters)
+        if key not in self._parts:
+            reader = _Reader(self, item.originalname, with_parameters=with_parameters)
+            classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+            global_name = classes[0] if classes else item.originalname
+            reader.add_statements(file_of(item.module), global_name)
+            # The function may have been made by another, or come from a base class.
+            reader.add_value(inspect.unwrap(item.function))
+            self._parts[key] = reader.finish()
+        return self._parts[key]
+
+    def _module_parts(self, module: ModuleType) -> set[str]:
+        if module not in self._parts:
+            reader = _Reader(self)
+            for name in _MODULE_SETUP:
+                reader.add_name(file_of(module), name)
+            self._parts[module] = reader.finish()
+        return self._parts[module]
+
+    def _hook_parts(self) -> set[str]:
+        if "hooks" not in self._parts:
+            reader = _Reader(self)
+            for plugin in self._plugins:
+                for name in vars(plugin):
+                    if name.startswith(_DECIDING_HOOKS):
+                        reader.add_name(file_of(plugin), name)
+            self._parts["hooks"] = reader.finish()
+        return self._parts["hooks"]
+
+    def _fixture_parts(self, item: pytest.Function, own: set[str]) -> set[str]:
+        """Return the source of the test's fixtures, and of any that it may ask for by name."""
+        manager = item.session._fixturemanager
+        parts: set[str] = set()
+        for definitions in item._fixtureinfo.name2fixturedefs.values():
+            for definition in definitions:
+                parts |= self._parts_of_fixture(definition.func)
+        if any("getfixturevalue" in part for part in own | parts):
+            for name in list(manager._arg2fixturedefs):
+                for definition in manager.getfixturedefs(name, item) or ():
+                    parts |= self._parts_of_fixture(definition.func)
+        return parts
+
+    def _parts_of_fixture(self, function: Any) -> set[str]:
+        function = inspect.unwrap(getattr(function, "__func__", function))
+        if function not in self._parts:
+            reader = _Reader(self)
+            if isinstance(function, FunctionType) and is_users(function.__code__.co_filename):
+                reader.add_value(function)
+            self._parts[function] = reader.finish()
+        return self._parts[function]
+
+
+class _Reader(SourceReader):
+    """This reads only test code, and the functions elsewhere that do nothing but assert."""
+
+    def __init__(
+        self, source: SourceOfTests, test_name: str = "", *, with_parameters: bool = True
+    ) -> None:
+        super().__init__(source.parsed)
+        self._is_test_code = source.is_test_code
+        self._test_name = test_name
+        self._with_parameters = with_parameters
+
+    def _add_function(self, function: FunctionType) -> None:
+        path = function.__code__.co_filename
+        if self._is_test_code(path) or not is_users(path):
+            super()._add_function(function)
+
+    def _add_node(self, file: SourceFile, node: ast.AST) -> None:
+        if self._is_test_code(file.path):
+            super()._add_node(file, self._without_other_tests(node))
+        elif _only_asserts(node):
+            super()._add_node(file, node)
+
+    def _add_import(
+        self,
+        file: SourceFile,
+        statement: ast.Import | ast.ImportFrom,
+        name: str,
+        attribute: str | None,
+    ) -> None:
+        # The libraries that the agent imports are no part of a test.
+        if self._is_test_code(file.path) or (
+            isinstance(statement, ast.ImportFrom)
+            and any(name == (alias.asname or alias.name) for alias in statement.names)
+            and find_file(absolute_name(statement, file))
+        ):
+            super()._add_import(file, statement, name, attribute)
+
+    def _add_module(self, module: str, attribute: str | None) -> None:
+        file = find_file(module)
+        if file is None or attribute or self._is_test_code(file.path):
+            super()._add_module(module, attribute)
+
+    def _without_other_tests(self, node: Any) -> Any:
+        """Return a definition without its other test methods, and its other tests' parameters."""
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            return node
+        node = copy(node)
+        if not self._with_parameters:
+            node.decorator_list = [each for each in node.decorator_list if not _parametrizes(each)]
+        if isinstance(node, ast.ClassDef):
+            members = [each for each in node.body if not self._is_other_test(each)]
+            node.body = [self._without_other_tests(each) for each in members]
+        return node
+
+    def _is_other_test(self, member: ast.stmt) -> bool:
+        if not isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef):
+            return False
+        return member.name.startswith("test") and member.name != self._test_name
+
+
+class _Parameters:
+    """This writes a test's parameters out as JSON values that are the same in every process."""
+
+    def __init__(self, item: pytest.Function, source: SourceOfTests) -> None:
+        self.are_plain = True
+        """If a value cannot be written out whole, the source that lists it counts as well."""
+        self.input: Any = None
+        self._source = source
+        callspec = getattr(item, "callspec", None)
+        if callspec is None:
+            return
+        values = {}
+        for name, value in callspec.params.items():
+            is_positional = re.search(rf"(^|-){re.escape(name)}\d+($|-)", callspec.id) is not None
+            described = self._describe(value, is_positional, 0)
+            if len(repr(described)) > _LONGEST_PARAMETER:
+                described = f"{described!s:.200}... ({digest(described)})"
+            values[name] = described
+        self.input = {"test": _function_id(item), "parameters": values}
+        if not self.are_plain:
+            self.input["test"] = item.nodeid
+
+    def _describe(self, value: Any, is_positional: bool, depth: int) -> Any:
+        def inner(part: Any) -> Any:
+            return self._describe(part, is_positional, depth + 1)
+
+        if isinstance(value, Enum):
+            return f"{type(value).__name__}.{value.name}"
+        if value is None or type(value) in (bool, str):
+            return value
+        if isinstance(value, int | float) and abs(value) < 1 << 53 and type(value) in (int, float):
+            return value
+        if isinstance(value, str | bytes | int | float | re.Pattern):
+            return repr(value)
+        if depth < _DEEPEST_PARAMETER:
+            if isinstance(value, list | tuple):
+                return [inner(each) for each in value]
+            if isinstance(value, set | frozenset):
+                return sorted((inner(each) for each in value), key=repr)
+            if isinstance(value, dict):
+                return {str(inner(key)): inner(each) for key, each in value.items()}
+            fields = self._fields(value, is_positional)
+            if fields is not None:
+                return {type(value).__name__: inner(fields)}
+        self.are_plain = False
+        if isinstance(value, Path):
+            return value.name
+        return f"<{getattr(value, '__qualname__', type(value).__name__)}>"
+
+    def _fields(self, value: Any, is_positional: bool) -> dict[str, Any] | None:
+        """Return the fields of an object that is data. One that has a name may be the agent."""
+        if callable(value):
+            return None
+        file = file_of(inspect.getmodule(type(value)))
+        is_of_tests = file is not None and self._source.is_test_code(file.path)
+        if not is_of_tests and not is_positional:
+            return None
+        if dataclasses.is_dataclass(value):
+            return {
+                each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)
+            }
+        is_model = hasattr(type(value), "model_fields")
+        if not hasattr(value, "__dict__") or not (file or is_model):
+            return None
+        if not is_model:  # Its methods may hold assertions.
+            self.are_plain = False
+        return {name: each for name, each in vars(value).items() if not name.startswith("_")}
+
+
+def _function_id(item: pytest.Function) -> str:
+    assert item.parent
+    return f"{item.parent.nodeid}::{item.originalname}"
+
+
+def _hash_of_other_item(item: pytest.Item) -> str:
+    """Hash a doctest by its examples, and a plugin's own kind of test by its whole file."""
+    doctest = getattr(item, "dtest", None)
+    if doctest:
+        return digest([[example.source, example.want] for example in doctest.examples])
+    if not item.path.is_file():
+        return digest(item.nodeid)
+    return digest(item.path.read_bytes().replace(b"\r\n", b"\n").hex())
+
+
+def _test_folders(files: set[Path], start: Path) -> set[Path]:
+    """Return the outermost folders in the project that hold these files and are named for tests."""
+    top = next((each for each in (start, *start.parents) if (each / ".git").exists()), start)
+    folders = set()
+    for file in files:
+        for folder in reversed(file.parents):
+            if top in folder.parents and _TEST_FOLDER.fullmatch(folder.name):
+                folders.add(folder)
+                break
+    return folders
+
+
+def _parametrizes(decorator: ast.expr) -> bool:
+    return isinstance(decorator, ast.Call) and getattr(decorator.func, "attr", "") == "parametrize"
+
+
+def _only_asserts(node: ast.AST) -> bool:
+    """Return True for a function that has assertions and returns nothing."""
+    if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        return False
+    asserts = False
+    for inner in ast.walk(node):
+        if isinstance(inner, ast.Yield) or (isinstance(inner, ast.Return) and inner.value):
+            return False
+        if isinstance(inner, ast.Assert) or getattr(inner, "id", "") == "AssertionError":
+            asserts = True
+    return asserts
