@@ -1,7 +1,6 @@
-"""Run plans, one after another, under one budget and one resume."""
+"""Run a plan from its cases to its stored report. An experiment may run several in turn."""
 
 import time
-from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -26,15 +25,17 @@ from goldgate.system.user_code import EventLoop
 
 
 class Experiment:
-    """Use it in a `with` block. Its plans share an event loop, and so may share clients."""
+    """An experiment's plans share one budget, one resume and one event loop.
+
+    Use it in a `with` block.
+    """
 
     def __init__(
         self, *, resume: bool = False, max_calls: int | None = None, max_cost: float | None = None
     ) -> None:
         self._resume = resume
         self._budget = Budget(max_calls, max_cost)
-        self._id: str | None = None
-        """That of its first run."""
+        self._first_run_id: str | None = None
         self.loop = EventLoop()
 
     def __enter__(self) -> Self:
@@ -49,45 +50,57 @@ class Experiment:
         Whatever is wrong with the plan is refused before the first call, and leaves no trace.
         """
         with ExitStack() as stack:
-            store = reopen(plan, self._id, stack) if self._resume else None
-            resumed = store is not None
-            store = store or stack.enter_context(RunStore.create(plan.place))
+            store = None
+            if self._resume:
+                store = reopen(plan, self._first_run_id, stack)
+            is_resumed = store is not None
+            if store is None:
+                store = stack.enter_context(RunStore.create(plan.place))
             roster = Roster(plan.fields, store)
-            policy, loaded = stack.enter_context(
-                self.prepare(plan, roster, None if resumed else store)
-            )
+            store_for_cases = None if is_resumed else store
+            policy, loaded = stack.enter_context(self.prepare(plan, roster, store_for_cases))
+
             started = time.perf_counter()
-            start = begin(plan, roster, store, self._id or store.id)
-            self._id = self._id or start.experiment or store.id
+            start = begin(plan, roster, store, self._first_run_id or store.id)
+            if self._first_run_id is None:
+                self._first_run_id = start.experiment or store.id
             inputs = stack.enter_context(InputWatch(plan, store))
             scheduler = Scheduler(plan, policy, roster, store, self._budget, inputs.check, progress)
-            if resumed:
+            if is_resumed:
                 scheduler.restore()
             with users_directory(plan.place.project):
                 self.loop.run(scheduler.serve(loaded.slots or plan.concurrency))
-            totals = scheduler.totals
+
             gaps = Gaps(
                 skipped=scheduler.skipped,
                 halt=scheduler.halt,
                 skipped_earlier=plan.origin.skipped_earlier,
-                errors=totals.ungraded,
-                ungraded_cases=len(totals.ungraded_cases),
+                errors=scheduler.totals.ungraded,
+                ungraded_cases=len(scheduler.totals.ungraded_cases),
             )
             decision = policy.decide(gaps)
+            control = None
             if isinstance(policy, Gate):
                 decision.doubts += [DoubtfulCases(why) for why in plan.doubts()]
+                if plan.control and decision.failures:
+                    calls_before = self._budget.calls
+                    run = partial(self.run, progress=progress)
+                    control = plan.control(run, plan, policy, decision, roster, store)
+                    scheduler.calls += self._budget.calls - calls_before
             else:  # A run that only measures vouches for nothing.
                 decision.notes += plan.doubts()
-            control, calls = None, self._budget.calls
-            if plan.control and decision.failures and isinstance(policy, Gate):
-                run = partial(self.run, progress=progress)
-                control = plan.control(run, plan, policy, decision, roster, store)
-                scheduler.calls += self._budget.calls - calls
-            decision.notes += self._notes(scheduler, resumed)
-            seconds = time.perf_counter() - started
-            code = code_of(start, inputs.written())
+            decision.notes += self._notes(scheduler, is_resumed)
+
             finished = Finished(
-                policy, decision, gaps, totals, loaded, start.timestamp, seconds, code, control
+                policy=policy,
+                decision=decision,
+                gaps=gaps,
+                totals=scheduler.totals,
+                loaded=loaded,
+                timestamp=start.timestamp,
+                seconds=time.perf_counter() - started,
+                code=code_of(start, inputs.written()),
+                control=control,
             )
             return store_report(plan, finished, store)
 
@@ -95,13 +108,20 @@ class Experiment:
     def prepare(
         self, plan: Plan, roster: Roster, store: RunStore | None, *, will_grade: bool = True
     ) -> Iterator[tuple[Policy, Loaded]]:
-        """Read the cases, into `store` if given, load the agents and checks that they name, and
-        line them up with the baseline."""
+        """Do all that comes before the first trial, and yield the plan's policy.
+
+        This reads the cases, into `store` if one is given. It loads the agents and the checks that
+        they name, and lines the cases up with the baseline.
+        """
         _check_limits(plan)
         with plan.scope(), ExitStack() as stack:
             stack.callback(lambda: self.loop.run(plan.executor.close()))
-            rows = roster.enrol(plan.cases, plan.checks_of, plan.place.project)
-            store.add_cases(rows) if store else deque(rows, maxlen=0)
+            rows = roster.read(plan.cases, plan.checks_of, plan.place.project)
+            if store:
+                store.add_cases(rows)
+            else:
+                for _ in rows:
+                    pass
             loaded = plan.executor.load(Uses(roster.agents, roster.checks, will_grade))
             reference = None
             if plan.baseline and plan.standard:
@@ -116,10 +136,10 @@ class Experiment:
                     case.recorded = loaded.recorded(case)
             yield plan.policy(roster.scores, plan.trials, plan.fields, reference), loaded
 
-    def _notes(self, scheduler: Scheduler, resumed: bool) -> Iterator[str]:
+    def _notes(self, scheduler: Scheduler, is_resumed: bool) -> Iterator[str]:
         if self._budget.max_cost is not None and scheduler.calls and not scheduler.totals.usage:
             yield "The agent reported no usage, so --max-cost did not cover it."
-        if self._resume and not resumed:
+        if self._resume and not is_resumed:
             yield "There was no run to resume, so this one started afresh."
         elif self._resume and not scheduler.calls and not scheduler.skipped:
             yield "The resumed run had all of its trials, so no agent was called."

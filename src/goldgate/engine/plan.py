@@ -1,4 +1,4 @@
-"""What the engine runs. A suite, a skill's arm, a benchmark and a calibration each build a plan."""
+"""A plan is what the engine runs. A suite builds one, and so does every other workflow."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -25,38 +25,34 @@ from goldgate.system.layout import RunFolder
 
 @dataclass(frozen=True, kw_only=True)
 class Origin:
-    """What a report says of where its run came from. None of it decides which trials are run."""
+    """This tells a report where its run came from. None of it decides which trials are made."""
 
     suite: str = ""
     tree: WorkTree = field(default_factory=WorkTree)
     only: Sequence[str] = ()
     subset: str | None = None
-    """How the cases were chosen, beyond `only`."""
+    """These are the flags besides `--only` that chose the cases, such as `--sample 20`."""
     overrides: Sequence[str] = ()
     baseline_reference: str | None = None
     declared: Declared = field(default_factory=Declared)
     dataset_version: str | None = None
     notes: Callable[[], Iterable[str]] = tuple
-    """It is asked once the run has ended."""
+    """This returns notes for the report. It is called once the run has ended."""
     skipped_earlier: int = 0
-    """For a regrade, the trials that were still due when the outputs' own run stopped."""
+    """When regrading, this many trials were still due when the original run stopped."""
     machine: str | None = None
     code: dict[str, str] | None = None
-    """For a regrade, that of the outputs' own run."""
-
-    @property
-    def selection(self) -> list[str]:
-        """Empty for a run of the whole set."""
-        return sorted([*self.only, *filter(None, [self.subset])])
+    """When regrading, these are hashes of the code that produced the stored outputs."""
 
 
 MakePolicy = Callable[[Sequence[CaseScores], int, tuple[str, ...], Reference | None], Policy]
-"""From the cases, a plan's `trials` and `fields`, and its baseline as lined up with the cases."""
+"""This makes a policy from the cases, the plan's `trials` and `fields`, and the baseline."""
 
 
 def measure(
     cases: Sequence[CaseScores], trials: int, fields: tuple[str, ...], reference: Reference | None
 ) -> Policy:
+    """Return the policy that gives every case the same number of trials, and gates nothing."""
     return Policy(cases, trials, fields)
 
 
@@ -64,11 +60,11 @@ Diagnose = Callable[
     [RunStore, Sequence[CaseScores], Baseline | None, dict[str, str]],
     tuple[list[Group], list[Marker]],
 ]
-"""Groups a run's failures, given its store, its cases, its baseline and the renamed cases."""
+"""This groups a run's failures, given its store, its cases, its baseline and the renamed cases."""
 
 
 class ControlStep(Protocol):
-    """Makes further trials after a run has failed, to tell whether the change is to blame."""
+    """A control makes further trials after a run has failed, to tell if the change is to blame."""
 
     @property
     def most_trials(self) -> int:
@@ -87,36 +83,41 @@ class ControlStep(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """A plan has cases, an executor that makes their trials, and a policy that asks for them."""
+
     place: RunFolder
+    """The run is stored in this folder."""
     cases: Iterable[GoldenExample]
     executor: Executor
     policy: MakePolicy = measure
     doubts: Callable[[], Iterable[str]] = tuple
     """Once the cases are read, this gives any reasons in them why the run cannot pass."""
     trials: int = 1
+    """Every case gets this many trials to begin with."""
     fields: tuple[str, ...] = STANDARD_FIELDS
+    """The results are sliced by these fields of the cases."""
     concurrency: int = 1
     baseline: Baseline | None = None
     standard: Standard | None = None
     """This is what the suite asks for today. A plan that has a baseline needs it."""
     checks: Callable[[str], Grader | None] = lambda name: None
-    """The built-in checks, which can tell whether a failure is due to their own correction."""
+    """This finds a built-in check by name, to tell whether it counts towards a score."""
     checks_of: Callable[[GoldenExample], Iterable[str]] = lambda case: case.expected
-    """The name of each check that a trial of the case may run."""
+    """This names each check that a trial of the case may run."""
     purpose: str = "run"
     """A run is resumed only by a plan of the same purpose."""
     identity: Mapping[str, str] = field(default_factory=dict)
-    """By name, a hash of whatever besides the cases must be unchanged for a run to be resumed."""
+    """These named hashes, besides the cases, must be unchanged for a run to be resumed."""
     inputs: Sequence[Path] = ()
-    """Files that must be unchanged too, unless the run itself is seen to write them."""
+    """These files must be unchanged too, unless the run itself is seen to write them."""
     reusable: bool = False
-    """The place's name covers all that shapes a trial, so any experiment may resume a run there."""
+    """Set this if the place's name covers all that shapes a trial. Any experiment may resume it."""
     scope: Callable[[], AbstractContextManager[object]] = nullcontext
-    """What the whole run happens in, such as the suite's environment variables."""
+    """The whole run happens inside this context, which may set environment variables."""
     reports: Path | None = None
-    """A folder that gets a copy of the JSON report."""
+    """This folder gets a copy of the JSON report."""
     control: ControlStep | None = None
-    """Asked about a run that fails, before its report is stored."""
+    """This is called for a run that fails, before its report is stored."""
     diagnose: Diagnose | None = None
     """This is called for a gated run that does not pass, and its result goes in the report."""
     origin: Origin = field(default_factory=Origin)

@@ -78,7 +78,7 @@ def reopen(plan: Plan, experiment: str | None, stack: ExitStack) -> RunStore | N
         belongs = plan.reusable or experiment in (None, start.experiment)
         if start.purpose == plan.purpose and belongs:
             chosen = chosen or path
-            if start.fingerprint.get("--only") == digest(plan.origin.selection):
+            if start.fingerprint.get("--only") == _selection_digest(plan):
                 chosen = path
                 break
     if chosen is None:
@@ -135,10 +135,18 @@ def code_of(start: Start, written: Collection[str]) -> dict[str, str]:
 def _parts(plan: Plan) -> dict[str, str]:
     parts = dict(plan.identity)
     parts["the number of trials"] = str(plan.trials)
-    parts["--only"] = digest(plan.origin.selection)
+    parts["--only"] = _selection_digest(plan)
     for name, value in plan.origin.declared.hashes.items():
         parts[f"the prompt {name}"] = value
     return parts
+
+
+def _selection_digest(plan: Plan) -> str:
+    """Return a hash of the flags that chose the plan's cases."""
+    flags = list(plan.origin.only)
+    if plan.origin.subset:
+        flags.append(plan.origin.subset)
+    return digest(sorted(flags))
 
 
 def _changed_parts(stored: Mapping[str, str], current: Mapping[str, str]) -> Iterator[str]:

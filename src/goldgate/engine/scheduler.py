@@ -1,4 +1,7 @@
-"""Keeps every slot busy with the trials that are needed, and stores each as it finishes."""
+"""The scheduler makes the trials that the policy asks for, and stores each as it finishes.
+
+It decides nothing. A retry is one more trial that the policy has asked for.
+"""
 
 import asyncio
 import time
@@ -9,33 +12,34 @@ from dataclasses import dataclass
 from goldgate.agents.faults import reads_like_outage
 from goldgate.checks.graders import mean_score
 from goldgate.engine.plan import Plan
+from goldgate.engine.report import Totals, calls_of
 from goldgate.engine.roster import Roster
-from goldgate.engine.totals import Totals, calls_of
 from goldgate.gate.policy import Need, Policy
 from goldgate.gate.scores import CaseScores, Mark, Marks, mark_of_check, shared
-from goldgate.records import GoldenExample, Trial
+from goldgate.records import GoldenExample, Trial, total_usage
 from goldgate.store.database import TRIAL_BITS, RunStore, decode_trial
 from goldgate.system.files.json import encode_redacted
 
 Progress = Callable[[int, int], None]
-"""Called with the trials that are done, and those asked for so far."""
+"""This is called with the number of trials that are done, and the number asked for so far."""
 
 # A service that stays down would otherwise be retried for every case of the set.
 _OUTAGE_TRIALS = 20
 _OUTAGE_S = 60
-# Past this many trials, a case's marks grow in a list, and become a tuple again after the need.
+# Cases with equal marks share a tuple. Past this many trials, copying it for each new mark is slow,
+# so the marks grow in a list until the policy next looks at them.
 _SHARED_MARKS = 32
 
 
 @dataclass
 class Budget:
-    """What an experiment may spend, over all of its plans."""
+    """This is what an experiment may spend over all of its plans, and what it has spent."""
 
     max_calls: int | None = None
     max_cost: float | None = None
     calls: int = 0
     cost_usd: float | None = 0.0
-    """None once a price was unknown."""
+    """This becomes None once any price is unknown."""
 
     def spend(self, calls: int) -> str | None:
         """Count these calls, or say why they may not be made."""
@@ -49,13 +53,20 @@ class Budget:
         return None
 
     def pay(self, trial: Trial) -> None:
-        checks = (each.usage for each in trial.checks)
-        for usage in (trial.usage, trial.grading_usage, trial.simulator_usage, *checks):
-            if usage and self.cost_usd is not None:
-                self.cost_usd = None if usage.cost_usd is None else self.cost_usd + usage.cost_usd
+        """Add what a trial's agent, checks and simulated user cost."""
+        checks = [result.usage for result in trial.checks]
+        usage = total_usage([trial.usage, trial.grading_usage, trial.simulator_usage, *checks])
+        if usage is None or self.cost_usd is None:
+            return
+        if usage.cost_usd is None:
+            self.cost_usd = None
+        else:
+            self.cost_usd += usage.cost_usd
 
 
 class Scheduler:
+    """This keeps a fixed number of slots busy with trials, within the budget."""
+
     def __init__(
         self,
         plan: Plan,
@@ -68,7 +79,7 @@ class Scheduler:
     ) -> None:
         self.totals = Totals()
         self.halt: str | None = None
-        """Why no more trials are started."""
+        """Once this is set, it says why no more trials are started."""
         self.calls = 0
         self._executor = plan.executor
         self._declared_audit = plan.origin.declared.audit
@@ -80,22 +91,25 @@ class Scheduler:
         self._before_commit = before_commit
         self._progress = progress
         self._asked = array("I", bytes(4 * len(roster.scores)))
+        """For each case, this is how many trials the policy has asked for so far."""
         self._long_marks: dict[int, list[list[Mark | None]]] = {}
         self._unstored: list[tuple[int, bytes]] = []
-        self._done = self._wanted = 0
+        self._done = 0
+        self._wanted = 0
         self._ungraded_in_a_row = 0
         self._outage_began = 0.0
 
     @property
     def skipped(self) -> int:
-        """How many of the trials that were asked for were not run."""
+        """Return how many of the trials that were asked for were not made."""
         return self._wanted - self._done
 
     def restore(self) -> None:
         """Take over the graded trials in the store. The ungraded ones will be run again."""
         ungraded = []
         for scores, (_, _, bodies) in zip(self._roster.scores, self._store.cases(), strict=True):
-            for trial in map(decode_trial, bodies):
+            for body in bodies:
+                trial = decode_trial(body)
                 if trial.score is None:
                     ungraded.append(scores.position << TRIAL_BITS | trial.number)
                 else:
@@ -114,10 +128,10 @@ class Scheduler:
         missing = sum(1 for _ in self._missing(cases, trials))
         self._wanted += missing
         jobs = self._missing(cases, trials)
-        count = 0 if self.halt else min(concurrency, missing)
-        if count and pause_s:
+        slot_count = 0 if self.halt else min(concurrency, missing)
+        if slot_count and pause_s:
             await asyncio.sleep(pause_s)
-        slots = [asyncio.ensure_future(self._work(jobs)) for _ in range(count)]
+        slots = [asyncio.create_task(self._run_slot(jobs)) for _ in range(slot_count)]
         try:
             await asyncio.gather(*slots)
         finally:
@@ -125,7 +139,7 @@ class Scheduler:
                 slot.cancel()
             if slots:
                 await asyncio.wait(slots, timeout=2)
-            self._flush()
+            self._commit()
         self._settle_marks()
         asked = self._asked
         for case in cases:
@@ -135,50 +149,59 @@ class Scheduler:
     def _missing(
         self, cases: Sequence[CaseScores], trials: int
     ) -> Iterator[tuple[CaseScores, int]]:
-        # Round by round, so that a run which is cut short has covered as many cases as it could.
+        """Yield each case and trial number that is still to be made.
+
+        They come round by round, so that a run which is cut short covers as many cases as it can.
+        """
         asked = self._asked
         for index in range(trials):
             for case in cases:
-                if index >= asked[case.position] and (
-                    index >= len(case.marks) or case.marks[index] is None
-                ):
+                if index < asked[case.position]:
+                    continue
+                if index >= len(case.marks) or case.marks[index] is None:
                     yield case, index + 1
 
-    async def _work(self, jobs: Iterator[tuple[CaseScores, int]]) -> None:
+    async def _run_slot(self, jobs: Iterator[tuple[CaseScores, int]]) -> None:
+        """Make one trial after another. All slots take their jobs from the same iterator."""
         for scores, number in jobs:
             if not self._may_spend(self._roster.calls(scores.position)):
                 return
             case = self._roster.case(scores.position)
-            self._record(scores, case, await self._executor.run(case, number))
+            trial = await self._executor.run(case, number)
+            self._record(scores, case, trial)
             # Slots that finished together share one commit. None starts its next call before that,
             # so a kill loses only the calls in flight.
             await asyncio.sleep(0)
             if self._unstored:
-                self._flush()
+                self._commit()
 
     def _may_spend(self, calls: int) -> bool:
         self.halt = self.halt or self._executor.refusal or self._budget.spend(calls)
-        self.calls += 0 if self.halt else calls
-        return not self.halt
+        if self.halt:
+            return False
+        self.calls += calls
+        return True
 
     def _record(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
+        """Queue a new trial for the store, with its secrets masked, and account for it."""
         if trial.prompt_audit is None:
             trial.prompt_audit = self._declared_audit
         key = scores.position << TRIAL_BITS | trial.number
         self._unstored.append((key, encode_redacted(trial)))
         self._count(scores, case, trial)
-        if case.simulated_user is not None:  # All of its turns were set aside for it.
+        if case.simulated_user is not None:  # The budget was charged for its most turns.
             unused = self._roster.calls(scores.position) - calls_of(trial)
             self._budget.calls -= unused
             self.calls -= unused
         if self._budget.max_cost is not None:
             self._budget.pay(trial)
         if trial.score is None:
-            self._watch_outage()
+            self._halt_in_long_outage()
         else:
             self._ungraded_in_a_row = 0
 
     def _count(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
+        """Give the policy a trial's marks, and add the trial to the report's totals."""
         mark = None if trial.score is None else (trial.score, trial.passed)
         if trial.number == 1 and not scores.marks and len(scores.checks) < 2:
             scores.marks = shared((mark,))
@@ -204,10 +227,12 @@ class Scheduler:
         if not results:
             together = by_check[kept[0]]
         elif all(by_check[name] for name in kept):
-            together = mean_score(self._checks, results), all(each.passed for each in results)
+            passed = all(result.passed for result in results)
+            together = (mean_score(self._checks, results), passed)
         return [together, *by_check.values()]
 
     def _add_marks(self, scores: CaseScores, number: int, row: list[Mark | None]) -> None:
+        """Put a trial's marks in their place. Trials may finish in any order."""
         columns = self._long_marks.get(scores.position) or _columns(scores, len(row))
         for marks, mark in zip(columns, row, strict=True):
             marks += [None] * (number - len(marks))
@@ -218,11 +243,12 @@ class Scheduler:
             _set_columns(scores, [shared(tuple(marks)) for marks in columns])
 
     def _settle_marks(self) -> None:
+        """Turn the marks that grew in lists back into tuples."""
         while self._long_marks:
             position, columns = self._long_marks.popitem()
             _set_columns(self._roster.scores[position], [tuple(marks) for marks in columns])
 
-    def _watch_outage(self) -> None:
+    def _halt_in_long_outage(self) -> None:
         if not self._ungraded_in_a_row:
             self._outage_began = time.monotonic()
         self._ungraded_in_a_row += 1
@@ -230,7 +256,8 @@ class Scheduler:
         if self._ungraded_in_a_row >= _OUTAGE_TRIALS and lasted > _OUTAGE_S:
             self.halt = f"stopped after {lasted:.0f} s in which no trial could be graded"
 
-    def _flush(self) -> None:
+    def _commit(self) -> None:
+        """Write the finished trials to the store."""
         rows, self._unstored = self._unstored, []
         if rows:
             self._before_commit()
@@ -241,6 +268,7 @@ class Scheduler:
 
 
 def _has_kept_marks(scores: CaseScores) -> bool:
+    """Return True if the case has both new checks and checks that the baseline has."""
     return bool(scores.before) and 0 < len(scores.new_checks) < len(scores.checks)
 
 

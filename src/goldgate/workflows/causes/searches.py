@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from goldgate.engine.plan import Plan
-from goldgate.engine.totals import calls_of
+from goldgate.engine.report import calls_of
 from goldgate.gate.policy import Need, Policy
 from goldgate.gate.reference import Reference
 from goldgate.gate.scores import CaseScores, count_of
