@@ -37,18 +37,20 @@ def make_old(project):
 
 
 def test_only_the_latest_and_a_baselines_runs_stay(suite):
-    old, named, *rest = quick_runs(suite, 5)
+    old, also_old, named, *rest = quick_runs(suite, 6)
     others = quick_runs(suite, 3, "goldgate.nightly")
     assert suite.run("baseline", "update", "--from-run", named).code == 0
     page = suite.write(f".goldgate/pages/{old}.html", "page")
     planned = suite.json("prune", "--keep", "2", "--dry-run")
-    assert (len(stored(suite)), page.exists()) == (8, True)
+    assert (len(stored(suite)), page.exists()) == (9, True)
     done = suite.json("prune", "--keep", "2")
     assert done == planned | {"dry_run": False}
-    assert done["kept"] == {named: "baseline", rest[1]: "recent", rest[2]: "recent"}
-    assert (stored(suite), page.exists()) == ({named, *rest[1:], *others}, False)
-    assert (done["deleted"], done["other_suites"]) == ([old, rest[0]], ["goldgate.nightly"])
-    assert len([*suite.folder.glob(".goldgate/goldgate/*")]) == 3
+    assert done["kept"] == {named: "baseline", rest[0]: "history"} | dict.fromkeys(
+        rest[1:], "recent"
+    )
+    assert (stored(suite), page.exists()) == ({named, *rest, *others}, False)
+    assert (done["deleted"], done["other_suites"]) == ([old, also_old], ["goldgate.nightly"])
+    assert len([*suite.folder.glob(".goldgate/goldgate/*")]) == 4
 
 
 def test_a_baseline_on_another_branch_keeps_its_run_and_a_damaged_one_stops_all(suite):

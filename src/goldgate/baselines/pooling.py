@@ -1,28 +1,43 @@
 """Hold trials that exist already against a baseline: another baseline's, or many runs' together."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from goldgate.baselines.cases import BaselineCase, baseline_case
-from goldgate.baselines.files import Baseline
+from goldgate.baselines.cases import BaselineCase, baseline_case, check_hash
+from goldgate.baselines.files import Acceptance, Baseline
 from goldgate.baselines.standard import give_history
 from goldgate.gate.guards import pooled_losses
 from goldgate.gate.scores import (
+    CHECK,
     OVERALL,
     CaseScores,
+    Labels,
+    Mark,
+    Pair,
+    SliceKey,
+    Tally,
+    count_of,
     graded,
     hashes_of,
+    input_hash,
+    labels_of,
+    mark_of_check,
     paired_means,
+    shared,
     slice_fields,
     status_of,
-    tally_checks,
     tally_slices,
 )
 from goldgate.gate.slices import Move, pooled_drops, window_starts
-from goldgate.store.results import Report
+from goldgate.records import Trial
+from goldgate.store.results import CaseReport, Report
 from goldgate.suite.spec import GateSpec
+
+_WHOLE = ""
+"""This stands for a case as a whole, beside the names of its checks."""
 
 
 class Accepted(Struct):
@@ -54,7 +69,7 @@ def accepted(new: Iterable[BaselineCase], earlier: Baseline) -> Accepted | None:
     if not earlier.has_cases:
         return None
     fields = slice_fields(())
-    cases = _lined_up(new, earlier, fields, {})
+    cases = _lined_up(new, earlier, fields)
     means = paired_means(tally_slices(cases, fields)[OVERALL], "score")
     if not means or 2 * len(cases) < earlier.case_count:
         return None
@@ -79,53 +94,165 @@ def fair_trials(
             yield baseline_case(case, trials, fields, report.run)
 
 
+def is_since(run: Report, baseline: Baseline) -> bool:
+    """Return True if the run measured the agent on the whole set, after the version was made."""
+    if run.is_partial or run.purpose != "run":
+        return False
+    if baseline.runs:
+        return run.run > max(baseline.runs)  # Ids sort by time, and are finer than timestamps.
+    return run.timestamp >= baseline.timestamp
+
+
 def slide(runs: Sequence[Report], baseline: Baseline, settings: GateSpec) -> Slide:
     """Return the decline that these runs, oldest first, show from the first or a later one."""
-    fields = slice_fields(settings.by)
-    # An acceptance starts the history of its own cases again, and of no others.
-    accepted_in = {}
-    for acceptance in baseline.acceptances:
-        for case in acceptance.own_cases():
-            if case.runs and case.runs[0] in acceptance.runs:
-                accepted_in[case.id] = case.runs[0]
-    older_hashes = {}
-    if runs and baseline.schema < 3:
-        older_hashes = {
-            each.id: hashes_of(each.example()) for each in runs[-1].cases if each.hashes
-        }
-
-    pool: dict[str, BaselineCase] = {}
+    pool = _Pool(baseline, slice_fields(settings.by))
     found = Slide([], len(runs), 0)
     starts = window_starts(len(runs))
     for at in reversed(range(len(runs))):
-        for case in fair_trials(runs[at], fields):
-            if runs[at].run < accepted_in.get(case.id, ""):
-                continue
-            case.spent, case.runs = {}, ()
-            if case.id not in pool:
-                pool[case.id] = case
-            elif pool[case.id].hashes == case.hashes:
-                pool[case.id] = case.followed_by(pool[case.id])
+        pool.add(runs[at])
         if at not in starts:
             continue
-        cases = _lined_up(pool.values(), baseline, fields, older_hashes)
-        slices = tally_checks(cases) | tally_slices(cases, fields)
-        lost = pooled_losses(slices[OVERALL], starts[at])
-        broken = [case.id for case in cases if (case.before, graded(case.marks)) in lost]
+        drops = pooled_drops(pool.slices(), settings, starts[at])
+        broken = pool.broken(starts[at])
         if settings.max_broken is None or len(broken) <= settings.max_broken:
             broken = []
-        drops = pooled_drops(slices, settings, starts[at])
         if drops or broken:
             found = Slide(drops, len(runs) - at, 0, broken)
-        found = found._replace(compared=len(cases))
-    return found
+    return found._replace(compared=len(pool.cases))
+
+
+class _PooledCase(Struct):
+    """A baseline's line, and the marks that later runs gave each check and the `_WHOLE` case."""
+
+    line: BaselineCase
+    id: str
+    labels: Labels
+    rounds: dict[str, list[Mark]] = {}
+    """Only the rounds that every case had are a fair sample of a slice."""
+    trials: dict[str, list[Mark]] = {}
+    """Every trial is evidence on its own case, retries included."""
+
+    def before(self, name: str) -> tuple[Mark, ...]:
+        if name == _WHOLE:
+            return self.line.marks()
+        return self.line.marks_by(name)
+
+
+class _Pool:
+    """Gathers the trials of many runs under the baseline's lines, the latest run first."""
+
+    def __init__(self, baseline: Baseline, fields: tuple[str, ...]) -> None:
+        self.cases: dict[str, _PooledCase] = {}
+        self._baseline = baseline
+        self._fields = fields
+        self._by_id = {line.id: line for line in baseline.cases()}
+        self._by_content = {line.hashes: line for line in self._by_id.values()}
+
+    def add(self, run: Report) -> None:
+        rounds = min((case.rounds for case in run.cases), default=0)
+        for case in run.cases:
+            hashes = [case.true_hashes()]
+            if case.hashes and self._baseline.schema < 3:
+                hashes.append(hashes_of(case.example()))  # These formats leave out images' content.
+            line = self._line_of(case.id, hashes)
+            if line is None:
+                continue
+            for name in _shared_series(case, line, is_same=line.hashes in hashes):
+                if self._predates(run, case, line, name):
+                    continue
+                for trial in case.trials:
+                    mark = _mark_of(trial, name)
+                    if mark is None:
+                        continue
+                    pooled = self._pooled(case, line)
+                    pooled.trials.setdefault(name, []).append(mark)
+                    if trial.number <= rounds:
+                        pooled.rounds.setdefault(name, []).append(mark)
+
+    def slices(self) -> dict[SliceKey, Tally]:
+        checks: dict[SliceKey, Tally] = {}
+        whole = []
+        for case in self.cases.values():
+            for name, marks in case.rounds.items():
+                before, now = case.before(name), shared(tuple(marks))
+                if name == _WHOLE:
+                    whole.append(
+                        CaseScores(case.id, case.labels, marks=now, rounds=len(now), before=before)
+                    )
+                else:
+                    checks.setdefault((CHECK, name), Counter())[Pair(before, now)] += 1
+        return checks | tally_slices(whole, self._fields)
+
+    def broken(self, share: float) -> list[str]:
+        """Return the cases that lost most of their passes, as a whole or by one of their checks."""
+        series: list[tuple[str, Pair]] = []
+        for case in self.cases.values():
+            whole_passes = 0
+            if _WHOLE in case.trials:
+                whole_passes, _ = count_of(case.before(_WHOLE))
+            for name, marks in case.trials.items():
+                passes, _ = count_of(case.before(name))
+                # A check that passed no more often than its case is guarded with the case.
+                if name == _WHOLE or passes > whole_passes:
+                    series.append((case.id, Pair(case.before(name), shared(tuple(marks)))))
+        lost = pooled_losses(Counter(pair for _, pair in series), share)
+        return list(dict.fromkeys(case_id for case_id, pair in series if pair in lost))
+
+    def _line_of(self, case_id: str, hashes: Sequence[str]) -> BaselineCase | None:
+        line = self._by_id.get(case_id)
+        if line and any(input_hash(each) == line.input_hash for each in hashes):
+            return line
+        return self._by_content.get(hashes[0])
+
+    def _pooled(self, case: CaseReport, line: BaselineCase) -> _PooledCase:
+        if line.id not in self.cases:
+            labels = labels_of(case.example(), self._fields)
+            self.cases[line.id] = _PooledCase(line, case.id, labels)
+        return self.cases[line.id]
+
+    def _predates(self, run: Report, case: CaseReport, line: BaselineCase, name: str) -> bool:
+        """Return True if an acceptance has started this series' history again since the run.
+
+        A run may be later than an acceptance and still lack it, as on a branch that it was merged
+        into afterwards. Such a run held the case to other trials than the accepted ones.
+        """
+        origin = self._baseline.origin_of(line, name)
+        if not isinstance(origin, Acceptance):
+            return False
+        if case.before and name != _WHOLE and case.true_hashes() != line.hashes:
+            # Only the case's other checks were edited. This one goes on unless its bar has risen.
+            passes, failures = count_of(line.marks_by(name))
+            if passes * case.before.trials <= case.before.passed * (passes + failures):
+                return False
+        if run.run < max(origin.runs):
+            return True
+        if case.before is None or origin is not self._baseline.origin_of(line):
+            return False
+        return (case.before.passed, case.before.trials) != (sum(line.passed), len(line.passed))
+
+
+def _shared_series(case: CaseReport, line: BaselineCase, *, is_same: bool) -> list[str]:
+    """Return what a run's case and its line both measure: the whole case, and unedited checks."""
+    if is_same:
+        return [_WHOLE, *line.checks]
+    example = case.example()
+    return [name for name, old in line.checks.items() if old.hash == check_hash(example, name)]
+
+
+def _mark_of(trial: Trial, name: str) -> Mark | None:
+    """Return a trial's mark, rounded as in a baseline, or None if it is ungraded."""
+    if trial.score is None:
+        return None
+    mark: Mark | None = (trial.score, trial.passed)
+    if name != _WHOLE:
+        mark = mark_of_check(trial, name)
+    if mark is None:
+        return None
+    return round(mark[0], 6), mark[1]
 
 
 def _lined_up(
-    lines: Iterable[BaselineCase],
-    baseline: Baseline,
-    fields: Sequence[str],
-    older_hashes: Mapping[str, str],
+    lines: Iterable[BaselineCase], baseline: Baseline, fields: Sequence[str]
 ) -> list[CaseScores]:
     """Return the lines that the baseline has too, under any id, each with its history there."""
     cases = [line.as_run(fields, position) for position, line in enumerate(lines)]
@@ -133,7 +260,7 @@ def _lined_up(
     spare = set()
     for old in baseline.cases():
         case = unmatched.get(old.id)
-        if case and old.hashes in (case.hashes, older_hashes.get(case.id)):
+        if case and old.hashes == case.hashes:
             give_history(unmatched.pop(old.id), old, case.checks)
         else:
             spare.add(old.id)

@@ -12,9 +12,10 @@ from goldgate.cli.report import runs_of, suite_if_any
 from goldgate.errors import InputError, suggest
 from goldgate.reports.run_tables import USUAL_FIELDS
 from goldgate.store.queries import list_reports, open_report
+from goldgate.store.results import Report
 from goldgate.suite.settings import find_suite
 from goldgate.suite.suite import is_python_suite
-from goldgate.system.layout import run_folders
+from goldgate.system.layout import RunFolder, run_folders
 from goldgate.workflows.compare.history import check_history, describe_history, is_listed
 
 
@@ -67,20 +68,23 @@ def history(
     """
     suite = suite_if_any(suite_path)
     own = runs_of(suite)
-    found = (
-        file
-        for path in report_paths
-        for file in ([*path.glob("*.json")] if path.is_dir() else [path])
-    )
-    given = sorted((open_report(own, str(file)) for file in found), key=lambda each: each.run)
+    given = _open_reports(own, report_paths)
     if check:
         read = read_suite_here(suite_path, calls_here=False)
         baseline = BaselineFolder(read.folder / read.baselines).current()
-        reports = given if report_paths else list_reports([own], None, warn_of)
-        return output.show(check_history(reports, baseline, read.gate))
+        damaged: list[InputError] = []
+        reports = given
+        if not report_paths:
+            reports = list_reports([own], None, damaged.append)
+        for error in damaged:
+            warn_of(error)
+        return output.show(check_history(reports, baseline, read.gate, len(damaged)))
+
     stored = {place.name: place for place in run_folders(own.project)}
     if plan is not None and plan not in stored:
-        fix = suggest(plan, stored) if stored else "run something in this folder first"
+        fix = "run something in this folder first"
+        if stored:
+            fix = suggest(plan, stored)
         raise InputError(f"no run is stored under the name `{plan}`", fix)
     if plan is not None:
         places = [stored[plan]]
@@ -89,9 +93,23 @@ def history(
         places = listed or [runs_of(find_suite(suite_path))]
     else:
         places = [own]
-    reports = given[-last:] if report_paths else list_reports(places, last, warn_of)
+    reports = given[-last:]
+    if not report_paths:
+        reports = list_reports(places, last, warn_of)
     known = {part.field for report in reports for part in report.slices}
     for field in by:
         if reports and field not in known:
             raise InputError(f"these runs have no slices by `{field}`", suggest(field, known))
     return output.show(describe_history(reports, by or USUAL_FIELDS))
+
+
+def _open_reports(place: RunFolder, paths: Sequence[Path]) -> list[Report]:
+    """Return the reports in these files and folders, oldest first."""
+    files: list[Path] = []
+    for path in paths:
+        if path.is_dir():
+            # Downloaded artifacts each have a folder of their own.
+            files += {*path.glob("*.json"), *path.rglob("report.json")}
+        else:
+            files.append(path)
+    return sorted((open_report(place, str(file)) for file in files), key=lambda each: each.run)

@@ -17,6 +17,7 @@ from goldgate.workflows import pruning
 _REASONS = {
     "recent": "among the latest",
     "baseline": "that a baseline names",
+    "history": "since the baseline, for `history --check`",
     "unfinished": "unfinished, for --resume",
     "running": "under way",
     "unreadable": "that this goldgate cannot read",
@@ -37,7 +38,8 @@ _REASONS = {
 def prune(suite_path: Path, keep: int, dry_run: bool, output: Output) -> int:
     """Delete old runs from the store.
 
-    It keeps any that a baseline names, that can be resumed, or that is under way.
+    It keeps any that a baseline names, that `history --check` weighs, that can be resumed, or that
+    is under way.
     """
     path = suite_if_any(suite_path)
     if path.is_file() or is_python_suite(path):
@@ -50,11 +52,19 @@ def prune(suite_path: Path, keep: int, dry_run: bool, output: Output) -> int:
 
 def _describe(result: pruning.Pruned) -> Page:
     amount = f"{count(len(result.deleted), 'run')} ({result.freed_bytes / 1e6:,.1f} MB)"
-    title = f"Dry run: would delete {amount}" if result.dry_run else f"Deleted {amount}"
+    title = f"Deleted {amount}"
+    if result.dry_run:
+        title = f"Dry run: would delete {amount}"
     reasons = Counter[str](result.kept.values())
     kept = [f"{count(reasons[key], 'run')} {why}" for key, why in _REASONS.items() if reasons[key]]
-    blocks: list[Block] = [Text(first_few(result.deleted, 4), "dim")] if result.deleted else []
-    blocks += [Heading("Kept"), Bullets(kept)] if kept else []
-    if others := first_few(result.other_suites, 5):
+    blocks: list[Block] = []
+    if result.deleted:
+        blocks.append(Text(first_few(result.deleted, 4), "dim"))
+    if kept:
+        blocks += [Heading("Kept"), Bullets(kept)]
+    if reasons["history"]:
+        blocks.append(Text("The next `goldgate baseline update` frees those since the baseline."))
+    if result.other_suites:
+        others = first_few(result.other_suites, 5)
         blocks.append(Text(f"The runs of other suites stay: {others}. Name a suite to prune it."))
     return Page(title=title, data=result, blocks=blocks)

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from goldgate.baselines.files import Baseline
-from goldgate.baselines.pooling import slide
+from goldgate.baselines.pooling import Slide, is_since, slide
+from goldgate.baselines.provenance import CodeVersion
 from goldgate.errors import InputError
 from goldgate.gate.findings import SliceChange
 from goldgate.gate.scores import slice_name
@@ -38,18 +39,18 @@ class SliceTrend(Struct):
     field: str
     value: str
     scores: list[float | None]
-    """One for each of `trend_runs`."""
+    """This has one score for each of `trend_runs`."""
 
 
 class Flakiness(Struct, gc=False):
-    """A case's record since it was last edited."""
+    """This is a case's record since it was last edited."""
 
     id: str
     runs: int = 0
     mixed_runs: int = 0
-    """Runs in which it both passed and failed."""
+    """The case both passed and failed in this many runs."""
     flips: int = 0
-    """Times that its status was not that of the run before."""
+    """Its status differed from that of the run before this many times."""
     trials: int = 0
     passed: int = 0
 
@@ -58,20 +59,22 @@ class History(Struct, kw_only=True):
     schema: int = 1
     runs: list[RunLine]
     trend_runs: list[str]
-    """The runs of the whole set in which the agent was called."""
+    """These runs called the agent on the whole set."""
     slices: list[SliceTrend]
     flakiest: list[Flakiness]
 
 
 def is_listed(plan: str) -> bool:
-    """False for a plan whose trials mix versions of the code, so that its scores mean nothing."""
+    """Return False for a plan that mixes versions of the code, whose scores mean nothing."""
     return not plan.endswith((".control", ".blame", ".mutate"))
 
 
 def describe_history(reports: Sequence[Report], fields: Sequence[str]) -> Page:
-    """The runs come oldest first. `fields` are those whose slices get a trend."""
+    """Describe these runs, oldest first, with a trend for each slice of the `fields`."""
     # The runs of different plans are listed, but make no trend together.
-    alike = reports if len({report.plan for report in reports}) == 1 else []
+    alike: Sequence[Report] = ()
+    if len({report.plan for report in reports}) == 1:
+        alike = reports
     whole = [report for report in alike if shows_trend(report)]
     history = History(
         runs=[_run_line(report) for report in reports],
@@ -79,21 +82,22 @@ def describe_history(reports: Sequence[Report], fields: Sequence[str]) -> Page:
         slices=_slice_trends(whole),
         flakiest=flakiest_cases([report for report in alike if report.purpose != "regrade"]),
     )
-    blocks: list[Block] = [runs_table(reports)] if reports else []
+    title = f"History of {count(len(reports), 'run')}"
+    if not reports:
+        reason = "No run is stored here yet. Start one with `goldgate run`."
+        return Page(title=title, reasons=[reason], data=history, blocks=[])
+
+    table = runs_table(reports)
+    blocks: list[Block] = [table]
     if len(whole) > 1:
-        title = Heading(f"Score over {len(whole)} runs")
-        short, full = (score_trend(whole, fields, limit) for limit in (12, 60))
-        blocks = [Abridged([*blocks, title, short], [title, full, Heading("Runs"), *blocks])]
-    if flaky := history.flakiest:
-        tables = Abridged([_flaky_table(flaky[:10])], [_flaky_table(flaky)])
+        heading = Heading(f"Score over {len(whole)} runs")
+        short: list[Block] = [table, heading, score_trend(whole, fields, 12)]
+        full: list[Block] = [heading, score_trend(whole, fields, 60), Heading("Runs"), table]
+        blocks = [Abridged(short, full)]
+    if history.flakiest:
+        tables = Abridged([_flaky_table(history.flakiest[:10])], [_flaky_table(history.flakiest)])
         blocks += [Heading("Flakiest cases"), tables]
-    reasons = [] if reports else ["No run is stored here yet. Start one with `goldgate run`."]
-    return Page(
-        title=f"History of {count(len(reports), 'run')}",
-        reasons=reasons,
-        data=history,
-        blocks=blocks,
-    )
+    return Page(title=title, data=history, blocks=blocks)
 
 
 class SlideCheck(Struct, kw_only=True):
@@ -102,100 +106,155 @@ class SlideCheck(Struct, kw_only=True):
     reasons: list[str]
     baseline: str
     runs: list[str]
-    """Those that were pooled."""
+    """These runs were pooled."""
     declines: list[SliceChange]
     broken: list[str]
     notes: list[str]
 
 
-def check_history(reports: Sequence[Report], baseline: Baseline | None, gate: GateSpec) -> Page:
-    """Whether the runs since the baseline together show a decline. It calls no agent."""
+def check_history(
+    reports: Sequence[Report], baseline: Baseline | None, gate: GateSpec, damaged: int = 0
+) -> Page:
+    """Say whether the runs since the baseline together show a decline. It calls no agent.
+
+    `damaged` is the number of stored runs that could not be read, any of which may have shown one.
+    """
     if baseline is None or not baseline.has_cases:
         fix = "record one with `goldgate baseline update`"
         raise InputError("there is no baseline with each case's trials to check against", fix)
-    unique = {report.run: report for report in sorted(reports, key=lambda each: each.run)}
-    since = [run for run in unique.values() if shows_trend(run) and _is_later(run, baseline)]
-    # What failed a build and was then mended is no part of a slide.
-    mended = max((run.run for run in since if run.verdict == "pass"), default="")
-    runs = [run for run in since if run.verdict != "fail" or run.run > mended]
-    notes = [
-        f"Left out: {count(n, 'failed run')} before a pass." for n in [len(since) - len(runs)] if n
-    ]
+    runs, notes = _runs_to_pool(reports, baseline)
     found = slide(runs, baseline, gate)
-    against = f"since baseline {baseline.version}"
-    verdict: Verdict = "pass"
-    reasons = [f"{count(len(runs), 'run')} {against} together confirm no decline"]
+    since = f"since baseline {baseline.version}"
+
+    verdict: Verdict = "inconclusive"
     if found.drops or found.broken:
         verdict = "fail"
-        reasons = [
-            f"{slice_name(drop.key)} {drop.metric.replace('_', ' ')} slid "
-            f"{format_change(drop.baseline, drop.current)} over the last {count(found.runs, 'run')}"
-            for drop in found.drops[:5]
-        ]
-        if found.broken:
-            reasons.append(
-                f"{count(len(found.broken), 'case')} broke ({first_few(found.broken, 5)})"
-            )
+        reasons = _declines(found)
+    elif damaged:
+        reasons = [f"{count(damaged, 'stored run')} could not be read"]
     elif not runs:
-        verdict, reasons = "inconclusive", [f"there is no run of the whole set {against}"]
+        reasons = [f"there is no run of the whole set {since}"]
     elif 2 * found.compared < baseline.case_count:
-        verdict = "inconclusive"
-        reasons = [
-            f"only {found.compared:,} of the baseline's {baseline.case_count:,} cases compare"
-        ]
-    if verdict == "pass" and runs[-1].verdict != "pass":
-        reasons.append(f"the latest run did not pass by itself: {runs[-1].reasons[0]}")
+        total = baseline.case_count
+        reasons = [f"only {found.compared:,} of the baseline's {total:,} cases compare"]
+    else:
+        verdict = "pass"
+        reasons = [f"{count(len(runs), 'run')} {since} together confirm no decline"]
+        if runs[-1].verdict != "pass":
+            reasons.append(f"the latest run did not pass by itself: {runs[-1].reasons[0]}")
+
     data = SlideCheck(
         verdict=verdict,
         reasons=reasons,
         baseline=baseline.version,
         runs=[run.run for run in runs],
         declines=[drop.change() for drop in found.drops],
-        broken=[*found.broken],
+        broken=list(found.broken),
         notes=notes,
     )
-    blocks: list[Block] = [*map(Text, notes)]
-    blocks += [score_trend(runs, gate.by), runs_table(runs[-20:])] if runs else []
+    blocks: list[Block] = [Text(note) for note in notes]
+    if runs:
+        blocks += [score_trend(runs, gate.by), runs_table(runs[-20:])]
     return Page(title="history", data=data, verdict=verdict, reasons=reasons, blocks=blocks)
 
 
-def _is_later(run: Report, baseline: Baseline) -> bool:
-    # Ids sort by time, and are finer than timestamps.
-    return run.run > max(baseline.runs) if baseline.runs else run.timestamp >= baseline.timestamp
+def _runs_to_pool(reports: Sequence[Report], baseline: Baseline) -> tuple[list[Report], list[str]]:
+    """Return the runs that are evidence, oldest first, and a note on any that are left out."""
+    by_id = {report.run: report for report in reports}
+    since = [by_id[run] for run in sorted(by_id) if is_since(by_id[run], baseline)]
+    notes = []
+
+    # A version that was recorded on a branch is older than the runs that came before its merge.
+    held = [run for run in since if not run.baseline or run.baseline.version == baseline.version]
+    if len(held) < len(since):
+        notes.append(f"Left out: {count(len(since) - len(held), 'run')} against another baseline.")
+
+    passes = [run for run in held if run.verdict == "pass"]
+    runs = [run for run in held if not _was_fixed(run, passes)]
+    if len(runs) < len(held):
+        failed = count(len(held) - len(runs), "failed run")
+        notes.append(f"Left out: {failed} whose fault a change of the code has fixed.")
+    return runs, notes
+
+
+def _was_fixed(run: Report, passes: Sequence[Report]) -> bool:
+    """Return True if the run failed for a fault that is gone, and so is no part of a slide.
+
+    A pass alone does not show that, since a flaky agent fails and passes by turns. The code must
+    have changed, and no pass since may show one of the run's broken cases failing anew.
+    """
+    later = [each for each in passes if each.run > run.run]
+    if run.verdict != "fail" or not later:
+        return False
+    if any(_code_of(each) == _code_of(run) for each in later):
+        return False
+    if not run.baseline:
+        return True
+    broken = {*run.baseline.broken, *run.baseline.failing}
+    for each in later:
+        if not each.baseline or broken.isdisjoint(each.baseline.flaky):
+            continue
+        suspects = broken.intersection(each.baseline.flaky)
+        for case in each.cases:
+            if case.id in suspects and case.before and case.before.passed == case.before.trials:
+                return False
+    return True
+
+
+def _code_of(run: Report) -> CodeVersion:
+    return CodeVersion(run.commit, run.provenance.code)
+
+
+def _declines(found: Slide) -> list[str]:
+    reasons = []
+    for drop in found.drops[:5]:
+        what = f"{slice_name(drop.key)} {drop.metric.replace('_', ' ')}"
+        change = format_change(drop.baseline, drop.current)
+        reasons.append(f"{what} slid {change} over the last {count(found.runs, 'run')}")
+    if found.broken:
+        reasons.append(f"{count(len(found.broken), 'case')} broke ({first_few(found.broken, 5)})")
+    return reasons
 
 
 def flakiest_cases(reports: Sequence[Report]) -> list[Flakiness]:
-    """Those that went both ways within a run, or back and forth between runs."""
+    """Return the cases that went both ways within a run, or back and forth between runs."""
     # Only a case that has failed can be flaky, and the others may be a million.
-    failed = {
-        case.id
-        for report in reports
-        for case in report.cases
-        if any(trial.score is not None and not trial.passed for trial in case.trials)
-    }
+    failed = set()
+    for report in reports:
+        for case in report.cases:
+            if any(trial.score is not None and not trial.passed for trial in case.trials):
+                failed.add(case.id)
+    if not failed:
+        return []
+
     records: dict[str, Flakiness] = {}
     last: dict[str, tuple[str, str]] = {}
-    for case in _evidence(reports, failed):
+    for case in _left_to_chance(reports, failed):
         hashes = case.true_hashes()
-        earlier_hashes, status = last.get(case.id, ("", ""))
-        if hashes != earlier_hashes:
-            records[case.id], status = Flakiness(case.id), case.status
+        earlier_hashes, earlier_status = last.get(case.id, ("", ""))
         last[case.id] = hashes, case.status
+        if hashes != earlier_hashes:
+            records[case.id] = Flakiness(case.id)
+        elif case.status != earlier_status:
+            records[case.id].flips += 1
         passes = [trial.passed for trial in case.trials if trial.score is not None]
         record = records[case.id]
         record.runs += 1
-        record.mixed_runs += len(set(passes)) > 1
-        record.flips += case.status != status
         record.trials += len(passes)
         record.passed += sum(passes)
-    flaky = (record for record in records.values() if record.mixed_runs or record.flips > 1)
-    return sorted(flaky, key=lambda one: (-one.mixed_runs - one.flips, one.id))[:_MOST_FLAKY]
+        if len(set(passes)) > 1:
+            record.mixed_runs += 1
+    flaky = [record for record in records.values() if record.mixed_runs or record.flips > 1]
+    flaky.sort(key=lambda record: (-record.mixed_runs - record.flips, record.id))
+    return flaky[:_MOST_FLAKY]
 
 
-def _evidence(reports: Sequence[Report], ids: set[str]) -> Iterator[CaseReport]:
-    """A case that the gate held against a change says nothing about chance."""
-    for report in reports if ids else ():
-        blamed = ("broken", "failing") if report.verdict == "fail" else ("broken",)
+def _left_to_chance(reports: Sequence[Report], ids: set[str]) -> Iterator[CaseReport]:
+    """Yield these cases from each run, except where the gate held one against a change."""
+    for report in reports:
+        blamed = {"broken"}
+        if report.verdict == "fail":
+            blamed.add("failing")
         for case in report.cases:
             if case.id in ids and case.status != "ungraded" and case.finding not in blamed:
                 yield case
@@ -210,35 +269,53 @@ def _slice_trends(reports: Sequence[Report]) -> list[SliceTrend]:
     trends: dict[tuple[str, str], SliceTrend] = {}
     for index, report in enumerate(reports):
         for part in report.slices:
-            if (key := (part.field, part.value)) not in trends:
+            key = part.field, part.value
+            if key not in trends:
                 trends[key] = SliceTrend(*key, [None] * len(reports))
             trends[key].scores[index] = part.score
     return list(trends.values())
 
 
 def runs_table(reports: Sequence[Report]) -> Table:
-    is_mixed = len({report.plan for report in reports}) > 1
+    """Return a row for each run. Runs of several plans show their plan, and not their commit."""
+    source = "commit"
+    if len({report.plan for report in reports}) > 1:
+        source = "plan"
+    columns = ["run", source, "verdict", "cases", "score", "pass rate", "95% interval", ""]
+    return Table(columns, [_run_row(report, source) for report in reports])
 
-    def row(report: Report) -> list[str | Text]:
-        verdict = Text(report.verdict, VERDICT_TONES[report.verdict])
-        remark = f"only {' '.join(report.only)}" if report.only else report.subset or ""
-        commit = report.commit[:9] + "+" * report.dirty if report.commit else "-"
-        if report.purpose == "baseline" or (report.verdict == "pass" and not report.gated):
-            verdict = Text("baseline" if report.purpose == "baseline" else "measured", "dim")
-        return [
-            Link(report.run, to={"run": report.run}),
-            report.plan if is_mixed else commit,
-            verdict,
-            f"{report.counts.cases:,}",
-            score(report.score),
-            percent(report.pass_rate),
-            rate_interval(report.pass_rate, report.pass_rate_interval),
-            Text(one_line("regrade" if report.purpose == "regrade" else remark, 40), "dim"),
-        ]
 
-    columns = ["run", "plan" if is_mixed else "commit", "verdict", "cases", "score", "pass rate"]
-    columns += ["95% interval", ""]
-    return Table(columns, [row(report) for report in reports])
+def _run_row(report: Report, source: str) -> list[str | Text]:
+    origin = "-"
+    if source == "plan":
+        origin = report.plan
+    elif report.commit:
+        origin = report.commit[:9]
+        if report.dirty:
+            origin += "+"
+
+    verdict = Text(report.verdict, VERDICT_TONES[report.verdict])
+    if report.purpose == "baseline":
+        verdict = Text("baseline", "dim")
+    elif report.verdict == "pass" and not report.gated:
+        verdict = Text("measured", "dim")
+
+    remark = report.subset or ""
+    if report.purpose == "regrade":
+        remark = "regrade"
+    elif report.only:
+        remark = f"only {' '.join(report.only)}"
+
+    return [
+        Link(report.run, to={"run": report.run}),
+        origin,
+        verdict,
+        f"{report.counts.cases:,}",
+        score(report.score),
+        percent(report.pass_rate),
+        rate_interval(report.pass_rate, report.pass_rate_interval),
+        Text(one_line(remark, 40), "dim"),
+    ]
 
 
 def _flaky_table(flaky: Sequence[Flakiness]) -> Table:
