@@ -134,7 +134,7 @@ def regrade(
         cause = "a test calls the agent and grades it in one step, so there is nothing to regrade"
         raise suite.place(InputError(cause, "use `goldgate run`"), "tests")
     earlier = open_run(suite.runs, run_id)
-    if earlier.only and earlier.baseline and given["baseline"] is None:
+    if given["baseline"] is None:
         given["baseline"] = earlier.baseline_reference
     subset = Subset.of(earlier) if earlier.subset else None
     options = RunOptions(
@@ -146,7 +146,7 @@ def regrade(
         diagnose=diagnose,
     )
     with Experiment() as experiment:
-        plan = regrading(plan_of(suite, options), earlier)
+        plan = regrading(plan_of(suite, options), earlier, suite)
         page = _run_page(plan, experiment, output)
     return output.show(page)
 

@@ -313,10 +313,10 @@ class Recorder:
         """The same code may meet a model that has drifted, which must not become the norm."""
         reasons = [reason for run in runs if run.verdict == "fail" for reason in run.reasons]
         found = slide(runs, old, self.suite.gate)
+        reasons += [f"the case {case} lost most of its passes" for case in found.broken]
         for drop in found.drops:
             change = format_change(drop.baseline, drop.current)
             reasons.append(f"{slice_name(drop.key)} dropped {change}")
-        reasons += [f"the case {case} lost most of its passes" for case in found.broken]
         if self.suite.gate.new_tools == "fail" and old.tools is not None:
             reasons += [f"they call the new tool {name}" for name in sorted(tools - {*old.tools})]
         if reasons:

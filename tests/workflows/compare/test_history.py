@@ -88,7 +88,7 @@ def test_only_a_change_of_the_code_shows_that_a_fault_was_fixed(planned):
 
 
 def test_a_case_that_passes_its_retries_is_not_called_broken(planned):
-    planned.setup(4).baseline("--trials", "20")
+    planned.setup(60).baseline("--trials", "20")
     for _ in range(3):
         assert planned.gate(env=plan(c1="FP"))["verdict"] == "pass"
     assert check(planned)[1] == []
