@@ -1,6 +1,7 @@
 """`goldgate init`."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -17,6 +18,7 @@ from goldgate.workflows.golden.starters import (
     folder_of,
     starter_files,
     suite_files,
+    suite_for_tests,
     suite_to_gate,
     workflow,
 )
@@ -30,23 +32,31 @@ from goldgate.workflows.golden.starters import (
     type=click.Choice(list(STARTERS)),
     help="What the agent is. Default: function.",
 )
+@click.option(
+    "--tests",
+    metavar="PATH",
+    multiple=True,
+    help="Gate the pytest tests in this file or folder. Repeatable.",
+)
 @click.option("--ci", is_flag=True, help="Write a GitHub Actions workflow too.")
 @with_output
-def init(folder: Path, kind: str | None, ci: bool, output: Output) -> int:
-    """Write a suite to start from, or one for the golden set that is there.
+def init(folder: Path, kind: str | None, tests: Sequence[str], ci: bool, output: Output) -> int:
+    """Write a suite to start from, or one for the golden set or the tests that are there.
 
     Where there is a suite already, --ci writes only the workflow, and DIR may name that suite, as
     in evals.py:suite. Nothing is overwritten.
     """
     suite = None
-    if ci and not kind:
+    if kind and tests:
+        raise InputError("tests call their agent themselves", "drop --agent")
+    if ci and not kind and not tests:
         suite = suite_to_gate(folder)
     texts: dict[Path, str] = {}
     advice: list[Block] = []
     title = "Wrote a workflow"
     if suite is None:
         title = "Wrote a suite"
-        texts, advice = _starter(folder, kind)
+        texts, advice = _starter(folder, kind, tests)
         suite = folder
     if ci:
         branch = default_branch(folder_of(suite))
@@ -71,14 +81,21 @@ def init(folder: Path, kind: str | None, ci: bool, output: Output) -> int:
     )
 
 
-def _starter(folder: Path, kind: str | None) -> tuple[dict[Path, str], list[Block]]:
+def _starter(
+    folder: Path, kind: str | None, tests: Sequence[str]
+) -> tuple[dict[Path, str], list[Block]]:
     """Return the files of a new suite, and what to do once they are written."""
     if folder_of(folder) != folder:
         raise InputError("this is no folder", "name a new folder: goldgate init evals", folder)
     golden = None
-    if not kind:
+    if not kind and not tests:
         golden = find_golden_set(folder)
-    if golden:
+    order = ["run", "baseline update"]
+    if tests:
+        named = suite_for_tests(folder, tests)
+        step = "Each test is a case. Record how they do today, and then gate each change:"
+        order.reverse()
+    elif golden:
         named = suite_files(folder, golden)
         agents = folder / "golden_agents.py"
         step = f"It runs the cases in {golden}. Call your agents from {agents}, and then:"
@@ -88,5 +105,5 @@ def _starter(folder: Path, kind: str | None) -> tuple[dict[Path, str], list[Bloc
     where = ""
     if folder != Path():
         where = f" {shlex.quote(str(folder))}"
-    commands = Code(f"goldgate run{where}\ngoldgate baseline update{where}")
+    commands = Code("\n".join(f"goldgate {command}{where}" for command in order))
     return {folder / name: text for name, text in named.items()}, [Text(step), commands]

@@ -123,7 +123,7 @@ def case_blocks(case: CaseReport) -> list[Block]:
     if trial is None:
         return [Fields(rows)]
     diff = output_diff(case, trial)
-    if trial.replied and not diff:
+    if (trial.replied or trial.output) and not diff:  # A test that crashed may have printed.
         output = one_line(Reply(output_at(trial, turn)).text, 300)
         rows.append(("output", output or Text("(empty)", "dim")))
     elif not diff and (earlier := earlier_output(case, turn)) is not None:

@@ -6,7 +6,7 @@ import keyword
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -46,6 +46,12 @@ _FUNCTION = """
 def {function}(text):
     raise Unavailable("call your agent from `{function}` in golden_agents.py")
 """
+_TESTS_SUITE = """\
+# yaml-language-server: $schema=.goldgate/suite.schema.json
+tests:
+  pytest: [{arguments}]  # pytest's own arguments. Add others, such as: -m, llm
+env_file: .env  # Keys for your agent, if this file exists. Keep it out of git.
+"""
 _LOGS_SUITE = """\
 dataset: {dataset}
 {agent}\
@@ -72,6 +78,19 @@ def suite_for_cases(cases: Path, agent: str | None) -> dict[Path, str]:
     convert(Document(None, spec), SuiteFile)
     texts = {path: _LOGS_SUITE.format(dataset=_quoted(cases.name), agent=dump_yaml(spec))}
     return texts if agent or stub.exists() else texts | {stub: _LOGS_AGENT}
+
+
+def suite_for_tests(folder: Path, tests: Sequence[str]) -> dict[str, str]:
+    """Return the suite for these pytest files, folders or node ids, by its name in the folder."""
+    arguments = []
+    for given in tests:
+        path, separator, name = given.partition("::")
+        if not Path(path).exists():
+            fix = "give --tests a file or a folder of pytest tests"
+            raise InputError("there is no such file or folder", fix, path)
+        relative = Path(os.path.relpath(path, folder)).as_posix()
+        arguments.append(_quoted(relative + separator + name))
+    return {SUITE_NAMES[0]: _TESTS_SUITE.format(arguments=", ".join(arguments))}
 
 
 def starter_files(kind: str) -> dict[str, str]:
