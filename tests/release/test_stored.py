@@ -92,3 +92,18 @@ def test_states_conversations_proposals_and_marked_verdicts_are_kept(release, tm
     assert (marked["n"], marked["agreement"]) == (1, 1)
     assert stored.json("run", "acting.yaml")["verdict"] == "pass"
     assert stored.json("run", "acting.yaml", env={"BROKEN": "yes"})["groups"] == report["groups"]
+
+
+@pytest.mark.parametrize(
+    "release", sorted(STORED.glob("*/accepted.yaml")), ids=lambda f: f.parent.name
+)
+def test_acceptances_and_the_hashes_of_the_standard_are_kept(release, tmp_path):
+    stored = unpack(release.parent, tmp_path / "project")
+    report = stored.json("run", "accepted.yaml")
+    assert (report["verdict"], report["baseline"]["added"]) == ("pass", [])
+    shown = stored.json("baseline", "show", "accepted.yaml")
+    assert (shown["case_count"], shown["acceptances"][0]["reason"]) == (3, "Tidied.")
+    stored.write("picture.png", b"another")
+    stored.write("own.py", (stored / "own.py").read_text().replace("200", "2000"))
+    loosened = stored.json("run", "accepted.yaml")["baseline"]["loosened"]
+    assert [each["name"] for each in loosened] == ["brief", "picture"]

@@ -97,6 +97,38 @@ ACTING_CASES = [
     },
 ]
 
+OWN_CHECK = """
+LONGEST = 200
+
+
+def is_brief(text):
+    return len(text) <= LONGEST
+
+
+def brief(case, reply, value):
+    \"\"\"The baseline holds a hash of this function, and of what it uses.\"\"\"
+    return is_brief(f"{reply.text!s:.300}")
+
+
+def answer(question):
+    return "A picture." if isinstance(question, list) else question
+"""
+ACCEPTED_SUITE = """
+dataset: accepted.jsonl
+baselines: accepted-baselines
+agent: {python: own.py:answer}
+checks: {brief: own.py:brief}
+"""
+ACCEPTED_CASES = [
+    {"id": "gone", "input": "gone", "expected": "gone"},
+    {"id": "own", "input": "own", "expected": {"brief": True}, "metadata": {"tier": "free"}},
+    {
+        "id": "picture",
+        "input": [{"type": "image_file", "path": "picture.png"}],
+        "expected": {"must_mention": ["picture"]},
+    },
+]
+
 
 def unpack(release, folder):
     """A release's project, as its user had it."""
@@ -137,6 +169,17 @@ def record(project):
         failed = json.loads((project / "runs/acting.json").read_text())["run"]
         mark = {"run": failed, "case": "cancel", "trial": 1, "check": "tools", "right": True}
         assert viewer.post("mark", reviewer="reviewer", **mark)[0] == 200
+
+    project.write("own.py", OWN_CHECK)
+    project.write("picture.png", b"a picture")
+    project.write("accepted.yaml", ACCEPTED_SUITE)
+    project.jsonl("accepted.jsonl", ACCEPTED_CASES)
+    run("baseline update accepted.yaml --trials 10 --outputs")
+    _, own, picture = ACCEPTED_CASES
+    stricter = own | {"expected": {"brief": True, "regex": "own"}}
+    new = {"id": "new", "input": "new", "expected": "new"}
+    project.jsonl("accepted.jsonl", [stricter, picture, new])
+    run("accept accepted.yaml --reason Tidied.")
 
     write_csv(project / "issues.csv", issue_rows(24))
     with ModelServer(right_answer) as server:

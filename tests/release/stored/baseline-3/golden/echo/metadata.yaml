@@ -1,0 +1,4 @@
+agent: echo
+scenario_coverage:
+  second: 1
+last_verified: 2026-12-31
