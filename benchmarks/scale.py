@@ -13,7 +13,7 @@ from measuring import measure, write_echo_suite
 STEPS = {
     "run": ["run"],
     "JSON report": ["report", "-o", "report.json"],
-    "baseline, 5 trials a case": ["baseline", "update"],
+    "baseline, 5 trials a case": ["baseline", "update", "--trials", "5"],
     "gated run": ["run"],
 }
 

@@ -24,13 +24,14 @@ def test_only_the_calls_in_flight_are_paid_for_again(planned, stop, code):
 def test_twenty_kills_at_random_moments_change_nothing(planned):
     flaky = {f"c{n}": "PPFPP" for n in range(4)}
     planned.setup(cases(60, agent="x") + cases(150, "d", agent="y"), concurrency=4)
-    planned.baseline(env=plan(**flaky))
+    flags = ["--set", "gate.max_broken=5"]
+    planned.baseline(*flags, "--trials", 5, env=plan(**flaky))
     env = plan(**dict.fromkeys(flaky, "FFP"), d1="FFFP", d2="F", d3="H")
     env |= {"DELAY": "0.02"}
-    flags = ["--set", "gate.max_broken=5"]
     undisturbed = planned.gate(*flags, env=env)
     needed = undisturbed["counts"]["agent_calls"]
-    assert needed > 340, "the run must reach its retries and further rounds"
+    assert any(case["rounds"] > 1 for case in undisturbed["cases"]), "it must reach further rounds"
+    assert any(len(case["trials"]) > case["rounds"] for case in undisturbed["cases"]), "and retries"
     for run in (planned / ".goldgate").rglob(f"{undisturbed['run']}*"):
         run.unlink()
     planned.forget_calls()

@@ -50,14 +50,14 @@ def test_every_kind_of_moved_case_is_named(regressed):
 
 def test_a_broken_case_shows_its_reason_and_its_output_before_and_after(regressed):
     text = regressed.result.out
-    assert re.search(r"it's broken  broken: passed 0 of \d+ trials \(baseline: 5 of 5\)", text)
+    assert re.search(r"it's broken  broken: passed 0 of \d+ trials \(baseline: 8 of 8\)", text)
     assert "must_mention: missing: approved" in text
     assert "- Your refund is approved as of today.\n" in text
     assert "+ Your refund is denied as of today.\n" in text
     assert "7 of 10 (2 newly failed, 1 failed in the baseline too)" in text
     assert "do not pass, besides 1 known failure" in text
     assert "known  known failure" not in text
-    assert "accept it:\n  goldgate baseline update\n" in text
+    assert "accept it:\n  goldgate accept --case 'it'" in text
 
 
 def test_a_missed_floor_is_not_to_be_accepted_with_a_new_baseline(project):
@@ -224,19 +224,19 @@ def test_view_without_a_browser_says_where_the_page_is(regressed):
     assert (regressed / result.stdout.strip()).is_file()
 
 
-def test_a_case_too_flaky_to_guard_is_named_when_recorded_and_shown_when_it_fails(project):
+def test_a_case_too_flaky_to_guard_is_named_when_recorded_and_a_guarded_one_when_it_fails(project):
     source = """
         import os
 
         def answer(text, context):
-            wrong = {"never": range(6), "mostly": (2, 4), "nearly": (3,)}.get(text, ())
+            wrong = {"never": range(9), "mostly": (2, 4, 6), "seldom": range(2, 9)}.get(text, ())
             if text == os.environ.get("BROKEN"):
                 return "changed"
             return "no" if context.trial in wrong else "yes"
     """
-    names = ["never", "mostly", "nearly", *"abcdef"]
+    names = ["never", "mostly", "seldom", *"abcdef"]
     project.suite([{"id": name, "input": name, "expected": "yes"} for name in names], source)
-    assert "Too flaky to guard (1): mostly." in project.run("baseline", "update").out
+    assert "Too flaky to guard (1): seldom." in project.run("baseline", "update").out
     text = project.run("run", env={"BROKEN": "mostly"}).out
     assert "besides 1 known failure" in text and "changed" in text
-    assert "mostly  failed: passed 0 of 1 trial (baseline: 3 of 5)" in text
+    assert re.search(r"mostly  broken: passed 0 of \d+ trials \(baseline: 5 of 8\)", text)

@@ -33,7 +33,7 @@ class Experiment:
     def __init__(
         self, *, resume: bool = False, max_calls: int | None = None, max_cost: float | None = None
     ) -> None:
-        self._resume = resume
+        self.resume = resume
         self._budget = Budget(max_calls, max_cost)
         self._first_run_id: str | None = None
         self.loop = EventLoop()
@@ -51,7 +51,7 @@ class Experiment:
         """
         with ExitStack() as stack:
             store = None
-            if self._resume:
+            if self.resume:
                 store = reopen(plan, self._first_run_id, stack)
             is_resumed = store is not None
             if store is None:
@@ -139,9 +139,9 @@ class Experiment:
     def _notes(self, scheduler: Scheduler, is_resumed: bool) -> Iterator[str]:
         if self._budget.max_cost is not None and scheduler.calls and not scheduler.totals.usage:
             yield "The agent reported no usage, so --max-cost did not cover it."
-        if self._resume and not is_resumed:
+        if self.resume and not is_resumed:
             yield "There was no run to resume, so this one started afresh."
-        elif self._resume and not scheduler.calls and not scheduler.skipped:
+        elif self.resume and not scheduler.calls and not scheduler.skipped:
             yield "The resumed run had all of its trials, so no agent was called."
 
 

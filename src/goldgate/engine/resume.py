@@ -24,6 +24,7 @@ from goldgate.suite.settings import read_env_file, variables_in
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest, redact_known_value
 from goldgate.system.git import WorkTree
+from goldgate.system.layout import RunFolder
 from goldgate.system.redaction import is_secret_name
 
 # An untracked file of another kind may be the agent's log or cache, so it is only an input.
@@ -86,6 +87,16 @@ def reopen(plan: Plan, experiment: str | None, stack: ExitStack) -> RunStore | N
     store = stack.enter_context(RunStore.open(chosen))
     store.claim()
     return store
+
+
+def trials_to_resume(place: RunFolder, purpose: str) -> int | None:
+    """Return how many trials of each case the latest run of this purpose asked for."""
+    for path in reversed(place.files()):
+        with RunStore.open(path) as candidate:
+            start: Start | None = candidate.get("start", Start)
+        if start and start.purpose == purpose:
+            return int(start.fingerprint["the number of trials"])
+    return None
 
 
 def begin(plan: Plan, roster: Roster, store: RunStore, experiment: str) -> Start:

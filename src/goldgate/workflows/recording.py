@@ -22,7 +22,7 @@ from goldgate.baselines.provenance import (
 from goldgate.baselines.standard import gate_settings
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.plan import Plan
-from goldgate.engine.resume import present_code, timestamp
+from goldgate.engine.resume import present_code, timestamp, trials_to_resume
 from goldgate.engine.scheduler import Progress
 from goldgate.engine.suites import RunOptions, plan_of, written_by_goldgate
 from goldgate.errors import InputError, Unavailable
@@ -128,6 +128,8 @@ class Recorder:
     def plan(self, purpose: str, **changes: Any) -> Plan:
         """Return a plan that only measures, unless `changes` to the options say otherwise."""
         trials = self.options.trials
+        if trials is None and self.experiment.resume:
+            trials = trials_to_resume(self.suite.runs, purpose)
         if trials is None:
             trials = max(BASELINE_TRIALS, self.suite.trials)
         options = replace(self.options, **{"trials": trials, "gated": False, **changes})

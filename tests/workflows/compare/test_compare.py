@@ -53,7 +53,7 @@ def test_a_run_is_held_against_a_baseline_however_each_is_named(project):
 
 def test_a_graded_run_does_not_differ_from_its_own_baseline(project):
     project.suite([{"input": "a", "expected": {"must_mention": ["a", "b", "c"]}}]).run("run")
-    project.run("baseline", "update", "--from-run", "latest")
+    project.run("baseline", "update", "--from-run", "latest", "--allow-errors")
     found = project.json("compare", "current", "latest")
     assert (found["delta"], found["better"], found["worse"]) == (0, [], [])
 
