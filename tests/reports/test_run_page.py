@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -57,7 +58,8 @@ def test_a_broken_case_shows_its_reason_and_its_output_before_and_after(regresse
     assert "7 of 10 (2 newly failed, 1 failed in the baseline too)" in text
     assert "do not pass, besides 1 known failure" in text
     assert "known  known failure" not in text
-    assert "accept it:\n  goldgate accept --case 'it'" in text
+    command = text.partition("If the change is meant, accept it:\n")[2].splitlines()[0]
+    assert shlex.split(command) == ["goldgate", "accept", "--case", "it's broken"]
 
 
 def test_a_missed_floor_is_not_to_be_accepted_with_a_new_baseline(project):
