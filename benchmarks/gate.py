@@ -404,7 +404,8 @@ def print_others(real, arguments):
             print(f"| {name} | {worlds:,} | {cost_alarms(deviation, factor, worlds, seed):.2%} |")
     for scenario in real:
         name = f"30 nights, {scenario.name}"
-        if name.endswith((": unchanged", "x 0.92")) and arguments.only in name:
+        is_wanted = scenario.name in ("forge: unchanged", "forge: every rate x 0.92")
+        if is_wanted and arguments.only in name:
             share = nightly_alarms(scenario, 30, worlds // 8, seed)
             print(f"| {name} | {worlds // 8:,} | {share:.2%} |", flush=True)
 

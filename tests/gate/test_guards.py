@@ -71,6 +71,12 @@ def test_a_known_failure_is_guarded_on_its_other_checks():
     assert (run.reasons, run.found.broken) == (["1 case broke"], ["c0"])
 
 
+@pytest.mark.parametrize(("judged", "verdict"), [("-", "inconclusive"), ("-P", "pass")])
+def test_a_known_failure_does_not_hide_a_check_that_could_not_be_graded(judged, verdict):
+    run = Gated(({"says": NEVER, "judged": SOLID}, {"says": "F", "judged": judged}))
+    assert run.verdict == verdict
+
+
 def test_a_known_failure_that_turns_destructive_fails_at_once():
     run = Gated(({"says": NEVER, "tools": SOLID}, {"says": "F", "tools": "B"}))
     assert run.verdict == "fail" and "made a forbidden call in 1 case (c0)" in run.reasons[0]

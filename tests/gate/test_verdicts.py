@@ -101,7 +101,7 @@ def test_a_slice_with_a_broken_case_is_a_confirmed_regression(planned):
 
 
 def test_a_drop_within_chance_is_listed_and_passes(planned):
-    planned.setup(10).baseline(env=plan(c0="PFPFP"))
+    planned.setup(5).baseline(env=plan(c0="PF" * 4))
     report = planned.gate(env=plan(c0="FP"))
     (drop,) = report["baseline"]["regressions"]
     assert (report["verdict"], drop["confirmed"]) == ("pass", False) and drop["p_value"] > 0.1

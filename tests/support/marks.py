@@ -3,7 +3,8 @@
 A case's trials are written as one letter each, and the last letter repeats. P passes, H scores a
 half, F fails, E crashes, O is an error that reads like an outage, and U is ungraded. For the check
 `tools`, B breaks `tools.forbid`, S breaks `tools.before`, N breaks `tools.only`, and D leaves
-`tools.forbid` in doubt. A case with several checks maps each check's name to its letters.
+`tools.forbid` in doubt. A case with several checks maps each check's name to its letters, where
+`-` is a check that could not be graded.
 """
 
 from collections import Counter
@@ -40,6 +41,8 @@ def trial_of(letters, number):
         trial.score = None if fault == "U" else 0.0
         return trial
     for name, step in steps.items():
+        if step == "-":
+            continue
         result = CheckResult({"P": 1.0, "H": 0.5}.get(step, 0.0), step == "P", name=name)
         result.details, result.in_doubt = _DETAILS.get(step), step == "D"
         trial.checks.append(result)
@@ -102,6 +105,7 @@ class Gated:
         self.pauses = []
         for need in self.gate.needs():
             self.pauses.append(need.pause_s)
+            assert need.trials <= 100, "the policy does not stop"
             for case in need.cases:
                 made = self.trials[case.position]
                 while len(made) < need.trials:

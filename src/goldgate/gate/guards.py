@@ -222,12 +222,14 @@ class Guards:
     def _weigh(self, before: Count, marks: Marks, can_retry: bool) -> _Weighed:
         passes, failures = now = count_of(marks)
         trials = passes + failures
-        if not failures:
+        if passes and not failures:
             return _Weighed(Standing.HELD, Standing.HELD)
         if not self.can_guard(before):
             return _Weighed(Standing.TOO_RARE, Standing.TOO_RARE)
         is_out_of_reach = len(marks) - trials > _UNGRADED_RETRIES
         waiting = Standing.UNSETTLED if is_out_of_reach or not can_retry else Standing.OPEN
+        if not trials:  # Another check failed the trial, and this one could not be graded.
+            return _Weighed(waiting, waiting)
         if before == _NEW:
             if passes:
                 return _Weighed(Standing.FLAKY, Standing.FLAKY)
@@ -300,6 +302,8 @@ class Standings:
             fell = fell or weighed.fell
         if alone > Standing.TOO_RARE:
             self._cases[case.position] = _shared(_Weighed(alone, in_company, fell))
+        else:
+            self._cases.pop(case.position, None)
         for members, belongs in (
             (self._fell, fell),
             (self._broken_alone, alone == Standing.BROKEN),

@@ -244,7 +244,9 @@ class Gate(Policy):
         return {key: score for key, score in known.items() if key[0] in fields}
 
     def _weigh_case(self, case: CaseScores) -> None:
-        self.standings.update(self._counted(case), self.trials_of(case), self.can_retry(case))
+        counted, trials = self._counted(case), self.trials_of(case)
+        if count_of(counted.marks[:trials])[1]:
+            self.standings.update(counted, trials, self.can_retry(case))
 
     def _next_round(self) -> tuple[int, set[SliceKey]]:
         """Return how many rounds to go on to, and the slices whose verdict that could change."""
