@@ -245,6 +245,8 @@ class Exchange(Struct, omit_defaults=True):
     """These are the names of the environment variables that held the call's key."""
     seconds: float = 0.0
     """The trial waited this long for the call, beyond its wait for the calls before it."""
+    is_concurrent: bool = False
+    """This is True if the call began while another was under way."""
 
 
 class Playback(Struct):

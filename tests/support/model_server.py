@@ -135,6 +135,9 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(step, Say):
             self.server.script.closing.wait(step.delay_s)
             step = Fault(200, _WRITERS[request.protocol](step, step.model or body["model"]))
+            if body.get("stream") and request.protocol in _STREAMERS:
+                events = _STREAMERS[request.protocol](step.body)
+                step = Fault(200, "".join(events), {"Content-Type": "text/event-stream"})
         if isinstance(step, Fault):
             self._send(step)
             return
@@ -226,6 +229,7 @@ def _responses(say, model):
         call = {"type": "function_call", "id": f"fc_{index}", "call_id": f"call_{index}"}
         items.append(call | {"name": name, "arguments": json.dumps(arguments)})
     return {
+        "id": "resp_1",
         "object": "response",
         "model": model,
         "status": "incomplete" if say.truncated else "completed",
@@ -237,3 +241,39 @@ def _responses(say, model):
 
 
 _WRITERS = {"ollama": _ollama, "openai": _openai, "responses": _responses, "anthropic": _anthropic}
+
+
+def _openai_events(whole):
+    choice = whole["choices"][0]
+    delta = dict(choice["message"])
+    if "tool_calls" in delta:
+        delta["tool_calls"] = [{"index": n} | call for n, call in enumerate(delta["tool_calls"])]
+    chunk = {"id": whole["id"], "object": "chat.completion.chunk", "model": whole["model"]}
+    for more in (
+        {"choices": [{"index": 0, "delta": delta}]},
+        {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]},
+        {"choices": [], "usage": whole["usage"]},
+    ):
+        yield f"data: {json.dumps(chunk | more)}\n\n"
+    yield "data: [DONE]\n\n"
+
+
+def _anthropic_events(whole):
+    def event(kind, **fields):
+        return f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n"
+
+    yield event("message_start", message=whole | {"content": [], "stop_reason": None})
+    for index, block in enumerate(whole["content"]):
+        if block["type"] == "text":
+            start, delta = block | {"text": ""}, {"type": "text_delta", "text": block["text"]}
+        else:
+            start = block | {"input": {}}
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+        yield event("content_block_start", index=index, content_block=start)
+        yield event("content_block_delta", index=index, delta=delta)
+        yield event("content_block_stop", index=index)
+    yield event("message_delta", delta={"stop_reason": whole["stop_reason"]}, usage=whole["usage"])
+    yield event("message_stop")
+
+
+_STREAMERS = {"openai": _openai_events, "anthropic": _anthropic_events}

@@ -3,10 +3,10 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import AsyncExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from goldgate.agents.agent import Agent
 from goldgate.agents.replies import reply_from_fields
@@ -21,6 +21,9 @@ from goldgate.system.processes import Capture, find_program
 from goldgate.traces.frameworks import read_result
 from goldgate.traces.usage import read_usage
 from goldgate.traces.values import as_dict, decoded
+
+if TYPE_CHECKING:
+    from goldgate.replay.proxy import Proxy
 
 _ERROR_BYTES = 2000
 _JSON_VARIABLES = ("GOLDGATE_METADATA", "GOLDGATE_HISTORY", "GOLDGATE_ENV")
@@ -49,12 +52,22 @@ class CommandAgent(Agent):
                 self._shell = shell_for(suite, program, named, workspace.network)
                 self._passed = passed_variables(workspace.env)
         self._command = [str(program), *arguments]
+        self._proxy: Proxy | None = None
+        if suite.replay and (workspace is None or workspace.network):
+            from goldgate.replay import proxy
+
+            self._proxy = proxy.Proxy(suite.folder, suite.timeout_s)
 
     async def __call__(self, input: Any, context: Context) -> str | Reply:
         given = input.encode(errors="replace") if isinstance(input, str) else encode(input)
-        with ExitStack() as files:
+        async with AsyncExitStack() as files:
             try:
                 variables = _variables(context, files)
+                if self._proxy:
+                    is_confined = not self._shell.is_trusted
+                    own = self._passed if is_confined else os.environ
+                    serving = self._proxy.serving(own, is_confined)
+                    variables |= await files.enter_async_context(serving)
                 finished = await self._shell.showing(_files_given(input, variables)).run(
                     self._command,
                     Path(context.workspace or self._folder),
@@ -73,6 +86,10 @@ class CommandAgent(Agent):
         if self._is_json:
             return read_printed(finished.output, input)
         return finished.output.rstrip("\r\n")
+
+    async def close(self) -> None:
+        if self._proxy:
+            await self._proxy.close()
 
 
 def _files_given(input: Any, variables: dict[str, str]) -> Iterator[Path]:
@@ -114,7 +131,7 @@ def read_printed(printed: str, input: Any) -> Reply:
     )
 
 
-def _variables(context: Context, files: ExitStack) -> dict[str, str]:
+def _variables(context: Context, files: AsyncExitStack) -> dict[str, str]:
     return {
         "GOLDGATE_CASE_ID": context.case_id,
         "GOLDGATE_TRIAL": str(context.trial),
@@ -126,7 +143,7 @@ def _variables(context: Context, files: ExitStack) -> dict[str, str]:
     }
 
 
-def _as_variable(value: Any, files: ExitStack) -> str:
+def _as_variable(value: Any, files: AsyncExitStack) -> str:
     """JSON in ASCII, which any locale can hold. If that is too long, in UTF-8, or as `@FILE`."""
     if len(escaped := json.dumps(value, default=str)) <= _LONGEST_VARIABLE:
         return escaped

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -52,9 +52,7 @@ class IsolatedAgent(Agent):
         limit_s = self._suite.timeout_s
         try:
             async with asyncio.timeout(limit_s):
-                response = await self._threads.call(
-                    worker.call, _answer, request, self._suite.max_output_bytes
-                )
+                response = await self._ask(worker, request)
         except TimeoutError:
             worker.stop(at_once=True)
             raise AgentFailure(f"timed out after {limit_s:g} s") from None
@@ -70,6 +68,20 @@ class IsolatedAgent(Agent):
         error = Unavailable(message) if was_outage else AgentFailure(message)
         error.reply = reply
         raise error
+
+    async def _ask(self, worker: Worker, request: bytes) -> bytes:
+        """Have the worker answer. In a suite with `replay`, it borrows the trial's log of calls."""
+        most_bytes = self._suite.max_output_bytes
+        if not self._suite.replay:
+            outcome: bytes = await self._threads.call(worker.call, _answer, request, most_bytes)
+            return outcome
+        from goldgate.replay.trial import lend_log, take_back_log
+
+        outcome, log = await self._threads.call(
+            worker.call, _answer_with_log, request, most_bytes, lend_log()
+        )
+        take_back_log(log)
+        return outcome or encode([None, "its replay was stopped", True])
 
     async def close(self) -> None:
         while self._workers:
@@ -87,7 +99,14 @@ class IsolatedAgent(Agent):
 def _load(_: Coordinator, spec: AgentSpec, suite: Suite) -> None:
     """Import the agent into this worker."""
     global _agent
-    _agent = load_agent(spec, suite)
+    if suite.replay:
+        from goldgate.replay import hooks, unseen
+
+        hooks.install()
+        with unseen.loading_agent():
+            _agent = load_agent(spec, suite)
+    else:
+        _agent = load_agent(spec, suite)
     takes_context(_agent)  # This refuses a function that cannot take an input.
     enter_users_directory(suite.folder)
 
@@ -113,6 +132,15 @@ def _answer(_: Coordinator, request: bytes, most_bytes: int) -> bytes:
     if reply.latency_s is None:
         reply.latency_s = latency_s
     return encode([reply, None, False])
+
+
+def _answer_with_log(
+    coordinator: Coordinator, request: bytes, most_bytes: int, log: bytes
+) -> tuple[bytes, bytes]:
+    """Call the agent under its trial's recorder, and return the outcome and the recorder's log."""
+    from goldgate.replay.trial import call_with_log
+
+    return call_with_log(log, partial(_answer, coordinator, request, most_bytes), _event_loop())
 
 
 @cache

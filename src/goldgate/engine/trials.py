@@ -6,8 +6,8 @@ check, the environment or the simulated user, leaves the trial ungraded.
 
 import asyncio
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -46,6 +46,7 @@ from goldgate.traces.transcript import last_words, whole_conversation
 if TYPE_CHECKING:
     from goldgate.agents.simulator import Simulator
     from goldgate.engine.environment import Environment, Environments
+    from goldgate.replay.trial import Replayer
 
 
 @dataclass(slots=True)
@@ -88,6 +89,7 @@ class TrialRunner:
             self._folder = settings.folder.absolute()
         self._environments: Environments | None = None
         self._simulator: Simulator | None = None
+        self._replayer: Replayer | None = None
         self._session_prefix = _uuid_prefix()
         self._sessions = 0
         self._only_check: str | None = None
@@ -101,11 +103,14 @@ class TrialRunner:
     def load(self, uses: Uses) -> Loaded:
         self._only_check = uses.only_check
         # The agents come first, so that a check which imports one finds it loaded.
-        for name in sorted(uses.agents, key=str):
-            if isinstance(self._agent_source, Agent):
-                self._agents[name] = self._agent_source
-            else:
-                self._agents[name] = self._agent_source(name)
+        if self._suite.replay_spec:
+            from goldgate.replay.trial import Replayer
+
+            self._replayer = Replayer(self._suite.replay_spec, uses.keys, self._folder)
+            with self._replayer.loading():
+                self._load_agents(uses)
+        else:
+            self._load_agents(uses)
         calls_an_agent = not all(agent.recorded for agent in self._agents.values())
         if calls_an_agent and isinstance(self._suite, Suite):
             self._load_surroundings(self._suite)
@@ -119,6 +124,13 @@ class TrialRunner:
             outputs = {name: agent.recorded for name, agent in self._agents.items()}
             return Loaded(identities, partial(_recorded_outputs, outputs))
         return Loaded(identities)
+
+    def _load_agents(self, uses: Uses) -> None:
+        for name in sorted(uses.agents, key=str):
+            if isinstance(self._agent_source, Agent):
+                self._agents[name] = self._agent_source
+            else:
+                self._agents[name] = self._agent_source(name)
 
     def _load_surroundings(self, suite: Suite) -> None:
         """Load the environment and the simulated user, if the suite has them."""
@@ -147,6 +159,8 @@ class TrialRunner:
             await agent.close()
         if isinstance(self._graders, Graders):
             await self._graders.close()
+        if self._replayer:
+            self._replayer.close()
 
     async def run(
         self,
@@ -156,6 +170,9 @@ class TrialRunner:
         playback: Playback | None = None,
     ) -> Trial:
         if replies is not None:
+            if self._replayer and playback:
+                grade = partial(self._grade, case, number, replies)
+                return await self._replayer.run(grade, number, playback, None)
             return await self._grade(case, number, replies)
         agent = self._agents[case.agent]
         self._sessions += 1
@@ -164,19 +181,29 @@ class TrialRunner:
         metadata = deepcopy(case.metadata) if case.metadata else {}
         context = Context(case.id, number, session_id, metadata)
         if self._environments and not agent.recorded:
-            trial = await self._run_in_environment(self._environments, agent, case, context)
+            trial = await self._run_in_environment(
+                self._environments, agent, case, context, playback
+            )
         else:
-            trial = await self._converse_and_grade(agent, case, context, None)
+            trial = await self._make_trial(agent, case, context, None, playback)
         trial.session_id = session_id
         return trial
 
     async def _run_in_environment(
-        self, environments: "Environments", agent: Agent, case: GoldenExample, context: Context
+        self,
+        environments: "Environments",
+        agent: Agent,
+        case: GoldenExample,
+        context: Context,
+        playback: Playback | None,
     ) -> Trial:
+        # What an environment does to set itself up is no call of the agent's.
+        unwatched = self._replayer.unwatched() if self._replayer else nullcontext()
         try:
-            async with environments.open(context) as environment:
-                context = await environment.context_for(agent.in_process)
-                trial = await self._converse_and_grade(agent, case, context, environment)
+            with unwatched:
+                async with environments.open(context) as environment:
+                    context = await environment.context_for(agent.in_process)
+                    trial = await self._make_trial(agent, case, context, environment, playback)
         except Unavailable as error:
             self._note_refusal(error)
             return unanswered(context.trial, str(error))
@@ -190,6 +217,20 @@ class TrialRunner:
                 trial.passed = False
                 trial.checks = []
         return trial
+
+    def _make_trial(
+        self,
+        agent: Agent,
+        case: GoldenExample,
+        context: Context,
+        environment: "Environment | None",
+        playback: Playback | None,
+    ) -> Awaitable[Trial]:
+        """Converse and grade. In a suite with `replay`, do so under a recorder."""
+        if self._replayer is None:
+            return self._converse_and_grade(agent, case, context, environment)
+        make = partial(self._converse_and_grade, agent, case, context, environment)
+        return self._replayer.run(make, context.trial, playback, context)
 
     async def _converse_and_grade(
         self, agent: Agent, case: GoldenExample, context: Context, environment: "Environment | None"
@@ -246,12 +287,29 @@ class TrialRunner:
             context = msgspec.structs.replace(context, turn=len(replies) + 1, history=history)
 
     async def _ask(self, agent: Agent, input: Any, context: Context) -> Reply:
-        """Call the agent once, under the time limit, and return its reply with its cost."""
+        """Call the agent once, and return its reply with its cost."""
         if type(input) is not str:  # Each of these returns a copy.
             if agent.reads_files:
                 input = with_full_paths(input, self._folder)
             else:
                 input = with_images(input, self._folder)
+        if self._replayer:
+            with self._replayer.calls_of("agent", agent.in_process) as turn:
+                reply = await self._call(agent, input, context)
+            turn.complete(reply)
+        else:
+            reply = await self._call(agent, input, context)
+        if reply.usage and reply.usage.cost_usd is None and not agent.keeps_cost:
+            from goldgate.providers.prices import priced_by_call
+
+            reply.usage = priced_by_call(
+                reply.usage, reply.usage_by_call, self._suite.prices, reply.model or ""
+            )
+        reply.usage_by_call = ()
+        return reply
+
+    async def _call(self, agent: Agent, input: Any, context: Context) -> Reply:
+        """Call the agent under the time limit, and read what it returns."""
         started = perf_counter()
         if agent.keeps_time:
             value = await agent(input, context)
@@ -266,13 +324,6 @@ class TrialRunner:
         check_size(reply, self._suite.max_output_bytes)
         if reply.latency_s is None and not agent.recorded:
             reply.latency_s = round(latency_s, 6)
-        if reply.usage and reply.usage.cost_usd is None and not agent.keeps_cost:
-            from goldgate.providers.prices import priced_by_call
-
-            reply.usage = priced_by_call(
-                reply.usage, reply.usage_by_call, self._suite.prices, reply.model or ""
-            )
-        reply.usage_by_call = ()
         return reply
 
     async def _ask_user(
@@ -283,7 +334,8 @@ class TrialRunner:
             message = agent.next_input(context)
         elif len(conversation.replies) < max_turns(user):
             history = _history(conversation.inputs, conversation.replies)
-            message = await self._simulator.reply(user, history, conversation.simulator_usage)
+            with self._replayer.calls_of("simulator") if self._replayer else nullcontext():
+                message = await self._simulator.reply(user, history, conversation.simulator_usage)
         else:
             return
         if message == "":

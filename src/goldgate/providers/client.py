@@ -2,8 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
@@ -20,6 +23,7 @@ from goldgate.suite.spec import ModelSpec, Price
 from goldgate.system.files.json import encode, plain
 from goldgate.traces.endings import Ending, ending_of, finish_of
 from goldgate.traces.reasoning import split_reasoning
+from goldgate.traces.values import as_dict, decoded
 
 _PROTOCOLS: dict[str, Any] = {
     "openai": openai_chat,
@@ -29,6 +33,32 @@ _PROTOCOLS: dict[str, Any] = {
 }
 # What walking JSON of the wrong shape raises.
 _MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+
+
+@dataclass(slots=True)
+class Call:
+    """This is a call in a suite with `replay`. Without a response, make it and fill that in."""
+
+    response: Response | None = None
+    refusal: str | None = None
+    """This says why the call may not be made. The response is then an error with those words."""
+
+
+class Recording(Protocol):
+    """This records or replays the calls of the current trial."""
+
+    @property
+    def keeps_calls(self) -> bool:
+        """Return True if every call has to be made, so that no cache may answer one."""
+
+    def model_call(
+        self, url: str, headers: Mapping[str, str], body: bytes, missing: str | None
+    ) -> AbstractContextManager[Call]:
+        """Open a call. `missing` says what a live one would lack, such as a key."""
+
+
+recording: ContextVar[Recording | None] = ContextVar("recording", default=None)
+"""Only the trials of a suite with `replay` set this."""
 
 
 class _Wording(NamedTuple):
@@ -65,6 +95,7 @@ class ModelClient:
         if protocol == "anthropic" and not self.endpoint.is_official:
             forms = ("both", "words")  # Ollama, for one, accepts the field and ignores it.
         self._wording = _Wording(protocol, self.endpoint.renamed, forms)
+        self._first_wording = self._wording
 
     async def chat(
         self,
@@ -82,8 +113,6 @@ class ModelClient:
         key, quota, model or setting; and the AgentFailures TimedOut and Rejected for this one call.
         `top_logprobs` asks Ollama for that many alternatives, at most 20, to each token.
         """
-        if self.endpoint.missing:
-            raise Refused(f"cannot call {self.spec.model}: {self.endpoint.missing}")
         question = Question(
             model=self.endpoint.model,
             messages=messages,
@@ -95,19 +124,53 @@ class ModelClient:
             num_ctx=self.spec.num_ctx,
             top_logprobs=top_logprobs,
         )
-        completion = None
-        while completion is None:
-            wording = self._wording
-            completion = await self._transport.exchange(
-                "POST",
-                self.endpoint.url(_PROTOCOLS[wording.protocol].PATH),
-                partial(self._read, question, wording),
-                headers=self.endpoint.headers,
-                body=encode(self._write(question, wording)),
-            )
+        recorder = recording.get()
+        if recorder:
+            completion = await self._ask_through(recorder, question)
+        else:
+            completion = await self._ask(question, Call())
         if completion.withheld:
             raise Withheld(completion)
         self._check_default_limit(question, completion)
+        return completion
+
+    async def _ask(self, question: Question, call: Call) -> Completion:
+        """Ask until the server accepts a wording. The call is left with the last response."""
+        if self.endpoint.missing:
+            raise Refused(f"cannot call {self.spec.model}: {self.endpoint.missing}")
+
+        def read(wording: _Wording, response: Response) -> Completion | None:
+            call.response = response
+            return self._read(question, wording, response)
+
+        completion = None
+        while completion is None:
+            wording = self._wording
+            call.response = None
+            completion = await self._transport.exchange(
+                "POST",
+                self.endpoint.url(_PROTOCOLS[wording.protocol].PATH),
+                partial(read, wording),
+                headers=self.endpoint.headers,
+                body=encode(self._write(question, wording)),
+            )
+        return completion
+
+    async def _ask_through(self, recorder: Recording, question: Question) -> Completion:
+        """Record or replay the question in its first wording, which no earlier call affects."""
+        wording = self._first_wording
+        url = self.endpoint.url(_PROTOCOLS[wording.protocol].PATH)
+        body = encode(self._write(question, wording))
+        with recorder.model_call(url, self.endpoint.headers, body, self.endpoint.missing) as call:
+            if call.response is None:
+                return await self._ask(question, call)
+        if call.refusal:
+            raise Unavailable(f"cannot call {self.spec.model}: {call.refusal}")
+        if as_dict(decoded(call.response.text)).get("object") == "response":
+            wording = wording._replace(protocol="responses")
+        completion = self._read(question, wording, call.response)
+        if completion is None:
+            raise explain(call.response, self.endpoint)
         return completion
 
     async def digest(self) -> str | None:

@@ -15,7 +15,13 @@ from goldgate.suite.check_keys import holds_text
 from goldgate.suite.spec import AGENT_KINDS, AgentSpec, SuiteFile
 from goldgate.system.files.document import Document, KeyPath, convert, parse_yaml, read_yaml
 from goldgate.system.files.text import read_text
-from goldgate.system.redaction import is_secret_name, protect, protect_url, protect_variables
+from goldgate.system.redaction import (
+    NO_KEY,
+    is_secret_name,
+    protect,
+    protect_url,
+    protect_variables,
+)
 
 SUITE_NAMES = ("goldgate.yaml", "goldgate.yml")
 
@@ -106,11 +112,12 @@ def resolve_settings(
     env_file = _fill(written, written.data.get("env_file"), ("env_file",), known)
     if isinstance(env_file, str):
         known = read_env_file(folder, env_file) | known
-    _protect_nearest_env_file(folder)
+    read_nearest_env_file(folder)  # This learns its secrets.
     filled = _fill(written, written.data, (), {**defaults, **known})
     _gather_plugin_keys(filled)
     settings = convert(replace(written, data=filled), SuiteFile)
     _check_output_folders(settings, written, folder)
+    _check_replay(settings, written)
     if settings.tests:
         _refuse_keys_beside_tests(written)
     return settings
@@ -132,13 +139,15 @@ def read_env_file(folder: Path, name: str | None) -> dict[str, str]:
     return variables
 
 
-def _protect_nearest_env_file(folder: Path) -> None:
-    """Learn the secrets in the nearest `.env`, which an agent may read for itself."""
+def read_nearest_env_file(folder: Path) -> dict[str, str]:
+    """Return the variables of the nearest `.env`, which an agent may read for itself."""
     start = folder.resolve()
     for each in (start, *start.parents):
         with suppress(InputError, OSError):
-            if read_env_file(each, ".env"):
-                return
+            variables = read_env_file(each, ".env")
+            if variables:
+                return variables
+    return {}
 
 
 def variables_in(value: Any) -> Iterator[str]:
@@ -169,6 +178,8 @@ def _fill(written: Document, value: Any, path: KeyPath, known: Mapping[str, str]
             return found[0].removeprefix("$")
         if found["default"] is not None:
             return known.get(name) or found["default"]
+        if not known.get(name) and written.data.get("replay") and is_secret_name(name):
+            return NO_KEY
         if name not in known:
             fix = f"export it, give a default with ${{{name}:-value}}, or write $${{{name}}}"
             raise written.error(path, f"the environment variable {name} is not set", fix)
@@ -224,3 +235,11 @@ def _check_output_folders(settings: SuiteFile, written: Document, folder: Path) 
             raise written.error((key,), cause, "name another folder") from None
         if key == "reports" and not (folder / name).is_dir():
             raise written.error((key,), f"`reports` is the file {name}", "name a folder")
+
+
+def _check_replay(settings: SuiteFile, written: Document) -> None:
+    agents = [settings.agent, *settings.agents.values()]
+    if settings.replay_spec and any(agent and agent.http for agent in agents):
+        cause = "an `http` agent cannot be replayed, since its service makes the model calls"
+        fix = "remove `replay`, or run the agent as `python` or `command`"
+        raise written.error(("replay",), cause, fix)

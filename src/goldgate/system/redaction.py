@@ -24,11 +24,13 @@ from goldgate.system.secret_shapes import (
 )
 
 MASK = "[redacted]"
+NO_KEY = "goldgate-no-key"
+"""This stands in for a key that is not set, so that a replay can do without it."""
 
 # Masking anything shorter would mangle ordinary text, and such a value is no real key.
 _SHORTEST_SECRET = 6
 # What local servers' manuals tell people to set where a client insists on a key.
-_PLACEHOLDERS = {"ollama", "lm-studio", "not-needed", "unused", "anything", "placeholder"}
+_PLACEHOLDERS = {"ollama", "lm-studio", "not-needed", "unused", "anything", "placeholder", NO_KEY}
 _SECRET_NAME = re.compile(
     r"(?:^|[_\-.])(?:keys?|pwd(?<!^pwd)|pat|(?:api|auth|access|bearer)_?tokens|auth[_\-.]headers?"
     r"|[a-z]*(?:apikeys?|token|secrets?|passwords?|passwd|passphrase)|credentials?|creds"

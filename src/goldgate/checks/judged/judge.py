@@ -16,7 +16,7 @@ import msgspec
 from goldgate.checks.judged.forms import Form, Unreadable
 from goldgate.errors import AgentFailure, InputError, Refused, Unavailable
 from goldgate.providers.chat import Completion, Message
-from goldgate.providers.client import ModelClient
+from goldgate.providers.client import ModelClient, recording
 from goldgate.providers.endpoints import resolve
 from goldgate.providers.templates import fill_text, placeholders
 from goldgate.records import Context, Usage, total_usage
@@ -157,7 +157,9 @@ class Judge:
             messages = _with_text(messages, f"[image {number}]", as_part=True)
             messages[1]["content"].append({"type": "image_url", "image_url": {"url": url}})
         quoted = list(material.values())
-        if not self._cache:
+        recorder = recording.get()
+        # A verdict from this machine's cache would be missing from the recording.
+        if not self._cache or (recorder and recorder.keeps_calls):
             return (await self._ask_twice(messages, form, quoted))[0]
         # An Ollama name can be pointed at other weights at any time.
         self._weights = self._weights or asyncio.create_task(self._client.digest())

@@ -1,0 +1,262 @@
+"""Read a request as an exchange, and say how two requests differ.
+
+Whatever could change the answer is part of a request: its route, its whole body with the order of
+its keys, and a beta header. Its host, its key and the version of its SDK are not.
+"""
+
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import unified_diff
+from os.path import commonprefix
+from typing import Any, NamedTuple
+from urllib.parse import SplitResult
+
+import msgspec
+
+from goldgate.records import Exchange, Miss
+from goldgate.system.files.json import encode
+from goldgate.system.redaction import is_secret_name
+
+Patterns = Sequence[re.Pattern[str]]
+
+# Other services have routes like `/messages` too, so these count only if the body names a model.
+_MODEL_IN_BODY = re.compile(
+    r"/(chat/completions|completions|responses(/compact|/input_tokens)?|messages(/count_tokens)?"
+    r"|embeddings|moderations|rerank|interactions|images/generations|audio/speech"
+    r"|api/(chat|generate|embed|embeddings))$"
+)
+_MODEL_IN_PATH = re.compile(
+    r"/(deployments/[^/]+/(chat/completions|completions|embeddings)"
+    r"|models/[^/]+:(\w*[gG]enerateContent|\w*[eE]mbedContents?|countTokens|\w*[pP]redict)"
+    r"|model/[^/]+/(invoke|converse)[\w-]*|chat/completions|v1/moderations)$"
+)
+# These differ between two sendings of one request, or between two versions of a client.
+_INCIDENTAL_HEADER = re.compile(
+    r"host|connection|user-agent|accept-encoding|content-length|transfer-encoding|baggage"
+    r"|sec-fetch-.*|x-stainless-.*|.*(date|timestamp|trace|request-id|correlation|idempotency).*"
+)
+_BINARY = "data:application/octet-stream;base64,"
+_IGNORED = "{{ignored}}"
+_SHOWN = 60
+_LONGEST_LINE = 2000
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+_WEEKDAY = "(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
+# These fit text that changes by itself, the most specific first. A short number is not among them,
+# since that is more likely a price or a limit that somebody changed.
+_VARYING = (
+    r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?",
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+    r"\d{4}-\d\d-\d\d",
+    rf"{_WEEKDAY}{_MONTH} \d\d?, \d{{4}}",
+    rf"{_WEEKDAY}\d\d? {_MONTH} \d{{4}}",
+    r"\d\d?[/.]\d\d?[/.]\d{4}",
+    r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?",
+    r"\b1\d{9,18}(?:\.\d+)?\b",
+    r"0x[0-9a-f]{8,}",
+    r"(?<![0-9a-f])[0-9a-f]{12,}",
+)
+
+
+class Request(NamedTuple):
+    """This is a request as any HTTP library is about to send it."""
+
+    method: str
+    url: str
+    headers: Mapping[str, str]
+    """Their names are in lower case."""
+    body: bytes
+
+
+def model_route(method: str, url: SplitResult, body: Any) -> str | None:
+    """Return the route of a call to a model, or None for any other request."""
+    if method != "POST" or not isinstance(body, dict):
+        return None
+    path = url.path.rstrip("/")
+    found = _MODEL_IN_PATH.search(path)
+    if not found and "model" in body:
+        found = _MODEL_IN_BODY.search(path)
+    if not found:
+        return None
+    return f"POST {found[0]}{_query(url, keeps_keys=False)}"
+
+
+def service_route(method: str, url: SplitResult) -> str:
+    """Return the route of a call to a tool's service."""
+    return f"{method} {url.path or '/'}{_query(url)}"
+
+
+def _query(url: SplitResult, keeps_keys: bool = True) -> str:
+    pairs = [pair for pair in url.query.split("&") if pair]
+    if not keeps_keys:
+        pairs = [pair for pair in pairs if not is_secret_name(pair.partition("=")[0])]
+    if not pairs:
+        return ""
+    return "?" + "&".join(pairs)
+
+
+def headers_that_count(headers: Mapping[str, str], is_model: bool) -> list[str]:
+    """Return the headers that could change the answer. Of a key, only its presence counts."""
+    counted = []
+    for name, value in headers.items():
+        if is_model:
+            if "beta" in name:
+                counted.append(f"{name}: {value}")
+        elif _INCIDENTAL_HEADER.fullmatch(name):
+            continue
+        elif is_secret_name(name):
+            counted.append(name)
+        else:
+            counted.append(f"{name}: {value.partition('; boundary=')[0]}")
+    return sorted(counted)
+
+
+def read_body(body: bytes, as_json: bool = True) -> Any:
+    """Return a body as an exchange holds it."""
+    if not body:
+        return None
+    if as_json and body.lstrip()[:1] in (b"{", b"["):
+        try:
+            return msgspec.json.decode(body)
+        except (ValueError, RecursionError):
+            pass
+    try:
+        text = body.decode()
+    except UnicodeDecodeError:
+        return _BINARY + b64encode(body).decode()
+    if text.startswith(_BINARY):
+        return _BINARY + b64encode(body).decode()
+    return text
+
+
+def write_body(value: Any) -> bytes:
+    """Return the bytes that `read_body` made this value from."""
+    if value is None:
+        return b""
+    if not isinstance(value, str):
+        return encode(value)
+    if value.startswith(_BINARY):
+        return b64decode(value.removeprefix(_BINARY))
+    return value.encode()
+
+
+def comparable(exchange: Exchange, ignore: Patterns = ()) -> bytes:
+    """Return the route and the body in a form that is equal for equal requests."""
+    value = [exchange.route, exchange.request]
+    if ignore:
+        value = without_ignored(value, ignore)
+    return encode(value)
+
+
+def without_ignored(value: Any, ignore: Patterns) -> Any:
+    """Return a copy of a JSON value with a marker in place of each match of a pattern."""
+    if isinstance(value, str):
+        for pattern in ignore:
+            value = pattern.sub(_IGNORED, value)
+        return value
+    if isinstance(value, dict):
+        return {key: without_ignored(item, ignore) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_ignored(item, ignore) for item in value]
+    if type(value) in (int, float) and any(each.fullmatch(str(value)) for each in ignore):
+        return _IGNORED
+    return value
+
+
+def miss_of(sent: Exchange, unused: Sequence[Exchange], ignore: Patterns) -> Miss:
+    """Compare a request that has no recording with the nearest of the calls still to be made."""
+    alike = [each for each in unused if (each.caller, each.host) == (sent.caller, sent.host)]
+    if not alike:
+        return Miss(None, sent)
+    wanted = comparable(sent, ignore)
+    # Of calls that agree with it equally far, `max` takes the one that was due first.
+    recorded = max(alike, key=lambda each: len(commonprefix([comparable(each, ignore), wanted])))
+    varies = _first_difference(recorded, sent, ignore)
+    if varies is None:
+        return Miss(recorded, sent)
+    return Miss(recorded, sent, _excerpts(*varies), _fitting_pattern(recorded, sent, ignore))
+
+
+def _first_difference(old: Exchange, new: Exchange, ignore: Patterns) -> tuple[str, str] | None:
+    """Return the first pair of texts that differ, or of larger parts if their shapes do."""
+    before = without_ignored([old.route, old.request], ignore)
+    after = without_ignored([new.route, new.request], ignore)
+    return next(_differences(before, after), None)
+
+
+def _differences(old: Any, new: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(old, dict) and isinstance(new, dict) and list(old) == list(new):
+        for key in old:
+            yield from _differences(old[key], new[key])
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for before, after in zip(old, new, strict=True):
+            yield from _differences(before, after)
+    elif isinstance(old, str) and isinstance(new, str):
+        if old != new:
+            yield old, new
+    elif encode(old) != encode(new):
+        yield encode(old).decode(), encode(new).decode()
+
+
+def _excerpts(old: str, new: str) -> tuple[str, str]:
+    """Cut two texts down to the words in which they differ."""
+    same_start = commonprefix([old, new])
+    start = max(same_start.rfind(sign) for sign in ' \n"') + 1
+    start = max(start, len(same_start) - _SHOWN // 2)
+    old, new = old[start:], new[start:]
+    same_end = commonprefix([old[::-1], new[::-1]])
+    end = max(0, *(same_end.rfind(sign) + 1 for sign in ' \n"'))
+    return old[: len(old) - end][:_SHOWN], new[: len(new) - end][:_SHOWN]
+
+
+def _fitting_pattern(old: Exchange, new: Exchange, ignore: Patterns) -> str | None:
+    """Return a pattern under which the requests are equal, if only dates or ids differ."""
+    needed = list(_VARYING)
+
+    def is_enough(patterns: list[str]) -> bool:
+        together = [*ignore, re.compile("|".join(patterns))]
+        return comparable(old, together) == comparable(new, together)
+
+    if not is_enough(needed):
+        return None
+    for pattern in reversed(_VARYING):
+        others = [each for each in needed if each != pattern]
+        if others and is_enough(others):
+            needed = others
+    return "|".join(needed)
+
+
+def describe(miss: Miss) -> str:
+    """Say in one line how a replay differed from its recording."""
+    if miss.sent is None:
+        assert miss.recorded
+        return f"the {miss.recorded.caller} did not make the recorded call {_place(miss.recorded)}"
+    whose = f"the {miss.sent.caller}'s call {_place(miss.sent)}"
+    if miss.recorded is None:
+        return f"{whose} is not in the recording"
+    if miss.varies:
+        old, new = miss.varies
+        return f"{whose} has {new!r} where the recording has {old!r}"
+    if miss.recorded.hidden != miss.sent.hidden:
+        return f"{whose} differs in a header, or in a text that looks like a secret"
+    return f"{whose} comes before a call that it used to follow"
+
+
+def diff(miss: Miss) -> str:
+    """Return the recorded and the new request as a unified diff, with texts in their own lines."""
+    lines = unified_diff(_lines(miss.recorded), _lines(miss.sent), "recorded", "sent", lineterm="")
+    return "\n".join(line[:_LONGEST_LINE] for line in lines) or describe(miss)
+
+
+def _place(exchange: Exchange) -> str:
+    method, _, path = exchange.route.partition(" ")
+    return f"{method} {exchange.host}{path}"
+
+
+def _lines(exchange: Exchange | None) -> list[str]:
+    if exchange is None:
+        return []
+    body = msgspec.json.format(encode(exchange.request), indent=2).decode()
+    # A prompt is one string in JSON, and a diff of that whole string would show nothing.
+    body = re.sub(r"\\.", lambda found: "\\n\n" if found[0] == "\\n" else found[0], body)
+    return [_place(exchange), *body.split("\n")]
