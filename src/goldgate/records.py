@@ -256,6 +256,12 @@ class Playback(Struct):
     exchanges: list[Exchange] = []
     """A replay answers every call from these. A recorded trial answers only those to `hosts`."""
 
+    def split(self) -> "tuple[Playback, Playback]":
+        """Return the parts for answering and for grading, where two executors do those."""
+        answering = [each for each in self.exchanges if each.caller != "judge"]
+        grading = [each for each in self.exchanges if each.caller == "judge"]
+        return Playback(self.mode, answering), Playback(self.mode, grading)
+
 
 class Miss(Struct, omit_defaults=True):
     """A miss is the first difference between a replay's requests and the recorded ones."""
@@ -289,6 +295,19 @@ class Traffic(Struct, omit_defaults=True):
     def reproduced(self) -> bool:
         """Return True for a replay that made exactly the recorded calls, and no others."""
         return self.is_replay and self.miss is None and self.doubt is None
+
+    def followed_by(self, grading: "Traffic | None") -> "Traffic":
+        """Return the traffic of a trial that one executor answered and another graded."""
+        if grading is None:
+            return self
+        return msgspec.structs.replace(
+            self,
+            exchanges=[*self.exchanges, *grading.exchanges],
+            miss=self.miss or grading.miss,
+            doubt=self.doubt or grading.doubt,
+            replayed_calls=self.replayed_calls + grading.replayed_calls,
+            live_calls=self.live_calls + grading.live_calls,
+        )
 
 
 class Trial(Reply, kw_only=True, omit_defaults=True):

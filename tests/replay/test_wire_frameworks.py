@@ -2,9 +2,8 @@
 
 import pytest
 
-from goldgate import load_suite
 from support.model_server import ModelServer
-from support.replayed import SHOP, change, shop_cases, shop_model, variables, write_agent
+from support.replayed import SHOP, change, shop_model, variables, write_agent
 from support.replayed.trials import trials_of
 
 
@@ -38,7 +37,7 @@ def missed(replayed):
 @pytest.mark.parametrize("framework", ["langgraph", "agents_sdk", "pydantic_ai", "anthropic"])
 def test_a_python_agent_misses_only_where_its_requests_change(project, server, framework):
     write_agent(project, framework, replay=True)
-    with trials_of(load_suite(project.folder), shop_cases(), in_worker=True) as trials:
+    with trials_of(project, in_worker=True) as trials:
         recorded = record(trials, server)
 
         replayed = trials.replay(recorded)
@@ -63,14 +62,14 @@ def test_a_python_agent_misses_only_where_its_requests_change(project, server, f
 
 def test_a_node_agent_is_replayed_through_its_base_url_with_no_key(project, server, monkeypatch):
     write_agent(project, "node", replay=True)
-    with trials_of(load_suite(project.folder), shop_cases()) as trials:
+    with trials_of(project) as trials:
         recorded = record(trials, server)
     assert server.requests[0].headers["Authorization"] == "Bearer test-key-0123456789"
 
     monkeypatch.setenv("OPENAI_API_KEY", "")
     keys = recorded[0].traffic.exchanges[0].keys
     change(project, refund="denied")
-    with trials_of(load_suite(project.folder), shop_cases(), keys=keys) as trials:
+    with trials_of(project, keys=keys) as trials:
         replayed = trials.replay(recorded)
     assert missed(replayed) == list(range(0, 32, 4))
     assert sum(trial.passed for trial in replayed) == 24

@@ -40,7 +40,21 @@ def _summarize(response: Any) -> Summary:
             # This is an embedding, a ranking or an error, and none of those asks for a tool.
             return Summary(usage=read_usage(response.get("usage")), calls_doubt=None)
         return summarize_messages(response, whole=True, ended=True) or Summary(calls_doubt=_UNREAD)
-    return read_stream(_events(response), lambda event: "").summary
+    events = _events(response)
+    summary = read_stream(events, lambda event: "").summary
+    counts: dict[str, Any] = {}
+    for _, event in events:  # Each event's counts are totals so far, and may be only some of them.
+        fields = as_dict(event)
+        fields = fields | as_dict(first(fields, "response", "message"))
+        given = first(fields, "usage", "usageMetadata") or as_dict(fields.get("x_groq")).get(
+            "usage"
+        )
+        if "eval_count" in fields:  # Ollama has its counts beside the message.
+            given = fields
+        counts |= {name: count for name, count in as_dict(given).items() if count is not None}
+        summary.model = as_text(first(fields, "model", "modelVersion")) or summary.model
+    summary.usage = read_usage(counts)
+    return summary
 
 
 def _events(response: Any) -> list[tuple[str, Any]]:

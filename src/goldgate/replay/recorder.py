@@ -224,10 +224,10 @@ class Recorder:
     def _take_recorded(self, sent: Exchange) -> Exchange | None:
         """Use up the first recorded call that has this request, and return it."""
         places = []
-        for place in self._unused():
-            recorded = self._recorded[place]
+        for unused in self._unused():
+            recorded = self._recorded[unused]
             if recorded.caller == sent.caller and recorded.host == sent.host:
-                places.append(place)
+                places.append(unused)
         # Masking and `ignore` cost far more than comparing, and most calls need neither.
         place = self._first_equal(sent, places, self._exact, ignores=False)
         if place is None and self._ignore:

@@ -8,11 +8,11 @@ import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import unified_diff
-from os.path import commonprefix
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult
 
 import msgspec
+from rapidfuzz.distance import Postfix, Prefix
 
 from goldgate.records import Exchange, Miss
 from goldgate.system.files.json import encode
@@ -170,7 +170,7 @@ def miss_of(sent: Exchange, unused: Sequence[Exchange], ignore: Patterns) -> Mis
         return Miss(None, sent)
     wanted = comparable(sent, ignore)
     # Of calls that agree with it equally far, `max` takes the one that was due first.
-    recorded = max(alike, key=lambda each: len(commonprefix([comparable(each, ignore), wanted])))
+    recorded = max(alike, key=lambda each: Prefix.similarity(comparable(each, ignore), wanted))
     varies = _first_difference(recorded, sent, ignore)
     if varies is None:
         return Miss(recorded, sent)
@@ -200,11 +200,11 @@ def _differences(old: Any, new: Any) -> Iterator[tuple[str, str]]:
 
 def _excerpts(old: str, new: str) -> tuple[str, str]:
     """Cut two texts down to the words in which they differ."""
-    same_start = commonprefix([old, new])
+    same_start = old[: Prefix.similarity(old, new)]
     start = max(same_start.rfind(sign) for sign in ' \n"') + 1
     start = max(start, len(same_start) - _SHOWN // 2)
     old, new = old[start:], new[start:]
-    same_end = commonprefix([old[::-1], new[::-1]])
+    same_end = old[::-1][: Postfix.similarity(old, new)]
     end = max(0, *(same_end.rfind(sign) + 1 for sign in ' \n"'))
     return old[: len(old) - end][:_SHOWN], new[: len(new) - end][:_SHOWN]
 

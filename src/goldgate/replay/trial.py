@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from goldgate.providers.client import recording
-from goldgate.records import Caller, Context, Playback, Reply, Traffic, Trial, total_usage
+from goldgate.records import Caller, Context, Playback, Reply, Trial, total_usage
 from goldgate.replay import hooks, unseen
 from goldgate.replay.evidence import complete_from_calls
 from goldgate.replay.keys import stand_in_keys
@@ -103,30 +103,6 @@ class Turn:
         complete_from_calls(reply, log.model_calls[self._earlier_calls :], log.unseen)
         if reply.latency_s is not None:
             reply.latency_s = round(reply.latency_s + log.replayed_s - self._earlier_s, 6)
-
-
-def split(playback: Playback | None) -> tuple[Playback | None, Playback | None]:
-    """Return the playback for answering and that for grading, where two executors do those."""
-    if playback is None:
-        return None, None
-    answering = [each for each in playback.exchanges if each.caller != "judge"]
-    grading = [each for each in playback.exchanges if each.caller == "judge"]
-    return Playback(playback.mode, answering), Playback(playback.mode, grading)
-
-
-def joined(answering: Traffic, grading: Traffic | None) -> Traffic:
-    """Return the traffic of a trial that one executor answered and another graded."""
-    if grading is None:
-        return answering
-    return Traffic(
-        [*answering.exchanges, *grading.exchanges],
-        answering.is_replay,
-        answering.miss or grading.miss,
-        answering.doubt or grading.doubt,
-        answering.hosts,
-        answering.replayed_calls + grading.replayed_calls,
-        answering.live_calls + grading.live_calls,
-    )
 
 
 def lend_log() -> bytes:

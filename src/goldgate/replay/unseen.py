@@ -109,7 +109,7 @@ def notice(why: str, *, host: str | None = None, hides_calls: bool = True) -> st
 
 
 def notice_untied_call() -> str | None:
-    """Put every running trial in doubt, for a call that could be recorded if its trial were known."""
+    """Put every running trial in doubt, for a model call whose own trial is not known."""
     return notice(_UNTIED)
 
 

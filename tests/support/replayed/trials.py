@@ -3,9 +3,12 @@
 import asyncio
 from contextlib import closing, contextmanager
 
+from goldgate import load_suite
+from goldgate.cases.cases import GoldenSet
+from goldgate.checks.graders import Graders
 from goldgate.engine.executor import Uses
 from goldgate.engine.suites import RunOptions, executor_of, scope_of
-from goldgate.records import GoldenExample, Playback
+from goldgate.records import Playback
 from goldgate.system.user_code import EventLoop
 
 
@@ -32,8 +35,10 @@ class Trials:
 
 
 @contextmanager
-def trials_of(suite, cases, in_worker=False, keys=()):
-    cases = [GoldenExample(**case) for case in cases]
+def trials_of(project, in_worker=False, keys=()):
+    suite = load_suite(project.folder)
+    graders = Graders(suite, import_own=False)
+    cases = list(GoldenSet(suite, graders))
     checks = {name for case in cases for name in case.expected}
     with scope_of(suite), closing(EventLoop()) as loop:
         executor = executor_of(suite, RunOptions(in_worker=in_worker))

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 _watch = os.environ.get("GOLDGATE_WATCH", "").split(" ", 2)
-_looked_up = {}
+_looked_up: "dict[str, str]" = {}
 
 
 def _notice(event: str, arguments: Any) -> None:

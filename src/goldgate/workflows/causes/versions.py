@@ -78,7 +78,7 @@ class Versions:
     def load(self, uses: Uses) -> Loaded:
         # Only the built-in `command_passes` runs beside a version, since it needs the workspace.
         built_in = set(uses.checks) - set(self._suite.checks)
-        self._uses = Uses(uses.agents, built_in & {_IN_WORKSPACE})
+        self._uses = Uses(uses.agents, built_in & {_IN_WORKSPACE}, keys=uses.keys)
         if self._is_loaded:
             return Loaded({})
         return self._today.load(uses._replace(agents=()))
@@ -92,13 +92,13 @@ class Versions:
     ) -> Trial:
         version = self.due[case.id]
         if version is IN_PLACE:
-            trial = await self._today.run(case, number)
+            trial = await self._today.run(case, number, playback=playback)
         elif isinstance(running := self._start(version), InputError):
             trial = unanswered(number, DOES_NOT_LOAD + running.cause, 0.0)
         elif self._suite.tests:  # Today's tests are in the checkout, and grade there.
             trial = await running.run(case, number)
         else:
-            trial = await self._answer_and_grade(running, case, number)
+            trial = await self._answer_and_grade(running, case, number, playback)
         trial.version = version.label
         await self._make_room()
         return trial
@@ -136,16 +136,23 @@ class Versions:
                 unused.append(running)
         await asyncio.gather(*(running.close() for running in unused))
 
-    async def _answer_and_grade(self, running: "_Running", case: GoldenExample, n: int) -> Trial:
+    async def _answer_and_grade(
+        self, running: "_Running", case: GoldenExample, n: int, playback: Playback | None
+    ) -> Trial:
         # That check needs the trial's workspace. The reply keeps its outcome, for grading.
         there = {key: value for key, value in case.expected.items() if key in self._uses.checks}
         placed = partial(with_full_paths, folder=self._suite.folder.absolute())
         turns = tuple(Turn(placed(turn.input)) for turn in case.turns)
         asked = replace(case, input=placed(case.input), expected=there, turns=turns)
-        answer = await running.run(asked, n)
+        answering = grading = None
+        if playback:
+            answering, grading = playback.split()
+        answer = await running.run(asked, n, answering)
         if not answer.replied or answer.score is None:
             return answer
-        trial = await self._today.run(case, n, answer.turns or [answer])
+        trial = await self._today.run(case, n, answer.turns or [answer], grading)
+        if answer.traffic:
+            trial.traffic = answer.traffic.followed_by(trial.traffic)
         trial.session_id, trial.simulator_usage = answer.session_id, answer.simulator_usage
         return trial
 
@@ -173,10 +180,12 @@ class _Running:
             cause = f"{error}".partition("\n  fix:")[0].replace(f"{checkout.root}{os.sep}", "")
             raise InputError(checkout.blocked_write() or cause) from error
 
-    async def run(self, case: GoldenExample, number: int) -> Trial:
+    async def run(
+        self, case: GoldenExample, number: int, playback: Playback | None = None
+    ) -> Trial:
         self.trials += 1
         try:
-            trial = await self._executor.run(case, number)
+            trial = await self._executor.run(case, number, playback=playback)
         except InputError as error:
             trial = unanswered(number, DOES_NOT_LOAD + error.cause, 0.0)
         finally:
@@ -270,6 +279,7 @@ def _read_suite(_: Coordinator, checkout: Checkout, today: Suite) -> Suite:
         suite.agents = {key: agent(spec) for key, spec in suite.agents.items()}
     # The simulated user and the workspace belong to the cases, unless that holds the agent too.
     suite.simulator = suite.simulator or today.simulator
+    suite.replay = today.replay  # The recordings are matched by today's rules.
     if (folder := _workspace_of(today)) and today.workspace_spec:
         suite.workspace = msgspec.structs.replace(today.workspace_spec, folder=str(folder))
     home = suite.folder.resolve()
