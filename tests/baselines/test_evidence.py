@@ -27,12 +27,12 @@ def test_a_new_suite_wide_check_leaves_the_others_comparable(planned):
     assert planned.gate(env=plan(c0="F", c1="F"))["baseline"]["broken"] == ["c1"]
 
 
-def test_a_new_check_that_a_passing_case_fails_fails_the_build(planned):
+def test_a_new_check_that_a_case_never_passes_fails_the_build(planned):
     planned.setup(3).baseline(env=plan(c0="F"))
     planned.setup(3, expected={"regex": "please"})
     report = planned.gate(env=plan(c0="F"))
-    assert report["baseline"]["broken"] == ["c1", "c2"]
-    assert "2 cases failed a new check" in report["reasons"]
+    assert report["baseline"]["broken"] == ["c0", "c1", "c2"]
+    assert "3 cases failed a new check" in report["reasons"]
 
 
 def test_extend_adds_new_trials_or_a_runs(planned):
