@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import closing, contextmanager
 
-from goldgate import load_suite
+from goldgate import Suite, load_suite
 from goldgate.cases.cases import GoldenSet
 from goldgate.checks.graders import Graders
 from goldgate.engine.executor import Uses
@@ -36,7 +36,8 @@ class Trials:
 
 @contextmanager
 def trials_of(project, in_worker=False, keys=()):
-    suite = load_suite(project.folder)
+    """Yield the trials of a project's suite, or of a Suite."""
+    suite = project if isinstance(project, Suite) else load_suite(project.folder)
     graders = Graders(suite, import_own=False)
     cases = list(GoldenSet(suite, graders))
     checks = {name for case in cases for name in case.expected}

@@ -1,0 +1,388 @@
+"""A replay is as true as a live trial about a change, and never does what it cannot see."""
+
+import gzip
+import http.client
+import subprocess
+import sys
+import threading
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from uuid import uuid4
+
+import httpx
+import pytest
+import requests
+
+from goldgate import Suite
+from goldgate.replay.requests import describe, diff
+from goldgate.system.files.json import encode
+from support.model_server import Fault, ModelServer, Say
+from support.replayed.trials import trials_of
+
+KEY = "sk-test-4f9Xq2Lm8Zr7Tb1Nc6Vd3Hs5"
+client = httpx.Client()
+
+
+class Agent:
+    """Its behaviour is whatever `act` is at the moment."""
+
+    def __init__(self, server):
+        self.server = server
+        self.act = lambda context: self.ask()
+
+    def __call__(self, text, context):
+        return self.act(context)
+
+    def post(self, text="Hi", headers=None, **more):
+        body = {"model": "m", "messages": [{"role": "user", "content": text}]} | more
+        return client.post(f"{self.server.url}/v1/chat/completions", json=body, headers=headers)
+
+    def ask(self, *arguments, **options):
+        return self.post(*arguments, **options).json()["choices"][0]["message"]["content"]
+
+
+@pytest.fixture
+def agent():
+    with ModelServer("ok") as server:
+        yield Agent(server)
+
+
+@pytest.fixture
+def service():
+    with ModelServer(Fault(200, '{"amount":  10.50}')) as server:
+        server.host = server.url.removeprefix("http://")
+        yield server
+
+
+@pytest.fixture
+def trials_with(agent, tmp_path):
+    @contextmanager
+    def opened(replay=True, expected=None, **settings):
+        cases = [{"id": "one", "input": "Hi", "expected": expected or {"regex": "ok"}}]
+        suite = Suite.of(cases=cases, agent=agent, replay=replay, folder=tmp_path, **settings)
+        with trials_of(suite) as trials:
+            yield trials
+
+    return opened
+
+
+@pytest.fixture
+def trials(trials_with):
+    with trials_with() as trials:
+        yield trials
+
+
+def replay_after(trials, agent, before, after):
+    """Record one behaviour and replay another. Check that the replay sent nothing."""
+    agent.act = before
+    recorded = trials.record()
+    assert recorded[0].traffic.doubt is None
+    calls = len(agent.server.requests)
+    agent.act = after
+    (replayed,) = trials.replay(recorded)
+    assert len(agent.server.requests) == calls
+    return replayed
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"text": "Hi"}, {"text": "Hi "}),
+        ({"model": "m"}, {"model": "n"}),
+        ({"temperature": 0}, {"temperature": 0.1}),
+        ({"store": 1}, {"store": True}),
+        ({}, {"tools": []}),
+        ({"schema": {"why": 1, "answer": 2}}, {"schema": {"answer": 2, "why": 1}}),
+        ({}, {"headers": {"anthropic-beta": "context-1m"}}),
+        ({"headers": {"OpenAI-Beta": "v1"}}, {"headers": {"OpenAI-Beta": "v2"}}),
+        ({"text": "password=hunter2-a7x"}, {"text": "password=hunter2-b8y"}),
+    ],
+)
+def test_any_difference_is_a_miss_even_if_the_agent_swallows_it(trials, agent, before, after):
+    def swallowing(context):
+        agent.post(**after)
+        return agent.post(**before).text + "ok"
+
+    replayed = replay_after(trials, agent, lambda _: agent.ask(**before), swallowing)
+    assert replayed.traffic.miss.sent and not replayed.traffic.reproduced
+    assert (replayed.score, replayed.passed) == (None, False)
+
+
+def test_versions_keys_hosts_and_our_session_id_are_no_difference(trials, agent):
+    agent.server.steps = [lambda request: f"ok {request.last}"]
+
+    def ask_as(version):
+        headers = {"x-stainless-package-version": version, "authorization": f"Bearer {version}"}
+        return lambda context: agent.ask(context.session_id, headers)
+
+    def elsewhere(context):
+        agent.server.url = agent.server.url.replace("127.0.0.1", "localhost") + "/gateway"
+        return ask_as("2")(context)
+
+    replayed = replay_after(trials, agent, ask_as("1"), elsewhere)
+    assert replayed.traffic.reproduced
+    assert replayed.output == f"ok {replayed.session_id}"
+
+
+def test_a_session_template_that_is_left_unfilled_is_a_miss(trials, agent):
+    replayed = replay_after(
+        trials, agent, lambda c: agent.ask(c.session_id), lambda _: agent.ask("{{session_id}}")
+    )
+    assert replayed.traffic.miss
+
+
+def test_a_call_too_few_or_too_many_is_a_miss(trials, agent):
+    once, twice = lambda _: agent.ask(), lambda _: agent.ask() + agent.ask()
+    fewer = replay_after(trials, agent, twice, once)
+    assert "did not make the recorded call POST /chat/completions" in fewer.error
+    assert replay_after(trials, agent, once, twice).traffic.miss.recorded is None
+
+
+def test_a_miss_does_not_wait_for_the_agents_back_off(trials, agent):
+    released = threading.Event()
+
+    def retrying(context):
+        agent.post("Other")
+        released.wait(60)
+        return "woke"
+
+    replayed = replay_after(trials, agent, lambda _: agent.ask(), retrying)
+    released.set()
+    assert replayed.traffic.miss and replayed.output is None
+
+
+def test_calls_on_a_pool_of_threads_match_in_any_order(trials, agent):
+    agent.server.steps = [lambda request: f"ok {request.last}"]
+    with ThreadPoolExecutor(4) as pool:
+        replayed = replay_after(
+            trials,
+            agent,
+            lambda _: " ".join(pool.map(agent.ask, "abcd")),
+            lambda _: " ".join(pool.map(agent.ask, "dcba")),
+        )
+    assert replayed.traffic.reproduced
+    assert replayed.output == "ok d ok c ok b ok a"
+
+
+def test_a_retried_outage_is_no_call_and_gzip_is_kept_as_text(trials, agent):
+    whole = {"choices": [{"message": {"role": "assistant", "content": "ok"}}]}
+    zipped = Fault(200, gzip.compress(encode(whole)), {"Content-Encoding": "gzip"})
+    in_stream = 'data: {"error": {"type": "overloaded_error"}}\n\n'
+    agent.server.steps = [Fault(429), Fault(200, in_stream), zipped]
+
+    def retrying(context):
+        while b"choices" not in (response := agent.post()).content:
+            pass
+        return response.text
+
+    agent.act = retrying
+    recorded = trials.record()
+    assert [each.response for each in recorded[0].traffic.exchanges] == [whole]
+    (replayed,) = trials.replay(recorded)
+    assert replayed.traffic.reproduced and replayed.passed
+
+
+def test_an_outage_that_the_agent_swallows_leaves_its_trial_ungraded(trials, agent):
+    agent.server.steps = [Fault(503)]
+    agent.act = lambda _: "Sorry." if agent.post().is_error else "ok"
+    (trial,) = trials.record()
+    assert trial.score is None and "HTTP 503" in trial.error
+    assert "got no answer" in trial.traffic.doubt
+
+
+def test_a_replay_is_as_slow_as_its_recording_for_a_latency_check(trials, agent):
+    agent.server.steps = [Say("ok", delay_s=0.2)]
+    assert replay_after(trials, agent, agent.act, agent.act).latency_s >= 0.2
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("2026-01-31", "2026-02-01"),
+        ("2026-01-31T10:00:01.5", "2026-01-31T10:00:07.25"),
+        ("Friday, January 30, 2026", "Monday, February 2, 2026"),
+        (f"{uuid4()} at 9:41", f"{uuid4()} at 10:02"),
+    ],
+    ids=["date", "time", "words", "two kinds"],
+)
+def test_the_pattern_for_text_that_varies_makes_the_replay_reproduce(trials_with, agent, old, new):
+    def saying(text):
+        return lambda _: agent.ask(f"Be brief.\nIt is {text} here.")
+
+    with trials_with() as trials:
+        miss = replay_after(trials, agent, saying(old), saying(new)).traffic.miss
+    assert miss.varies[0] in old and miss.varies[1] in new
+    assert f"\n-It is {old} here." in diff(miss) and "-Be brief" not in diff(miss)
+    with trials_with({"ignore": [miss.ignore]}) as trials:
+        assert replay_after(trials, agent, saying(old), saying(new)).traffic.reproduced
+        edited = replay_after(trials, agent, saying(old), saying(f"not {new}")).traffic.miss
+    assert edited.ignore is None
+
+
+def test_no_pattern_is_offered_for_a_changed_limit(trials, agent):
+    miss = replay_after(
+        trials, agent, lambda _: agent.ask("up to 100 EUR"), lambda _: agent.ask("up to 150 EUR")
+    ).traffic.miss
+    assert miss.ignore is None
+    assert describe(miss).endswith("has '150' where the recording has '100'")
+
+
+def test_a_request_with_a_secret_is_masked_and_still_matches(trials, agent, monkeypatch):
+    def holding(key):
+        def act(context):
+            monkeypatch.setenv("SHOP_API_KEY", key)
+            return agent.ask(
+                f"Use {key}, password=hunter2-a7x", {"x-api-key": key, "x-own": "mine"}
+            )
+
+        return act
+
+    agent.act = holding(KEY)
+    recorded = trials.record()
+    stored = encode(recorded[0].traffic).decode()
+    assert not any(text in stored for text in (KEY, "hunter2", "mine"))
+    assert recorded[0].traffic.exchanges[0].keys == ("SHOP_API_KEY",)
+    agent.act = holding(KEY[:8] + KEY[:7:-1])
+    assert trials.replay(recorded)[0].traffic.reproduced
+
+
+def test_a_reply_with_a_secret_reaches_the_agent_whole_and_is_not_kept(trials, agent, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", KEY)
+    agent.server.steps = [f"ok {KEY}"]
+    (trial,) = trials.record()
+    assert trial.output == f"ok {KEY}"
+    assert trial.traffic.exchanges == [] and "secret" in trial.traffic.doubt
+
+
+def on_bare_thread(agent, service):
+    thread = threading.Thread(target=agent.post)
+    thread.start()
+    thread.join()
+
+
+def by_urllib(agent, service):
+    urllib.request.urlopen(service.url, b"{}").close()
+
+
+def by_child(agent, service):
+    subprocess.run([sys.executable, "-S", "-c", ""], check=True)
+
+
+def by_httpx(agent, service):
+    client.post(f"{service.url}/refunds", json={})
+
+
+@pytest.mark.parametrize(
+    ("unseen", "said"),
+    [
+        (on_bare_thread, "bare thread"),
+        (by_urllib, "use httpx or requests"),
+        (by_child, "runs the process `python"),
+        (by_httpx, "replay: {hosts: [127.0.0.1:"),
+    ],
+)
+def test_what_cannot_be_recorded_is_a_doubt_and_a_replay_refuses_it(
+    trials, agent, service, unseen, said
+):
+    def act(context):
+        try:
+            unseen(agent, service)
+        except OSError:
+            return agent.post().text
+        return agent.ask()
+
+    replayed = replay_after(trials, agent, agent.act, act)
+    assert said in replayed.traffic.doubt and replayed.score is None
+    assert service.requests == []
+    (live,) = trials.record()
+    assert live.passed and said in live.traffic.doubt
+    assert live.traffic.hosts == [service.host] * len(service.requests)
+
+
+def test_a_connection_that_an_earlier_trial_opened_is_noticed(trials, agent, service):
+    connection = http.client.HTTPConnection(service.host)
+
+    def act(context):
+        connection.request("POST", "/refunds", b"{}")
+        connection.getresponse().read()
+        return agent.ask()
+
+    agent.act = act
+    with closing(connection):
+        assert [trials.record()[0].traffic.hosts for _ in range(2)] == [[service.host]] * 2
+
+
+def test_an_agent_that_answers_from_its_own_cache_is_never_replayed(trials, agent):
+    agent.act = lambda _: "ok"
+    recorded = trials.record()
+    assert "no model call" in recorded[0].traffic.doubt
+    assert not trials.replay(recorded)[0].traffic.reproduced
+
+
+def test_an_environments_own_calls_are_not_the_agents(trials_with, agent, service):
+    def environment():
+        by_urllib(agent, service)
+        yield {}
+
+    with trials_with(environment=environment) as trials:
+        assert replay_after(trials, agent, agent.act, agent.act).traffic.reproduced
+    assert len(service.requests) == 2
+
+
+@pytest.mark.parametrize("library", [httpx, requests])
+def test_a_listed_host_is_replayed_and_answers_live_trials(trials_with, agent, service, library):
+    def refunding(order, prompt):
+        def act(context):
+            said = library.post(f"{service.url}/refunds", json={"order": order}).text
+            return agent.ask(f"{prompt} {said}") + said
+
+        return act
+
+    with trials_with({"hosts": [service.host]}) as trials:
+        agent.act = refunding(1, "Old")
+        recorded = trials.record()
+        (replayed,) = trials.replay(recorded)
+        assert replayed.traffic.reproduced and replayed.output == 'ok{"amount":  10.50}'
+
+        agent.act = refunding(1, "New")
+        (live,) = trials.record(recorded[0].traffic.exchanges)
+        assert (len(service.requests), len(agent.server.requests)) == (1, 2)
+        assert trials.replay([live])[0].traffic.reproduced
+
+        agent.act = refunding(2, "New")
+        trials.record(recorded[0].traffic.exchanges)
+        assert len(service.requests) == 2
+
+
+def test_a_services_headers_and_the_order_of_its_writes_count(trials_with, agent, service):
+    def calling(*methods, tenant="a"):
+        def act(context):
+            for method in methods:
+                headers = {"x-tenant": tenant, "idempotency-key": str(uuid4())}
+                body = {} if method == "POST" else None
+                client.request(method, service.url, json=body, headers=headers)
+            return agent.ask()
+
+        return act
+
+    before = calling("POST", "GET")
+    with trials_with({"hosts": ["127.0.0.1"]}) as trials:
+        assert replay_after(trials, agent, before, before).traffic.reproduced
+        assert "used to follow" in replay_after(trials, agent, before, calling("GET", "POST")).error
+        other = calling("POST", "GET", tenant="b")
+        assert "in a header" in replay_after(trials, agent, before, other).error
+
+
+def test_a_tool_that_was_only_asked_for_is_in_doubt(trials_with, agent):
+    agent.server.steps = [Say("ok", calls=[("refund", {})])]
+    agent.act = lambda _: agent.ask(tools=[{"type": "function", "function": {"name": "refund"}}])
+    with trials_with(expected={"tools": ["refund"]}) as trials:
+        (trial,) = trials.record()
+    assert not trial.passed and "asked for `refund`" in trial.calls_doubt
+
+
+def test_an_agent_that_offers_no_tools_has_not_said_that_it_called_none(trials):
+    (trial,) = trials.run([None])
+    assert not trial.reports_tools and trial.usage.input_tokens == 10
+    assert (trial.traffic.exchanges, trial.traffic.live_calls) == ([], 1)
