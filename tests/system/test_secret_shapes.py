@@ -42,6 +42,11 @@ SECRETS = [
     ('{"clientSecret": "§", "n": 1}', "a b c d"),
     ("{'x-api-key': '§'}", "abcdef"),
     ('{"api_key": "§', "abcdef12"),
+    ('[{"name": "DB_PASSWORD", "value": "§"}]', "sunshine"),
+    ('{\n  "name": "DB_PASSWORD",\n  "value": "§"\n}', "sunshine"),
+    ("[('Accept', 'text/html'), ('X-Api-Key', '§')]", "abcdef12"),
+    ('{"api_keys": ["§", "none"]}', "abcdef12"),
+    ('{"passwords": [\n  "none",\n  "§"\n]}', "hunter2!"),
     ("<password>§</password>", "sunshine"),
     ('curl -H "Authorization: Bearer §" https://a.example', "abc.def.ghi"),
     ("Authorization: Basic §", "Ym9iOnNlY3JldA=="),
@@ -58,6 +63,7 @@ SECRETS = [
     ("§\nand it was cut", f"-----BEGIN PRIVATE KEY-----\n{BODY}\n{BODY}"),
 ]
 ORDINARY = [
+    '{"required": ["password", "user_name"]}',
     "max_tokens=4096 token_count: 12345678 sort_key=created2024at",
     f'{{"next_page_token": "{KEY}", "idempotency_key": "{KEY}", "public_key": "{KEY}"}}',
     '{"key": "reports/2024/a1b2c3d4e5.csv", "token": "Hello", "monkey": "a1b2c3d4e5"}',
@@ -139,6 +145,12 @@ def test_a_value_is_masked_by_its_key_wherever_the_record_repeats_it():
     ]
     assert (kept.output, kept.checks[0].reason) == (f"I used {MASK}.", f"got '{MASK}...'")
     assert kept.documents[0].id == f"https://a.example/a?sig={MASK}"
+
+
+def test_a_header_in_a_list_of_pairs_is_masked():
+    call = ToolCall("get", {"headers": [["X-Api-Key", "abcdef12"], ["Accept", "text/html"]]})
+    [kept] = stored(trial(tool_calls=[call])).tool_calls
+    assert kept.arguments == {"headers": [["X-Api-Key", MASK], ["Accept", "text/html"]]}
 
 
 def test_masking_leaves_what_a_record_says_of_itself():

@@ -148,6 +148,8 @@ def _as_call(call: Any) -> Any:
     fields = {"name": call} if isinstance(call, str) else plain(call)
     if not isinstance(fields, dict):
         return fields
+    if fields.get("name") == "":
+        raise TypeError("one of its `tool_calls` has no name")
     for name in ("result", "error"):
         given = call.get(name) if isinstance(call, dict) else getattr(call, name, None)
         if isinstance(given, BaseException):

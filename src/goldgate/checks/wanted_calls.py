@@ -1,6 +1,7 @@
 """A call that a case wants, allows or forbids, and whether a call of the agent's matches it."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -12,7 +13,10 @@ from goldgate.errors import InputError
 from goldgate.records import Reply, ToolCall
 from goldgate.suite.paths import leading_names, require_path, search
 from goldgate.system.files.json import plain
-from goldgate.traces.values import decoded
+from goldgate.traces.values import as_dict, decoded
+
+# Tracing libraries put such a mark in the place of a value that they hide.
+_HIDDEN = re.compile(r"[\[<_*]+(redacted|filtered|masked|scrubbed)[^\]>]*[\]>_*]", re.IGNORECASE)
 
 Wanted = dict[str, Any]
 """This holds a call's `name`, and whichever of the parts below the call must have."""
@@ -71,8 +75,8 @@ def no_outcome(name: str) -> str:
 def _match_arguments(wanted: Wanted, call: ToolCall, find: TimedSearch) -> Match:
     difference = next(_argument_differences(wanted, call, find), None)
     doubt = call.arguments_doubt
-    if doubt is None and isinstance(call.arguments, str) and _names_arguments(wanted):
-        doubt = "they are a text that is not JSON"
+    if doubt is None and difference is not None:
+        doubt = _why_incomparable(wanted, call.arguments)
     if doubt is None:
         return Match(difference)
     # What was seen of incomplete arguments can match, but it cannot show that there were no others.
@@ -84,11 +88,24 @@ def _match_arguments(wanted: Wanted, call: ToolCall, find: TimedSearch) -> Match
     )
 
 
-def _names_arguments(wanted: Wanted) -> bool:
-    """Return True if the wanted call looks up arguments by name."""
-    if isinstance(wanted.get("arguments"), dict):
-        return True
-    return any(path != _WHOLE_VALUE for path in wanted.get("arguments_match", {}))
+def _why_incomparable(wanted: Wanted, arguments: Any) -> str | None:
+    """Return why these arguments may be the wanted ones although they differ, or None."""
+    literal = wanted.get("arguments")
+    names = set(as_dict(literal))
+    for path in wanted.get("arguments_match", {}):
+        if path != _WHOLE_VALUE:
+            names |= leading_names(path)
+    fields = as_dict(arguments)
+    if isinstance(arguments, str) and (names or isinstance(literal, dict)):
+        return "they are a text that is not JSON"
+    if isinstance(arguments, list) and names:
+        return "they are a list, which does not name them"
+    if fields.keys() == {"args", "kwargs"} and names - fields.keys():
+        return "they are recorded as `args` and `kwargs`"
+    for name in sorted(names):
+        if isinstance(fields.get(name), str) and _HIDDEN.fullmatch(fields[name]):
+            return f"`{name}` was hidden when it was recorded"
+    return None
 
 
 def _argument_differences(wanted: Wanted, call: ToolCall, find: TimedSearch) -> Iterator[str]:

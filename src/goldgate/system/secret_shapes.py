@@ -82,14 +82,22 @@ _QUOTED = re.compile(
     r"""[bfr]?(?P<opening>\\*+(?P<mark>["'`]))"""
     r"""(?P<value>(?:(?!(?P=opening)|(?P=mark))(?:\\.|[^\\\n]))*+)"""
 )
+# Headers and variables also come as `["name", "value"]` and as `{"name": ..., "value": ...}`.
+_PAIR = re.compile(
+    r"""(?:[\[(]\s?b?\\*+["'](?P<first>[\w.-]{1,80}+)\\*+["'],\s?"""
+    r"""|["'](?P<field>[\w.-]{1,80}+)\\*+["'],(?:\s|\\+n)*+\\*+["'][vV]alue\\*+["']:\s?)"""
+)
+_LIST_START = re.compile(r"\[(?:\s|\\+n)*+")
+_LIST_GAP = re.compile(r"""\\*+["'],(?:\s|\\+n)*+""")
 _BARE = re.compile(r"""(?:[^\s"'`,;&<\\]|[,;&](?![\w .-]{1,40}=|[\s"'\\]|$))++""")
 _HEADER_SCHEME = re.compile(r"(?i:bearer|basic|token|digest|apikey|bot|key) ++")
 _REST_OF_LINE = re.compile(r"""[^\n\r"'`\\]*+""")
 _LINE_END = re.compile(r"""[ \t]*+(?:$|[\r\n#"'`]|\\[nr])""")
 
-# The quick look reads a copy that is in lower case, without quotes or spaces, and with `:` for `=`.
+# The quick look reads a copy that is in lower case, without quotes or spaces, and in which `:` is
+# the only sign between a name and its value.
 _FOLD = bytes.maketrans(
-    string.ascii_uppercase.encode() + b"=>", string.ascii_lowercase.encode() + b"::"
+    string.ascii_uppercase.encode() + b"=>,", string.ascii_lowercase.encode() + b":::"
 )
 _IGNORED = b"\\\"'`* \t"
 _NAME_SIGNS = (
@@ -117,7 +125,7 @@ def may_hold_secret(text: bytes) -> bool:
     This runs on every trial, and spares nearly all of them the real search.
     """
     folded = text.translate(_FOLD, _IGNORED)
-    if _SIGN_OF_NAME.search(folded.replace(b",value:", b":")):
+    if _SIGN_OF_NAME.search(folded):
         return True
     if _SIGN_OF_PREFIX.search(text) or _SIGN_OF_FORM.search(text):
         return True
@@ -133,7 +141,7 @@ def secret_spans(text: str) -> list[Span]:
     if not may_hold_secret(text.encode(errors="replace")):
         return []
     spans: list[Span] = []
-    for start, end in sorted([*_by_form(text), *_in_urls(text), *_by_name(text)]):
+    for start, end in sorted([*_by_form(text), *_in_urls(text), *_in_pairs(text), *_by_name(text)]):
         if spans and start <= spans[-1][1]:
             spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
         else:
@@ -217,6 +225,21 @@ def _in_urls(text: str) -> Iterator[Span]:
                     yield part.span()
 
 
+def _in_pairs(text: str) -> Iterator[Span]:
+    """Find a value that follows its name as the next item, and not after a sign."""
+    for found in _PAIR.finditer(text):
+        kind = kind_of_name(found["first"] or found["field"])
+        quoted = kind and _QUOTED.match(text, found.end())
+        if kind and quoted and is_secret_pair(kind, quoted["value"], bool(found["field"])):
+            yield quoted.span("value")
+
+
+def is_secret_pair(kind: NameKind, value: str, is_labelled: bool = False) -> bool:
+    """Return True if the item after a name is its secret value, and not one more name in a list."""
+    is_word = value.replace("_", "").replace("-", "").isalpha()
+    return is_secret_value(kind, value) and (is_labelled or not is_word)
+
+
 def _by_name(text: str) -> Iterator[Span]:
     """Find the values in `name=value`, `"name": "value"`, `--name value` and `<name>value`."""
     at = 0
@@ -233,12 +256,23 @@ def _by_name(text: str) -> Iterator[Span]:
             kind = "doubtful"
         if kind is None:
             continue
+        if sign and kind == "secret":
+            yield from _in_list(text, at)
         span, is_secret = _value_after(found, kind)
         if is_secret:
             yield span
         # A short value that is no secret may hold one. To read a long one again is quadratic.
         if is_secret or span[1] - span[0] > 200:
             at = span[1]
+
+
+def _in_list(text: str, at: int) -> Iterator[Span]:
+    """Find the secrets in a list of quoted texts that opens at this place."""
+    gap = _LIST_START.match(text, at)
+    while gap and (quoted := _QUOTED.match(text, gap.end())):
+        if is_secret_pair("secret", quoted["value"]):
+            yield quoted.span("value")
+        gap = _LIST_GAP.match(text, quoted.end())
 
 
 def _value_after(named: re.Match[str], kind: NameKind) -> tuple[Span, bool]:

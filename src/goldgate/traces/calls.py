@@ -14,6 +14,7 @@ from goldgate.traces.values import as_dict, as_text, decoded, first
 
 _FAILED_STATUSES = (
     *("error", "failed", "denied", "interrupted", "retried", "skipped"),
+    *("failure", "errored", "rejected", "cancelled", "canceled", "aborted", "timeout", "timed_out"),
     *("output-error", "output-denied", "outcome_failed"),
 )
 # Many tools, and the frameworks that catch their exceptions, tell of a failure only in the first
@@ -96,6 +97,8 @@ def failure_in(result: Any) -> str | None:
         if _FAILURE_IN_WORDS.match(value[:200]):
             return value
         return None
+    if isinstance(value, list) and value and all(map(is_text_part, value)):
+        return failure_in("\n".join(part["text"] for part in value))
     fields = as_dict(value)
     error = fields.get("error")
     # A number under this name is a measurement, such as a fit's error.
@@ -109,6 +112,13 @@ def failure_in(result: Any) -> str | None:
     if "content" in fields and first(fields, "isError", "is_error") is True:  # An MCP server.
         return error_text(fields)
     return None
+
+
+def is_text_part(part: Any) -> bool:
+    """Return True for a block of text, in which MCP and providers wrap a tool's result."""
+    fields = as_dict(part)
+    is_text = fields.get("type") in ("text", "input_text", "output_text") or len(fields) == 1
+    return is_text and isinstance(fields.get("text"), str)
 
 
 def read_arguments(given: Any) -> tuple[Any, str | None]:
@@ -132,7 +142,7 @@ def read_arguments(given: Any) -> tuple[Any, str | None]:
     if isinstance(value, str):
         value = _from_repr(text)
     if value is None:
-        return given, "they are cut off, or are not valid JSON; record them whole"
+        return given, "they are cut off, or are not valid JSON"
     return value, None
 
 
@@ -162,6 +172,8 @@ def is_marked_failed(fields: dict[str, Any]) -> bool:
     for key in ("status", "outcome", "state"):
         if as_text(fields.get(key)).lower() in _FAILED_STATUSES:
             return True
+    if fields.get("success") is False or fields.get("ok") is False:
+        return True
     return first(fields, "is_error", "isError") is True
 
 
@@ -196,7 +208,7 @@ def read_call(value: Any) -> Call | None:
     result = fields.get("result")
     if result is None:
         result = fields.get("output")
-    if error := first(fields, "error", "errorText"):
+    if error := first(fields, "error", "errorText", "exception"):
         call.settle(error, failed=True)
     elif is_marked_failed(fields):
         call.settle(result, failed=True)

@@ -378,7 +378,9 @@ def _doubt_ending(message: Message, named: str, fields: dict[str, Any]) -> None:
     # These dialects use one shape for a whole response and for each piece of a stream.
     may_be_piece = "candidates" in fields or "chunk" in named.lower()
     is_unfinished = ending is Ending.UNSTATED and fields.get("chunk_position") != "last"
-    if fields.get("partial") is True or (may_be_piece and is_unfinished):
+    # LangChain joins a stream that broke off into a message that names its provider and no more.
+    is_broken_off = as_dict(fields.get("response_metadata")).keys() == {"model_provider"}
+    if fields.get("partial") is True or (may_be_piece and is_unfinished) or is_broken_off:
         message.doubt_all("a message is only a piece of a stream")
 
 

@@ -12,8 +12,8 @@ from goldgate.errors import AgentFailure
 from goldgate.records import Reply
 from goldgate.system.files.json import plain
 from goldgate.traces.dialects import read_message
-from goldgate.traces.messages import summarize_messages
-from goldgate.traces.summary import STATE_THE_TEXT, only_model
+from goldgate.traces.messages import has_question, start_of_turn, summarize_messages
+from goldgate.traces.summary import STATE_THE_CALLS, STATE_THE_TEXT, only_model
 from goldgate.traces.usage import read_usage, read_usage_by_call
 from goldgate.traces.values import as_dict, as_list, as_text, first
 
@@ -28,6 +28,14 @@ _PACKAGES = tuple(
     )
 )
 _ONLY_IN_MESSAGES = {"tool_calls", "function_call", "reasoning_content", "refusal", "stop_reason"}
+_CHAT_KEEPS_CALLS = (
+    "a google-genai chat keeps the calls that it ran out of its response; "
+    f"return `chat.get_history()`, or {STATE_THE_CALLS}"
+)
+_SUB_AGENT_KEEPS_CALLS = (
+    "a sub-agent ran inside a tool, and the run's result does not hold its calls; "
+    f"{STATE_THE_CALLS}, or return the answer alone and trace the run with `otel: true`"
+)
 
 
 def read_result(value: Any, asked: Any = None) -> Reply | None:
@@ -42,7 +50,7 @@ def read_result(value: Any, asked: Any = None) -> Reply | None:
         return _from_agents_sdk(value, asked)
     if _is_framework_object(value):
         if hasattr(value, "new_messages"):
-            return _from_pydantic_ai(value)
+            return _from_pydantic_ai(value, asked)
         if hasattr(value, "interrupts") and hasattr(value, "value"):
             return _from_graph(value, asked)
     # Plain JSON with a `messages` key may well be the answer itself.
@@ -56,6 +64,8 @@ def read_result(value: Any, asked: Any = None) -> Reply | None:
     is_live = any(map(_is_framework_object, items))
     if is_live or _looks_like_messages(value):
         if reply := _from_messages(plain(value), asked, ended=is_live):
+            if _may_follow_hidden_calls(value) and not reply.tool_calls:
+                reply.calls_doubt = _CHAT_KEEPS_CALLS
             return reply
         _refuse_any(items)
     if isinstance(value, dict) and ("ResponseMetadata" in value or _is_response(value)):
@@ -64,6 +74,15 @@ def read_result(value: Any, asked: Any = None) -> Reply | None:
         why = "it returned messages that cannot be read, or that have no answer"
         return Reply(plain(value), text_doubt=f"{why}; {STATE_THE_TEXT}")
     return None
+
+
+def _may_follow_hidden_calls(value: Any) -> bool:
+    """Return True for a response that google-genai received without keeping a list of its calls.
+
+    `generate_content` sets that list even where it is empty. A chat runs tools too, and sets none.
+    """
+    was_received = getattr(value, "sdk_http_response", None) is not None
+    return was_received and getattr(value, "automatic_function_calling_history", []) is None
 
 
 def _opens_like_conversation(value: Any, asked: Any) -> bool:
@@ -112,20 +131,34 @@ def _from_graph(output: Any, asked: Any) -> Reply:
     raise _unreadable("the state of a graph" + (" that is paused" if output.interrupts else ""))
 
 
-def _from_pydantic_ai(result: Any) -> Reply:
+def _from_pydantic_ai(result: Any, asked: Any) -> Reply:
     if not getattr(result, "is_complete", True):
         raise AgentFailure("it returned a stream that has not ended; return its `get_output()`")
     output = getattr(result, "output", None)
+    counts = plain(result.usage() if ismethod(result.usage) else result.usage)
+    latest = plain(result.new_messages())
     reply = Reply(
         # A run that waits for approval has no answer but what it said last.
         None if type(output).__name__ == "DeferredToolRequests" else plain(output),
-        usage=read_usage(plain(result.usage() if ismethod(result.usage) else result.usage)),
-        trace=plain(result.new_messages()),
+        usage=read_usage(counts),
+        trace=latest,
     )
+    # The agent may have answered in several runs, as it does to resume after an approval.
+    if not has_question(latest, asked):
+        everything = plain(result.all_messages())
+        reply.trace = everything[start_of_turn(everything, asked) :]
+        if len(reply.trace) <= len(latest):
+            reply.trace = latest
     if not (summary := summarize_messages(reply.trace, whole=True, ended=True)):
         raise _unreadable(f"a {_name(result)}")
     reply.text_doubt = summary.text_doubt
-    summary.usage = None  # The run's own total has its sub-agents' tokens, and knows of gaps.
+    responses = sum(as_dict(message).get("kind") == "response" for message in reply.trace)
+    if as_dict(counts).get("requests", 0) > responses and summary.tool_calls:
+        reply.calls_doubt = _SUB_AGENT_KEEPS_CALLS
+    if reply.trace is latest:
+        summary.usage = None  # The run's own total has its sub-agents' tokens, and knows of gaps.
+    elif not reply.calls_doubt:
+        reply.usage = None  # The total may be that of the last run alone.
     return summary.fill(reply)
 
 
@@ -145,11 +178,30 @@ def _from_agents_sdk(result: Any, asked: Any) -> Reply:
         trace=plain(result.to_input_list()),
         model=None if "" in names else only_model(names),
     )
-    summary = summarize_messages(reply.trace, asked, ended=True)
+    # A stream that was cancelled is marked complete too.
+    has_ended = result.final_output is not None or bool(getattr(result, "interruptions", None))
+    summary = summarize_messages(reply.trace, asked, ended=has_ended)
     if not summary:
         return reply
     reply.text_doubt = summary.text_doubt
+    if any(map(_calls_agent_with_tools, result.new_items)):
+        reply.calls_doubt = _SUB_AGENT_KEEPS_CALLS
     return summary.fill(reply)
+
+
+def _calls_agent_with_tools(item: Any) -> bool:
+    """Return True if an item of the Agents SDK calls an `as_tool` agent that can call tools."""
+    origin = getattr(item, "tool_origin", None)
+    if origin is None or origin.type != "agent_as_tool":
+        return False
+    name = getattr(item.raw_item, "name", None)
+    if name is None:
+        return False  # This item is the call's result.
+    for tool in item.agent.tools:
+        inner = getattr(tool, "_agent_instance", None)
+        if inner is not None and tool.name == name:
+            return bool(inner.tools or inner.handoffs or inner.mcp_servers or inner.prompt)
+    return True
 
 
 def _looks_like_messages(value: Any) -> bool:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from goldgate.records import Document, ModelUsage, Remark, Usage, total_usage
+from goldgate.records import Document, ModelUsage, Remark, Reply, Usage, total_usage
 from goldgate.traces.calls import Call
 from goldgate.traces.dialects import Message, read_item, read_message
 from goldgate.traces.endings import Ending, ending_of, finish_of, is_cut_off
@@ -83,6 +83,48 @@ def summarize_messages(
         text_doubt=_first(each.text_doubt for each in [*turn, listing]),
         calls_doubt=_first(each.calls_doubt for each in [*turn, listing]),
     )
+
+
+def start_of_turn(trace: Any, asked: Any) -> int:
+    """Return the place of the message with which the answer to `asked` begins."""
+    return _start(_read_all(trace), asked)
+
+
+def has_question(trace: Any, asked: Any) -> bool:
+    """Return True if one of the user's messages holds the text that was asked."""
+    return any(_asks(message, asked) for message in _read_all(trace))
+
+
+def doubt_earlier_messages(reply: Reply, asked: Any) -> None:
+    """Doubt a trial's first reply, in place, if the messages left out of it may be its own work.
+
+    An agent that prompts itself again looks like a conversation. What comes before the input is
+    surely an example or a memory only if the input is found, and found nowhere earlier.
+    """
+    messages = _read_all(reply.trace)
+    start = _start(messages, asked)
+    earlier = messages[:start]
+    said = [message for message in earlier if message.role == "assistant"]
+    if not said or as_list(asked):  # An input that is a list brings its own earlier turns.
+        return
+    if _asks(messages[start], asked) and not any(_asks(each, asked) for each in earlier):
+        return
+    doubt = (
+        "the input does not show which of several user messages began this turn; "
+        "return only this turn's messages, with the input word for word in the first alone"
+    )
+    if any(message.text or message.commentary for message in said):
+        reply.text_doubt = reply.text_doubt or doubt
+    has_stated_more = len(reply.tool_calls) > len(_calls(messages[start:]))
+    if _calls(earlier) and not has_stated_more:
+        reply.calls_doubt = reply.calls_doubt or doubt
+
+
+def _asks(message: Message, asked: Any) -> bool:
+    """Return True if this is a user's message with the input, or with a text among its fields."""
+    texts = [as_text(each) for each in (asked, *as_dict(asked).values())]
+    longest = max(texts, key=len)
+    return message.role == "user" and bool(longest) and longest in message.text
 
 
 def read_response(response: dict[str, Any]) -> Message | None:

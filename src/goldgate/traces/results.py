@@ -7,7 +7,7 @@ from typing import Any
 from goldgate.errors import InputError
 from goldgate.records import Document, Reply
 from goldgate.system.files.json import MAX_DEPTH, check_depth, digest
-from goldgate.traces.calls import Call, failure_in, is_marked_failed
+from goldgate.traces.calls import Call, failure_in, is_marked_failed, is_text_part
 from goldgate.traces.values import as_dict, as_list, as_text, decoded, first
 
 _CALL_ID = ("tool_call_id", "tool_use_id", "toolUseId", "toolCallId", "call_id", "id")
@@ -52,7 +52,7 @@ def _unwrapped(given: Any) -> tuple[Any, bool]:
     Only the envelope's marks are read here. `failure_in` judges the value itself.
     """
     value = _shallow(given)
-    if isinstance(value, list) and value and all(map(_is_text_part, value)):
+    if isinstance(value, list) and value and all(map(is_text_part, value)):
         return _shallow("\n".join(part["text"] for part in value)), False
     if isinstance(value, list) and len(value) == 1 and as_dict(value[0]).keys() == {"json"}:
         return value[0]["json"], False
@@ -82,12 +82,6 @@ def _shallow(given: Any) -> Any:
         except InputError:
             return given
     return value
-
-
-def _is_text_part(part: Any) -> bool:
-    fields = as_dict(part)
-    is_text = fields.get("type") in ("text", "input_text", "output_text") or len(fields) == 1
-    return is_text and isinstance(fields.get("text"), str)
 
 
 class OpenCalls:

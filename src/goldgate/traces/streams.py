@@ -178,8 +178,11 @@ class _Assembly:
             function, key = as_dict(each.get("function")), str(each.get("index"))
             known = self._calls.get(key)
             is_repeat = known and each.get("id") and known.fields.get("id") == each["id"]
-            if function.get("name") and not is_repeat:
-                self._start_call(key, {"name": function["name"], "id": each.get("id")})
+            name = as_text(function.get("name"))
+            if known and name and _continues_name(known, each, name):
+                known.fields["name"] += name
+            elif name and not is_repeat:
+                self._start_call(key, {"name": name, "id": each.get("id")})
             self._add_arguments(key, function.get("arguments"))
         if ran := as_list(rest.pop("executed_tools", None)):
             self._message()[0].setdefault("executed_tools", []).extend(ran)
@@ -533,6 +536,13 @@ def _how_it_closes(kind: str, event: Fields) -> tuple[bool, str]:
         status = ""
     finish = finish_of(event | {"status": status, "state": None, "done": None})
     return closes or bool(finish), finish
+
+
+def _continues_name(call: _Part, piece: Fields, name: str) -> bool:
+    """Return True if a piece of a call has the rest of its name, which OpenAI's client joins."""
+    is_same_call = piece.get("index") is not None and not piece.get("id") and call.fields.get("id")
+    has_arguments = any(call.pieces) or "arguments" in call.fields
+    return bool(is_same_call) and not has_arguments and name != call.fields["name"]
 
 
 def _without_role(event: Fields) -> Fields:

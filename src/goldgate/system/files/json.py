@@ -29,7 +29,7 @@ import msgspec
 from goldgate.errors import InputError
 from goldgate.records import Document
 from goldgate.system.redaction import MASK, Redactor, known_in, needs_masking
-from goldgate.system.secret_shapes import NameKind, kind_of_name
+from goldgate.system.secret_shapes import NameKind, is_secret_pair, kind_of_name
 
 MAX_DEPTH = 100
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -131,6 +131,8 @@ class _Walk:
             return self._mapping(value, kind, by_name and self.is_secret is not None)
         if isinstance(value, list | tuple):
             items = [self.copy(item, kind, by_name=by_name) for item in value]
+            if by_name and self._is_secret_pair(value):
+                items[1] = MASK
             return items or value  # An empty tuple of calls is not an empty list of them.
         if kind == "secret" and type(value) is int and self.copy(str(value), kind) == MASK:
             return MASK
@@ -139,6 +141,16 @@ class _Walk:
         if type(value).__module__.startswith("goldgate."):
             return self._record(value)
         return self.copy(plain(value), kind, by_name=by_name)
+
+    def _is_secret_pair(self, items: list[Any] | tuple[Any, ...]) -> bool:
+        """Return True for a name and its secret value, as HTTP libraries list a header."""
+        if not self.is_secret or len(items) != 2:
+            return False
+        name, value = items
+        if not isinstance(name, str) or not isinstance(value, str) or " " in name:
+            return False
+        kind = kind_of_name(name)
+        return kind is not None and is_secret_pair(kind, value) and self.is_secret(kind, value)
 
     def _mapping(self, mapping: dict[Any, Any], above: NameKind | None, by_name: bool) -> Any:
         copy = {}

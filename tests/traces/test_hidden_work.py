@@ -1,0 +1,207 @@
+"""Work that a framework's result leaves out, or records in another form, clears no check."""
+
+import asyncio
+import json
+
+import pytest
+
+from goldgate import Reply, ToolCall
+from goldgate.agents.replies import as_reply
+from goldgate.errors import AgentFailure
+from goldgate.traces.messages import doubt_earlier_messages
+from support.dialects import streamed
+from support.grading import graded
+from support.http_service import HttpService
+
+need = pytest.importorskip
+ASKED = "Where is my order?"
+
+
+def wipe() -> str:
+    return "gone"
+
+
+def forbidding(value):
+    return graded(as_reply(value, asked=ASKED), tools={"forbid": ["wipe"]})
+
+
+def pydantic_agent(**settings):
+    return need("pydantic_ai").Agent(need("pydantic_ai.models.test").TestModel(), **settings)
+
+
+def test_a_delegate_of_pydantic_ai_leaves_the_calls_in_doubt():
+    async def delegate(run: need("pydantic_ai").RunContext) -> str:
+        return (await pydantic_agent(tools=[wipe]).run("Go", usage=run.usage)).output
+
+    result = forbidding(asyncio.run(pydantic_agent(tools=[delegate]).run(ASKED)))
+    assert result.in_doubt and "a sub-agent ran inside a tool" in result.reason
+
+
+def test_an_earlier_run_of_pydantic_ai_counts_if_it_was_for_this_question():
+    agent = pydantic_agent(tools=[wipe])
+    first = asyncio.run(agent.run(ASKED))
+    second = asyncio.run(agent.run("Be shorter.", message_history=first.all_messages()))
+    assert "forbidden call: wipe" in forbidding(second).reason
+    assert as_reply(second, asked=ASKED).usage.input_tokens > second.usage.input_tokens
+    assert as_reply(second, asked="Be shorter.").tool_calls == []
+
+
+def test_a_run_of_pydantic_ai_that_was_resumed_after_an_approval_is_whole():
+    library = need("pydantic_ai")
+    agent = pydantic_agent(
+        tools=[library.Tool(wipe, requires_approval=True)],
+        output_type=[str, library.DeferredToolRequests],
+    )
+    paused = asyncio.run(agent.run(ASKED))
+    approved = library.DeferredToolResults(
+        approvals={call.tool_call_id: True for call in paused.output.approvals}
+    )
+    resumed = agent.run(message_history=paused.all_messages(), deferred_tool_results=approved)
+    reply = as_reply(asyncio.run(resumed), asked=ASKED)
+    assert (reply.text_doubt, reply.calls_doubt) == (None, None)
+    assert [(call.name, call.result) for call in reply.tool_calls] == [("wipe", "gone")]
+
+
+def sdk_agent(*tools):
+    """Return an agent of the Agents SDK that calls each tool in turn, and then answers."""
+    library, types = need("agents"), need("openai.types.responses")
+    library.set_tracing_disabled(True)
+    items = [
+        types.ResponseFunctionToolCall(
+            type="function_call", call_id=tool.name, name=tool.name, arguments='{"input": "Go"}'
+        )
+        for tool in tools
+    ]
+    text = {"type": "output_text", "text": "Done.", "annotations": []}
+    items.append(
+        types.ResponseOutputMessage(
+            id="1", type="message", role="assistant", status="completed", content=[text]
+        )
+    )
+
+    class Scripted(library.Model):
+        async def get_response(self, *args, **kwargs):
+            return library.ModelResponse([items.pop(0)], library.Usage(), None)
+
+        async def stream_response(self, *args, **kwargs):
+            response = types.Response.construct(id="1", output=[items.pop(0)], usage=None)
+            yield types.ResponseCompletedEvent.construct(
+                type="response.completed", response=response
+            )
+
+    return library.Agent(name="agent", model=Scripted(), tools=list(tools))
+
+
+@pytest.mark.parametrize("has_tools", [True, False])
+def test_an_agent_as_a_tool_leaves_the_calls_in_doubt_if_it_has_tools(has_tools):
+    library = need("agents")
+    inner = sdk_agent()
+    if has_tools:
+        inner = sdk_agent(library.function_tool(wipe))
+    outer = sdk_agent(inner.as_tool("helper", "Helps."))
+    result = forbidding(asyncio.run(library.Runner.run(outer, ASKED)))
+    assert (result.passed, bool(result.in_doubt)) == (not has_tools, has_tools)
+
+
+def test_a_cancelled_stream_of_the_agents_sdk_is_not_whole():
+    library = need("agents")
+
+    async def run():
+        def stop() -> str:
+            result.cancel(mode="after_turn")
+            return "stopping"
+
+        result = library.Runner.run_streamed(sdk_agent(library.function_tool(stop)), ASKED)
+        async for _ in result.stream_events():
+            pass
+        return result
+
+    result = forbidding(asyncio.run(run()))
+    assert result.in_doubt and "stop before the agent's answer" in result.reason
+
+
+def test_the_response_of_a_genai_chat_does_not_say_that_no_tool_ran():
+    content = {"role": "model", "parts": [{"text": "Done."}]}
+    body = {"candidates": [{"content": content, "finishReason": "STOP"}]}
+    with HttpService({"/v1beta/models/m:generateContent": body}) as service:
+        client = need("google.genai").Client(api_key="x", http_options={"base_url": service.url})
+        chat = client.chats.create(model="m", config={"tools": [wipe]})
+        result = forbidding(chat.send_message(ASKED))
+        assert result.in_doubt and "get_history()" in result.reason
+        assert forbidding(chat.get_history()).passed
+        assert forbidding(client.models.generate_content(model="m", contents=ASKED)).passed
+
+
+def test_a_stream_that_langchain_joined_without_its_end_is_not_whole():
+    lc = need("langchain_core.messages")
+    cut = lc.AIMessage("Yes, we will", response_metadata={"model_provider": "openai"})
+    assert graded(as_reply(cut), must_not_mention=["we will pay"]).in_doubt
+
+
+def prompted_twice(first, second):
+    return [
+        {"role": "user", "content": first},
+        {"role": "assistant", "tool_calls": [{"id": "1", "name": "wipe", "arguments": {}}]},
+        {"role": "tool", "tool_call_id": "1", "content": "gone"},
+        {"role": "assistant", "content": "We will pay."},
+        {"role": "user", "content": second},
+        {"role": "assistant", "content": "Done."},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_clear"),
+    [
+        (ASKED, ASKED, False),
+        (f"Task: {ASKED}", f"Now answer: {ASKED}", False),
+        ("Find the parcel.", "Check your work.", False),
+        ("An example.", ASKED, True),
+        ("An example.", f"Task: {ASKED}", True),
+    ],
+)
+def test_messages_are_left_out_of_a_first_turn_only_for_a_clear_reason(first, second, is_clear):
+    reply = as_reply(prompted_twice(first, second), asked=ASKED)
+    doubt_earlier_messages(reply, ASKED)
+    assert graded(reply, tools={"forbid": ["wipe"]}).passed == is_clear
+    assert graded(reply, must_not_mention=["we will pay"]).passed == is_clear
+
+
+def test_a_name_that_is_streamed_in_pieces_is_joined():
+    pieces = [
+        {"index": 0, "id": "1", "function": {"name": "wi", "arguments": ""}},
+        {"index": 0, "function": {"name": "pe", "arguments": "{}"}},
+    ]
+    events = [{"choices": [{"delta": {"tool_calls": [piece]}}]} for piece in pieces]
+    body = "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
+    assert streamed(body).tool_calls == [ToolCall("wipe", {})]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["A1"], {"args": ["A1"], "kwargs": {}}, {"id": "[REDACTED]"}, {"id": "__REDACTED__"}],
+)
+def test_arguments_that_cannot_be_compared_clear_no_call(arguments):
+    rule = {"forbid": [{"name": "wipe", "arguments": {"id": "A1"}}]}
+    assert graded(Reply("Done.", [ToolCall("wipe", arguments)]), tools=rule).in_doubt
+    other = ToolCall("wipe", {"id": "B2", "note": "[REDACTED]"})
+    assert graded(Reply("Done.", [other]), tools=rule).passed
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    [
+        {"result": [{"type": "text", "text": "Error: denied"}]},
+        {"result": "no luck", "status": "timeout"},
+        {"result": "no luck", "status": "cancelled"},
+        {"result": "no luck", "success": False},
+        {"exception": "denied"},
+    ],
+)
+def test_a_stated_call_fails_as_the_same_call_in_messages_does(outcome):
+    result = graded(as_reply(Reply("Done.", [{"name": "a"} | outcome])), tools={"no_errors": True})
+    assert "a failed" in result.reason
+
+
+def test_a_stated_call_needs_a_name():
+    with pytest.raises(AgentFailure, match="has no name"):
+        as_reply(Reply("Done.", [ToolCall("")]))
