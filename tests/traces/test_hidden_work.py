@@ -123,7 +123,7 @@ def test_a_cancelled_stream_of_the_agents_sdk_is_not_whole():
 def test_the_response_of_a_genai_chat_does_not_say_that_no_tool_ran():
     content = {"role": "model", "parts": [{"text": "Done."}]}
     body = {"candidates": [{"content": content, "finishReason": "STOP"}]}
-    with HttpService({"/v1beta/models/m:generateContent": body}) as service:
+    with HttpService({"/": body}) as service:
         client = need("google.genai").Client(api_key="x", http_options={"base_url": service.url})
         chat = client.chats.create(model="m", config={"tools": [wipe]})
         result = forbidding(chat.send_message(ASKED))
