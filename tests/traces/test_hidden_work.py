@@ -205,3 +205,16 @@ def test_a_stated_call_fails_as_the_same_call_in_messages_does(outcome):
 def test_a_stated_call_needs_a_name():
     with pytest.raises(AgentFailure, match="has no name"):
         as_reply(Reply("Done.", [ToolCall("")]))
+
+
+def test_only_a_conversation_explains_a_question_that_was_asked_before(project):
+    source = f"def answer(text):\n    return {prompted_twice(ASKED, ASKED)!r}\n"
+    forbid = {"tools": {"forbid": ["wipe"]}}
+    cases = [
+        {"id": "single", "input": ASKED, "expected": forbid},
+        {"id": "repeated", "turns": [{"input": ASKED}, {"input": ASKED, "expected": forbid}]},
+    ]
+    project.suite(cases, source)
+    report = project.run("run", "--format", "json").json
+    statuses = {case["id"]: case["status"] for case in report["cases"]}
+    assert statuses == {"single": "fail", "repeated": "pass"}

@@ -321,6 +321,10 @@ class TrialRunner:
         latency_s = perf_counter() - started
 
         reply = as_reply(value, self._suite.audit, input)
+        if reply.trace is not None and context.turn == 1 and not agent.recorded:
+            from goldgate.traces.messages import doubt_earlier_messages
+
+            doubt_earlier_messages(reply, input)
         check_size(reply, self._suite.max_output_bytes)
         if reply.latency_s is None and not agent.recorded:
             reply.latency_s = round(latency_s, 6)
