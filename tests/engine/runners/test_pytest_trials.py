@@ -205,7 +205,7 @@ def test_a_test_that_overruns_is_torn_down_and_no_empty_report_is_written(outcom
     [
         ("", 1 if os.uname().sysname == "Linux" else 2),
         (
-            "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()",
+            "import threading as t; t.Thread(target=t.Event().wait, daemon=True).start()",
             2,
         ),
         ("import socket; pair = socket.socketpair()", 2),
