@@ -355,6 +355,46 @@ def test_a_listed_host_is_replayed_and_answers_live_trials(trials_with, agent, s
         assert len(service.requests) == 2
 
 
+def test_a_live_trial_that_skips_a_write_is_not_told_of_its_effect(trials_with, agent, service):
+    def status():
+        return client.get(service.url).text + agent.ask()
+
+    def refund_and_status(context):
+        client.post(service.url, json={})
+        service.digests["refunded"] = "yes"
+        return status()
+
+    with trials_with({"hosts": [service.host]}) as trials:
+        agent.act = refund_and_status
+        exchanges = trials.record()[0].traffic.exchanges
+        service.digests.clear()
+        agent.act = lambda _: status()
+        assert "refunded" not in trials.record(exchanges)[0].output
+        agent.act = lambda _: client.post(service.url, json={}).text + status()
+        assert "refunded" in trials.record(exchanges)[0].output
+    assert len(service.requests) == 1
+
+
+def test_a_time_limit_that_the_recorded_call_would_break_is_a_doubt(trials_with, agent):
+    agent.server.steps = [Say("ok", delay_s=0.3)]
+    body = {"model": "m", "messages": []}
+
+    def within(limit_s):
+        return lambda _: (
+            client.post(f"{agent.server.url}/messages", json=body, timeout=limit_s).text
+        )
+
+    with trials_with() as trials:
+        agent.act = within(30)
+        recorded = trials.record()
+        agent.act = within(0.1)
+        assert "client's time limit" in trials.replay(recorded)[0].traffic.doubt
+    recorded[0].traffic.exchanges[0].seconds = 25
+    with trials_with(timeout_s=20) as trials:
+        agent.act = within(30)
+        assert "`timeout_s`" in trials.replay(recorded)[0].traffic.doubt
+
+
 def test_a_services_headers_and_the_order_of_its_writes_count(trials_with, agent, service):
     def calling(*methods, tenant="a"):
         def act(context):

@@ -79,7 +79,9 @@ def _hook_httpx(httpx: Any) -> None:
     send_async = httpx.AsyncHTTPTransport.handle_async_request
 
     def read(request: Any) -> Request:
-        return Request(request.method, str(request.url), dict(request.headers), request.content)
+        timeout_s = request.extensions.get("timeout", {}).get("read")
+        headers = dict(request.headers.items())
+        return Request(request.method, str(request.url), headers, request.content, timeout_s)
 
     def as_answer(request: Any, live: Any) -> Response:
         return Response(str(request.url), live.status_code, live.headers, live.content, 0.0)
@@ -139,7 +141,12 @@ def _hook_requests(adapters: Any) -> None:
         if _is_idle() or not isinstance(body, bytes):  # A file's upload is noticed at its socket.
             return original(self, request, *arguments, **options)
         headers = {name.lower(): str(value) for name, value in request.headers.items()}
-        with intercept(Request(request.method, request.url, headers, body)) as call:
+        timeout_s = options.get("timeout")
+        if isinstance(timeout_s, tuple):
+            _, timeout_s = timeout_s
+        if not isinstance(timeout_s, int | float):
+            timeout_s = None
+        with intercept(Request(request.method, request.url, headers, body, timeout_s)) as call:
             if call is None:
                 return original(self, request, *arguments, **options)
             received = None

@@ -67,6 +67,7 @@ class Log(Struct):
     unanswered: dict[str, str] = {}
     """This says what became of each request that has yet to get its answer, by its hash."""
     live_hosts: set[str] = set()
+    """A live call has written to each of these, so their recorded answers may be stale."""
     traffic: Traffic = field(default_factory=Traffic)
     unseen: str | None = None
     """This says why the agent may have made model calls beside `model_calls`."""
@@ -202,6 +203,10 @@ class Recorder:
         recorded = None
         if self.is_replay or (sent.host and sent.host not in log.live_hosts):
             recorded = self._take_recorded(sent)
+        if recorded and self.is_replay and _would_time_out(request, recorded):
+            why = f"a recorded call took {recorded.seconds:g} s, over its client's time limit"
+            self.doubt(why)
+            return refusal(why)
         if recorded:
             return Call(self._replay(request, recorded))
         if self.is_replay:
@@ -214,7 +219,7 @@ class Recorder:
             log.missing_key = missing
             self.doubt(missing)
             return refusal(missing, 401)
-        if sent.host:  # What this call changes there would make later recorded answers stale.
+        if sent.host and _writes(sent):
             log.live_hosts.add(sent.host)
         return Call()
 
@@ -228,6 +233,8 @@ class Recorder:
             recorded = self._recorded[unused]
             if recorded.caller == sent.caller and recorded.host == sent.host:
                 places.append(unused)
+        if not self.is_replay and not _writes(sent):
+            places = self._after_same_write(places, sent.host)
         # Masking and `ignore` cost far more than comparing, and most calls need neither.
         place = self._first_equal(sent, places, self._exact, ignores=False)
         if place is None and self._ignore:
@@ -252,14 +259,25 @@ class Recorder:
                 return place
         return None
 
+    def _after_same_write(self, places: list[int], host: str) -> list[int]:
+        """Keep the recorded reads that saw the service as this live trial has left it."""
+        writes = [
+            place
+            for place, each in enumerate(self._recorded)
+            if each.host == host and _writes(each)
+        ]
+        made = [place for place in writes if place in self.log.used]
+        start = max(made, default=-1)
+        end = min((place for place in writes if place > start), default=len(self._recorded))
+        return [place for place in places if start < place < end]
+
     def _is_out_of_turn(self, place: int, unused: list[int]) -> bool:
         """Return True if a call to a service overtakes another, and one of the two writes."""
         recorded = self._recorded[place]
         if not recorded.host or recorded.is_concurrent:
             return False
         earlier = [self._recorded[other] for other in unused if other < place]
-        writes = any(not each.route.startswith(_READS) for each in [*earlier, recorded])
-        return bool(earlier) and writes
+        return bool(earlier) and any(map(_writes, [*earlier, recorded]))
 
     def _replay(self, request: Request, recorded: Exchange) -> Response:
         log = self.log
@@ -416,6 +434,18 @@ def refusal(why: str, status: int = 400) -> Call:
 def _without_stand_in(value: Any) -> Any:
     """Return a JSON value with the mask in place of the stand-in, as the real key would have."""
     return decoded(encode(value).decode().replace(NO_KEY, MASK))
+
+
+def _writes(exchange: Exchange) -> bool:
+    return not exchange.route.startswith(_READS)
+
+
+def _would_time_out(request: Request, recorded: Exchange) -> bool:
+    """Return True if the client allows less time than the call took. A stream has it per piece."""
+    is_stream = any(
+        word in recorded.headers.get("content-type", "") for word in ("stream", "ndjson")
+    )
+    return not is_stream and request.timeout_s is not None and recorded.seconds > request.timeout_s
 
 
 def _hash(sent: Exchange) -> str:

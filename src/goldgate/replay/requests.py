@@ -66,6 +66,8 @@ class Request(NamedTuple):
     headers: Mapping[str, str]
     """Their names are in lower case."""
     body: bytes
+    timeout_s: float | None = None
+    """The client waits this long for an answer, where that is known."""
 
 
 def model_route(method: str, url: SplitResult, body: Any) -> str | None:

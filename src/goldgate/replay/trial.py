@@ -83,10 +83,12 @@ class Replayer:
         """Count the block's calls as this caller's. Only code in this process is watched."""
         tap = recording.get()
         assert isinstance(tap, Tap)
-        if in_process and caller == "agent":
+        if in_process:
             unseen.notice_what_lasts(tap.recorder)
         with unseen.tapped(Tap(tap.recorder, caller, watches=in_process)):
             yield Turn(tap.recorder)
+        if in_process:  # The block may have imported a local model's library.
+            unseen.notice_what_lasts(tap.recorder)
 
 
 class Turn:
@@ -97,12 +99,14 @@ class Turn:
         self._earlier_calls = len(recorder.log.model_calls)
         self._earlier_s = recorder.log.replayed_s
 
-    def complete(self, reply: Reply) -> None:
+    def complete(self, reply: Reply, timeout_s: float) -> None:
         """Add what the model calls tell, and the time that the replayed calls once took."""
         log = self._recorder.log
         complete_from_calls(reply, log.model_calls[self._earlier_calls :], log.unseen)
         if reply.latency_s is not None:
             reply.latency_s = round(reply.latency_s + log.replayed_s - self._earlier_s, 6)
+        if self._recorder.is_replay and log.replayed_s - self._earlier_s > timeout_s:
+            self._recorder.doubt("the recorded calls took longer than the suite's `timeout_s`")
 
 
 def lend_log() -> bytes:

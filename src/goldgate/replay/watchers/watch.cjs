@@ -9,6 +9,9 @@ const connect = net.Socket.prototype.connect;
 
 function hostOf(args) {
   const first = Array.isArray(args[0]) ? args[0][0] : args[0];
+  if (typeof first === "string" && Number.isNaN(Number(first))) {
+    return first;
+  }
   if (typeof first !== "object") {
     return `${typeof args[1] === "string" ? args[1] : "localhost"}:${first}`;
   }
@@ -20,7 +23,8 @@ function hostOf(args) {
 
 net.Socket.prototype.connect = function (...args) {
   const host = hostOf(args);
-  if (report && host !== own) {
+  // tsx talks to its own parent process over a pipe.
+  if (report && host !== own && !/[\\/]tsx-.*\.pipe$/.test(host)) {
     fs.appendFileSync(report, `${host}\n`);
     if (mode === "replay") {
       process.exit(1);
