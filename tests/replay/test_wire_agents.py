@@ -8,11 +8,14 @@ import sys
 import httpx
 import pytest
 
-from goldgate import InputError, load_suite
+from goldgate import InputError, Suite, load_suite, run_suite
+from goldgate.engine.executor import Uses
 from goldgate.records import Playback
+from goldgate.workflows.causes.versions import Versions, source_of
+from goldgate.workflows.causes.worktrees import Version
 from support.model_server import Fault, ModelServer
 from support.replayed import variables
-from support.replayed.trials import trials_of
+from support.replayed.trials import Trials, trials_of
 
 CASES = [{"id": "one", "input": "Hi", "expected": {"regex": "ok"}}]
 ON_HTTPX = """
@@ -231,3 +234,36 @@ def test_a_suite_without_replay_imports_none_of_it(project):
     project.suite(CASES, "def answer(text):\n    return 'ok'\n")
     command = [sys.executable, "-c", script]
     assert subprocess.check_output(command, cwd=project.folder, text=True) == "pass []\n"
+
+
+def test_an_older_commit_answers_from_the_recording_and_todays_judge_grades(project, server):
+    verdict = {"reason": "Polite.", "pass": True, "verdict": "pass", "score": 1}
+    server.steps = [lambda request: verdict if request.body["model"] == "judge" else "ok"]
+    cases = [{"id": "one", "input": "Hi", "expected": {"rubric": "Polite"}}]
+    settings = {"judge": {"model": "openai/judge"}}
+    commit = project.suite(cases, agent={"model": "openai/old"}, **settings).commit()
+    project.suite(cases, agent={"model": "openai/new"}, replay=True, **settings)
+    suite = load_suite(project.folder)
+    with trials_of(project) as today:
+        versions = Versions(suite, source_of(suite, []), today.executor, is_loaded=True)
+        versions.load(Uses([None], ["rubric"]))
+        versions.due["one"] = Version(commit)
+        older = Trials(versions, today.loop, today.cases)
+        recorded = older.record()
+        (replayed,) = older.replay(recorded)
+        (missed,) = today.replay(recorded)
+        today.loop.run(versions.close())
+    assert replayed.passed and replayed.traffic.replayed_calls == 2
+    assert missed.traffic.miss.varies == ("old", "new")
+    assert len(server.requests) == 2
+
+
+def test_run_suite_records_in_the_callers_process_and_leaves_it_as_it_was(project, server):
+    def answer(text):
+        body = {"model": "m", "messages": [{"role": "user", "content": text}]}
+        return httpx.post(f"{server.url}/v1/chat/completions", json=body).text
+
+    report = run_suite(Suite.of(cases=CASES, agent=answer, replay=True))
+    assert report.verdict == "pass" and report.usage.input_tokens == 10
+    assert "ok" in answer("Outside a trial")
+    assert len(server.requests) == 2

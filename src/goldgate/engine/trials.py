@@ -296,7 +296,7 @@ class TrialRunner:
         if self._replayer:
             with self._replayer.calls_of("agent", agent.in_process) as turn:
                 reply = await self._call(agent, input, context)
-            turn.complete(reply)
+            turn.complete(reply, self._suite.timeout_s)
         else:
             reply = await self._call(agent, input, context)
         if reply.usage and reply.usage.cost_usd is None and not agent.keeps_cost:
