@@ -8,6 +8,8 @@ import pytest
 
 from support.project import Project
 
+pytestmark = pytest.mark.usefixtures("no_installed_plugins")
+
 AGENT = """
     def route(message):
         if "refund" in message:
@@ -145,7 +147,7 @@ def test_a_budget_stops_a_run_that_resume_finishes(gated):
     ("command", "words"),
     [
         (["regrade"], "nothing to regrade"),
-        (["golden", "add", "--input", "hello"], "this suite's cases are its tests"),
+        (["golden", "add", "--input", "hello", "--no-edit"], "this suite's cases are its tests"),
         (["golden", "validate"], "this suite's cases are its tests"),
         (["run", "--set", "dataset=a.jsonl"], "`dataset` has no effect in a suite with `tests`"),
     ],
@@ -157,6 +159,7 @@ def test_what_makes_no_sense_for_tests_says_so(recorded, command, words):
 
 
 def test_the_suite_never_runs_inside_itself(project):
+    project.write("pytest.ini", "[pytest]\naddopts = -p goldgate\n")
     project.write("goldgate.yaml", "tests: {pytest: []}\n")
     project.write("other/goldgate.yaml", "dataset: absent.jsonl\n")
     project.write("test_it.py", "import goldgate\ndef test_gate():\n    goldgate.run_suite('.')\n")

@@ -9,6 +9,8 @@ from goldgate.engine.runners.cases import CasesOfTests
 from goldgate.suite.suite import load_suite
 from support.project import Project
 
+pytestmark = pytest.mark.usefixtures("no_installed_plugins")
+
 FILES = {
     "__init__.py": "",
     "agent.py": """

@@ -13,6 +13,8 @@ from goldgate.errors import InputError
 from goldgate.suite.suite import load_suite
 from support.project import Project
 
+pytestmark = pytest.mark.usefixtures("no_installed_plugins")
+
 OUTCOMES = """
     import asyncio, logging, os, signal, time, unittest, urllib.request
     import pytest
@@ -150,7 +152,10 @@ def outcomes(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("outcomes"))
     project.write("test_all.py", OUTCOMES)
     project.write("conftest.py", HIDING_PLUGIN)
-    project.write("pytest.ini", "[pytest]\naddopts = -x -s -n 2 --lf --setup-only --junitxml=j.xml")
+    project.write(
+        "pytest.ini",
+        "[pytest]\naddopts = -p xdist -p anyio -x -s -n 2 --lf --setup-only --junitxml=j.xml",
+    )
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         project.write(".env", f"CLOSED_PORT=http://127.0.0.1:{closed.getsockname()[1]}\nno_proxy=*")

@@ -19,18 +19,6 @@ _RUNNING = "GOLDGATE_RUNNING_TESTS"
 _MOST_NOTES = 10
 
 
-def runner_of(suite: Suite, place: Place, concurrency: int) -> Runner:
-    assert suite.tests
-    place.variables[_RUNNING] = str(place.folder / suite.path.name)
-    if suite.tests.pytest is not None:
-        from goldgate.engine.runners.pytest_runner import PytestRunner
-
-        return PytestRunner(suite, place, concurrency)
-    from goldgate.engine.runners.command import CommandRunner
-
-    return CommandRunner(suite, place, concurrency)
-
-
 class CasesOfTests:
     """Iterating over this gives a case for each test. The tests are listed once, on first use."""
 
@@ -57,10 +45,34 @@ class CasesOfTests:
             self.concurrency = concurrency
         elif "concurrency" in suite.written.data:
             self.concurrency = suite.concurrency
-        variables = read_env_file(suite.folder, suite.env_file) | dict(os.environ)
-        self.runner = runner_of(suite, Place(suite.folder.resolve(), variables), self.concurrency)
         self._baseline = baseline
         self._may_run = may_run
+        variables = read_env_file(suite.folder, suite.env_file) | dict(os.environ)
+        self.runner = self.runner_in(Place(suite.folder.resolve(), variables))
+
+    def runner_in(self, place: Place) -> Runner:
+        """Return a runner of the suite's tests in this place."""
+        suite = self.suite
+        assert suite.tests
+        place.variables[_RUNNING] = str(place.folder / suite.path.name)
+        if suite.replay_spec:
+            self._stand_in_for_keys(place.variables)
+        if suite.tests.pytest is not None:
+            from goldgate.engine.runners.pytest_runner import PytestRunner
+
+            return PytestRunner(suite, place, self.concurrency)
+        from goldgate.engine.runners.command import CommandRunner
+
+        return CommandRunner(suite, place, self.concurrency)
+
+    def _stand_in_for_keys(self, variables: dict[str, str]) -> None:
+        """Let the tests be imported and replayed without the keys that their recordings used."""
+        from goldgate.replay.keys import stand_in_keys
+
+        baseline = self._baseline()
+        missing = [name for name in getattr(baseline, "keys", ()) if not variables.get(name)]
+        with stand_in_keys(missing, self.suite.folder):
+            variables.update({name: os.environ[name] for name in missing if name in os.environ})
 
     def __iter__(self) -> Iterator[GoldenExample]:
         return (test.as_case() for test in self.listing.tests)

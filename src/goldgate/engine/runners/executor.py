@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from goldgate.engine.executor import Loaded, Uses
-from goldgate.engine.runners.cases import CasesOfTests, runner_of
+from goldgate.engine.runners.cases import CasesOfTests
 from goldgate.engine.runners.runner import Job, Outcome, Place, Runner, trial_of
 from goldgate.errors import InputError
 from goldgate.records import GoldenExample, Playback, Reply, Trial
@@ -45,8 +45,7 @@ class BatchExecutor:
 
     def in_place(self, place: Place) -> "BatchExecutor":
         """Return an executor that runs the same tests in a checkout."""
-        runner = runner_of(self._tests.suite, place, self._tests.concurrency)
-        return BatchExecutor(self._tests, runner, self._turn)
+        return BatchExecutor(self._tests, self._tests.runner_in(place), self._turn)
 
     def load(self, uses: Uses) -> Loaded:
         return Loaded({}, slots=min(len(self._tests.listing.tests), _MOST_IN_BATCH))
@@ -72,6 +71,14 @@ class BatchExecutor:
             outcome = await waiting.outcome
         if outcome.is_refusal:
             self.refusal = self.refusal or outcome.reason
+        calls = outcome.calls
+        if calls and calls.usage:
+            from goldgate.providers.prices import priced_by_call
+
+            prices = self._tests.suite.prices
+            calls.usage = priced_by_call(
+                calls.usage, calls.usage_by_call, prices, calls.model or ""
+            )
         return trial_of(outcome, number)
 
     async def close(self) -> None:
@@ -104,11 +111,12 @@ class BatchExecutor:
         return bool(self._waiting)
 
     def _take_batch(self) -> dict[str, _Waiting]:
-        """Take one waiting job of each test."""
+        """Take one waiting job of each test. Replays share no fixtures with live trials."""
         batch: dict[str, _Waiting] = {}
         later = []
         for waiting in self._waiting:
-            if waiting.job.id in batch:
+            is_alike = _is_replay(waiting.job) == _is_replay(self._waiting[0].job)
+            if waiting.job.id in batch or not is_alike:
                 later.append(waiting)
             else:
                 batch[waiting.job.id] = waiting
@@ -131,3 +139,7 @@ class BatchExecutor:
         for waiting in batch.values():
             if not waiting.outcome.done():
                 waiting.outcome.set_result(rest)
+
+
+def _is_replay(job: Job) -> bool:
+    return job.playback is not None and job.playback.mode == "replay"

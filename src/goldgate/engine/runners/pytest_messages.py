@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from goldgate.engine.runners.runner import FoundTest, Job, Outcome
+from goldgate.suite.spec import ReplaySpec
 
 
 class Start(Struct):
@@ -15,6 +16,7 @@ class Start(Struct):
     variables: dict[str, str]
     scratch: str
     timeout_s: float
+    replay: ReplaySpec | None
 
 
 class Describe(Struct, tag=True):

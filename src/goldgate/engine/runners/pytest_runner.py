@@ -178,7 +178,14 @@ class _PytestProcess:
         scratch = tempfile.mkdtemp(dir=self._folder)
         self._log_file = Path(scratch, "pytest.log")
         arguments = [place.moved(each) for each in self._suite.tests.pytest or ()]
-        start = Start(arguments, str(place.folder), place.variables, scratch, self._suite.timeout_s)
+        start = Start(
+            arguments,
+            str(place.folder),
+            place.variables,
+            scratch,
+            self._suite.timeout_s,
+            self._suite.replay_spec,
+        )
         worker = self._worker = place.new_worker()
         try:
             worker.call(_become_pytest)

@@ -14,7 +14,7 @@ import threading
 import traceback
 from collections import Counter
 from collections.abc import Callable, Generator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,14 @@ from goldgate.system.processes import describe_exit
 from goldgate.system.redaction import known_secrets, protect_variables
 from goldgate.system.workers import Coordinator
 
-_OWN_PLUGIN = "goldgate.pytest_plugin"
+# These plugins would run the suite inside itself, rerun a test, or give every trial the same seed.
+_LEFT_OUT_PLUGINS = {
+    "goldgate.pytest_plugin",
+    "flaky.flaky_pytest_plugin",
+    "pytest_rerunfailures",
+    "pytest_retry.retry_plugin",
+    "pytest_randomly",
+}
 # The project's `addopts` may hold these options, of pytest or of a plugin. They choose, order,
 # repeat or spread the tests, which goldgate does itself, or write results that would be empty.
 _FORCED_OPTIONS: dict[str, Any] = {
@@ -66,9 +73,6 @@ _FORCED_OPTIONS: dict[str, Any] = {
     "dist": "no",
     "distload": False,
     "looponfail": False,
-    "retries": 0,
-    "randomly_reorganize": False,
-    "randomly_reset_seed": False,
     "random_order_enabled": False,
     "random_order_bucket": "none",
     "random_order_seed": "default:0",
@@ -92,7 +96,13 @@ def run_session(coordinator: Coordinator, start: Start) -> None:
     session = _Session(coordinator, start)
     own = ["--capture=fd", "--color=no", "--code-highlight=no", f"--basetemp={scratch / 'tmp'}"]
     sys.argv = ["pytest", *start.arguments]
-    code = pytest.main([*start.arguments, *own], plugins=[session])
+    with ExitStack() as stack:
+        if start.replay:
+            from goldgate.replay.trial import Replayer
+
+            stack.enter_context(Replayer(start.replay, (), Path(start.folder)).loading())
+        session.end_loading = stack.close
+        code = pytest.main([*start.arguments, *own], plugins=[session])
     if not session.has_collected:
         sys.stdout.flush()
         lines = log.read_text(errors="replace").strip().splitlines()
@@ -106,6 +116,7 @@ class _Session:
 
     def __init__(self, coordinator: Coordinator, start: Start) -> None:
         self.has_collected = False
+        self.end_loading: Callable[[], None] = lambda: None
         self._coordinator = coordinator
         self._start = start
         self._problems: dict[str, str] = {}
@@ -125,9 +136,11 @@ class _Session:
     @pytest.hookimpl(wrapper=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None]:
         _force_options(config.option)
-        own_plugin = sys.modules.get(_OWN_PLUGIN)
-        if own_plugin and config.pluginmanager.is_registered(own_plugin):
-            config.pluginmanager.unregister(own_plugin)
+        # They go only once the arguments are read, since `addopts` may hold their options.
+        for plugin in config.pluginmanager.get_plugins():
+            if getattr(plugin, "__name__", None) in _LEFT_OUT_PLUGINS:
+                config.pluginmanager.unregister(plugin)
+        config.addinivalue_line("markers", "flaky: goldgate decides when a test is run again")
         return (yield)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -145,7 +158,8 @@ class _Session:
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         faulthandler.cancel_dump_traceback_later()  # A checkout's imports have a time limit.
         self.has_collected = True
-        trials = PytestTrials(session, self._start.timeout_s)
+        self.end_loading()
+        trials = PytestTrials(session, self._start.timeout_s, self._start.replay)
         unforkable = self._imports.finish()
         self.send(Collected(self._problems, unforkable))
         while message := self._coordinator.receive():
@@ -266,7 +280,8 @@ class _Imports:
         for generator in self._unseeded:
             generator.seed()
         numpy_random = sys.modules.get("numpy.random")
-        if numpy_random and not self._seeded_state:
+        # NumPy's global generator has no seed sequence once it has been given a seed.
+        if numpy_random and getattr(numpy_random.get_bit_generator(), "seed_seq", None):
             numpy_random.seed()
 
 

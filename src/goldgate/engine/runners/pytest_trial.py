@@ -1,10 +1,12 @@
 """Run one pytest test once, and say how it ended, whatever a plugin would rather report."""
 
 import signal
+import sys
 import time
 import traceback
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,36 +17,55 @@ from goldgate.agents.faults import is_outage
 from goldgate.checks.source import is_users
 from goldgate.engine.runners.runner import Job, Outcome
 from goldgate.errors import Refused
+from goldgate.suite.spec import ReplaySpec
 
 _LONGEST_REASON = 4000
 _LONGEST_SECTION = 20_000
+_REPLAY_GRACE_S = 0.05
 
 
 class PytestTrials:
     """This plugin runs each test's three phases itself, so that no other plugin can rerun it."""
 
-    def __init__(self, session: pytest.Session, timeout_s: float) -> None:
+    def __init__(
+        self, session: pytest.Session, timeout_s: float, replay: ReplaySpec | None
+    ) -> None:
         self.has_stopped = False
-        """A test has ended pytest's session, so the process can run no other."""
+        """A test has ended pytest's session, or spoilt a fixture, so no other may follow it."""
         self._session = session
         self._timeout_s = timeout_s
+        self._replay = replay
+        self._is_tearing_down = False
+        self._deadline = 0.0
         self._reports: list[pytest.TestReport] = []
         self._errors: list[tuple[str, pytest.ExceptionInfo[BaseException]]] = []
         # Among hooks that ask to be first, the one that was registered last is.
         session.config.pluginmanager.register(self)
 
     def run(self, item: pytest.Item, next_item: pytest.Item | None, job: Job) -> Outcome:
+        if self._replay is None:
+            return self._run(item, next_item)
+        from goldgate.engine.runners.pytest_replay import run_recorded
+
+        run = partial(self._run, item, next_item)
+        outcome = run_recorded(run, self._replay, job.playback, self._cut_short)
+        # pytest would give a shared fixture's error to the next test, whose replay may be good.
+        if outcome.kind == "vanished" and any(phase == "setup" for phase, _ in self._errors):
+            self._stop()
+        return outcome
+
+    def _run(self, item: pytest.Item, next_item: pytest.Item | None) -> Outcome:
         self._reports, self._errors = [], []
+        self._is_tearing_down = False
         started = time.perf_counter()
+        self._deadline = started + self._timeout_s
         try:
             with self._time_limit():
                 item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
             outcome = self._outcome(item)
         except BaseException as error:
             outcome = Outcome("vanished", f"pytest's session ended in this test: {_words(error)}")
-            self.has_stopped = True
-            with suppress(BaseException):
-                self._session._setupstate.teardown_exact(None)
+            self._stop()
         outcome.seconds = round(time.perf_counter() - started, 6)
         if outcome.seconds > self._timeout_s:  # The test may have caught the interruption.
             outcome.kind, outcome.reason = "error", f"timed out after {self._timeout_s:g} s"
@@ -73,22 +94,37 @@ class PytestTrials:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self) -> None:
+        self._is_tearing_down = True
+        left_s = self._deadline - time.perf_counter()
+        if self._replay and left_s > 0:  # A replay that was to be cut short has ended by itself.
+            _interrupt_in(left_s)
+
+    def _cut_short(self) -> None:
+        """Interrupt a replay that has left its recording, and may be in a retry's back-off."""
+        if not self._is_tearing_down:
+            _interrupt_in(_REPLAY_GRACE_S)
+
+    def _stop(self) -> None:
+        self.has_stopped = True
+        with suppress(BaseException):
+            self._session._setupstate.teardown_exact(None)
+
     @contextmanager
     def _time_limit(self) -> Iterator[None]:
         """Interrupt a test that overruns, so that its fixtures are still torn down."""
-        if not hasattr(signal, "setitimer"):
-            yield
-            return
 
         def interrupt(*_: object) -> NoReturn:
             pytest.fail(f"timed out after {self._timeout_s:g} s")
 
-        signal.signal(signal.SIGALRM, interrupt)
-        signal.setitimer(signal.ITIMER_REAL, self._timeout_s)
+        if sys.platform != "win32":
+            signal.signal(signal.SIGALRM, interrupt)
+        _interrupt_in(self._timeout_s)
         try:
             yield
         finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
+            _interrupt_in(0)
 
     def _outcome(self, item: pytest.Item) -> Outcome:
         outcomes = [_outcome_of_error(phase, error) for phase, error in self._errors]
@@ -128,6 +164,12 @@ def skip_reason(report: Any) -> str:
     if isinstance(report.longrepr, tuple):
         return str(report.longrepr[2]).removeprefix("Skipped").removeprefix(": ")
     return ""
+
+
+def _interrupt_in(seconds: float) -> None:
+    """Set the timer, or clear it with 0. Where there is none, goldgate ends the process."""
+    if sys.platform != "win32":
+        signal.setitimer(signal.ITIMER_REAL, seconds)
 
 
 def _outcome_of_error(phase: str, caught: pytest.ExceptionInfo[BaseException]) -> Outcome:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
-from goldgate.records import CheckResult, GoldenExample, Playback, Traffic, Trial
+from goldgate.records import CheckResult, GoldenExample, Playback, Reply, Traffic, Trial
 from goldgate.system.workers import Worker
 
 CHECK = "test"
@@ -31,6 +31,8 @@ class Outcome(Struct, omit_defaults=True):
     is_refusal: bool = False
     """Waiting will not mend this outage, so the run stops."""
     traffic: Traffic | None = None
+    calls: Reply | None = None
+    """With `replay`, this has the tokens and the tool calls that its model calls show."""
 
 
 class FoundTest(Struct, omit_defaults=True):
@@ -130,6 +132,9 @@ def trial_of(outcome: Outcome, number: int) -> Trial:
         checks=[],
         traffic=outcome.traffic,
     )
+    if outcome.calls:
+        for name in ("tool_calls", "calls_doubt", "usage", "usage_doubt", "model"):
+            setattr(trial, name, getattr(outcome.calls, name))
     if outcome.kind in ("passed", "failed"):
         trial.passed = outcome.kind == "passed"
         trial.score = float(trial.passed)
