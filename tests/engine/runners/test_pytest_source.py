@@ -42,6 +42,10 @@ FILES = {
             assert 1 + 1
 
         @pytest.fixture
+        def by_name():
+            return "asked for"
+
+        @pytest.fixture
         def unused():
             return "spare"
     """,
@@ -68,7 +72,8 @@ FILES = {
 
         class TestReplies(Base):
             @pytest.mark.parametrize("row", [Row("a"), Row("b")])
-            def test_reply(self, row, limit, monkeypatch):
+            def test_reply(self, row, limit, monkeypatch, request):
+                request.getfixturevalue("by_name")
                 # A comment.
                 monkeypatch.setattr(agent, "PROMPT", "x")
                 reply = answer(row.text)
@@ -89,6 +94,7 @@ CHANGES_THE_CHECK = {
     "helper": ('"rude" not in text', "True"),
     "helper_outside_the_tests": ("< 50", "< 5000"),
     "fixture": ("return 10", "return 11"),
+    "fixture_by_name": ("asked for", "changed"),
     "autouse_fixture": ("assert 1 + 1", "pass"),
     "base_class": ('reply != "empty"', "True"),
     "setup_function": ('assert "ready"', "pass"),

@@ -4,6 +4,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from importlib.util import find_spec
 from math import ceil
 from pathlib import Path
@@ -42,7 +43,7 @@ class PytestRunner:
     """This has one pytest process, or as many as `concurrency` asks for, which share a batch."""
 
     def __init__(self, suite: Suite, place: Place, concurrency: int) -> None:
-        self._new_process = lambda: _PytestProcess(suite, place)
+        self._new_process = partial(_PytestProcess, suite, place)
         self._concurrency = concurrency
         self._processes = [self._new_process()]
 

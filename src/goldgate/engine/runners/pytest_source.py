@@ -38,6 +38,7 @@ _DECIDING_HOOKS = ("pytest_runtest_", "pytest_pyfunc_call")
 _TECHNICAL_MARKS = {"parametrize", "skip", "skipif", "xfail", "usefixtures", "filterwarnings"}
 _TECHNICAL_MARKS |= {"asyncio", "anyio", "trio", "timeout", "flaky"}
 _SKIPS = re.compile(r"='(skip|xfail|importorskip|skipTest|SkipTest|skipIf|skipUnless)'")
+_TEXT_CONSTANT = re.compile(r"(?:value=|[\[,])'(\w+)'")
 _LONGEST_PARAMETER = 2000
 _DEEPEST_PARAMETER = 12
 
@@ -152,7 +153,10 @@ class SourceOfTests:
             for definition in definitions:
                 parts |= self._parts_of_fixture(definition.func)
         if any("getfixturevalue" in part for part in own | parts):
-            for name in list(manager._arg2fixturedefs):
+            names = set(_TEXT_CONSTANT.findall("".join(own | parts)))
+            if hasattr(item, "callspec"):
+                names.update(each for each in item.callspec.params.values() if type(each) is str)
+            for name in names:
                 for definition in manager.getfixturedefs(name, item) or ():
                     parts |= self._parts_of_fixture(definition.func)
         return parts
