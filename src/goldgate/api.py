@@ -19,7 +19,7 @@ from goldgate.workflows.causes import diagnose
 _OF_EXPERIMENT = {"resume", "max_calls", "max_cost"}
 _SHARED_OPTIONS = {*_OF_EXPERIMENT, "trials", "concurrency", "agent", "cluster"}
 OPTIONS = {
-    "run_suite": {*_SHARED_OPTIONS, "only", "baseline", "sample", "seed", "failed"},
+    "run_suite": {*_SHARED_OPTIONS, "only", "baseline", "sample", "seed", "failed", "live"},
     "update_baseline": _SHARED_OPTIONS,
     "accept": _SHARED_OPTIONS,
 }
@@ -29,8 +29,8 @@ def run_suite(suite: Suite | str | PathLike[str], **options: Any) -> Report:
     """Run, grade and store a suite, and return its report. A failed gate is no exception.
 
     The options are those of `goldgate run`: `trials`, `concurrency`, `only` (a mapping, or a list
-    of `FIELD=VALUE`), `resume`, `baseline`, `sample`, `seed`, `failed`, `max_calls`, `max_cost` and
-    `cluster`. `agent` is a function to run in place of the suite's agents.
+    of `FIELD=VALUE`), `resume`, `baseline`, `sample`, `seed`, `failed`, `live`, `max_calls`,
+    `max_cost` and `cluster`. `agent` is a function to run in place of the suite's agents.
     """
     limits, run = _split("run_suite", options)
     plan = plan_of(_loaded(suite), run)
@@ -49,7 +49,8 @@ def update_baseline(
 ) -> Baseline:
     """Record the suite's next baseline, as `goldgate baseline update` does, and return its head.
 
-    The further options are those of `run_suite`, but for `baseline` and those that choose cases.
+    The further options are those of `run_suite`, but for `baseline`, `live` and those that choose
+    cases.
     """
     from goldgate.workflows.golden.metadata import record_baseline
     from goldgate.workflows.recording import Recorder, Update

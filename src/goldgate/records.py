@@ -332,5 +332,10 @@ class Trial(Reply, kw_only=True, omit_defaults=True):
     traffic: Traffic | None = None
     """Only a suite with `replay` has this."""
 
+    @property
+    def is_replayed(self) -> bool:
+        """Return True if the trial replayed a recording, and so is no fresh evidence."""
+        return self.traffic is not None and self.traffic.is_replay
+
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode

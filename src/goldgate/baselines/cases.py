@@ -1,7 +1,7 @@
 """One line of a baseline: a case's hashes, its trials by each check, and what they took."""
 
 import hashlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -75,6 +75,8 @@ class BaselineCase(Struct, omit_defaults=True):
     """For each metric, this lists the amount of every trial that reported one."""
     steps: Steps | None = None
     """Every passing trial begins with these steps. They explain a failure, and gate nothing."""
+    recording: str | None = None
+    """This names the file of the first trials' calls. An extension's trials are not in it."""
 
     def __post_init__(self) -> None:
         if not self.scores or len(self.scores) != len(self.passed):
@@ -95,6 +97,13 @@ class BaselineCase(Struct, omit_defaults=True):
         if trials.scores is None:
             return self.marks()
         return shared(tuple(zip(trials.scores, trials.passed, strict=True)))
+
+    def has_same_trials(self, checks: Iterable[str]) -> bool:
+        """Return True if these checks list the very trials that the whole case does."""
+        return all(
+            len(self.marks_by(name)) == len(self.passed) and self.checks[name].run is None
+            for name in checks
+        )
 
     def as_run(self, fields: Sequence[str], position: int = 0) -> CaseScores:
         """Return the case as if its trials were the rounds of a run."""
@@ -127,6 +136,7 @@ class BaselineCase(Struct, omit_defaults=True):
             spent=spent,
             breached=None,
             errors=None,
+            recording=self.recording,
         )
         if self.breached is not None and later.breached is not None:
             both.breached = tuple(sorted({*self.breached, *later.breached}))

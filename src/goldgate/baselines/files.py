@@ -31,6 +31,8 @@ BASELINE_SCHEMA = 3
 CURRENT = "current.json"
 ACCEPTED = "accepted"
 """This folder, beside `current.json`, holds the acceptances."""
+RECORDINGS = "recordings"
+"""For a suite with `replay`, this folder holds the calls that the baseline's trials made."""
 
 _VERSION = re.compile(r"v?((\d+)\.(\d+)\.(\d+)(?:-[0-9A-Za-z][0-9A-Za-z.-]*)?)")
 _RUN_ID = "[0-9]{8}-[0-9]{6}-[0-9a-f]{4}"
@@ -114,6 +116,8 @@ class Head(Provenance, kw_only=True):
     """The agent called these tools. It is None where some of the trials do not say."""
     gate: dict[str, Any] = field(default_factory=dict)
     """These are the settings of `gate:`. An acceptance lists only those that it changes."""
+    keys: list[str] = field(default_factory=list)
+    """The recorded calls took their keys from the environment variables of these names."""
     source: Any = None
 
     def head(self) -> dict[str, Any]:
@@ -121,6 +125,8 @@ class Head(Provenance, kw_only=True):
         values = asdict(self)
         values.pop("source")
         values.pop("overlay", None)
+        if not self.keys:
+            del values["keys"]
         for name in ("tools", "gate", *Provenance.__struct_fields__):
             values[name] = values.pop(name)
         return values
@@ -384,6 +390,7 @@ def _with_acceptances(base: Baseline) -> Baseline:
         merged.gate = merged.gate | each.gate
         merged.graders = merged.graders | each.graders
         merged.models = sorted({*merged.models, *each.models})
+        merged.keys = sorted({*merged.keys, *each.keys})
         if merged.tools is not None:
             merged.tools = sorted({*merged.tools, *(each.tools or ())})
     merged.set_totals(merged.cases())

@@ -96,7 +96,7 @@ def fair_trials(
 
 def is_since(run: Report, baseline: Baseline) -> bool:
     """Return True if the run measured the agent on the whole set, after the version was made."""
-    if run.is_partial or run.purpose != "run":
+    if run.is_partial or run.purpose != "run" or run.replayed_cases == run.counts.cases:
         return False
     if baseline.runs:
         return run.run > max(baseline.runs)  # Ids sort by time, and are finer than timestamps.
@@ -149,8 +149,10 @@ class _Pool:
         self._by_content = {line.hashes: line for line in self._by_id.values()}
 
     def add(self, run: Report) -> None:
-        rounds = min((case.rounds for case in run.cases), default=0)
+        rounds = min((case.rounds for case in run.cases if not case.is_replayed), default=0)
         for case in run.cases:
+            if case.is_replayed:
+                continue
             hashes = [case.true_hashes()]
             if case.hashes and self._baseline.schema < 3:
                 hashes.append(hashes_of(case.example()))  # These formats leave out images' content.

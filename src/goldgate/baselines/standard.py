@@ -43,11 +43,12 @@ from goldgate.gate.scores import (
 from goldgate.gate.spending import LATENCY, Spending
 from goldgate.records import GoldenExample
 from goldgate.suite.check_keys import ANY_OF, CHECK_REVISION
-from goldgate.suite.spec import GateSpec
+from goldgate.suite.spec import GateSpec, ReplaySpec
 from goldgate.system.files.json import redact_known_value
 
 _MOST_SUBSETS = 128
 _SOURCE = ", source "
+_IGNORE = "replay.ignore"
 # These parts of a grader's identity are goldgate's own wording and rules, and no user's choice.
 _OWN_PARTS = re.compile(r", (prompt|rules) \w+")
 
@@ -63,6 +64,14 @@ class Standard:
     gate: GateSpec
     folder: Path
     baselines: BaselineFolder
+    replay: ReplaySpec | None = None
+
+    def settings(self) -> dict[str, Any]:
+        """Return the settings that could hide a regression, as a baseline records them."""
+        settings = gate_settings(self.gate)
+        if self.replay:
+            settings[_IGNORE] = list(self.replay.ignore)
+        return settings
 
 
 @dataclass
@@ -279,12 +288,12 @@ def attach(
         reference = Reference(
             baseline.version, aggregate=agent_scores(baseline), by_skill=skill_scores(baseline)
         )
-    reference.loosened += looser_settings(baseline.gate, gate_settings(standard.gate))
+    reference.loosened += looser_settings(baseline.gate, standard.settings())
 
     commit = baseline.source.place.commit
     if commit and not standard.baselines.is_untouched_since(commit):
         own = standard.baselines.current()
-        for name in _weakened(baseline, own, standard.gate, set(reference.removed)):
+        for name in _weakened(baseline, own, standard, set(reference.removed)):
             reference.loosened.append(Loosened("baseline", name))
     return reference
 
@@ -303,6 +312,8 @@ def _attach_cases(
 
     def take(case: CaseScores, old: BaselineCase, kept: Sequence[str], is_whole: bool) -> None:
         give_history(case, old, kept, is_whole=is_whole)
+        if old.recording:
+            reference.recordings[case.id] = old.recording
         if baseline.acceptances and baseline.check_revision < CHECK_REVISION:
             revisions = {baseline.origin_of(old, name).check_revision for name in kept}
             if revisions == {CHECK_REVISION}:
@@ -403,6 +414,8 @@ def _is_stricter(name: str, old: Any, new: Any) -> bool:
             return new is not None and (old is None or new >= old)
         if name in ("by", "never_fail"):
             return set(old) <= set(new)
+        if name == _IGNORE:
+            return set(new) <= set(old)
         if name == "max_increase":
             return all(new.get(metric, inf) <= limit for metric, limit in dict(old).items())
         if name == "new_tools":
@@ -415,7 +428,7 @@ def _is_stricter(name: str, old: Any, new: Any) -> bool:
 
 
 def _weakened(
-    held: Baseline, own: Baseline | None, gate: GateSpec, removed: set[str]
+    held: Baseline, own: Baseline | None, standard: Standard, removed: set[str]
 ) -> Iterator[str]:
     """Yield what a branch's own baseline would guard less well than the one it is held against."""
     if own is None or (held.has_cases and not own.has_cases):
@@ -428,7 +441,8 @@ def _weakened(
                 yield agent
         return
 
-    already = looser_settings(held.gate, gate_settings(gate))
+    gate = standard.gate
+    already = looser_settings(held.gate, standard.settings())
     for each in looser_settings(held.gate, own.gate):
         if each not in already:
             yield f"gate.{each.name}"

@@ -41,6 +41,7 @@ _RUNS_IN_TREND = 20
 @flags.resume
 @flags.dry_run
 @flags.baseline
+@click.option("--live", is_flag=True, help="Replay nothing, and so see the provider's drift.")
 @click.option(
     "--control", is_flag=True, help="If the run fails, run its suspect cases on the old code too."
 )
@@ -144,6 +145,7 @@ def regrade(
         in_worker=True,
         outputs=output.files,
         diagnose=diagnose,
+        live=True,
     )
     with Experiment() as experiment:
         plan = regrading(plan_of(suite, options), earlier, suite)
@@ -170,7 +172,11 @@ def forecast_page(plan: Plan) -> Page:
         )
     ]
     against = f"baseline {due.baseline}" if due.baseline else "no baseline"
-    title = f"Dry run: {count(due.cases, 'case')}, {against}. No agent was called."
+    title = f"Dry run: {count(due.cases, 'case')}, {against}. "
+    if due.replayed is None:
+        title += "No agent was called."
+    else:
+        title += f"{due.replayed:,} can be replayed. No model was called."
     table = Table(["", "agent calls", "judge calls", "cost, at the last run's price a call"], rows)
     notes: list[Block] = [Heading("Notes"), Bullets(due.notes)] if due.notes else []
     return Page(title=title, data=due, blocks=[table, *notes])

@@ -66,10 +66,14 @@ class Experiment:
                 self._first_run_id = start.experiment or store.id
             inputs = stack.enter_context(InputWatch(plan, store))
             scheduler = Scheduler(plan, policy, roster, store, self._budget, inputs.check, progress)
-            if is_resumed:
-                scheduler.restore()
+            slots = loaded.slots or plan.concurrency
             with users_directory(plan.place.project):
-                self.loop.run(scheduler.serve(loaded.slots or plan.concurrency))
+                replay = None
+                if plan.replay:
+                    replay = self.loop.run(plan.replay.begin(policy, roster, store, slots))
+                if is_resumed or replay:
+                    scheduler.restore()
+                self.loop.run(scheduler.serve(slots))
 
             gaps = Gaps(
                 skipped=scheduler.skipped,
@@ -101,6 +105,7 @@ class Experiment:
                 seconds=time.perf_counter() - started,
                 code=code_of(start, inputs.written()),
                 control=control,
+                replay=replay,
             )
             return store_report(plan, finished, store)
 
@@ -122,7 +127,8 @@ class Experiment:
             else:
                 for _ in rows:
                     pass
-            loaded = plan.executor.load(Uses(roster.agents, roster.checks, will_grade))
+            uses = Uses(roster.agents, roster.checks, will_grade, keys=plan.keys)
+            loaded = plan.executor.load(uses)
             reference = None
             if plan.baseline and plan.standard:
                 graders = {name: loaded.graders.get(name, "") for name in roster.checks}

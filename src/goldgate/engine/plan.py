@@ -1,6 +1,6 @@
 """A plan is what the engine runs. A suite builds one, and so does every other workflow."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +18,7 @@ from goldgate.gate.scores import STANDARD_FIELDS, CaseScores
 from goldgate.gate.verdict import Decision
 from goldgate.records import GoldenExample
 from goldgate.store.database import RunStore
-from goldgate.store.results import Control, Group, Marker, Report
+from goldgate.store.results import Control, Group, Marker, Replay, Report
 from goldgate.system.git import WorkTree
 from goldgate.system.layout import RunFolder
 
@@ -81,6 +81,15 @@ class ControlStep(Protocol):
     ) -> Control | None: ...
 
 
+class ReplayStep(Protocol):
+    """This step records or replays the calls of a suite that has `replay`."""
+
+    async def begin(
+        self, policy: Policy, roster: Roster, store: RunStore, slots: int
+    ) -> Replay | None:
+        """Do what comes before the first live trial. Any trials that it makes go in the store."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     """A plan has cases, an executor that makes their trials, and a policy that asks for them."""
@@ -116,6 +125,9 @@ class Plan:
     """The whole run happens inside this context, which may set environment variables."""
     reports: Path | None = None
     """This folder gets a copy of the JSON report."""
+    replay: ReplayStep | None = None
+    keys: Collection[str] = ()
+    """Recorded calls took their keys from these variables, so the agent may load without them."""
     control: ControlStep | None = None
     """This is called for a run that fails, before its report is stored."""
     diagnose: Diagnose | None = None

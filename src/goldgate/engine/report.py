@@ -45,6 +45,7 @@ from goldgate.store.results import (
     Counts,
     Finding,
     Repeats,
+    Replay,
     Report,
     SliceReport,
     concern,
@@ -59,7 +60,9 @@ _MOST_REPEATS = 10
 
 
 def calls_of(trial: Trial) -> int:
-    """Return how often a trial called the agent. The last call may have given no reply."""
+    """Return how often a trial called the agent live. The last call may have given no reply."""
+    if trial.is_replayed:
+        return 0
     if not trial.turns:
         return 1
     if not trial.replied and trial.latency_s is not None:
@@ -81,6 +84,9 @@ class Totals:
         self.usage: Usage | None = None
         self.grading_usage: Usage | None = None
         self.simulator_usage: Usage | None = None
+        self.replayed_model_calls = 0
+        self.live_model_calls = 0
+        self.unrecorded_hosts: set[str] = set()
         self.models: set[str] = set()
         self.audit_version: str | None = None
         self.prompt_versions: dict[str, str] = {}
@@ -96,12 +102,12 @@ class Totals:
             self._add_decision(case, trial)
         if trial.error and trial.checks and trial.replied:
             _count_error(self.partly_graded, trial.error)
-        if trial.usage:
-            self.usage = total_usage([self.usage, trial.usage])
-        if trial.grading_usage:
-            self.grading_usage = total_usage([self.grading_usage, trial.grading_usage])
-        if trial.simulator_usage:
-            self.simulator_usage = total_usage([self.simulator_usage, trial.simulator_usage])
+        if trial.traffic:
+            self.replayed_model_calls += trial.traffic.replayed_calls
+            self.live_model_calls += trial.traffic.live_calls
+            self.unrecorded_hosts.update(trial.traffic.hosts)
+        if not trial.is_replayed:
+            self._add_usage(trial)
         if trial.model:
             self.models.add(trial.model)
         if trial.truncated:
@@ -109,8 +115,6 @@ class Totals:
         if trial.prompt_audit and not trial.prompt_audit.get("declared"):
             self._add_audit(trial.prompt_audit)
         for result in trial.checks:
-            if result.usage:
-                self.grading_usage = total_usage([self.grading_usage, result.usage])
             if result.model:
                 self.models.add(result.model)
 
@@ -128,6 +132,17 @@ class Totals:
             f1 = 2 * right / (given[key] + cases)
             reports.append(ClassReport(self._class_names[key], cases, precision, right / cases, f1))
         return reports
+
+    def _add_usage(self, trial: Trial) -> None:
+        if trial.usage:
+            self.usage = total_usage([self.usage, trial.usage])
+        if trial.grading_usage:
+            self.grading_usage = total_usage([self.grading_usage, trial.grading_usage])
+        if trial.simulator_usage:
+            self.simulator_usage = total_usage([self.simulator_usage, trial.simulator_usage])
+        for result in trial.checks:
+            if result.usage:
+                self.grading_usage = total_usage([self.grading_usage, result.usage])
 
     def _add_decision(self, case: GoldenExample, trial: Trial) -> None:
         from goldgate.checks.exact import decision_of, normal_decision, read_decision
@@ -177,6 +192,7 @@ class Finished(NamedTuple):
     seconds: float
     code: dict[str, str]
     control: Control | None = None
+    replay: Replay | None = None
 
 
 def store_report(plan: Plan, run: Finished, store: RunStore) -> Report:
@@ -229,10 +245,12 @@ def store_report(plan: Plan, run: Finished, store: RunStore) -> Report:
         sensitivity=decision.sensitivity,
         control=run.control,
         simulator_usage=totals.simulator_usage,
+        replay=_replay(run),
         cases=StoredCases(store.path, counts.cases),
     )
     store.add_outcomes(_outcome_rows(policy.cases, findings, _earlier_outputs(plan, findings)))
-    if plan.diagnose and report.gated and report.verdict != "pass" and counts.failed:
+    has_failures = counts.failed or (findings and findings.broken)
+    if plan.diagnose and report.gated and report.verdict != "pass" and has_failures:
         renamed = findings.renamed if findings else {}
         report.groups, report.markers = plan.diagnose(store, policy.cases, plan.baseline, renamed)
     store.put("report", head_of(report))
@@ -254,6 +272,14 @@ def _provenance(plan: Plan, run: Finished) -> Provenance:
         origin.machine,
         run.code if origin.code is None else origin.code,
     )
+
+
+def _replay(run: Finished) -> Replay | None:
+    if run.replay:
+        run.replay.replayed_calls = run.totals.replayed_model_calls
+        run.replay.live_calls = run.totals.live_model_calls
+        run.replay.hosts = sorted(run.totals.unrecorded_hosts)
+    return run.replay
 
 
 def _counts(plan: Plan, run: Finished) -> Counts:

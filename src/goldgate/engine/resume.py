@@ -37,11 +37,13 @@ _MOST_INPUT_BYTES = 32 << 20
 _MOST_INPUTS_IN_BASELINE = 200
 _LARGEST_HASHED_BYTES = 16 << 20
 _CHECK_EVERY_S = 1.0
+RECORDINGS_USED = "--live, or the baseline that is replayed,"
 # These parts of a fingerprint do not change what the agent does with a case.
 _NOT_CODE = {"the number of trials", "--only", "the golden set", "the git commit"} | {
     f"the suite's `{key}`"
     for key in ("dataset", "trials", "concurrency", "baselines", "reports", "gate", "coverage")
 }
+_NOT_CODE |= {RECORDINGS_USED, "the suite's `replay`"}
 
 
 class Start(msgspec.Struct):

@@ -189,11 +189,12 @@ class Scheduler:
         key = scores.position << TRIAL_BITS | trial.number
         self._unstored.append((key, encode_redacted(trial)))
         self._count(scores, case, trial)
-        if case.simulated_user is not None:  # The budget was charged for its most turns.
+        # The budget was charged for a live trial, with the most turns that it could take.
+        if case.simulated_user is not None or trial.is_replayed:
             unused = self._roster.calls(scores.position) - calls_of(trial)
             self._budget.calls -= unused
             self.calls -= unused
-        if self._budget.max_cost is not None:
+        if self._budget.max_cost is not None and not trial.is_replayed:
             self._budget.pay(trial)
         if trial.score is None:
             self._halt_in_long_outage()

@@ -67,6 +67,8 @@ class RunOptions:
     """This explains a run that does not pass."""
     dry_run: bool = False
     """The plan will only be forecast, so no test may be run in order to list it."""
+    live: bool = False
+    """In a suite with `replay`, this makes every trial live."""
 
 
 class Cases(Protocol):
@@ -103,7 +105,7 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
     applied = gate
     if options.only or options.subset:  # The floors are for the whole set.
         applied = msgspec.structs.replace(gate, minimum_score=None, minimum_pass_rate=None)
-    return Plan(
+    plan = Plan(
         place=suite.runs,
         cases=_cases(suite, options, golden),
         doubts=lambda: golden.doubts,
@@ -113,7 +115,9 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
         fields=slice_fields(suite.gate.by),
         concurrency=suite.concurrency if options.concurrency is None else options.concurrency,
         baseline=baseline,
-        standard=Standard(golden, graders.used_by, gate, suite.folder, _baselines(suite)),
+        standard=Standard(
+            golden, graders.used_by, gate, suite.folder, _baselines(suite), suite.replay_spec
+        ),
         checks=partial(_built_in_check, graders),
         checks_of=graders.used_by,
         identity=fingerprint(suite, tree),
@@ -137,6 +141,11 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
             notes=lambda: [*foreign, *golden.notes],
         ),
     )
+    if suite.replay_spec and baseline and not options.live:
+        from goldgate.engine.replaying import with_replay
+
+        return with_replay(plan, baseline, bool(suite.replay_spec.hosts))
+    return plan
 
 
 def _tests_of(

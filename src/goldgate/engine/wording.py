@@ -44,7 +44,7 @@ def sentence(remark: Reason | str) -> str:
 
 def clause(reason: Reason) -> str:
     """Return a reason as it stands in a headline, with no capital and no full stop."""
-    for family in (_measured, _unmeasured, _regressed, _breached, _baseline, _control):
+    for family in (_measured, _unmeasured, _regressed, _breached, _baseline, _replay, _control):
         if text := family(reason):
             return text
     raise TypeError(f"there are no words for {reason!r}")
@@ -239,6 +239,23 @@ def _baseline(reason: Reason) -> str | None:
     return None
 
 
+def _replay(reason: Reason) -> str | None:
+    match reason:
+        case reasons.Replayed(untouched, cases):
+            return f"{untouched:,} of {count(cases, 'case')} replayed"
+        case reasons.MovesApart():
+            return (
+                "a slice's drop or gain is measured on its live cases alone, or on its replayed "
+                "ones, so that neither kind dilutes the other"
+            )
+        case reasons.TimeNotReplayed():
+            return (
+                "gate.max_increase.latency_s is not kept for the replayed cases, which waited for "
+                "no model. `goldgate run --live` measures them"
+            )
+    return None
+
+
 def _control(reason: Reason) -> str | None:
     match reason:
         case reasons.ChangeBroke(cases, commit):
@@ -308,6 +325,7 @@ def _explanation(grounds: Grounds) -> str:
     short = f"{odds}, and it takes {_odds(grounds.bar)}"
     return {
         "broken": f"{grounds.broken} of its cases broke",
+        "exact": "the same recorded replies score lower, so chance has no part in it",
         "proven": f"too large a drop for chance ({odds})",
         "threshold": "past the alert; there were no further trials to tell it from noise",
         "score_held": "its score held, and the trials at hand do not confirm this",

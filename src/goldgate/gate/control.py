@@ -32,7 +32,10 @@ _PRESUMED = (2, 0)
 
 
 def suspects_of(gate: Gate, decision: Decision) -> list[CaseScores]:
-    """Return the cases that a failed run's verdict rests on."""
+    """Return the cases that a failed run's verdict rests on.
+
+    A replayed case is none. It failed on the baseline's own replies, so no provider is to blame.
+    """
     named = _crashed(gate, decision)
     named |= {case for _, case, _ in gate.breaches.never_fail | gate.breaches.new}
     if decision.findings:
@@ -51,7 +54,7 @@ def suspects_of(gate: Gate, decision: Decision) -> list[CaseScores]:
         passed, failed = count_of(case.before) if case.before else _PRESUMED
         return failures * passed > failed * passes
 
-    return [case for case in gate.cases if is_suspect(case)]
+    return [case for case in gate.cases if not case.is_replayed and is_suspect(case)]
 
 
 def _crashed(gate: Gate, decision: Decision) -> set[str]:

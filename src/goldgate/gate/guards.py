@@ -24,6 +24,7 @@ from goldgate.gate.scores import (
     Tally,
     breaches_of,
     count_of,
+    fails_anew,
     graded,
     is_solid,
 )
@@ -336,7 +337,24 @@ class Standings:
     ) -> Iterator[tuple[Series, _Weighed]]:
         for series in series_of(case):
             marks = _marks_of(case, series.name, trials)
-            yield series, self._guards.weigh(series.before, marks, can_retry)
+            if case.is_replayed and series.before != _NEW:
+                yield series, _weigh_replayed(case, series.name, marks)
+            else:
+                yield series, self._guards.weigh(series.before, marks, can_retry)
+
+
+def _weigh_replayed(case: CaseScores, name: str, marks: Marks) -> _Weighed:
+    """Weigh a series whose trials had the baseline's own replies. One new failure breaks it."""
+    before: Marks
+    if name == _WHOLE:
+        before = case.before
+    elif name == _NO_CRASH:
+        before = ((1.0, True),) * len(marks)
+    else:
+        before = case.before_by(name)
+    if fails_anew(before, marks):
+        return _Weighed(Standing.BROKEN, Standing.BROKEN)
+    return _Weighed(Standing.HELD, Standing.HELD)
 
 
 @lru_cache

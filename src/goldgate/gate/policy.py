@@ -23,6 +23,7 @@ from goldgate.gate.scores import (
     SliceKey,
     Tally,
     count_of,
+    shared,
     slices_of,
     tally_checks,
     tally_slices,
@@ -35,6 +36,7 @@ from goldgate.gate.slices import (
     compare_slices,
     has_floor,
     missed_floors,
+    with_exact_moves,
 )
 from goldgate.gate.spending import Spending, spent_on
 from goldgate.gate.verdict import Decision, Gaps, decide, measured, sure_to_fail
@@ -141,9 +143,10 @@ class Gate(Policy):
         known_tools = reference.tools if reference else None
         self.breaches = Breaches(settings.never_fail, known_tools, self.by_case)
         self.spending = Spending(len(cases))
-        kinds = {(case.labels, case.checks): case for case in cases if self.can_retry(case)}
-        self.live = {key for case in kinds.values() for key in self.slices_of(case)}
+        self.live = self._live_slices()
         """The slices that can have further trials."""
+        self.replayed = 0
+        """This many cases are replayed. They are marked so before the first need."""
         self.rounds = trials
         self.standings = Standings(self.guards)
         self.moves = Moves([], [], [])
@@ -158,6 +161,7 @@ class Gate(Policy):
         """By position, the trials that a case was brought up to, beyond its rounds."""
 
     def needs(self) -> Iterator[Need]:
+        self._pair_replayed()
         yield from self._first_needs()
         if not self.live:
             self.rounds = max((case.rounds for case in self.cases), default=0)
@@ -189,7 +193,8 @@ class Gate(Policy):
             self.answered_500.add(scores.position)
         # Only the trials that every case gets are a fair sample of its cost.
         rounds = scores.recorded.rounds if scores.recorded else self.trials
-        if self.reference and self.reference.spending and trial.number <= rounds:
+        is_fair = trial.number <= rounds and not scores.is_replayed
+        if self.reference and self.reference.spending and is_fair:
             for metric, amount in spent_on(trial):
                 self.spending.add(scores.position, metric, (amount,))
 
@@ -212,7 +217,10 @@ class Gate(Policy):
         self._tally()
         self.misses = missed_floors(self.slices[OVERALL], self.settings, self.rounds)
         if self.by_case:
-            self.moves = compare_slices(self.checks | self.compared, self.settings)
+            self.moves = compare_slices(self.fresh_slices(), self.settings)
+            if self.replayed:
+                exact = self._slices_among(replayed=True)
+                self.moves = with_exact_moves(self.moves, exact, self.settings)
         elif self.reference:
             alert = self.settings.regression_alert
             self.moves = compare_aggregates(self.slices, self._gated_aggregates(), alert)
@@ -221,6 +229,12 @@ class Gate(Policy):
             for case in self.cases:
                 if count_of(case.marks)[1]:
                     self._weigh_case(case)
+
+    def fresh_slices(self) -> dict[SliceKey, Tally]:
+        """Return the tally of each check and slice, over the cases that are not replayed."""
+        if self.replayed:
+            return self._slices_among(replayed=False)
+        return self.checks | self.compared
 
     def can_retry(self, case: CaseScores) -> bool:
         return self.settings.confirm and not case.recorded
@@ -233,6 +247,28 @@ class Gate(Policy):
         if case.recorded:
             return case.recorded.trials
         return max(case.rounds, self._retried.get(case.position, 0))
+
+    def _live_slices(self) -> set[SliceKey]:
+        kinds = {(case.labels, case.checks): case for case in self.cases if self.can_retry(case)}
+        return {key for case in kinds.values() for key in self.slices_of(case)}
+
+    def _pair_replayed(self) -> None:
+        """Hold each replayed case to just those of the baseline's trials that it repeats."""
+        replayed = [case for case in self.cases if case.is_replayed]
+        for case in replayed:
+            trials = self.trials_of(case)
+            case.before = shared(case.before[:trials])
+            case.checks_before = shared(tuple(marks[:trials] for marks in case.checks_before))
+            if self.reference and self.reference.spending:
+                self.reference.spending.set_aside(case.position)
+        if replayed:
+            self.replayed = len(replayed)
+            self.live = self._live_slices()
+
+    def _slices_among(self, *, replayed: bool) -> dict[SliceKey, Tally]:
+        cases = [case for case in self._counted_cases() if case.is_replayed == replayed]
+        compared = (replace(case, marks=case.compared_marks()) for case in cases)
+        return tally_checks(cases) | tally_slices(compared, self.fields)
 
     def _gated_aggregates(self) -> dict[SliceKey, float]:
         assert self.reference and self.reference.aggregate is not None

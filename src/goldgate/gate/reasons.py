@@ -118,6 +118,21 @@ class NoRegression(Reason):
     has_unconfirmed: bool
 
 
+class Replayed(Reason):
+    """The change left so many cases untouched, so that no model was asked about them."""
+
+    untouched: int
+    cases: int
+
+
+class MovesApart(Reason):
+    """The slices' moves were measured among the live cases and among the replayed ones, apart."""
+
+
+class TimeNotReplayed(Reason):
+    """A limit on time cannot be kept for the replayed cases."""
+
+
 class Broke(Reason):
     """Counts the broken cases by kind, and the new failures that were not retried."""
 
@@ -284,7 +299,9 @@ class WithoutControl(Reason):
 class Grounds(Struct):
     """Says why a drop past the alert is confirmed, or is not."""
 
-    kind: Literal["broken", "proven", "threshold", "score_held", "chance", "moot", "undecided"]
+    kind: Literal[
+        "broken", "exact", "proven", "threshold", "score_held", "chance", "moot", "undecided"
+    ]
     broken: int
     evidence: float
     bar: float

@@ -34,6 +34,8 @@ class Reference:
     """These cases were accepted after that revision, so their trials compare as they are."""
     loosened: list[Loosened] = field(default_factory=list)
     """The changes to the standard that keep the run from passing until they are accepted."""
+    recordings: dict[str, str] = field(default_factory=dict)
+    """By a case's id, this names the recording of its baseline trials."""
 
     def slice_scores(self, cases: Iterable[CaseScores]) -> dict[SliceKey, float]:
         """What the aggregates give for the slices of these cases, where they cover all of one."""

@@ -36,6 +36,8 @@ class Recorded(NamedTuple):
 
     trials: int
     rounds: int
+    is_replay: bool = False
+    """The trials replay the baseline's first ones, and so pair with them one by one."""
 
 
 class CaseScores(Struct, gc=False):
@@ -76,6 +78,11 @@ class CaseScores(Struct, gc=False):
     """The tool rules that a baseline trial surely broke. None if that is not recorded."""
     errors_before: int | None = None
     """How many baseline trials ended in an error of the agent. None if that is not recorded."""
+
+    @property
+    def is_replayed(self) -> bool:
+        """Return True if the change did not touch the case, so that its trials have no noise."""
+        return self.recorded is not None and self.recorded.is_replay
 
     def compared_marks(self) -> Marks:
         """Return the case's marks by the checks that the baseline has too."""
@@ -122,6 +129,11 @@ def only_failed(marks: Marks) -> bool:
     """Return True if there are graded trials, and none of them passed."""
     passes, failures = count_of(marks)
     return failures > 0 and passes == 0
+
+
+def fails_anew(before: Marks, now: Marks) -> bool:
+    """Return True if any trial fails that passed before. The two must be the same trials."""
+    return any(old and new and old[1] and not new[1] for old, new in zip(before, now, strict=False))
 
 
 def exceeds(amount: float, limit: float) -> bool:

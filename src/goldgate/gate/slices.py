@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 from math import erfc, log, prod, sqrt
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from goldgate.gate.findings import SliceChange
 from goldgate.gate.reasons import Advice, Miss
 from goldgate.gate.scores import (
@@ -66,6 +68,8 @@ class Move(NamedTuple):
     bar: float = CONVINCING
     share: float = 1
     """The slice's share of the cases, and so of what a round of the whole set costs."""
+    is_exact: bool = False
+    """The means are those of the slice's replayed cases, so chance has no part in the change."""
 
     @property
     def proven(self) -> bool:
@@ -132,6 +136,20 @@ def compare_slices(slices: Mapping[SliceKey, Tally], settings: GateSpec) -> Move
             found.gains.append(gains[0])
         found.near.extend(falls)
     return found
+
+
+def with_exact_moves(live: Moves, replayed: Mapping[SliceKey, Tally], settings: GateSpec) -> Moves:
+    """Add the moves among the replayed cases to those among the live ones.
+
+    The two kinds are compared apart. Together, the replayed cases would dilute a drop among the
+    live ones, and noise in the live ones could hide a drop that is certain.
+    """
+    exact = compare_slices(replayed, replace(settings, confirm=False))
+    drops = {move.key: move for move in live.drops}
+    for move in exact.drops:
+        drops[move.key] = move._replace(is_exact=True)
+    gains = {move.key: move for move in (*live.gains, *exact.gains) if move.key not in drops}
+    return Moves(list(drops.values()), list(gains.values()), live.near)
 
 
 def compare_aggregates(

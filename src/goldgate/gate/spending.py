@@ -1,6 +1,7 @@
 """What each case takes in money, tokens and time, and whether that rose since the baseline."""
 
 from array import array
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from math import log
@@ -38,6 +39,8 @@ class Spending:
     def __init__(self, cases: int) -> None:
         self._cases = cases
         self.metrics: dict[str, array[float]] = {}
+        self.unchanged: defaultdict[str, float] = defaultdict(float)
+        """By metric, this is the sum of the means of the cases that were set aside."""
 
     def add(self, position: int, metric: str, values: tuple[float, ...]) -> None:
         if metric not in self.metrics:
@@ -50,6 +53,15 @@ class Spending:
         """Return the old and the new amounts of each case that both sides have measured."""
         pairs = zip(before._amounts(metric), self._amounts(metric), strict=False)
         return [(old, new) for old, new in pairs if old.trials and new.trials]
+
+    def set_aside(self, position: int) -> None:
+        """Take out a case whose amounts are known to be unchanged, and keep only their mean."""
+        start = _WIDTH * position
+        for metric, sums in self.metrics.items():
+            amounts = Amounts(*sums[start : start + _WIDTH])
+            if amounts.trials:
+                self.unchanged[metric] += amounts.total / amounts.trials
+            sums[start : start + _WIDTH] = array("d", [0.0]) * _WIDTH
 
     def cases_with(self, metric: str) -> int:
         return sum(1 for trials in self.metrics[metric][::_WIDTH] if trials)
@@ -73,12 +85,18 @@ def _amounts_of(values: tuple[float, ...]) -> Amounts:
 
 
 def increase_of(
-    metric: str, pairs: Sequence[tuple[Amounts, Amounts]], limits: Mapping[str, float]
+    metric: str,
+    pairs: Sequence[tuple[Amounts, Amounts]],
+    limits: Mapping[str, float],
+    unchanged: float = 0,
 ) -> Increase | None:
-    """Return a rise that is past its limit, or else one that is notable and confirmed."""
+    """Return a rise that is past its limit, or else one that is notable and confirmed.
+
+    The limit is for the whole set, of which the cases that have no pair spend `unchanged`.
+    """
     before = sum(old.total / old.trials for old, _ in pairs)
     now = sum(new.total / new.trials for _, new in pairs)
-    ratio = round(now / before, 3)
+    ratio = round((now + unchanged) / (before + unchanged), 3)
     if ratio <= 1 + min(limits.get(metric, NOTABLE_INCREASE), NOTABLE_INCREASE):
         return None
     if metric == LATENCY and metric not in limits and now / len(pairs) < _NOTABLE_S:

@@ -29,6 +29,7 @@ from goldgate.gate.scores import (
     Tally,
     count_of,
     exceeds,
+    fails_anew,
     graded,
     mean,
     only_failed,
@@ -84,6 +85,8 @@ class Decision:
     advice: Advice | None = None
     firm: list[Reason] = field(default_factory=list)
     """The failures that stand even if the old code does the same."""
+    replayed: reasons.Replayed | None = None
+    """This ends the reasons whatever the verdict, since a replay cannot see a provider's drift."""
 
     def fail_firmly(self, reason: Reason) -> None:
         self.failures.append(reason)
@@ -99,7 +102,10 @@ class Decision:
 
     @property
     def reasons(self) -> list[Reason]:
-        return self.failures + self.doubts or self.successes
+        found = self.failures + self.doubts or self.successes
+        if self.replayed:
+            return [*found, self.replayed]
+        return found
 
 
 def measured(overall: Tally, gaps: Gaps) -> Decision:
@@ -134,6 +140,10 @@ def decide(gate: Gate, gaps: Gaps) -> Decision:
     _add_floors(gate, decision)
     if gate.reference and gate.by_case:
         _account_for_the_rest(gate, gate.reference, decision)
+    if gate.replayed:
+        decision.replayed = reasons.Replayed(gate.replayed, len(gate.cases))
+        if gate.replayed < len(gate.cases) and (gate.moves.drops or gate.moves.gains):
+            decision.notes.append(reasons.MovesApart())
     return decision
 
 
@@ -155,13 +165,17 @@ def fails_without(gate: Gate, excused: Collection[str]) -> bool:
     if _exceeds_max_broken(gate, len(broken)) or _crashes_fail(gate, crashed):
         return True
     cases = [_as_before(case) if case.id in excused else case for case in gate.cases]
-    slices = tally_checks(cases) | tally_slices(cases, gate.fields)
-    if gate.misses and missed_floors(slices[OVERALL], gate.settings, gate.rounds):
+    overall = tally_slices(cases, gate.fields)[OVERALL]
+    if gate.misses and missed_floors(overall, gate.settings, gate.rounds):
         return True
     if not gate.reference:
-        return not has_floor(gate.settings) and statuses(slices[OVERALL])["fail"] > 0
+        return not has_floor(gate.settings) and statuses(overall)["fail"] > 0
+    slices = {}
+    for is_exact in {drop.is_exact for drop in gate.moves.drops}:
+        part = [case for case in cases if case.is_replayed == is_exact]
+        slices[is_exact] = tally_checks(part) | tally_slices(part, gate.fields)
     for drop in gate.moves.drops:
-        means = paired_means(slices.get(drop.key, Counter()), drop.metric)
+        means = paired_means(slices[drop.is_exact].get(drop.key, Counter()), drop.metric)
         remains = not means or exceeds(means[0] - means[1], gate.settings.regression_alert)
         if remains and is_confirmed(gate, drop):
             return True
@@ -283,12 +297,17 @@ def _list_cases(gate: Gate, findings: BaselineFindings) -> None:
             findings.failing.append(case.id)
         elif standing == Standing.HELD and _is_fixed(case):
             findings.fixed.append(case.id)
-        elif standing == Standing.FLAKY or all(count_of(case.marks[: gate.trials_of(case)])):
+        elif standing == Standing.FLAKY or _has_varied(gate, case):
             findings.flaky.append(case.id)
         if case.edit == "added":
             findings.added.append(case.id)
         elif case.edit == "changed":
             findings.changed.append(case.id)
+
+
+def _has_varied(gate: Gate, case: CaseScores) -> bool:
+    """Return True if the case both passed and failed in fresh trials."""
+    return not case.is_replayed and all(count_of(case.marks[: gate.trials_of(case)]))
 
 
 def _is_new_failure(gate: Gate, case: CaseScores) -> bool:
@@ -382,7 +401,11 @@ def _broken_in(gate: Gate, key: SliceKey) -> int:
             continue
         # A broken case says nothing against a check that it still passes, or never did.
         now = graded(case.marks_by(key[1])[: gate.trials_of(case)])
-        found += status_of(now) == "fail" and count_of(case.before_by(key[1]))[0] > 0
+        before = case.before_by(key[1])
+        if case.is_replayed:
+            found += fails_anew(before, now)
+        else:
+            found += status_of(now) == "fail" and count_of(before)[0] > 0
     return found
 
 
@@ -420,6 +443,8 @@ def _grounds(gate: Gate, drop: Move) -> Grounds:
     )
     if grounds.broken:
         grounds.kind = "broken"
+    elif drop.is_exact:
+        grounds.kind = "exact"
     elif drop.proven:
         grounds.kind = "proven"
     elif not _is_tested(gate, drop):
@@ -466,12 +491,15 @@ def _add_increase(
         remarks.append(reasons.OtherMachine())
         return None
 
+    if metric == LATENCY and is_limited and gate.replayed:
+        decision.warnings.append(reasons.TimeNotReplayed())
+
     pairs, cases = now.since(before, metric), before.cases_with(metric)
     if is_limited and 2 * len(pairs) < cases:
         decision.doubts.append(reasons.SettingUnmeasured(setting, len(pairs), cases))
     elif is_limited and len(pairs) < cases:
         decision.warnings.append(reasons.SettingUnmeasured(setting, len(pairs), cases, True))
-    increase = increase_of(metric, pairs, limits) if pairs else None
+    increase = increase_of(metric, pairs, limits, before.unchanged[metric]) if pairs else None
     if increase and increase.confirmed and increase.ratio > 1 + limits.get(metric, inf):
         decision.fail_firmly(reasons.Rise(increase, limits[metric]))
     elif increase:
@@ -521,7 +549,7 @@ def _account_for_the_rest(gate: Gate, reference: Reference, decision: Decision) 
         decision.doubts.append(reasons.NothingGuarded(reference.version))
 
     _add_edits(gate, reference, decision)
-    recorded = sum(1 for case in gate.cases if case.recorded)
+    recorded = sum(1 for case in gate.cases if case.recorded) - gate.replayed
     if not gate.settings.confirm:
         decision.notes.append(reasons.NoRetries("confirm"))
     elif recorded:
@@ -529,7 +557,8 @@ def _account_for_the_rest(gate: Gate, reference: Reference, decision: Decision) 
     if decision.verdict == "pass":
         if decision.findings.fixed:
             decision.notes.append(reasons.Better(decision.findings.fixed))
-        _add_sensitivity(gate, decision)
+        if gate.replayed < len(gate.cases):
+            _add_sensitivity(gate, decision)
 
 
 def _is_unsettled(gate: Gate, case: CaseScores) -> bool:
@@ -621,11 +650,13 @@ def _add_edits(gate: Gate, reference: Reference, decision: Decision) -> None:
 
 
 def _add_sensitivity(gate: Gate, decision: Decision) -> None:
-    slices = gate.checks | gate.compared
+    slices = gate.fresh_slices()
     decline, decision.advice = least_decline(slices, gate.settings, gate.live, gate.trials)
     any_break_fails = gate.settings.confirm and gate.settings.max_broken == 0
     unguarded = []
     for case in gate.cases:
+        if case.is_replayed:
+            continue
         before = count_of(case.before)
         at_hand = case.recorded.trials if case.recorded else None
         if before[0] and not (any_break_fails and gate.guards.catches_loss(before, at_hand)):

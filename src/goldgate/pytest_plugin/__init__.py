@@ -20,6 +20,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="gate against this baseline, not the current one",
     )
     group.addoption("--goldgate-trials", type=int, metavar="N", help="trials of each case")
+    group.addoption("--goldgate-live", action="store_true", help="replay nothing")
     group.addoption(
         "--goldgate-set",
         action="append",

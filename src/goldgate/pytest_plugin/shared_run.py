@@ -45,7 +45,8 @@ def run_once(suite: Suite, config: pytest.Config, ids: list[str]) -> SuiteOutcom
 def _shared_report(suite: Suite, config: pytest.Config, ids: list[str]) -> Report:
     def run() -> Report:
         trials, baseline = map(config.getoption, ("goldgate_trials", "goldgate_baseline"))
-        return run_suite(suite, only={"id": ids}, trials=trials, baseline=baseline)
+        live = config.getoption("goldgate_live")
+        return run_suite(suite, only={"id": ids}, trials=trials, baseline=baseline, live=live)
 
     session = getattr(config, "workerinput", {}).get("testrunuid")
     if session is None:

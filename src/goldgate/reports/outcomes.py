@@ -28,8 +28,8 @@ def run_outcomes(report: Report) -> Iterator[Outcome]:
 
 def case_outcome(report: Report, case: CaseReport, group: str = "") -> Outcome:
     """A failure that the gate tolerates is `skipped`, so that it shows but fails no build."""
-    seconds = sum(trial.latency_s or 0 for trial in case.trials)
-    if case.status == "pass":
+    seconds = sum(trial.latency_s or 0 for trial in case.trials if not trial.is_replayed)
+    if case.status == "pass" and case.finding != "broken":
         return Outcome(case.id, "passed", group=group, seconds=seconds)
     reasons = "; ".join(failure_reasons(telling_trial(case)))
     message = one_line(f"{remark(case).text}: {reasons}", 300)
@@ -39,9 +39,18 @@ def case_outcome(report: Report, case: CaseReport, group: str = "") -> Outcome:
         tolerated = report.verdict != "fail" or case.finding in ("known", "flaky")
     if tolerated:
         return Outcome(case.id, "skipped", f"tolerated by the gate: {message}", "", group, seconds)
-    rerun = Code(command(report, "run", "--only", f"id={case.id}"))
+    rerun = Code(command(report, "run", *rerun_options(report, case)))
     details = plain_text([remark(case), *case_blocks(case), Text("Rerun it:"), rerun])
-    return Outcome(case.id, _STATES[case.status], message, details, group, seconds)
+    state = _STATES["ungraded" if case.status == "ungraded" else "fail"]
+    return Outcome(case.id, state, message, details, group, seconds)
+
+
+def rerun_options(report: Report, case: CaseReport) -> list[str]:
+    """Return the options of `run` for this case alone. To be replayed, it needs its baseline."""
+    options = ["--only", f"id={case.id}"]
+    if case.is_replayed:
+        options += ["--baseline", report.baseline_reference or "current"]
+    return options
 
 
 def gate_outcome(report: Report, group: str = "") -> Outcome:

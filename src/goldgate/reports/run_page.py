@@ -8,7 +8,7 @@ from goldgate.plurals import count
 from goldgate.reports import run_tables
 from goldgate.reports.case_blocks import case_blocks, standing
 from goldgate.reports.failures import case_detail, examples, why_it_failed, with_telling_slices
-from goldgate.reports.outcomes import command, run_outcomes, suite_name
+from goldgate.reports.outcomes import command, rerun_options, run_outcomes, suite_name
 from goldgate.reports.page import (
     Abridged,
     Block,
@@ -43,6 +43,10 @@ def describe_run(report: Report, history: Sequence[Report] = ()) -> Page:
     if report.sensitivity:
         blocks.append(Text(report.sensitivity.summary, "dim"))
     blocks.append(Abridged([*why_it_failed(report)], []))
+    if report.replay:
+        from goldgate.reports.replay import replay_blocks
+
+        blocks += replay_blocks(report.replay)
     if report.notes:
         blocks += [Heading("Notes"), Bullets(report.notes)]
     brief = with_telling_slices(report)
@@ -172,7 +176,7 @@ def _next_steps(report: Report, worst: list[CaseReport]) -> Iterator[Block]:
         filters += ["--baseline", report.baseline_reference] if report.baseline_reference else []
         yield from step("Redo only what could not be graded", "run", *filters, "--resume")
     elif worst and report.counts.cases > 1:
-        yield from step("Rerun one case", "run", "--only", f"id={worst[0].id}")
+        yield from step("Rerun one case", "run", *rerun_options(report, worst[0]))
     if _not_passing(report) > len(worst) > 0:
         yield from step("See every case", "view", "--run", report.run)
     if _can_be_blamed(report):

@@ -22,7 +22,7 @@ def concern(
     status: Status, finding: Finding | None, score: float | None, before: "Before | None"
 ) -> float:
     """How high a case belongs in a report: broken ones on top, and 0 for one that passes."""
-    if status == "pass":
+    if status == "pass" and finding != "broken":
         return 0.0
     rank = {"broken": 12, "failing": 10, None: NEW_FAILURE, "flaky": 4}.get(finding, 2)
     if finding == "known" and before and before.mostly_passed:
@@ -70,6 +70,11 @@ class CaseReport(Struct, omit_defaults=True):
     hashes: str | None = None
     """Those of the true case, where a secret is masked in this copy."""
     simulated_user: dict[str, Any] | None = None
+
+    @property
+    def is_replayed(self) -> bool:
+        """Return True if the case's trials replay the baseline's, and so are no fresh evidence."""
+        return any(trial.is_replayed for trial in self.trials)
 
     def true_hashes(self) -> str:
         return self.hashes or hashes_of(self.example())
@@ -166,6 +171,31 @@ class Control(Struct):
     unclear: list[str] = field(default_factory=list)
 
 
+class Touched(Struct):
+    """This is a case that could not be replayed, and so ran live."""
+
+    case: str
+    diff: str = ""
+    """This compares the first request that differs with the recorded one, if there is one."""
+    why: str = ""
+    ignore: str | None = None
+    """Where only something like a date differs, this pattern for `replay.ignore` covers it."""
+
+
+class Replay(Struct):
+    """This says which of a run's cases were replayed. Both counts of calls are of model calls."""
+
+    untouched: int
+    touched: list[Touched]
+    replayed_calls: int = 0
+    live_calls: int = 0
+    recorded_from: str | None = None
+    recorded_until: str | None = None
+    """These are the times of the oldest and the newest recording that the run tried."""
+    hosts: list[str] = field(default_factory=list)
+    """Live trials reached these hosts, which are not recorded."""
+
+
 class Report(Struct, kw_only=True):
     """A graded run. Rates are None where no case could be graded."""
 
@@ -217,6 +247,7 @@ class Report(Struct, kw_only=True):
     markers: list[Marker] = field(default_factory=list)
     control: Control | None = None
     simulator_usage: Usage | None = None
+    replay: Replay | None = None
     cases: Sequence[CaseReport] = ()
     """In the golden set's order. A stored run reads them from disk as they are iterated."""
 
@@ -224,6 +255,11 @@ class Report(Struct, kw_only=True):
     def is_partial(self) -> bool:
         """Whether it ran only some of the golden set."""
         return bool(self.only or self.subset)
+
+    @property
+    def replayed_cases(self) -> int:
+        """Return how many cases were replayed, and so tell nothing of the provider today."""
+        return self.replay.untouched if self.replay else 0
 
     def __repr__(self) -> str:
         return f"Report(run={self.run!r}, verdict={self.verdict!r}, reasons={self.reasons!r})"

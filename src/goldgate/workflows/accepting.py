@@ -25,7 +25,7 @@ from goldgate.baselines.files import BASELINE_SCHEMA, Acceptance, Baseline
 from goldgate.baselines.lines import Lines, temporary_lines
 from goldgate.baselines.outputs import typical_trial
 from goldgate.baselines.provenance import tree_hash
-from goldgate.baselines.standard import Match, Matcher, gate_settings, looser_settings
+from goldgate.baselines.standard import Match, Matcher, looser_settings
 from goldgate.checks.graders import mean_score
 from goldgate.engine.resume import present_code, timestamp
 from goldgate.engine.roster import Roster
@@ -137,6 +137,8 @@ class _Accepting:
         """This holds the old line of each such case, under the case's id of today."""
         self._renamed: dict[str, str] = {}
         """For each such case that has another id in the baseline, this is that id."""
+        self._replayable: dict[str, str] = {}
+        """This names the recording of each such case that is measured only for its checks' sake."""
         self._tools: set[str] = set()
 
     def run(self) -> Outcome:
@@ -151,7 +153,7 @@ class _Accepting:
             graders = {name: loaded.graders.get(name, "") for name in roster.checks}
             self._sort(Matcher(self._baseline, standard, graders).match(old))
 
-        settings = gate_settings(standard.gate)
+        settings = standard.settings()
         looser = looser_settings(self._baseline.gate, settings)
         changes = {}
         if self._takes_standard:
@@ -177,6 +179,9 @@ class _Accepting:
         if not (len(self._lines) or self._removed or changes):
             return self._outcome
         self._require_some_pass()
+        keys = []
+        if report:
+            keys = self._recorder.write_recordings(report, self._lines, self._subset())
 
         acceptance = Acceptance(
             **provenance_fields(provenance),
@@ -189,6 +194,7 @@ class _Accepting:
             runs=[report.run] if report else [],
             tools=sorted(self._tools),
             gate=changes,
+            keys=keys,
             id=self._next_id(),
             reason=self._outcome.reason,
             loosened=self._outcome.loosened[:_MOST_LISTED],
@@ -236,6 +242,8 @@ class _Accepting:
         self._to_measure[match.case.id] = shared(match.kept)
         if match.old:
             self._histories.put(replace(match.old, id=match.case.id))
+            if match.old.recording and self._takes_standard and not match.has_new_input:
+                self._replayable[match.case.id] = match.old.recording
             if match.old.id != match.case.id:
                 self._renamed[match.case.id] = match.old.id
 
@@ -270,12 +278,8 @@ class _Accepting:
     def _drop_checks(self, line: BaselineCase, case: GoldenExample, kept: Sequence[str]) -> bool:
         """Work a case's trials out from the checks that are left, or else return False."""
         by_check = {name: line.marks_by(name) for name in kept}
-        are_the_same_trials = all(
-            len(marks) == len(line.passed) and line.checks[name].run is None
-            for name, marks in by_check.items()
-        )
         # A conversation's score weighs a check by the turns that have it, which no line tells.
-        if not kept or case.turns or not are_the_same_trials:
+        if not kept or case.turns or not line.has_same_trials(kept):
             return False
         whole = []
         for trial in zip(*by_check.values(), strict=True):
@@ -293,9 +297,14 @@ class _Accepting:
         }
         return True
 
+    def _subset(self) -> Subset:
+        return Subset("accept", lambda suite, cases: self._to_measure)
+
     def _measure(self) -> Report:
-        subset = Subset("accept", lambda suite, cases: self._to_measure)
-        report = self._recorder.run(self._recorder.plan("acceptance", subset=subset))
+        plan = self._recorder.plan("acceptance", subset=self._subset())
+        report = self._recorder.run(
+            self._recorder.recording(plan, self._baseline, self._replayable)
+        )
         self._outcome.agent_calls = report.counts.agent_calls
         health = Health()
         for case in report.cases:
@@ -344,7 +353,8 @@ class _Accepting:
             if not history and is_worse(fresh, old.marks()):
                 history = old.marks()
             says_the_same = len({*fresh, *history}) == 1 and len(fresh) >= len(history)
-            if not history or says_the_same:
+            was_replayed = line.id in self._replayable and fresh == history
+            if not history or says_the_same or was_replayed:
                 continue
             line.checks[name] = check_trials(line.checks[name].hash, history, line.marks())
             line.checks[name].run = next(iter(self._baseline.origin_of(old, name).runs), "")

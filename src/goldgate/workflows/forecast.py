@@ -1,6 +1,7 @@
 """How many calls a run would make, without making any."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from msgspec import Struct
@@ -8,10 +9,15 @@ from msgspec import Struct
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.plan import Plan
 from goldgate.engine.roster import Roster
+from goldgate.gate.policy import Policy
 from goldgate.records import GoldenExample
+from goldgate.store.database import RunStore
 from goldgate.store.queries import list_reports
+from goldgate.store.results import Replay
 from goldgate.suite.check_keys import CHECK_KEYS
+from goldgate.system.importing import users_directory
 from goldgate.system.layout import RunFolder
+from goldgate.system.processes import scratch_folder
 
 _JUDGED = {name for name, key in CHECK_KEYS.items() if key.home == "judged"}
 _ASKS_FOR_A_VERDICT = 2
@@ -32,6 +38,8 @@ class Forecast(Struct):
     worst_cost_usd: float | None
     baseline: str | None
     notes: list[str]
+    replayed: int | None = None
+    """So many cases replay, and take no call. It is None where the run would replay nothing."""
 
 
 def forecast(plan: Plan) -> Forecast:
@@ -43,10 +51,11 @@ def forecast(plan: Plan) -> Forecast:
             verdicts.append(_verdicts_of(plan, case))
             yield case
 
-    roster, counting = Roster(plan.fields, None), replace(plan, cases=counting_verdicts())
     usual = worst = usual_judged = worst_judged = 0
-    with Experiment() as dry, dry.prepare(counting, roster, None, will_grade=False) as (policy, _):
+    with _prepared(replace(plan, cases=counting_verdicts())) as (policy, roster, replay):
         for position, (least, most) in enumerate(policy.forecast()):
+            if roster.scores[position].is_replayed:
+                continue
             most += plan.control.most_trials if plan.control else 0
             usual += least * roster.calls(position)
             worst += most * roster.calls(position)
@@ -64,7 +73,26 @@ def forecast(plan: Plan) -> Forecast:
         None if price is None else worst * price,
         plan.baseline.version if plan.baseline else None,
         [*plan.origin.notes()],
+        replay.untouched if replay else None,
     )
+
+
+@contextmanager
+def _prepared(plan: Plan) -> Iterator[tuple[Policy, Roster, Replay | None]]:
+    """Do what a run does before its first live trial, and leave nothing in the suite's store."""
+    if plan.replay is None:
+        roster = Roster(plan.fields, None)
+        with Experiment() as dry, dry.prepare(plan, roster, None, will_grade=False) as (policy, _):
+            yield policy, roster, None
+        return
+    # Only a replay tells which cases would run live.
+    with scratch_folder() as folder, RunStore.create(RunFolder(folder, "dry")) as store:
+        roster = Roster(plan.fields, store)
+        with Experiment() as dry, dry.prepare(plan, roster, store) as (policy, loaded):
+            slots = loaded.slots or plan.concurrency
+            with users_directory(plan.place.project):
+                replay = dry.loop.run(plan.replay.begin(policy, roster, store, slots))
+            yield policy, roster, replay
 
 
 def _verdicts_of(plan: Plan, case: GoldenExample) -> int:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from goldgate.baselines.aggregates import skill_scores
 from goldgate.baselines.cases import baseline_case, case_hashes, masked, metadata_hash
-from goldgate.baselines.files import BASELINE_SCHEMA, Baseline, BaselineFolder
+from goldgate.baselines.files import BASELINE_SCHEMA, RECORDINGS, Baseline, BaselineFolder
 from goldgate.baselines.lines import Lines, temporary_lines
 from goldgate.baselines.outputs import typical_trial
 from goldgate.baselines.pooling import Accepted, accepted, fair_trials, slide
@@ -19,11 +19,11 @@ from goldgate.baselines.provenance import (
     other_suite,
     tree_hash,
 )
-from goldgate.baselines.standard import gate_settings
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.plan import Plan
 from goldgate.engine.resume import present_code, timestamp, trials_to_resume
 from goldgate.engine.scheduler import Progress
+from goldgate.engine.subsets import Subset
 from goldgate.engine.suites import RunOptions, plan_of, written_by_goldgate
 from goldgate.errors import InputError, Unavailable
 from goldgate.gate.findings import Provenance
@@ -132,8 +132,36 @@ class Recorder:
             trials = trials_to_resume(self.suite.runs, purpose)
         if trials is None:
             trials = max(BASELINE_TRIALS, self.suite.trials)
-        options = replace(self.options, **{"trials": trials, "gated": False, **changes})
+        options = replace(self.options, trials=trials, gated=False, live=True)
+        options = replace(options, **changes)
         return replace(plan_of(self.suite, options), purpose=purpose, reports=None)
+
+    def recording(
+        self, plan: Plan, baseline: Baseline | None = None, names: dict[str, str] | None = None
+    ) -> Plan:
+        """Return the plan, made to keep its trials' calls if the suite has `replay`.
+
+        The cases in `names` are replayed from those recordings of the baseline, where they can be.
+        """
+        if not self.suite.replay_spec:
+            return plan
+        from goldgate.workflows.recorded_calls import with_recording
+
+        return with_recording(plan, baseline, names or {})
+
+    def write_recordings(
+        self, report: Report, lines: Lines, subset: Subset | None = None
+    ) -> list[str]:
+        """Give the lines of this run their recordings. Return the variables that held the keys."""
+        if not self.suite.replay_spec:
+            return []
+        from goldgate.workflows.recorded_calls import RecordedCalls
+
+        calls = RecordedCalls(report, lines)
+        calls.write(self.experiment, self.plan(report.purpose, subset=subset))
+        for warning in calls.warnings():
+            self.warn(warning)
+        return sorted(calls.keys)
 
     def run(self, plan: Plan) -> Report:
         report = self.experiment.run(plan, self.progress)
@@ -156,7 +184,7 @@ class Recorder:
         tree = None
         if report is None:
             tree = tree_hash(self.suite.folder, plan.origin.tree, not_code(self.suite))
-            report = self.run(plan)
+            report = self.run(self.recording(plan))
             for note in plan.origin.notes():
                 self.warn(note)
         else:
@@ -177,7 +205,11 @@ class Recorder:
             head.runs = [report.run]
             head.tools = sorted(health.tools)
             assert plan.standard
-            head.gate = gate_settings(plan.standard.gate)
+            head.gate = plan.standard.settings()
+            if update.from_run is None:
+                head.keys = self.write_recordings(report, lines)
+            elif self.suite.replay_spec:
+                self.warn("--from-run records no calls, so every case will run live.")
             self._warn_of_lost_skills(current, head)
             outputs = None
             if update.outputs:
@@ -225,7 +257,7 @@ class Recorder:
 
             head = self._head(old, lines)
             head.commit, head.dirty, head.tree = old.commit, old.dirty, old.tree
-            head.runs, head.gate = taken, old.gate
+            head.runs, head.gate, head.keys = taken, old.gate, old.keys
             head.graders = runs[-1].provenance.graders
             if old.tools is not None:
                 head.tools = sorted(tools)
@@ -337,7 +369,13 @@ class Recorder:
         with locked(self.lock):
             head.version = self.folder.next_version(version)
             comparisons = self._compare(lines)
-            return Recorded(self.folder.write_version(head, lines.encoded(), outputs), comparisons)
+            baseline = self.folder.write_version(head, lines.encoded(), outputs)
+            if (self.folder.path / RECORDINGS).is_dir():
+                from goldgate.baselines.recordings import remove_recordings
+
+                kept = {line.recording for line in lines if line.recording}
+                remove_recordings(self.folder.path, kept)
+            return Recorded(baseline, comparisons)
 
     def _compare(self, lines: Lines) -> list[Accepted]:
         """Compare the lines with the current baseline, and with the oldest one that is like it."""
@@ -370,6 +408,9 @@ def _check_fit(report: Report) -> None:
         limit = report.subset or "--only"
         fix = "use a run of the whole golden set"
         raise InputError(f"run {report.run} was limited by {limit}, so it is no baseline", fix)
+    if report.replayed_cases:
+        cause = f"run {report.run} replayed the baseline's own trials, so it is no fresh evidence"
+        raise InputError(cause, "use a run of `goldgate run --live`")
     fix = "complete it with `goldgate run --resume`"
     if report.counts.ungraded or report.counts.ungraded_trials:
         raise InputError(f"run {report.run} has ungraded trials, so it is no baseline", fix)

@@ -11,6 +11,7 @@ from goldgate.agents.replies import read_stored
 from goldgate.baselines.cases import case_hashes
 from goldgate.engine.executor import GradingExecutor
 from goldgate.engine.plan import Plan
+from goldgate.engine.roster import Roster
 from goldgate.engine.trials import unanswered
 from goldgate.errors import InputError
 from goldgate.gate import reasons
@@ -20,7 +21,8 @@ from goldgate.gate.reference import Reference
 from goldgate.gate.scores import CaseScores, Recorded, count_of, input_hash
 from goldgate.gate.verdict import Decision, Gaps
 from goldgate.records import GoldenExample, Reply, Trial
-from goldgate.store.results import CaseReport, Report
+from goldgate.store.database import RunStore
+from goldgate.store.results import CaseReport, Replay, Report
 from goldgate.suite.check_keys import CHECK_KEYS
 from goldgate.suite.suite import Suite
 from goldgate.system.git import WorkTree
@@ -53,7 +55,23 @@ def regrading(plan: Plan, earlier: Report, suite: Suite) -> Plan:
         notes=lambda: [*plan.origin.notes(), *outputs.notes],
     )
     executor = GradingExecutor(plan.executor, outputs.grade, outputs.recorded)
-    return replace(plan, executor=executor, policy=policy, purpose="regrade", origin=origin)
+    return replace(
+        plan,
+        executor=executor,
+        policy=policy,
+        purpose="regrade",
+        origin=origin,
+        replay=_ReplayedEarlier(earlier.replay) if earlier.replay else None,
+    )
+
+
+class _ReplayedEarlier(NamedTuple):
+    """This replays nothing, and has the report say what the outputs' own run replayed."""
+
+    replay: Replay
+
+    async def begin(self, policy: Policy, roster: Roster, store: RunStore, slots: int) -> Replay:
+        return self.replay
 
 
 def _was_called(case: CaseScores, suite: Suite) -> bool:
@@ -108,7 +126,7 @@ class _RetracingGate(Gate):
         """Return a gate that may ask for further trials, on copies of the graded cases."""
         copies = [msgspec.structs.replace(case) for case in self.cases]
         for copy in copies:
-            if self._was_called(copy):
+            if self._was_called(copy) and not copy.is_replayed:
                 copy.recorded = None
         gate = Gate(copies, trials, self.fields, self.settings, self.reference)
         gate.breaches = self.breaches
@@ -131,6 +149,8 @@ class _StoredCase(NamedTuple):
     rounds: int
     trials: dict[int, bytes]
     """Each trial is kept as JSON, by its number, since that takes far less memory."""
+    is_replay: bool
+    """The trials replay those of the baseline that they are now held against."""
 
 
 class _StoredOutputs:
@@ -144,17 +164,19 @@ class _StoredOutputs:
         self._checks_of = plan.checks_of
         self._folder = plan.place.project
         self._cases: dict[str, _StoredCase] = {}
+        has_same_baseline = _is_held_against(earlier, plan)
         for case in earlier.cases:
             # A run that stored no hash of its images is taken to have seen today's.
             hashes = case.hashes or case_hashes(case.example(), self._folder)
-            self._cases[case.id] = _StoredCase(hashes, case.rounds, _packed(case))
+            is_replay = has_same_baseline and case.is_replayed
+            self._cases[case.id] = _StoredCase(hashes, case.rounds, _packed(case), is_replay)
 
     def recorded(self, case: CaseScores) -> Recorded:
         stored = self._cases.get(case.id)
         if stored is None or input_hash(stored.hashes) != input_hash(case.hashes):
             self._cases.pop(case.id, None)
             return Recorded(1, 1)
-        return Recorded(max(stored.trials, default=1), max(stored.rounds, 1))
+        return Recorded(max(stored.trials, default=1), max(stored.rounds, 1), stored.is_replay)
 
     async def grade(self, case: GoldenExample, number: int) -> Trial:
         packed = None
@@ -196,6 +218,8 @@ class _StoredOutputs:
         if _environment_failed(old):
             trial.error = old.error
         trial.session_id = old.session_id
+        if old.is_replayed:
+            trial.traffic = old.traffic
         trial.simulator_usage = old.simulator_usage
         trial.prompt_audit = old.prompt_audit
         return trial
@@ -204,6 +228,15 @@ class _StoredOutputs:
 def _environment_failed(trial: Trial) -> bool:
     faults = (trial.error or "").split("; ")
     return any(fault.startswith(ENVIRONMENT) for fault in faults)
+
+
+def _is_held_against(earlier: Report, plan: Plan) -> bool:
+    """Return True if the plan has the very baseline that the earlier run had."""
+    if earlier.baseline is None or plan.baseline is None:
+        return False
+    if earlier.baseline.version != plan.baseline.version:
+        return False
+    return all(run < earlier.run for run in plan.baseline.all_runs())
 
 
 def _is_masked(trial: Trial, checks: set[str]) -> bool:

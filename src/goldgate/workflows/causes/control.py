@@ -77,7 +77,10 @@ class ControlRun:
         """Run the control of a failed run, and have the decision take it in."""
         suspects = suspects_of(gate, decision)
         if not suspects:
-            decision.notes.append("No case failed anew, so the control had nothing to run.")
+            why = "No case failed anew"
+            if gate.replayed:
+                why = "No live case failed anew, and no provider has a part in a replayed one"
+            decision.notes.append(f"{why}, so the control had nothing to run.")
             return None
         ids = [case.id for case in suspects]
         evidence = Evidence()

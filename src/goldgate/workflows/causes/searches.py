@@ -57,6 +57,8 @@ class Evidence:
         another kind is broken in another way, and says nothing of this one."""
         self.problems: dict[str, str] = {}
         """By a version's label, the latest error of its trials."""
+        self.failed_replays: dict[str, list[int]] = {}
+        """By case, these are the numbers of the replayed trials that failed in a bad run."""
         self.calls = 0
         self.is_cut_short = False
         self._outcomes: defaultdict[tuple[str, str], Counter[bool | str | None]]
@@ -70,6 +72,7 @@ class Evidence:
         passes = sum(trial.passed for trial in trials)
         self.rates[case] = self.rates[case]._replace(bad=(passes, len(trials) - passes))
         self.errors[case].update(map(error_kind, trials))
+        self.failed_replays[case] = [t.number for t in trials if t.is_replayed and not t.passed]
 
     def add(self, case: str, trial: Trial) -> None:
         assert trial.version
@@ -241,13 +244,20 @@ def searching(
     Its runs mix versions, so they are stored apart from the suite's. `bounds` gives the usual and
     the most trials of the case at a position.
     """
+    replays = None
+    if plan.replay:
+        from goldgate.workflows.causes.replays import ReplayedVersions
+
+        replays = ReplayedVersions(executor, plan.replay)
 
     def policy(
-        scores: Sequence[CaseScores], trials: int, fields: tuple[str, ...], _: Reference | None
+        scores: Sequence[CaseScores], trials: int, fields: tuple[str, ...], held: Reference | None
     ) -> Policy:
         for case in scores:
             if any(before := count_of(case.before)):
                 evidence.rates[case.id] = evidence.rates[case.id]._replace(good=before)
+        if replays and held:  # A control has no baseline, since its trials must be fresh.
+            replays.use(held.recordings, scores, evidence.failed_replays, evidence.rates)
         ids = [case.id for case in scores]
         return Searching(scores, fields, evidence, executor, search(ids), bounds)
 
@@ -256,7 +266,8 @@ def searching(
         place=RunFolder(plan.place.project, f"{plan.place.name}.{purpose}"),
         purpose=purpose,
         cases=cases,
-        executor=executor,
+        executor=replays or executor,
+        replay=None,
         policy=policy,
         checks=lambda name: None,
         reports=None,

@@ -134,6 +134,8 @@ def check_history(
         reasons = [f"{count(damaged, 'stored run')} could not be read"]
     elif not runs:
         reasons = [f"there is no run of the whole set {since}"]
+        if any(report.replayed_cases for report in reports):
+            notes.append("Replayed trials are no fresh evidence. `goldgate run --live` gives some.")
     elif 2 * found.compared < baseline.case_count:
         total = baseline.case_count
         reasons = [f"only {found.compared:,} of the baseline's {total:,} cases compare"]
@@ -256,7 +258,9 @@ def _left_to_chance(reports: Sequence[Report], ids: set[str]) -> Iterator[CaseRe
         if report.verdict == "fail":
             blamed.add("failing")
         for case in report.cases:
-            if case.id in ids and case.status != "ungraded" and case.finding not in blamed:
+            if case.id not in ids or case.is_replayed:
+                continue
+            if case.status != "ungraded" and case.finding not in blamed:
                 yield case
 
 
@@ -305,6 +309,8 @@ def _run_row(report: Report, source: str) -> list[str | Text]:
         remark = "regrade"
     elif report.only:
         remark = f"only {' '.join(report.only)}"
+    elif report.replayed_cases:
+        remark = f"{report.replayed_cases:,} replayed"
 
     return [
         Link(report.run, to={"run": report.run}),

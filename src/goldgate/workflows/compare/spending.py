@@ -57,7 +57,8 @@ class Ledger:
         usages = [trial.usage for trial in graded if trial.replied or trial.usage]
         self._has_usage |= any(usages)
         costs = [u.cost_usd if u else 0.0 for u in usages]
-        times = [trial.latency_s for trial in graded if trial.latency_s is not None]
+        live = [trial for trial in graded if not trial.is_replayed]
+        times = [trial.latency_s for trial in live if trial.latency_s is not None]
         self._add(case_id, [nan if cost is None else cost for cost in costs], times)
 
     def add_line(self, case: BaselineCase) -> None:
