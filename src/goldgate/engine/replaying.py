@@ -83,15 +83,15 @@ class ExecutorWithRecordings:
     """This executor answers its live trials' calls to `hosts` from the case's recording."""
 
     def __init__(self, executor: Executor, recordings: Recordings) -> None:
-        self._executor = executor
+        self.executor = executor
         self._recordings = recordings
 
     @property
     def refusal(self) -> str | None:
-        return self._executor.refusal
+        return self.executor.refusal
 
     def load(self, uses: Uses) -> Loaded:
-        return self._executor.load(uses)
+        return self.executor.load(uses)
 
     async def run(
         self,
@@ -101,8 +101,8 @@ class ExecutorWithRecordings:
         playback: Playback | None = None,
     ) -> Trial:
         if replies is not None or playback is not None:
-            return await self._executor.run(case, number, replies, playback)
-        trial = await self._executor.run(
+            return await self.executor.run(case, number, replies, playback)
+        trial = await self.executor.run(
             case, number, playback=self._recordings.for_live_trial(case.id)
         )
         if trial.traffic:
@@ -110,7 +110,7 @@ class ExecutorWithRecordings:
         return trial
 
     async def close(self) -> None:
-        await self._executor.close()
+        await self.executor.close()
 
 
 def with_replay(plan: Plan, baseline: Baseline, has_hosts: bool) -> Plan:
