@@ -1,7 +1,7 @@
 """A file of outputs that people have judged."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +34,14 @@ class Label(msgspec.Struct, omit_defaults=True, kw_only=True):
     """What the check had besides the output, such as tool calls and documents."""
 
     @property
+    def verdict(self) -> tuple[object, ...]:
+        """Return what names the verdict that was marked. Several people may mark the same one."""
+        return self.run, self.case, self.trial, self.turn, self.check
+
+    @property
     def key(self) -> tuple[object, ...]:
-        return self.run, self.case, self.trial, self.turn, self.check, self.reviewer.casefold()
+        """Return what names this mark. A person has at most one on a verdict."""
+        return *self.verdict, *self.reviewer.casefold().split()
 
     @classmethod
     def of(cls, row: Row) -> "Label | None":
@@ -53,21 +59,30 @@ class Labelled:
     reply: Reply
     human: bool | None
     line: int
+    is_disputed: bool = False
+    """This is True if the people who marked this verdict disagree. Then `human` is None."""
 
 
 def read_labelled(path: Path, verdict_field: str, check: str) -> list[Labelled]:
-    """The rows for this check: all but those that label another's verdict."""
+    """Return the rows for this check. All the marks on one stored verdict make one row."""
     checks = {check, "answers"}
     is_table = format_of(path) == "table"
     rows = list(read_rows(path, [verdict_field, *checks], is_text=_is_text))
     _require_verdicts(rows, verdict_field, path)
     not_metadata = {*_FIELDS, verdict_field, *checks}
     labelled: dict[str, Labelled] = {}
+    marked: dict[tuple[object, ...], str] = {}
     other_checks = set()
     for line, row in rows:
         try:
-            if (given := Label.of(row)) and given.check != check:
+            given = Label.of(row)
+            if given and given.check != check:
                 other_checks.add(given.check)
+                continue
+            human = _verdict(row.get(verdict_field))
+            if given and given.verdict in marked:
+                name = marked[given.verdict]
+                labelled[name] = _with_mark(labelled[name], human)
                 continue
             if "output" not in row:
                 raise InputError("the row has no `output`", "add the output that was judged")
@@ -76,15 +91,25 @@ def read_labelled(path: Path, verdict_field: str, check: str) -> list[Labelled]:
                 name = f"{name}#{len(labelled) + 1}"
             expected, metadata = _expected(row, checks, is_table), _metadata(row, not_metadata)
             case = GoldenExample(name, row.get("input", ""), expected, metadata=metadata)
-            human = _verdict(row.get(verdict_field))
         except InputError as error:
             raise error.at(path, line) from error
         rest = (given and given.reply) or Reply(None, trace=row.get("trace") or None)
         reply = msgspec.structs.replace(rest, output=row["output"])
         labelled[name] = Labelled(case, reply, human, line)
+        if given:
+            marked[given.verdict] = name
     if not labelled:
         raise InputError(f"no row is about `{check}`", suggest(check, other_checks), path)
     return list(labelled.values())
+
+
+def _with_mark(row: Labelled, human: bool | None) -> Labelled:
+    """Return the row after one more person's mark on its verdict."""
+    if row.is_disputed or human is None or human == row.human:
+        return row
+    if row.human is None:
+        return replace(row, human=human)
+    return replace(row, human=None, is_disputed=True)
 
 
 def _require_verdicts(rows: list[tuple[int, Row]], verdict_field: str, path: Path) -> None:

@@ -75,6 +75,8 @@ class Calibration(msgspec.Struct, kw_only=True):
     false_fail_interval: Interval
     human_passes: int
     unlabelled: int
+    disputed: list[str]
+    """These rows are left out, since the people who marked them disagree."""
     ungraded: int
     errors: list[str]
     """Why rows are ungraded, each cause once."""
@@ -93,6 +95,10 @@ def calibrate(path: Path, suite: Suite, options: CalibrationOptions) -> Calibrat
     everything = read_labelled(path, options.human, key)
     labelled = [row for row in everything if row.human is not None]
     rows = {row.case.id: row for row in _sample(labelled, options)}
+    disputed = [row.case.id for row in everything if row.is_disputed]
+    if not rows and disputed:
+        fix = "settle one in `goldgate view --serve`"
+        raise InputError("the reviewers disagree on every verdict that they marked", fix, path)
     if not rows:
         raise InputError("no row has a verdict", f"fill in `{options.human}`", path)
     cases = [_case(row, suite, graders, options, path) for row in rows.values()]
@@ -118,7 +124,8 @@ def calibrate(path: Path, suite: Suite, options: CalibrationOptions) -> Calibrat
         check=key,
         grader=report.provenance.graders.get(key, ""),
         file=str(path),
-        unlabelled=len(everything) - len(labelled),
+        unlabelled=len(everything) - len(labelled) - len(disputed),
+        disputed=disputed,
         usage=report.grading_usage,
         **summary,
     )

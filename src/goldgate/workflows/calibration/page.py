@@ -3,6 +3,7 @@
 from goldgate.checks.values import shorten
 from goldgate.records import Reply
 from goldgate.reports.page import Block, Detail, Fields, Heading, Page, Table, Text
+from goldgate.reports.wording import some_of
 from goldgate.workflows.calibration.agreement import Interval
 from goldgate.workflows.calibration.measure import Calibration, Disagreement
 
@@ -12,6 +13,9 @@ def describe_calibration(result: Calibration, shown: int) -> Page:
     blocks: list[Block] = [_measures(result)]
     if result.unlabelled:
         blocks.append(Text(f"Rows left out for having no verdict: {result.unlabelled}", "dim"))
+    if result.disputed:
+        cases = some_of(result.disputed)
+        blocks.append(Text(f"Verdicts left out because their reviewers disagree: {cases}", "warn"))
     for title, check in (("False passes", True), ("False fails", False)):
         rows = [row for row in result.disagreements if row.check is check]
         if rows and shown:
