@@ -17,7 +17,7 @@ from typing import Any
 
 from goldgate.cases.cases import Entry, GoldenSet
 from goldgate.cases.columns import FIELDS, Columns
-from goldgate.cases.fields import as_checks
+from goldgate.cases.fields import REVIEW_FIELD, as_checks, read_review
 from goldgate.cases.folders import CaseFiles, part_of, read_pairs
 from goldgate.cases.rows import (
     FORMATS,
@@ -357,6 +357,8 @@ def _meaning(field: str, value: Any, match: str) -> Any:
             if isinstance(item, str | int | float):
                 checks[name] = str(item).rstrip("\n")
         return checks
+    if field == REVIEW_FIELD and value:  # YAML gives its numbers and flags back as text.
+        return read_review(value)
     if field == "input" and isinstance(value, str):
         return value.rstrip("\n") or None
     return value or None

@@ -48,8 +48,9 @@ class Review(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     date: str | None = None
     note: str | None = None
     content: str | None = None
-    """This is a hash of what the reviewer saw. A case that no longer has it is pending again."""
+    """This is a hash of what the reviewer saw. Without it, an approved case is pending."""
     was_proposed: bool = False
+    """With a rejection, the case was a proposal. With an approval, it came from outside git."""
 
     @property
     def is_proposal(self) -> bool:
@@ -59,13 +60,11 @@ class Review(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     def status_of(self, content: str) -> ReviewStatus:
         """Return the status of the case, given the hash of its content today.
 
-        An edit neither brings a proposal into the gate nor takes an approved case out of it.
+        An edit moves no case into the gate or out of it. It only makes an approval lapse.
         """
-        if self.content == content:
-            return self.status
-        if self.is_proposal:
-            return "proposed"
-        return "pending"
+        if self.status == "approved" and self.content != content:
+            return "pending"
+        return self.status
 
 
 def read_review(written: Any) -> Review:

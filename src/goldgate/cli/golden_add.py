@@ -26,6 +26,7 @@ from goldgate.workflows.golden.adding import Draft
 from goldgate.workflows.golden.answers import ask_agent, proposed_output, stored_trial, tidy
 from goldgate.workflows.golden.impact import assess, describe_added
 from goldgate.workflows.golden.review import current_person
+from goldgate.workflows.golden.trial_cases import has_failed
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -95,8 +96,6 @@ def add(suite_path: Path, **given: Any) -> int:
     suite = suite_with(suite_path)
     row, trial = _starting_point(suite, options)
     row |= {name: value for name, value in labels.items() if value}
-    if options.expect:
-        row["expected"] = _further_checks(options.expect)
     return _add(suite, row, trial, options)
 
 
@@ -104,10 +103,12 @@ def _add(suite: Suite, row: Row, trial: Trial | None, options: _Options) -> int:
     output = read_body(options.output_file) if options.output_file else options.output
     author = options.by or current_person(suite.folder)
     graders = Graders(suite)
+    caught = row.get("expected")
+    row = row | {"expected": _further_checks(options.expect)}
     # One loop for every step, since checks keep connections. The editor runs between steps.
     with asyncio.Runner() as loop:
         try:
-            draft = Draft(suite, graders, row, options.match, options.to)
+            draft = Draft(suite, graders, row, options.match, options.to, caught)
             warnings = list(draft.warnings())
             for warning in warnings:
                 warn(f"warning: {warning}")
@@ -180,7 +181,14 @@ def _from_agent(trial: Trial | None, match: str, options: _Options) -> str:
         raise InputError(f"nothing was added, since the agent failed: {trial.error}", fix)
     if trial and trial.truncated:
         warn("warning: the agent's output was cut off at its token limit")
-    proposed = proposed_output(trial, match) if trial else ""
+    proposed = ""
+    if trial and options.from_run and has_failed(trial):
+        if options.no_edit:
+            fix = "give the right output with --output, or keep its checks with --checks-only"
+            raise InputError("nothing was added, since that trial failed its checks", fix)
+        warn("The trial failed its checks, so the editor starts empty. Write the right output.")
+    elif trial:
+        proposed = proposed_output(trial, match)
     if options.no_edit:
         return proposed
     try:

@@ -113,6 +113,17 @@ def test_a_stored_trial_becomes_a_case_without_a_call(lines):
     assert lines.json("golden", "validate")["problems"] == []
 
 
+def test_a_failed_trial_keeps_the_check_that_caught_it_and_gives_no_output(project):
+    checks = {"must_not_mention": ["never"], "regex": "e", "equals": "Soon"}
+    project.suite([{"id": "a", "input": "never", "expected": checks}]).run("run")
+    refused = project.run(*ADD, "--from-run", "latest", "--no-edit")
+    assert refused.code == 2 and "failed its checks" in refused.err
+    added = project.json(*ADD, "--from-run", "latest", "--output", "Today")
+    assert added["impact"]["status"] == "fail"
+    row = json.loads((project / "golden.jsonl").read_text().splitlines()[1])
+    assert row["expected"] == {"equals": "Today", "must_not_mention": ["never"]}
+
+
 def test_a_failure_of_the_agent_becomes_a_case_once_it_has_an_output(lines):
     impact = lines.json(*ADD, "--input", "crash", "--output", "Sorry")["impact"]
     assert impact["status"] == "fail"

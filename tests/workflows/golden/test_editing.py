@@ -10,10 +10,11 @@ import pytest
 
 from goldgate.cases.cases import GoldenSet
 from goldgate.errors import InputError
+from goldgate.store.queries import open_report
 from goldgate.suite.suite import load_suite
-from goldgate.workflows.golden.adding import add_trial
-from goldgate.workflows.golden.editing import edit_case
+from goldgate.workflows.golden.editing import edit_case, remove_case
 from goldgate.workflows.golden.review import pending_cases, record_reviews
+from goldgate.workflows.golden.trial_cases import save_case, starting_row
 from support.cases import snapshot
 from support.project import GOLDGATE
 
@@ -71,10 +72,12 @@ def test_an_edit_moves_no_case_into_the_gate_or_out_of_it(project):
     assert edit(project, "a", expected="b").status == "proposed"
     decide(project, "a", "rejected")
     decide(project, "a", "rejected")
-    assert edit(project, "a", expected="c").status == "proposed"
+    assert edit(project, "a", expected="c").status == "rejected"
     decide(project, "a", "approved")
     assert edit(project, "a", expected="d").status == "pending"
     assert [case.expected for case in GoldenSet(load_suite(project.folder))] == [{"equals": "d"}]
+    decide(project, "a", "rejected")
+    assert [edit(project, "a", expected=text).status for text in "ed"] == ["rejected"] * 2
 
 
 def test_a_proposal_joins_the_counts_when_it_is_approved(folders):
@@ -186,11 +189,43 @@ def test_two_reviewers_cannot_overwrite_each_other(project):
             record_reviews(suite, {name: "approved"}, "other", seen=seen)
 
 
-def test_a_stored_trial_becomes_a_pending_case(lines):
-    lines.run("run")
-    saved = add_trial(load_suite(lines.folder), "latest", "first", 1, "author")
-    entry = entries(lines)[saved.case.id]
-    assert (entry.status, entry.case.expected) == ("pending", {"equals": "Plan a login page"})
+def test_a_stored_trial_becomes_a_pending_case_and_is_taken_out_again(folders):
+    before = snapshot(folders)
+    suite = load_suite(folders.folder)
+    folders.run("run")
+    report = open_report(suite.runs, "latest")
+    case = next(iter(report.cases))
+    saved = save_case(suite, starting_row(suite, report.run, case), "author")
+    entry = entries(folders)[saved.case.id]
+    assert (entry.status, entry.case.expected) == ("pending", case.expected)
+    remove_case(suite, saved.case.id, entry.revision)
+    assert snapshot(folders).keys() == before.keys()
+    assert folders.run("golden", "validate").code == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "row", "between", "end"),
+    [
+        ("g.jsonl", "", '{"id":"@", "input":"x", "expected":"x"}', "\n", "\n"),
+        ("g.json", '{"cases": [\n ', '{"id":"@", "input":"x", "expected":"x"}', ",\n ", "\n]}"),
+        ("g.yaml", "# Mine\n", "- id: @\n  input: |\n    x\n    - y\n  expected: x", "\n", "\n"),
+        ("g.yaml", "cases:\n", "  - {id: @, input: x, expected: x}  # It", "\n", "\n# End\n"),
+        ("g.yaml", "[", "{id: @, input: x, expected: x}", ", ", "]\n"),
+        ("g.yaml", "", "---\nid: @\ninput: x\nexpected: x", "\n", "\n"),
+        ("g.csv", "ID;Input;Expected\r\n", '@;"x\r\ny";x', "\r\n", "\r\n"),
+    ],
+)
+def test_a_case_is_taken_out_and_the_rest_stays_as_typed(project, name, start, row, between, end):
+    def text(ids):
+        return (start + between.join(row.replace("@", each) for each in ids) + end).encode()
+
+    path = project.suite(dataset=name).write(name, text("abcd"))
+    suite = load_suite(project.folder)
+    for gone, left in (("b", "acd"), ("a", "cd"), ("d", "c")):
+        remove_case(suite, gone, entries(project)[gone].revision)
+        assert path.read_bytes() == text(left)
+    remove_case(suite, "c", entries(project)["c"].revision)
+    assert entries(project) == {}
 
 
 def test_on_a_terminal_a_proposal_is_edited_and_approved(project):

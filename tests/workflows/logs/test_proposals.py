@@ -1,6 +1,7 @@
 """Nothing from a log reaches a file that git tracks until a person approves it."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -8,7 +9,12 @@ import pytest
 from goldgate.cases.cases import GoldenSet
 from goldgate.suite.suite import load_suite
 from goldgate.workflows.golden.editing import edit_case
-from goldgate.workflows.golden.review import pending_cases, record_reviews
+from goldgate.workflows.golden.review import (
+    find_cases,
+    pending_cases,
+    record_reviews,
+    replace_review,
+)
 from goldgate.workflows.logs.importing import LogOptions, import_logs
 from support.viewer import served
 
@@ -68,6 +74,33 @@ def test_an_approval_holds_in_every_kind_of_file(project, tmp_path_factory, name
     assert [(each.status, each.review.reviewer) for each in entries] == [("approved", "lee")] * 2
     assert entries[1].case.expected == {"json": {"refunds": 2, "paid": True}}
     assert "question" in (project / name).read_text()
+
+
+@pytest.mark.parametrize("name", ["cases.jsonl", "cases.json", "cases.yaml", "cases.csv"])
+def test_an_approval_that_is_taken_back_takes_the_text_out_of_git(project, tmp_path_factory, name):
+    project.suite(dataset=name)
+    _, suite = propose(project, tmp_path_factory)
+    coat, refunds = pending_cases(suite)
+    both = [coat.case.id, refunds.case.id]
+    record_reviews(suite, dict.fromkeys(both, "approved"), "kim")
+    approved, _ = GoldenSet(suite).entries()
+    replace_review(suite, coat.case.id, coat.review, approved.revision)
+    assert "Marrowby" not in tracked_text(project) and "Zebedee" in tracked_text(project)
+    assert [each.revision for each in pending_cases(suite)] == [coat.revision]
+
+    # A second person has only the tracked file, and rejects both after an edit.
+    record_reviews(suite, {coat.case.id: "approved"}, "kim")
+    shutil.rmtree(project / ".goldgate")
+    (located,) = find_cases(suite, [coat.case.id])
+    edited = edit_case(suite, coat.case.id, {"skill": "coats"}, "lee", located.entry.revision)
+    record_reviews(suite, dict.fromkeys(both, "rejected"), "lee", "It names Quill.")
+    assert not re.search("Quill|Marrowby|Zebedee", tracked_text(project))
+    (located,) = find_cases(suite, [coat.case.id])
+    assert (located.entry.status, located.entry.case) == ("rejected", edited.case)
+
+    # Undoing the rejection brings back an approval that had lapsed, and no valid one.
+    replace_review(suite, coat.case.id, edited.review, located.entry.revision)
+    assert [each.status for each in GoldenSet(suite).entries()] == ["pending"]
 
 
 def test_proposals_are_found_for_a_file_in_a_folder_of_cases(project, tmp_path_factory):

@@ -91,6 +91,90 @@ def test_an_edit_keeps_the_marks_that_the_page_spells_out(project):
     assert golden(project)["a"]["input"] == said + "?"
 
 
+def test_a_rule_for_tools_and_a_mapping_come_back_whole_from_their_boxes(project):
+    arguments = {
+        "n": 12345678901234567890,
+        "code": "7",
+        "to": "a b",
+        "x": [1],
+        "e": "",
+        "r": "\u202b",
+    }
+    call = {"name": "pay", "arguments": arguments, "result": 0, "strict": True}
+    tools = {
+        "calls": [call],
+        "forbid": [{"name": "wipe", "arguments_match": {"id": "^A"}}],
+        "order": "exact",
+        "only": ["pay", "find"],
+        "before": {"pay": ["find", "ask"]},
+        "no_errors": "^Error",
+    }
+    expected = {"tools": tools, "final_state": arguments}
+    case = {"id": "a", "input": "a", "expected": expected, "golden_review": {"status": "pending"}}
+    with served(project.suite([case])) as viewer:
+        entry = viewer.queue()["a"]
+        fields = entry["form"]["sections"][0]["checks"]
+        assert [field["kind"] for field in fields] == ["tools", "fields"]
+        edits = [*fields, {"path": ["expected", "regex"], "text": "a"}]
+        assert viewer.post("edit", case="a", seen=entry["revision"], edits=edits)[0] == 200
+    assert golden(project)["a"]["expected"] == expected | {"regex": "a"}
+
+
+def test_each_act_is_undone_unless_someone_has_built_on_it(viewer):
+    before = golden(viewer.project)
+
+    def act(action, **fields):
+        seen = viewer.queue()["log-5"]["revision"]
+        status, answer = viewer.post(action, case="log-5", seen=seen, **fields)
+        assert status == 200, answer
+        return answer["undo"]
+
+    which = {"run": run_id(viewer.project), "case": "talk", "trial": 1}
+    undos = [
+        act("edit", edits=[{"path": ["expected", "regex"], "text": None}]),
+        act("decide", decision="rejected", note="No.", reviewer="lee"),
+        act("decide", decision="approved"),
+        act("reopen"),
+        viewer.post("add", **which)[1]["undo"],
+        viewer.post("mark", **which, turn=2, check="must_mention", right=True)[1]["undo"],
+    ]
+    assert viewer.queue()["log-5"]["standing"] == "proposed"
+    for key in reversed(undos):
+        assert viewer.post("undo", undo=key) == (200, {})
+    assert golden(viewer.project) == before
+    assert (viewer.project / "labelled.jsonl").read_text() == ""
+
+    approval = act("decide", decision="approved")
+    act("decide", decision="rejected", reviewer="lee")
+    assert "changed meanwhile" in viewer.post("undo", undo=approval)[1]["error"]
+    assert viewer.queue()["log-5"]["standing"] == "rejected"
+
+
+@pytest.mark.parametrize(
+    ("case", "fields", "message"),
+    [
+        ("parcel-0", {}, "would not catch the fault"),
+        ("policy", {"edits": [{"path": ["expected", "must_not_mention"], "text": "x"}]}, "catch"),
+        ("invoice-0", {"edits": [{"path": ["expected", "regex"], "text": "x"}]}, "mended agent"),
+        ("parcel-0", {"edits": [{"path": ["expected", "tools"], "text": "x"}]}, "cannot grade"),
+        ("policy", {"edits": [{"path": ["input"], "text": "Other?"}]}, "nothing to edit"),
+    ],
+)
+def test_a_case_that_does_not_tell_wrong_from_right_is_not_saved(viewer, case, fields, message):
+    before = golden(viewer.project)
+    status, answer = viewer.post("add", run=run_id(viewer.project), case=case, trial=1, **fields)
+    assert status == 400 and message in answer["error"]
+    assert golden(viewer.project) == before
+
+
+def test_a_failed_reply_is_never_offered_as_the_answer(viewer):
+    which = {"run": run_id(viewer.project), "trial": 1}
+    _, known = viewer.post("start", case="known", **which)
+    assert known["failed"] and "answer" not in known and "good" not in known
+    _, policy = viewer.post("start", case="policy", **which)
+    assert "never" in policy["trial"]["output"] and "never" not in policy["answer"]["text"]
+
+
 def test_a_decision_needs_a_name(viewer):
     seen = viewer.queue()["log-3"]["revision"]
     status, answer = viewer.post(

@@ -93,6 +93,39 @@ def set_value(text: str, path: KeyPath, value: Any, file: Path | None = None) ->
     raise InputError(f"cannot set `{name}` without changing something else", fix, file)
 
 
+def remove_item(text: str, path: KeyPath, file: Path | None = None) -> str:
+    """Return the text without the item of a list, or the document, at this path."""
+    *outer, index = path
+    assert isinstance(index, int)
+    roots = compose(text, file)
+    if len(roots) > 1:
+        items = list(roots)
+        marker = "---"
+    else:
+        holder = roots[0]
+        for step in outer:
+            _, child = _child(holder, step)
+            assert child is not None
+            holder = child
+        items = holder.value
+        marker = "-"
+        if len(items) == 1 and (outer or _is_flow(holder)):
+            if not outer:
+                return text[: holder.start_mark.index] + "[]" + text[holder.end_mark.index :]
+            return set_value(text, tuple(outer), [], file)
+        if _is_flow(holder):
+            if index == 0:
+                return text[: items[0].start_mark.index] + text[items[1].start_mark.index :]
+            return text[: _end(text, items[index - 1])] + text[_end(text, items[index]) :]
+
+    start = items[index].start_mark.index
+    marker_at = text.rfind(marker, 0, start)
+    if marker_at >= 0 and not text[marker_at + len(marker) : start].strip():
+        start = marker_at
+    start = text.rfind("\n", 0, start) + 1
+    return text[:start] + text[_line_end(text, _end(text, items[index])) + 1 :]
+
+
 def add_documents(text: str, values: Sequence[Any]) -> str:
     """Return the text with each of these values after it, as a document of its own."""
     return with_final_newline(text) + "".join("---\n" + dump_yaml(value) for value in values)

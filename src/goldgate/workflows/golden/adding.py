@@ -1,8 +1,7 @@
 """`golden add`: from an input and a known-good output to a pending case in the set."""
 
 import os
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -23,14 +22,12 @@ from goldgate.reports.wording import value_text
 from goldgate.suite.suite import Suite
 from goldgate.system.files.text import MAX_LINE, MIB
 from goldgate.system.processes import folders_locked
-from goldgate.system.user_code import EventLoop
-from goldgate.workflows.golden.answers import proposed_output, stored_trial, tidy
 from goldgate.workflows.golden.metadata import MetadataEdit, root_of
 from goldgate.workflows.golden.places import Place, find_place
 from goldgate.workflows.golden.references import conflicts_of
 from goldgate.workflows.golden.validation import check_agent
 
-_ORDER = (*LABELS, "input", "turns", "expected", "metadata", REVIEW_FIELD)
+_ORDER = (*LABELS, "input", "turns", "expected", "must_fail", "metadata", REVIEW_FIELD)
 _NEAR = 0.85
 _COMPARED_CHARACTERS = 300
 _COMPARED_WORDS = 2000
@@ -47,55 +44,67 @@ class Draft:
 
     `row` holds the case's fields, with any further checks under `expected`. The output will stand
     for the check `match`. All that can be refused without the output is refused here.
+    `inherited` has checks of the case that this one was made from. They give way to the others.
     """
 
     def __init__(
-        self, suite: Suite, graders: Graders, row: Row, match: str | None, to: Path | None
+        self,
+        suite: Suite,
+        graders: Graders,
+        row: Row,
+        match: str | None,
+        to: Path | None,
+        inherited: Row | None = None,
     ) -> None:
         self._suite = suite
         self._graders = graders
         self._to = to
         self._golden = GoldenSet(suite, graders)
-        self._read: tuple[object, list[Entry]] = None, []
+        self._stamps: object = None
+        self._known: list[Entry] = []
         require_files(suite)
         with folders_locked(suite.dataset_paths, shared=True):
             entries = self._entries()
             self._place = find_place(suite, entries, row.get("agent"), to)
-        self._usual_match = (
-            self._golden.pair_columns if self._place.root else self._golden.columns
-        ).match
+        self._usual_match = self._golden.columns.match
+        if self._place.root:
+            self._usual_match = self._golden.pair_columns.match
         self.match = match or self._usual_match
-        self._row = _in_order({"agent": self._place.agent, **row})
+        kept = {name: value for name, value in (inherited or {}).items() if name != self.match}
+        expected = kept | (row.get("expected") or {})
+        self._row = _in_order({"agent": self._place.agent, **row, "expected": expected or None})
         self.case = self._build(self._row.get("id") or "new", None)
-        """The case so far, which is enough to ask an agent."""
+        """This is the case so far, which is enough to ask an agent."""
         self._check_id()
         check_agent(suite, self.case)
         if not graders.is_own(self.match):
             graders[self.match]  # An unknown check raises.
-        if root := self._root(self._place):
+        root = self._root(self._place)
+        if root:
             MetadataEdit(suite, root, entries).update()
 
     def warnings(self) -> Iterator[str]:
-        """The cases that this one nearly repeats, and an agent that is new to the set."""
+        """Yield a warning for a case that this one nearly repeats, and for a new agent."""
         words = _words_of(self.case)
-        agents, alike = set(), []
-        for entry in self._read[1]:
+        agents = set()
+        alike = []
+        for entry in self._known:
             agents.add(entry.case.agent)
-            same_agent = entry.case.agent == self.case.agent and entry.status != "rejected"
-            if same_agent and (likeness := _likeness(words, _words_of(entry.case))) >= _NEAR:
+            if entry.case.agent != self.case.agent or entry.status == "rejected":
+                continue
+            likeness = _likeness(words, _words_of(entry.case))
+            if likeness >= _NEAR:
                 alike.append((likeness, entry.case.id, f"{entry.file}:{entry.line}"))
         for likeness, case_id, place in sorted(alike, reverse=True)[:3]:
-            how = (
-                "a duplicate"
-                if likeness == 1
-                else f"a near-duplicate ({int(likeness * 100)}% alike)"
-            )
+            how = "a duplicate"
+            if likeness < 1:
+                how = f"a near-duplicate ({int(likeness * 100)}% alike)"
             yield f"the input is {how} of case `{case_id}` at {place}"
         if agents and self.case.agent and self.case.agent not in agents:
             yield f"this is the first case of the agent `{self.case.agent}`"
 
     async def check(self, output: str | None) -> GoldenExample:
-        """The case with this output. Refuses one that is empty or fails the other checks."""
+        """Return the case with this output. Refuse one that is empty or fails another check."""
         if output is not None and not output.strip():
             raise InputError(
                 "the output is empty, so nothing was added", "give a known-good output"
@@ -121,7 +130,8 @@ class Draft:
             case = self._build(self._row.get("id") or default_id(place.agent, Path(name)), output)
             row = _in_order(self._with(output) | {REVIEW_FIELD: msgspec.to_builtins(review)})
             texts = self._texts(place, name, case.id, row, output)
-            if root := self._root(place):
+            root = self._root(place)
+            if root:
                 edit = MetadataEdit(self._suite, root, entries)
                 edit.count(case, place.root and place.path, 1)
                 if place.root:
@@ -158,7 +168,9 @@ class Draft:
         return build_case(self._with(output), case_id, self._golden.prepare)
 
     def _check_id(self) -> None:
-        for entry in self._read[1] if "id" in self._row else ():
+        if "id" not in self._row:
+            return
+        for entry in self._known:
             if entry.case.id == self.case.id:
                 cause = f"the id `{self.case.id}` is taken"
                 raise InputError(cause, "choose another, or leave --id out", entry.file, entry.line)
@@ -167,41 +179,21 @@ class Draft:
         return place.root or root_of(self._suite, place.path)
 
     def _entries(self) -> list[Entry]:
-        """The set is read again only if another command has changed it meanwhile."""
-        if (stamps := [*map(_stamp, self._suite.dataset_paths)]) != self._read[0]:
-            self._read = stamps, list(self._golden.entries(missing_ok=True))
-        return self._read[1]
+        """Return the set's cases. They are read again only if its files have changed."""
+        stamps = [stamp_of(path) for path in self._suite.dataset_paths]
+        if stamps != self._stamps:
+            self._stamps = stamps
+            self._known = list(self._golden.entries(missing_ok=True))
+        return self._known
 
 
-def _stamp(path: Path) -> object:
-    """What moves when a file is written, or when one is moved into a folder, as `save` does."""
-    found = [path, *(Path(top, name) for top, folders, _ in os.walk(path) for name in folders)]
-    states = (each.stat() for each in found if each.exists())
+def stamp_of(path: Path) -> list[tuple[int, int, int]]:
+    """Return what changes when a file is written, or is moved into a folder, as `save` does."""
+    paths = [path]
+    for top, folders, _ in os.walk(path):
+        paths += [Path(top, name) for name in folders]
+    states = [each.stat() for each in paths if each.exists()]
     return [(each.st_ino, each.st_size, each.st_mtime_ns) for each in states]
-
-
-def add_trial(
-    suite: Suite,
-    run: str,
-    case_id: str,
-    number: int,
-    author: str,
-    output: str | None = None,
-    expected: Row | None = None,
-) -> Saved:
-    """A stored trial as a pending case, with its own output or this one, and any further checks."""
-    row, trial = stored_trial(suite, run, case_id, number)
-    if output is None and not trial.replied:
-        raise InputError(f"the trial has no output: {trial.error}", "give the right one")
-    graders = Graders(suite, import_own=False)
-    with closing(EventLoop()) as loop:
-        try:
-            draft = Draft(suite, graders, row | {"expected": expected or None}, None, None)
-            output = proposed_output(trial, draft.match) if output is None else tidy(output)
-            loop.run(draft.check(output))
-        finally:
-            loop.run(graders.close())
-    return draft.save(output, author)
 
 
 def _in_order(row: Row) -> Row:
@@ -213,13 +205,13 @@ def _words_of(case: GoldenExample) -> list[str]:
 
 
 def _likeness(words: list[str], others: list[str]) -> float:
-    """From 0 to 1. Long inputs are compared word by word, and by their start alone."""
+    """Return a likeness from 0 to 1. Long inputs are compared by their first words alone."""
     from rapidfuzz.distance.Indel import normalized_similarity
 
     if words == others:
         return 1
-    by_word = len(" ".join(words)) > _COMPARED_CHARACTERS
-    ours, theirs = (
-        each[:_COMPARED_WORDS] if by_word else " ".join(each) for each in (words, others)
-    )
+    ours: Sequence[str] = " ".join(words)
+    theirs: Sequence[str] = " ".join(others)
+    if len(ours) > _COMPARED_CHARACTERS:
+        ours, theirs = words[:_COMPARED_WORDS], others[:_COMPARED_WORDS]
     return min(normalized_similarity(ours, theirs, score_cutoff=_NEAR), 0.99)

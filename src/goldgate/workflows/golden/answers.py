@@ -33,13 +33,16 @@ def one_trial(suite: Suite, case: GoldenExample, replies: Sequence[Reply] | None
 
 
 def ask_agent(suite: Suite, case: GoldenExample) -> Trial:
-    """One trial with no checks."""
+    """Make one trial with no checks."""
     unchecked = GoldenExample(case.id, case.input, {}, agent=case.agent, metadata=case.metadata)
     return one_trial(suite, unchecked)
 
 
 def stored_trial(suite: Suite, run: str, case_id: str | None, number: int) -> tuple[Row, Trial]:
-    """A trial of a run or JSON report, and its case's fields without the checks."""
+    """Return a case of a run or JSON report as a row, and one of its trials.
+
+    Of the case's checks, the row has those that the trial failed.
+    """
     report = open_report(suite.runs, run)
     cases = report.cases
     if case_id is None and len(cases) != 1:
@@ -51,30 +54,39 @@ def stored_trial(suite: Suite, run: str, case_id: str | None, number: int) -> tu
     if number > len(case.trials):
         cause = f"case `{case.id}` has no trial {number}"
         raise InputError(cause, f"give --trial from 1 to {len(case.trials)}")
-    origin = {REVIEW_FIELD: {"from_run": report.run, "from_case": case.id}}
-    return _fields(case) | origin, case.trials[number - 1]
+    trial = case.trials[number - 1]
+    row = fields_of(case, report.run)
+    for result in trial.checks:
+        if result.passed or result.in_doubt or result.name in case.must_fail:
+            continue
+        part, expected = row, case.expected
+        if result.turn:
+            part, expected = row["turns"][result.turn - 1], case.turns[result.turn - 1].expected
+        part.setdefault("expected", {})[result.name] = expected[result.name]
+    return row, trial
 
 
-def proposed_output(trial: Trial, match: str) -> str:
-    """What to offer as the known-good output, for the check that it will stand for."""
-    text = decision_of(trial) if match == "decision" else trial.text
+def proposed_output(reply: Reply, match: str) -> str:
+    """Return what to offer as the known-good output, for the check that it will stand for."""
+    text = decision_of(reply) if match == "decision" else reply.text
     return tidy(redact(text))
 
 
 def tidy(output: str) -> str:
-    """The output as a text file gives it back."""
+    """Return the output as a text file would give it back."""
     text = output.encode(errors="replace").decode().replace("\r\n", "\n").replace("\r", "\n")
     return text.removeprefix("\ufeff").rstrip("\n")
 
 
-def _fields(case: CaseReport) -> Row:
-    names = ("agent", "skill", "scenario", "category", "difficulty", "description", "metadata")
-    said = (
-        {"turns": [{"input": turn.input} for turn in case.turns]}
-        if case.turns
-        else {"input": case.input}
-    )
-    fields = said | {name: getattr(case, name) for name in names if getattr(case, name)}
-    if case.simulated_user is None:
-        return fields
-    return fields | {"metadata": case.metadata | {"simulated_user": case.simulated_user}}
+def fields_of(case: CaseReport, run: str) -> Row:
+    """Return the row of a new case that asks what this one did. It has no checks."""
+    row: Row = {"input": case.input}
+    if case.turns:
+        row = {"turns": [{"input": turn.input} for turn in case.turns]}
+    for name in ("agent", "skill", "scenario", "category", "difficulty", "description", "metadata"):
+        if getattr(case, name):
+            row[name] = getattr(case, name)
+    if case.simulated_user is not None:
+        row["metadata"] = case.metadata | {"simulated_user": case.simulated_user}
+    row[REVIEW_FIELD] = {"from_run": run, "from_case": case.id}
+    return row

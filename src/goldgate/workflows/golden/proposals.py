@@ -1,7 +1,8 @@
 """Cases that were proposed from logs, which stay out of git until a person approves them.
 
 No pattern finds every name or address in a log. So the proposals for a file of cases wait in the
-`.goldgate/` beside it, which git ignores, and only an approval copies one into the file.
+`.goldgate/` beside it, which git ignores, and only an approval copies one into the file. The
+proposal stays behind with its logged answer, which it needs if the approval is taken back.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,7 +13,7 @@ import msgspec
 
 from goldgate.cases.cases import Entry, GoldenSet
 from goldgate.cases.editing import append_lines, text_with_cases
-from goldgate.cases.fields import REVIEW_FIELD, Review
+from goldgate.cases.fields import REVIEW_FIELD, Review, read_review
 from goldgate.cases.rows import Row
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import encode, parse_json
@@ -40,25 +41,35 @@ class Proposals:
         state_folder(self.destination.parent)
         append_lines(self.file, rows, self.cases.columns)
 
-    def decide(self, reviews: Mapping[str, Review], edited: str | None) -> dict[Path, str]:
-        """Return the files' new texts, with each approved case moved into the destination.
+    def decide(
+        self, reviews: Mapping[str, Review], returned: Mapping[str, Row], edited: str | None
+    ) -> dict[Path, str]:
+        """Return the files' new texts, with each approved case copied into the destination.
 
-        `edited` is the destination's text, if that has changes which are not saved yet.
+        `returned` has the rows that leave the destination, by id. `edited` is the destination's
+        text, if that has changes which are not saved yet.
         """
-        kept, approved = [], []
-        for line in filter(str.strip, read_text(self.file).split("\n")):
-            row = parse_json(line)
-            review = reviews.get(row["id"])
-            if review is None:
-                kept.append(line)
-            elif review.status == "approved":
-                approved.append(row)
-            else:
-                kept.append(encode(row | {REVIEW_FIELD: msgspec.to_builtins(review)}).decode())
-        texts = {}
+        state_folder(self.destination.parent)
+        rows: dict[str, Row] = {}
+        if self.file.exists():
+            for line in read_text(self.file).split("\n"):
+                if line.strip():
+                    row = parse_json(line)
+                    rows[row["id"]] = row
+        approved = []
+        for case_id, review in reviews.items():
+            if review.status == "approved":
+                approved.append(rows[case_id])
+                continue
+            if case_id in rows and not review.logged:
+                logged = read_review(rows[case_id][REVIEW_FIELD]).logged
+                review = msgspec.structs.replace(review, logged=logged)
+            row = returned.get(case_id) or rows[case_id]
+            rows[case_id] = row | {"id": case_id, REVIEW_FIELD: msgspec.to_builtins(review)}
+
+        texts = {self.file: "".join(encode(row).decode() + "\n" for row in rows.values())}
         if approved:
             texts[self.destination] = self._text_with(approved, reviews, edited)
-        texts[self.file] = "".join(f"{line}\n" for line in kept)
         return texts
 
     def _text_with(self, rows: list[Row], reviews: Mapping[str, Review], edited: str | None) -> str:
@@ -73,8 +84,13 @@ class Proposals:
             # YAML file gives some values back as text. So a draft is written and read first.
             draft = Path(folder, self.destination.name)
             draft.write_bytes(text_with_cases(before, _signed(rows, reviews, {}), columns).encode())
-            entries = _set_of(self._suite, draft).entries()
-            hashes = {entry.case.id: entry.content for entry in entries}
+            written = {each.case.id: each.content for each in _set_of(self._suite, draft).entries()}
+            hashes = {}
+            for entry in self.entries():
+                review = reviews.get(entry.case.id)
+                # An approval that is put back may have lapsed, and then it stays so.
+                if review and review.status == "approved" and review.content == entry.content:
+                    hashes[entry.case.id] = written[entry.case.id]
             return text_with_cases(before, _signed(rows, reviews, hashes), columns)
 
 
@@ -82,9 +98,9 @@ def _signed(rows: list[Row], reviews: Mapping[str, Review], hashes: Mapping[str,
     signed = []
     for row in rows:
         # A reviewer cannot edit what the log showed, so that stays behind.
-        review = msgspec.structs.replace(
-            reviews[row["id"]], logged=None, content=hashes.get(row["id"])
-        )
+        review = reviews[row["id"]]
+        content = hashes.get(row["id"], review.content)
+        review = msgspec.structs.replace(review, logged=None, content=content, was_proposed=True)
         signed.append(row | {REVIEW_FIELD: msgspec.to_builtins(review)})
     return signed
 

@@ -1,5 +1,8 @@
 """Whether a case agrees with itself: its known-good output must pass its other checks."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
 from goldgate.cases.cases import Entry
 from goldgate.cases.folders import read_body
 from goldgate.checks.graders import Graders
@@ -7,13 +10,26 @@ from goldgate.checks.words import fold, mentions
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import GoldenExample, Reply
 from goldgate.suite.check_keys import ANY_OF, CHECK_KEYS
+from goldgate.suite.suite import Suite
+from goldgate.system.user_code import EventLoop
 
 # The modules whose checks need nothing but the reply's text: no model, trace or clock.
-_OF_TEXT = frozenset(
+TEXT_CHECKS = frozenset(
     name
     for name, key in CHECK_KEYS.items()
     if key.home in ("phrases", "exact", "patterns", "numbers", "structured")
 )
+
+
+@contextmanager
+def open_graders(suite: Suite) -> Iterator[tuple[Graders, EventLoop]]:
+    """Yield the suite's built-in checks, and a loop to run them on. No user's code is loaded."""
+    graders = Graders(suite, import_own=False)
+    with closing(EventLoop()) as loop:
+        try:
+            yield graders, loop
+        finally:
+            loop.run(graders.close())
 
 
 async def conflicts(graders: Graders, entry: Entry) -> list[InputError]:
@@ -28,7 +44,7 @@ async def conflicts_of(
 ) -> list[InputError]:
     """Without `output`, the value of `equals` or `reference` is the known-good output."""
     found = []
-    of_text = _OF_TEXT | {ANY_OF} if graders.has_groups else _OF_TEXT
+    of_text = TEXT_CHECKS | {ANY_OF} if graders.has_groups else TEXT_CHECKS
     for expected, given in [
         *((turn.expected, None) for turn in case.turns),
         (case.expected, output),

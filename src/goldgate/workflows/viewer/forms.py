@@ -1,32 +1,54 @@
-"""A golden case as texts that a person can edit, and those edits as the case's fields."""
+"""Turn a case into texts that a person can edit, and those edits back into the case's fields."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from copy import deepcopy
+from importlib.util import find_spec
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from goldgate.cases.cases import Entry, GoldenSet
 from goldgate.cases.cells import check_cell
-from goldgate.cases.fields import as_checks
+from goldgate.cases.fields import as_checks, label
 from goldgate.cases.rows import Row
+from goldgate.checks.graders import Graders
 from goldgate.errors import InputError
+from goldgate.records import Reply
 from goldgate.reports.case_blocks import is_chat
 from goldgate.reports.html_cases import shown
 from goldgate.reports.wording import printable, value_text
 from goldgate.suite.check_keys import CHECK_KEYS
+from goldgate.suite.suite import Suite
 from goldgate.system.files.json import parse_json
 from goldgate.system.redaction import MASK
+from goldgate.workflows.viewer import structures
 
-Kind = Literal["text", "lines", "json", "cell"]
-"""How a text is read: as it is, as an item a line, as JSON, or as a table's cell would be."""
+Kind = Literal["text", "lines", "json", "cell", "fields", "tools"]
+"""A text is read as it is, as an item a line, as JSON, or as a table's cell would be. For the last
+two kinds, it is the JSON of a group of boxes, which `structures` writes and reads."""
 Path = tuple[str | int, ...]
+
 _LABELS = ("description", "category", "difficulty", "skill", "scenario")
+_CHECKS_WITH_FIELDS = ("json", "final_state")
+_CHECKS_OF_ANY_REPLY = (
+    "must_mention",
+    "must_not_mention",
+    "answers",
+    "equals",
+    "decision",
+    "number",
+    "regex",
+    "json",
+    "schema",
+    "max_latency_s",
+)
 
 
 class Field(Struct):
+    """A field is one value of a case, as text."""
+
     path: Path
-    """From the case's row to the value."""
+    """This leads from the case's row to the value."""
     text: str | None
     """In an edit, None removes the value."""
     kind: Kind = "text"
@@ -34,13 +56,13 @@ class Field(Struct):
 
 
 class Section(Struct):
-    """A turn, or the case as a whole."""
+    """A section is a turn, or the case as a whole."""
 
     title: str
     messages: list[Field]
     checks: list[Field]
     path: Path
-    """Of its `expected`."""
+    """This leads to the section's `expected`."""
 
 
 class Form(Struct):
@@ -48,57 +70,133 @@ class Form(Struct):
     labels: list[Field]
 
 
-def kind_of_check(name: str) -> Kind:
-    value = CHECK_KEYS[name].value if name in CHECK_KEYS else None
-    return "lines" if value == "list" else "text" if value == "text" else "cell"
+def usable_checks(
+    suite: Suite, graders: Graders, replies: Iterable[Reply], in_use: Collection[str] = ()
+) -> dict[str, Kind]:
+    """Return the checks that the editor offers, each with the kind of its value.
+
+    A check that needs more than a text is offered only where something shows that it can run: the
+    suite's settings, what these stored replies hold, or another case that has it.
+    """
+    names = {*_CHECKS_OF_ANY_REPLY, *in_use, *suite.checks}
+    if suite.judge:
+        names |= {"rubric", "reference"}
+    if suite.environment:
+        names.add("final_state")
+    if suite.workspace:
+        names.add("command_passes")
+    if find_spec("sentence_transformers"):
+        names.add("similar")
+    for reply in replies:
+        evidence = {
+            "tools": reply.reports_tools,
+            "final_state": reply.state is not None,
+            "retrieved": bool(reply.documents),
+            "grounded": bool(reply.documents and suite.judge),
+            "max_tokens": reply.usage is not None,
+            "max_cost_usd": reply.usage is not None and reply.usage.cost_usd is not None,
+        }
+        names.update(name for name, is_there in evidence.items() if is_there)
+
+    usable = {}
+    for name in sorted(names & graders.names):
+        with suppress(InputError):
+            if not graders.is_own(name):
+                graders[name]  # This raises if the suite lacks what the check needs.
+            usable[name] = _kind_of(name, graders)
+    return usable
 
 
-def form_of(entry: Entry, golden: GoldenSet) -> Form:
-    row = _spelt_out(entry, golden)
+def form_of(row: Row, match: str, graders: Graders) -> Form:
+    """Return the form of a case's row, in which a plain `expected` stands for the check `match`."""
+    row = _spelt_out(row, match)
 
-    def section(title: str, part: Row, path: Path) -> Section:
+    def section(title: str, input: Any, expected: Row, path: Path) -> Section:
         place = (*path, "expected")
-        checks = [_check((*place, name), value) for name, value in part["expected"].items()]
-        return Section(title, [*_messages((*path, "input"), part.get("input"))], checks, place)
+        checks = [check_field((*place, name), value, graders) for name, value in expected.items()]
+        return Section(title, list(_messages((*path, "input"), input)), checks, place)
 
-    turns = enumerate(row.get("turns") or ())
-    sections = [section(f"Turn {at + 1}", turn, ("turns", at)) for at, turn in turns]
-    whole = row | {"input": None} if sections else row
-    sections.append(section("The whole conversation" if sections else "", whole, ()))
-    labels = [Field((name,), shown(getattr(entry.case, name)), name=name) for name in _LABELS]
+    sections = []
+    for at, turn in enumerate(row.get("turns") or ()):
+        sections.append(section(f"Turn {at + 1}", turn["input"], turn["expected"], ("turns", at)))
+    if sections:
+        sections.append(section("The whole conversation", None, row["expected"], ()))
+    else:
+        sections.append(section("", row.get("input"), row["expected"], ()))
+    labels = [Field((name,), shown(label(row, name)), name=name) for name in _LABELS]
     return Form(sections, labels)
 
 
-def changes_from(entry: Entry, golden: GoldenSet, edits: Sequence[Field]) -> Row:
-    """The new value of each field of the row that the edits touch. All else stays as written."""
-    row, form = _spelt_out(entry, golden), form_of(entry, golden)
-    places = {section.path for section in form.sections}
-    texts = {each.path for s in form.sections for each in (*s.messages, *form.labels)}
+def check_field(path: Path, value: Any, graders: Graders) -> Field:
+    """Return the field of the check whose name ends this path."""
+    name = str(path[-1])
+    kind = _kind_of(name, graders)
+    if kind == "tools":
+        with suppress(InputError):  # A rule that cannot be read is shown as it is written.
+            rule = graders.prepare({name: value})[name]
+            return Field(path, structures.tools_text(rule), kind, name)
+    if kind == "fields" and structures.has_fields(value):
+        return Field(path, structures.fields_text(value), kind, name)
+    if kind == "lines":
+        items = value if isinstance(value, list) else [value]
+        if all(isinstance(each, str) and each.splitlines() == [each.strip()] for each in items):
+            return Field(path, shown("\n".join(items)), kind, shown(name))
+    return _field(path, value, shown(name))
+
+
+def changes_from(row: Row, match: str, form: Form, edits: Sequence[Field]) -> Row:
+    """Return the new value of each field of the row that the edits touch."""
+    row = _spelt_out(row, match)
+    check_places = {section.path for section in form.sections}
+    text_paths = {field.path for field in form.labels}
+    for section in form.sections:
+        text_paths.update(field.path for field in section.messages)
+
     for edit in edits:
-        is_check = edit.path[:-1] in places and isinstance(edit.path[-1], str)
-        if not is_check and (edit.path not in texts or edit.text is None):
+        is_check = edit.path[:-1] in check_places and isinstance(edit.path[-1], str)
+        if not is_check and (edit.path not in text_paths or edit.text is None):
             raise InputError(f"the case has nothing to edit at {list(edit.path)}")
+        *outer, key = edit.path
         holder: Any = row
-        for key in edit.path[:-1]:
-            holder = holder[key]
+        for step in outer:
+            holder = holder[step]
         if edit.text is None:
-            holder.pop(edit.path[-1], None)
+            holder.pop(key, None)
         else:
-            holder[edit.path[-1]] = _value(edit, _unspelt(edit.text, holder.get(edit.path[-1])))
+            holder[key] = _value(edit, _unspelt(edit, holder.get(key)))
     for turn in row.get("turns") or ():
         if not turn["expected"]:
             del turn["expected"]
-    fields = {str(edit.path[0]) for edit in edits}
-    return {name: row[name] if name == "input" else row[name] or None for name in fields}
+
+    changes = {}
+    for edit in edits:
+        name = str(edit.path[0])
+        changes[name] = row[name]
+        if name != "input" and not row[name]:
+            changes[name] = None
+    return changes
 
 
-def _spelt_out(entry: Entry, golden: GoldenSet) -> Row:
-    """A copy of the row, in which each turn is a mapping, and each `expected` one of checks."""
-    row = deepcopy(entry.row)
-    if turns := row.get("turns"):
-        row["turns"] = [{"input": turn} if isinstance(turn, str) else turn for turn in turns]
-    for part in (row, *(row.get("turns") or ())):
-        part["expected"] = as_checks(part.get("expected"), golden.columns.match)
+def _kind_of(name: str, graders: Graders) -> Kind:
+    if name not in CHECK_KEYS or graders.is_own(name):
+        return "cell"
+    if name == "tools":
+        return "tools"
+    if name in _CHECKS_WITH_FIELDS:
+        return "fields"
+    kinds: dict[str, Kind] = {"list": "lines", "text": "text"}
+    return kinds.get(CHECK_KEYS[name].value, "cell")
+
+
+def _spelt_out(row: Row, match: str) -> Row:
+    """Return a copy of the row in which each turn is a mapping, and each `expected` has checks."""
+    row = deepcopy(row)
+    turns = row.get("turns") or []
+    for at, turn in enumerate(turns):
+        if isinstance(turn, str):
+            turns[at] = {"input": turn}
+    for part in (row, *turns):
+        part["expected"] = as_checks(part.get("expected"), match)
     return row
 
 
@@ -113,20 +211,16 @@ def _messages(path: Path, input: Any) -> Iterator[Field]:
 
 
 def _field(path: Path, value: Any, name: str) -> Field:
-    return Field(path, shown(value), "text" if isinstance(value, str) else "json", name)
+    if isinstance(value, str):
+        return Field(path, shown(value), "text", name)
+    return Field(path, shown(value), "json", name)
 
 
-def _check(path: Path, value: Any) -> Field:
-    name = str(path[-1])
-    items = value if isinstance(value, list) else [value]
-    is_lines = all(isinstance(each, str) and each.splitlines() == [each.strip()] for each in items)
-    if kind_of_check(name) == "lines" and is_lines:
-        return Field(path, shown("\n".join(items)), "lines", shown(name))
-    return _field(path, value, shown(name))
-
-
-def _unspelt(text: str, old: Any) -> str:
-    """A page spells out the control codes of a value, and an edit must not save them so."""
+def _unspelt(edit: Field, old: Any) -> str:
+    """Return the edit's text with the control codes that the page spelt out as they were."""
+    text = edit.text or ""
+    if edit.kind in ("fields", "tools"):  # These show such a value as JSON, which reads back.
+        return text
     for character in set(value_text(old).replace("\r\n", "")):
         text = text.replace(printable(character), character)
     return text
@@ -138,10 +232,17 @@ def _value(edit: Field, text: str) -> Any:
         fix = "edit it in the file, or take the secret out"
         raise InputError(f"`{name}` has a masked secret, which saving would lose", fix)
     try:
-        if edit.kind == "json":
-            return parse_json(text)
-        if edit.kind == "cell":
-            return check_cell(name, text)
+        match edit.kind:
+            case "json":
+                return parse_json(text)
+            case "cell":
+                return check_cell(name, text)
+            case "fields":
+                return structures.read_fields(text)
+            case "tools":
+                return structures.read_tools(text)
+            case "lines":
+                return [line.strip() for line in text.splitlines() if line.strip()]
     except InputError as error:
         raise InputError(f"`{name}`: {error.cause}", error.fix) from error
-    return [*filter(None, map(str.strip, text.splitlines()))] if edit.kind == "lines" else text
+    return text

@@ -1,160 +1,206 @@
-"""Review in the page. Each change is saved by the code of the command that makes the same one."""
+"""The page of the cases under review, and the acts on them.
+
+Each act is saved by the code of the command that does the same, and comes with its own undoing.
+"""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
-from msgspec import Struct
-
-from goldgate.cases.folders import labels_path
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError
+from goldgate.records import Trial
 from goldgate.reports.html_cases import filled, shown
 from goldgate.reports.wording import one_line, value_text
-from goldgate.store.results import Report
 from goldgate.suite.spec import with_user
 from goldgate.suite.suite import Suite
-from goldgate.workflows.calibration.labelled import Label
-from goldgate.workflows.calibration.labels import save_label
-from goldgate.workflows.golden.adding import add_trial
-from goldgate.workflows.golden.editing import edit_case
+from goldgate.system.files.json import digest
+from goldgate.workflows.golden.adding import stamp_of
+from goldgate.workflows.golden.editing import edit_case, undo_edit
+from goldgate.workflows.golden.proposals import proposals_of
+from goldgate.workflows.golden.references import open_graders
 from goldgate.workflows.golden.review import (
     Decision,
     Located,
     find_cases,
+    is_from_log,
     record_reviews,
+    reopened,
+    replace_review,
     reviewable,
     why_pending,
 )
-from goldgate.workflows.viewer.forms import Field, changes_from, form_of, kind_of_check
-from goldgate.workflows.viewer.project import Project, case_of
+from goldgate.workflows.viewer.forms import Field, changes_from, form_of, usable_checks
+from goldgate.workflows.viewer.project import Done, Project, Request
 
 _TONES = {"proposed": "warn", "pending": "warn", "approved": "good", "rejected": "dim"}
 _MOST_OF_A_STATUS = 2000
+_CASES_SAMPLED = 200
 
 
-class Request(Struct, kw_only=True):
-    case: str
-    reviewer: str
-
-    def __post_init__(self) -> None:
-        self.reviewer = self.reviewer.strip()
-        if not self.reviewer:
-            raise ValueError("give your name at the top of the page")
-
-
-class Decide(Request, kw_only=True):
+class OnCase(Request, kw_only=True):
     seen: str
+    """This is the revision of the case that the reviewer was shown."""
+
+
+class Decide(OnCase, kw_only=True):
     decision: Decision
     note: str = ""
 
 
-class Edit(Request, kw_only=True):
-    seen: str
+class Edit(OnCase, kw_only=True):
     edits: list[Field]
 
 
-class AddTrial(Request, kw_only=True):
-    run: str
-    trial: int
-    output: str | None = None
+def queue(project: Project, known: str | None = None) -> dict[str, Any]:
+    """Return the cases that have a review, as the page's script draws them.
 
-
-class Mark(Request, kw_only=True):
-    run: str
-    trial: int
-    turn: int | None = None
-    check: str
-    right: bool | None
-
-
-def queue(suite: Suite) -> dict[str, Any]:
-    """The cases that have a review, in the set's order, as the page's script draws them."""
-    sizes: Counter[str] = Counter()
-    entries = []
-    for located in reviewable(suite):
-        if status := located.entry.status:
-            sizes[status] += 1
-            if sizes[status] <= _MOST_OF_A_STATUS:
-                entries.append(_described(located, suite))
-    checks = {name: kind_of_check(name) for name in sorted(Graders(suite, import_own=False).names)}
-    return {"tones": _TONES, "total": sizes.total(), "entries": entries, "checks": checks}
-
-
-def decide(project: Project, request: Decide) -> dict[str, Any]:
-    suite, case = project.suite(), request.case
-    note = request.note.strip() or None
-    record_reviews(suite, {case: request.decision}, request.reviewer, note, {case: request.seen})
-    return _described(find_cases(suite, [case])[0], suite)
-
-
-def edit(project: Project, request: Edit) -> dict[str, Any]:
-    suite, case = project.suite(), request.case
-    (located,) = find_cases(suite, [case], {case: request.seen})
-    changes = changes_from(located.entry, located.golden, request.edits)
-    edited = edit_case(suite, case, changes, request.reviewer, request.seen)
-    return _described(located._replace(entry=edited), suite)
-
-
-def add(project: Project, request: AddTrial) -> dict[str, Any]:
-    case = case_of(_own_run(project, request.run), request.case)
-    places = [at for at, trial in enumerate(case.trials, 1) if trial.number == request.trial]
-    if not places:
-        raise InputError(f"case `{case.id}` has no trial {request.trial}")
+    If the files still have the `known` stamp, return only that.
+    """
     suite = project.suite()
-    saved = add_trial(suite, request.run, case.id, places[0], request.reviewer, request.output)
-    return {"case": shown(saved.case.id), "file": str(saved.files[0])}
+    files = [*suite.dataset_paths, *(proposals.file for proposals in proposals_of(suite))]
+    stamp = digest([stamp_of(file) for file in files])
+    if stamp == known:
+        return {"stamp": stamp}
+
+    sizes: Counter[str] = Counter()
+    decided_by: Counter[str] = Counter()
+    in_use: set[str] = set()
+    entries = []
+    with open_graders(suite) as (graders, _):
+        for located in reviewable(suite):
+            case, status, review = located.entry.case, located.entry.status, located.entry.review
+            in_use.update(case.expected, *(turn.expected for turn in case.turns))
+            if status is None or review is None:
+                continue
+            sizes[status] += 1
+            if status in ("approved", "rejected"):
+                decided_by[shown(review.reviewer)] += 1
+            if sizes[status] <= _MOST_OF_A_STATUS:
+                entries.append(_described(located, suite, graders))
+        checks = usable_checks(suite, graders, _latest_trials(project), in_use)
+    return {
+        "stamp": stamp,
+        "tones": _TONES,
+        "total": sizes.total(),
+        "waiting": sizes["proposed"] + sizes["pending"],
+        "reviewers": decided_by.most_common(),
+        "entries": entries,
+        "checks": checks,
+    }
 
 
-def mark(project: Project, request: Mark) -> dict[str, Any]:
-    case = case_of(_own_run(project, request.run), request.case)
-    path = labels_path(project.suite())
-    save_label(path, case, Label(**{key: getattr(request, key) for key in Mark.__struct_fields__}))
-    return {"file": str(path)}
+def decide(project: Project, request: Decide) -> Done:
+    suite, case_id = project.suite(), request.case
+    before = _as_seen(suite, request)
+    note = request.note.strip() or None
+    decisions = {case_id: request.decision}
+    record_reviews(suite, decisions, request.reviewer, note, {case_id: request.seen})
+    return _after_decision(project, before)
 
 
-def _own_run(project: Project, run: str) -> Report:
-    report = project.report(run)
-    if report.plan != project.place.name:
-        raise InputError(f"run {run} is not this suite's", "serve the suite that made it")
-    return report
+def reopen(project: Project, request: OnCase) -> Done:
+    suite = project.suite()
+    before = _as_seen(suite, request)
+    replace_review(suite, request.case, reopened(before.entry), request.seen)
+    return _after_decision(project, before)
 
 
-def _described(located: Located, suite: Suite) -> dict[str, Any]:
+def edit(project: Project, request: Edit) -> Done:
+    suite = project.suite()
+    before = _as_seen(suite, request)
+    row, match = before.entry.row, before.golden.columns.match
+    with open_graders(suite) as (graders, _):
+        changes = changes_from(row, match, form_of(row, match, graders), request.edits)
+        edited = edit_case(suite, request.case, changes, request.reviewer, request.seen)
+        answer = _described(before._replace(entry=edited), suite, graders)
+    return Done(answer, lambda: undo_edit(project.suite(), before.entry, edited.revision))
+
+
+def _as_seen(suite: Suite, request: OnCase) -> Located:
+    (located,) = find_cases(suite, [request.case], {request.case: request.seen})
+    return located
+
+
+def _after_decision(project: Project, before: Located) -> Done:
+    suite, case_id = project.suite(), before.entry.case.id
+    (after,) = find_cases(suite, [case_id])
+    earlier = before.entry.review or reopened(before.entry)
+    with open_graders(suite) as (graders, _):
+        answer = _described(after, suite, graders)
+    seen = after.entry.revision
+    return Done(answer, lambda: replace_review(project.suite(), case_id, earlier, seen))
+
+
+def _latest_trials(project: Project) -> Iterator[Trial]:
+    """Yield some trials of the latest run, which show what the agent reports."""
+    for report in project.history(project.place.name, 1):
+        for case in islice(report.cases, _CASES_SAMPLED):
+            yield from case.trials[:1]
+
+
+def _described(located: Located, suite: Suite, graders: Graders) -> dict[str, Any]:
     entry, _, golden, proposals = located
-    case, review, form = entry.case, entry.review, form_of(entry, golden)
+    case, review = entry.case, entry.review
+    form = form_of(entry.row, golden.columns.match, graders)
     with suppress(InputError):  # A run says what is wrong with it. Here it stays metadata.
         case = with_user(case, suite.simulator)
-    said = [each.text or "" for s in form.sections for each in s.messages if each.name == "user"]
-    if review is None or entry.status in ("proposed", "pending"):
-        remark = why_pending(entry) if review else "never reviewed"
-    else:
-        remark = f"{review.status} by {review.reviewer} on {review.date}"
-    logged = review and review.logged
-    own = {each.path[-1] for each in form.sections[-1].checks}
+
+    said = []
+    for section in form.sections:
+        said += [field.text or "" for field in section.messages if field.name == "user"]
+    question = ""
+    if said:
+        question = said[0] if case.turns else said[-1]
+    own_checks = {field.path[-1] for field in form.sections[-1].checks}
+    shared_checks = {name: value for name, value in case.expected.items() if name not in own_checks}
     names = ("agent", "skill", "scenario", "category", "difficulty")
+    logged = None
+    if review and review.logged:
+        logged = filled(
+            output=shown(review.logged.output),
+            tools=[shown(name) for name in review.logged.tools],
+            error=shown(review.logged.error),
+            conversations=review.logged.conversations,
+        )
     return filled(
         id=shown(case.id),
         key=case.id,
         standing=entry.status,
         revision=entry.revision,
-        remark=shown(remark),
+        remark=shown(_remark(located)),
         note=review and shown(review.note),
         file=f"{entry.file}:{entry.line}",
         destination=proposals and shown(str(proposals.destination)),
+        fromLog=is_from_log(located) or None,
         labels=filled(**{name: shown(getattr(case, name)) for name in names}),
         description=shown(case.description),
         metadata=shown(case.metadata or None),
-        input=one_line(said[0 if case.turns else -1] if said else "", 200),
-        user=[(shown(k), shown(value_text(v))) for k, v in (case.simulated_user or {}).items()],
+        input=one_line(question, 200),
+        user=_as_pairs(case.simulated_user or {}),
         form=form,
-        turned=[*map(shown, case.must_fail)],
-        shared=[(shown(k), shown(value_text(v))) for k, v in case.expected.items() if k not in own],
-        logged=logged
-        and filled(
-            output=shown(logged.output),
-            tools=[*map(shown, logged.tools)],
-            error=shown(logged.error),
-            conversations=logged.conversations,
-        ),
+        turned=[shown(name) for name in case.must_fail],
+        shared=_as_pairs(shared_checks),
+        logged=logged,
     )
+
+
+def _remark(located: Located) -> str:
+    """Return who last did what to the case."""
+    entry = located.entry
+    review = entry.review
+    if review is None:
+        return "never reviewed"
+    if entry.status in ("proposed", "pending"):
+        remark = why_pending(entry)
+    else:
+        remark = f"{review.status} by {review.reviewer} on {review.date}"
+    if review.editor:
+        remark += f"; last edited by {review.editor}"
+    return remark
+
+
+def _as_pairs(mapping: dict[str, Any]) -> list[tuple[str, str]]:
+    return [(shown(key), shown(value_text(value))) for key, value in mapping.items()]

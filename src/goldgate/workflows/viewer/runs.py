@@ -27,7 +27,7 @@ def is_finished(file: Path) -> bool:
 
 
 def describe_runs(project: Project) -> tuple[Page, list[Report]]:
-    """The page, and the finished runs that it lists, the latest first."""
+    """Return the page, and the finished runs that it lists, the latest first."""
     reports: list[Report] = []
     others: list[list[str | Text]] = []
     for run, file in reversed(project.runs().items()):
@@ -45,7 +45,8 @@ def describe_runs(project: Project) -> tuple[Page, list[Report]]:
     if others:
         blocks += [Heading("Not finished"), Table(["run", "plan", "state"], others)]
     own = [each for each in reports if each.plan == project.place.name and shows_trend(each)]
-    if len(trend := own[:_RUNS_IN_TREND][::-1]) > 1:
+    trend = own[:_RUNS_IN_TREND][::-1]
+    if len(trend) > 1:
         blocks += [Heading(f"Score over {len(trend)} runs"), score_trend(trend, [])]
     if reports:
         blocks += [Heading("Finished"), runs_table(reports)]
@@ -56,16 +57,19 @@ def describe_runs(project: Project) -> tuple[Page, list[Report]]:
 
 
 def describe_unfinished(file: Path) -> Page:
-    """The cases that have a trial so far. Only the gate can say what they come to."""
+    """Return a page of the cases that have a trial so far. Only the gate can give a verdict."""
     statuses: Counter[Status | None] = Counter()
     cases: list[CaseReport] = []
     trials = 0
     with RunStore.open(file) as store:
         for stored in store.cases() if store.get("start") else ():
-            case = _so_far(stored) if stored[2] else None
-            statuses[status := case.status if case else None] += 1
-            trials += len(stored[2])
-            if case and statuses[status] <= MOST_CASES:
+            if not stored[2]:
+                statuses[None] += 1
+                continue
+            case = _so_far(stored)
+            statuses[case.status] += 1
+            trials += len(case.trials)
+            if statuses[case.status] <= MOST_CASES:
                 cases.append(case)
     started = statuses.total() - statuses[None]
     stats = [
@@ -89,7 +93,8 @@ def describe_unfinished(file: Path) -> Page:
 
 
 def _so_far(stored: StoredCase) -> CaseReport:
-    example, trials = decode_case(stored[0]), [*map(decode_trial, stored[2])]
+    example = decode_case(stored[0])
+    trials = [decode_trial(trial) for trial in stored[2]]
     marks = tuple((trial.score, trial.passed) for trial in trials if trial.score is not None)
     return CaseReport(
         status=status_of(marks),

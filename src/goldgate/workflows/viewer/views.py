@@ -3,10 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
 from goldgate.baselines.files import BaselineFolder
-from goldgate.cases.folders import labels_path
 from goldgate.errors import InputError
 from goldgate.reports.case_blocks import standing
 from goldgate.reports.html_cases import CaseEntries, shown
@@ -14,7 +11,6 @@ from goldgate.reports.page import Page
 from goldgate.reports.run_page import describe_run
 from goldgate.reports.run_tables import USUAL_FIELDS
 from goldgate.reports.wording import score
-from goldgate.workflows.calibration.labels import labels_in
 from goldgate.workflows.compare.history import describe_history
 from goldgate.workflows.compare.page import describe_comparison
 from goldgate.workflows.compare.sides import read_side
@@ -22,6 +18,7 @@ from goldgate.workflows.golden.coverage import describe_coverage, measure_covera
 from goldgate.workflows.viewer.project import Project, case_of
 from goldgate.workflows.viewer.review import queue
 from goldgate.workflows.viewer.runs import describe_runs, describe_unfinished, is_finished
+from goldgate.workflows.viewer.trials import marks
 
 Query = Mapping[str, str]
 _RUNS_IN_HISTORY = 50
@@ -48,8 +45,7 @@ def _run(project: Project, query: Query) -> View:
     data: dict[str, Any] = {"run": report.run}
     try:
         if report.plan == project.place.name:
-            labels = labels_in(labels_path(project.suite()), report.run)
-            data["labels"] = [replace(label, reply=None) for label in labels]
+            data["labels"] = marks(project, report.run)
     except InputError as error:  # A run can be read while its suite is broken, or gone.
         data["problem"] = shown(f"Its cases cannot be reviewed until this is mended. {error}")
     return View(
@@ -68,7 +64,7 @@ def _compare(project: Project, query: Query) -> View:
 
 
 def _review(project: Project, query: Query) -> View:
-    return View(Page(title="Review", data=None), {"queue": queue(project.suite())})
+    return View(Page(title="Review", data=None), {"queue": queue(project)})
 
 
 def _history(project: Project, query: Query) -> View:
@@ -81,8 +77,8 @@ def _coverage(project: Project, query: Query) -> View:
     return View(describe_coverage(measure_coverage(project.suite())))
 
 
-def whole_case(project: Project, query: Query) -> Any:
-    """The entry of a case that its run's page had no room for."""
+def _whole_case(project: Project, query: Query) -> Any:
+    """Return the entry of a case that its run's page had no room for."""
     report = project.report(query.get("run", ""))
     case = case_of(report, query.get("case", ""))
     return CaseEntries(Page(title="", data=report)).entry(standing(case), [case])
@@ -96,4 +92,10 @@ VIEWS: dict[str, Callable[[Project, Query], View]] = {
     "/history": _history,
     "/coverage": _coverage,
 }
+DATA: dict[str, Callable[[Project, Query], Any]] = {
+    "/api/case": _whole_case,
+    "/api/queue": lambda project, query: queue(project, query.get("known")),
+    "/api/marks": lambda project, query: marks(project, query.get("run", "")),
+}
+"""A page that is open asks for these, as JSON."""
 MENU = {"/": "Runs", "/review": "Review", "/history": "History", "/coverage": "Coverage"}

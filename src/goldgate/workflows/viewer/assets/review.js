@@ -1,85 +1,22 @@
 // The cases that wait for a decision. The fields are those that viewer/review.py writes.
 
 const WAITING = ["proposed", "pending"];
-const MEANINGS = {
-  must_mention: "The reply must say each of these",
-  must_not_mention: "The reply must say none of these",
-  answers: "The reply must give one of these answers",
-  equals: "The reply must be exactly this",
-  similar: "The reply must mean the same as this",
-  reference: "A judge must find that the reply agrees with this",
-  rubric: "A judge must find this true of the reply",
-  decision: "The decision must be",
-  number: "The number in the reply must be",
-  regex: "The reply must match this pattern",
-  json: "The reply must have these fields",
-  tools: "The agent must use its tools like this",
-};
-const HINTS = { lines: "One on each line.", json: "In JSON." };
-
-function checkTitle(name, isTurned) {
-  const title = MEANINGS[name] ? [element("b", "", MEANINGS[name]), " ", element("span", "dim mono", name)] : element("b", "mono", name);
-  return element("span", "", title, isTurned && element("b", "warn", " (this check must fail)"));
-}
+const LOGGED = "What the log shows. It may be wrong.";
+// After a decision the next case takes its place. For this long, a click is taken for a slip.
+const SETTLING_MS = 500;
 
 function sectionView(section, entry, isLast) {
-  const message = ({ name, text, kind }) => stepView({
-    kind: ["user", "assistant"].includes(name) ? name : "system",
-    speaker: Object.hasOwn(SPEAKERS, name) ? name : "system",
-    text,
-    json: kind === "json",
-  });
-  const check = ({ name, text, kind }) => element("div", "step wanted", checkTitle(name, entry.turned?.includes(name)),
-    kind === "lines" ? element("ul", "", text.split("\n").map((line) => element("li", "", line)))
-      : textBox(kind === "json" ? "mono" : "", text));
-  const checks = [...section.checks, ...(isLast && entry.shared || []).map(([name, text]) => ({ name, text }))];
-  const content = [withContextFolded(section.messages.map(message)), isLast && loggedView(entry.logged), checks.map(check)];
-  return content.flat(Infinity).some(Boolean) && [section.title && element("h3", "turn", section.title), content];
-}
-
-function loggedView(logged) {
-  return logged && element("div", "step assistant",
-    element("div", "speaker", "What the log shows. It may be wrong."),
-    logged.tools && element("div", "small", "Called ", element("span", "mono", logged.tools.join(", "))),
-    logged.output && textBox("", logged.output),
-    logged.error && textBox("mono bad", logged.error));
-}
-
-// Returns the form's nodes, and what gives the edits that were made in it.
-function editor({ sections, labels }, kinds) {
-  const boxes = [];
-  const box = (field, title, { tag = "textarea", isCheck = false, isNew = false } = {}) => {
-    const input = Object.assign(element(tag, field.kind === "json" ? "mono" : ""), { value: field.text, required: isCheck });
-    input.name = field.path.join(".");
-    boxes.push({ field, input, first: isNew ? undefined : input.value });
-    const label = element("label", "field", element("span", "", title, " ", element("span", "dim small", HINTS[field.kind])), input);
-    const remove = () => {
-      node.parentNode.querySelector("select").focus();
-      node.remove();
-    };
-    const node = element("div", "edited", label, isCheck && button("quiet", remove, "Remove this check"));
-    return node;
-  };
-  const ofSection = ({ title, messages, checks, path }) => {
-    const names = [...Object.keys(MEANINGS), ...Object.keys(kinds).filter((name) => !MEANINGS[name])];
-    const choice = element("select", "", names.map((name) => new Option(MEANINGS[name] ? `${MEANINGS[name]} (${name})` : name, name)));
-    choice.ariaLabel = "The check to add";
-    const add = () => {
-      const field = { path: [...path, choice.value], text: "", kind: kinds[choice.value] };
-      const named = () => group.elements.namedItem(field.path.join("."));
-      if (!named()) adder.before(box(field, checkTitle(choice.value), { isCheck: true, isNew: true }));
-      named().focus();
-    };
-    const adder = element("div", "controls", choice, button("", add, "Add this check"));
-    const group = element("fieldset", "", title && element("legend", "", title),
-      withContextFolded(messages.map((field) => box(field, element("b", "", SPEAKERS[field.name] ?? field.name)))),
-      checks.map((field) => box(field, checkTitle(field.name), { isCheck: true })), adder);
-    return group;
-  };
-  const nodes = [sections.map(ofSection), element("div", "labels", labels.map((field) => box(field, field.name, { tag: "input" })))];
-  const edits = () => boxes.filter(({ input, first }) => (input.isConnected ? input.value !== first : first !== undefined))
-    .map(({ field, input }) => ({ ...field, text: input.isConnected ? input.value : null }));
-  return [nodes, edits];
+  const checkView = (field) =>
+    element("div", "step wanted", checkTitle(field.name, entry.turned?.includes(field.name)), valueView(field));
+  const checks = [...section.checks];
+  if (isLast && entry.shared) checks.push(...entry.shared.map(([name, text]) => ({ name, text })));
+  const content = [
+    withContextFolded(section.messages.map(messageView)),
+    isLast && entry.logged && replyView(LOGGED, entry.logged),
+    checks.map(checkView),
+  ];
+  if (!content.flat(Infinity).some(Boolean)) return null;
+  return [section.title && element("h3", "turn", section.title), content];
 }
 
 class ReviewList extends CaseList {
@@ -87,26 +24,65 @@ class ReviewList extends CaseList {
     super.load(site.queue, site.queue.entries);
     const first = this.entries.find((entry) => WAITING.includes(entry.standing));
     if (first && !location.hash) history.replaceState(null, "", route.to({ case: first.id }));
+    undoing.after = async (id) => {
+      await this.refresh();
+      this.drawnCase = undefined;
+      route.go(this.byId.has(id) ? this.opened(this.byId.get(id)) : this.closed());
+    };
+    keepAsking(() => this.isSaving || this.refresh(), 2000);
+  }
+
+  // Takes in what anyone has saved since. The open case stays as it was read, under a warning.
+  async refresh() {
+    const asked = (this.refreshes = (this.refreshes ?? 0) + 1);
+    const queue = await get("queue", { known: site.queue.stamp });
+    // An answer may overtake an earlier one.
+    if (!queue.entries || asked < this.refreshed) return;
+    this.refreshed = asked;
+    site.queue = queue;
+    const drawnCase = this.drawnCase;
+    super.load(queue, queue.entries);
+    this.drawnCase = drawnCase;
+    // The list takes an entry that is not the open one for a newly opened case, and would move the focus.
+    this.open = this.byId.get(this.open?.id);
+    route.draw();
+    const warning = byId("changed");
+    if (warning && this.open && this.open.revision !== warning.dataset.revision) {
+      fill(warning, `This case has changed since you opened it: ${this.open.remark}. `,
+        button("", () => this.redraw(), "Show it as it is now"));
+    }
+  }
+
+  redraw() {
+    this.drawnCase = undefined;
+    route.draw();
   }
 
   introduce() {
-    const { head, entries } = this;
-    const waiting = entries.filter((entry) => WAITING.includes(entry.standing)).length;
-    const progress = Object.assign(element("progress"), { max: entries.length, value: entries.length - waiting });
+    const { total, waiting, reviewers } = this.head;
+    const progress = Object.assign(element("progress"), { max: total, value: total - waiting });
+    const shares = reviewers.map(([name, decided]) => `${name} ${decided.toLocaleString("en")}`);
     fill(byId("headline"), element("h1", "", "Review"),
-      element("p", "dim", waiting ? `${counted(waiting, "case")} to go` : "No case waits for review."), entries.length > 0 && progress);
-    byId("limits").textContent = `These are the first ${entries.length.toLocaleString("en")} of ${counted(head.total, "case")}. Reload for more once they are decided.`;
-    byId("limits").hidden = head.total <= entries.length;
-    if (!entries.length) fill(byId("overview"), element("section", "", "Cases come here from `goldgate golden add`, from `goldgate golden import --from logs`, and from a trial on a run's page."));
+      element("p", "dim", waiting ? `${counted(waiting, "case")} to go` : "No case waits for review."),
+      total > 0 && progress,
+      shares.length > 0 && element("p", "dim small", `Decided by ${shares.join(", ")}`));
+    const listed = this.entries.length;
+    byId("limits").textContent = `These are the first ${listed.toLocaleString("en")} of ${counted(total, "case")}. More follow as they are decided.`;
+    byId("limits").hidden = total <= listed;
+    if (!listed) {
+      fill(byId("overview"), element("section", "",
+        "Cases come here from `goldgate golden add`, from `goldgate golden import --from logs`, and from a trial on a run's page."));
+    }
   }
 
   columns() {
-    return [...this.firstColumns(), ["remark", "review", (entry) => entry.remark, (entry) => element("div", "clip dim", entry.remark)]];
+    const remark = (entry) => element("div", "clip dim", entry.remark);
+    return [...this.firstColumns(), ["remark", "review", (entry) => entry.remark, remark]];
   }
 
-  texts({ id, description, metadata, note, form, logged }) {
-    const fields = form.sections.flatMap(({ messages, checks }) => [...messages, ...checks]);
-    return [id, description, metadata, note, fields.map(({ text }) => text), logged?.output, logged?.error, logged?.tools];
+  texts({ id, description, metadata, note, remark, form, logged }) {
+    const texts = form.sections.flatMap(({ messages, checks }) => [...messages, ...checks]).map(({ text }) => text);
+    return [id, description, metadata, note, remark, texts, logged?.output, logged?.error, logged?.tools];
   }
 
   isListed() {
@@ -115,19 +91,23 @@ class ReviewList extends CaseList {
 
   view(entry) {
     if (!entry) return element("p", "warn", "No case of that name has a review.");
-    const note = Object.assign(element("input"), { id: "note", placeholder: "A note on your decision (optional)", ariaLabel: "Note" });
     const { sections } = entry.form;
-    const share = entry.logged?.conversations > 1 && `, and stands for ${counted(entry.logged.conversations, "conversation")}`;
+    const changed = Object.assign(element("p", "warn"), { id: "changed", role: "status" });
+    changed.dataset.revision = entry.revision;
+    const conversations = entry.logged?.conversations;
     return [
-      element("p", "", element("b", this.head.tones[entry.standing], entry.remark), share, entry.note && `: ${entry.note}`),
+      element("p", "", element("b", this.head.tones[entry.standing], entry.remark),
+        conversations > 1 && `. It stands for ${counted(conversations, "conversation")}.`),
+      entry.note && element("p", "note", entry.note),
       labelLinks(entry.labels),
       entry.description && element("p", "", entry.description),
-      element("div", "controls decision",
-        keyed("a", "primary", () => this.decide(entry, "approved", note.value), "Approve"),
-        keyed("e", "", () => this.edit(entry), "Edit"),
-        keyed("r", "", () => this.decide(entry, "rejected", note.value), "Reject"), note),
+      changed,
+      this.decisionBar(entry),
+      remembered.get(`edit.${entry.id}`)?.length > 0
+        && element("p", "warn small unsaved", "You have changes to this case that are not saved. Edit opens them."),
       entry.destination && element("p", "dim small",
         `Git does not see this case yet. Approving writes its messages and checks to ${entry.destination}, so edit out anything personal first.`),
+      entry.fromLog && element("p", "dim small", "This case is from a log. Rejecting or reopening it takes it out of its file again."),
       entry.user && part("Simulated user", fields(entry.user)),
       sections.map((section) => sectionView(section, entry, section === sections.at(-1))),
       entry.metadata && folded("Metadata", textBox("mono", entry.metadata)),
@@ -135,47 +115,108 @@ class ReviewList extends CaseList {
     ];
   }
 
-  // Saves a change to a case. Where that is refused, the page takes the cases as they are now.
+  decisionBar(entry) {
+    const key = `note.${entry.id}`;
+    const note = Object.assign(element("textarea"), {
+      id: "note", rows: 1, value: remembered.get(key) ?? "", placeholder: "A note on your decision (optional)", ariaLabel: "Note",
+    });
+    note.addEventListener("input", () => remembered.set(key, note.value));
+    const buttons = [
+      saveButton("a", "primary", () => this.decide(entry, "approved", note.value), "Approve"),
+      openButton("e", "", () => this.edit(entry), "Edit"),
+      saveButton("r", "", () => this.decide(entry, "rejected", note.value), "Reject"),
+    ];
+    if (!WAITING.includes(entry.standing)) buttons.push(actButton("", () => this.reopen(entry), "Reopen"));
+    const unsettledFor = (this.decidedAt ?? -Infinity) + SETTLING_MS - performance.now();
+    if (unsettledFor > 0) {
+      const setDisabled = (disabled) => buttons.forEach((node) => (node.disabled = disabled));
+      setDisabled(true);
+      setTimeout(setDisabled, unsettledFor, false);
+    }
+    return element("div", "controls decision", buttons, note);
+  }
+
+  // Saves an act on the case as it was shown. Whether or not that works, the page takes in the cases.
   async save(entry, action, fields) {
+    this.isSaving = true;
+    // Or else the list would hand the keyboard to the same control of whatever it draws next.
+    if (byId("case").contains(document.activeElement)) byId("case").focus({ preventScroll: true });
     try {
-      const saved = await post(action, { case: entry.key, seen: entry.revision, ...fields });
-      for (const key of Object.keys(entry)) if (key !== "rank") delete entry[key];
-      Object.assign(entry, saved);
-    } catch (error) {
-      await thisPageAgain().then((page) => {
-        site.queue = readJson("page-data", page).site.queue;
-        this.load();
-      }, () => {});
-      throw error;
+      return await post(action, { case: entry.key, seen: entry.revision, ...fields });
     } finally {
-      this.drawnList = this.drawnCase = undefined;
-      this.introduce();
+      await this.refresh().catch(() => {});
+      this.isSaving = false;
+      this.drawnCase = undefined;
     }
   }
 
   async decide(entry, decision, note) {
     if (this.isSaving) return;
-    this.isSaving = true;
-    const at = this.matching.indexOf(entry);
-    const later = [...this.matching.slice(at + 1), ...this.matching.slice(0, Math.max(0, at))];
+    if (decision === "approved" && remembered.get(`edit.${entry.id}`)?.length) {
+      return say("warn", "Save or discard your changes to this case first. Edit opens them.");
+    }
+    const ids = this.matching.map(({ id }) => id);
+    const at = ids.indexOf(entry.id);
+    const later = [...ids.slice(at + 1), ...ids.slice(0, Math.max(0, at))];
     try {
-      await this.save(entry, "decide", { decision, note });
-      const next = later.find((each) => WAITING.includes(each.standing));
+      const saved = await this.save(entry, "decide", { decision, note });
+      remembered.forget(`note.${entry.id}`);
+      this.decidedAt = performance.now();
+      const next = later.map((id) => this.byId.get(id)).find((each) => WAITING.includes(each?.standing));
       route.go(next ? this.opened(next) : this.closed());
-      say("good", link("", this.opened(entry), entry.id), ` is ${decision}.`);
+      const words = `the ${decision === "approved" ? "approval" : "rejection"} of ${entry.id}`;
+      undoing.record({ key: saved.undo, words, case: entry.id, note },
+        link("", this.opened(entry), entry.id), ` is ${decision} by ${reviewer.value.trim()}.`);
     } catch (error) {
+      this.decidedAt = performance.now();
       route.draw();
       say("bad", error.message);
     }
-    this.isSaving = false;
+  }
+
+  async reopen(entry) {
+    if (this.isSaving) return;
+    try {
+      const saved = await this.save(entry, "reopen", {});
+      undoing.record({ key: saved.undo, words: `the reopening of ${entry.id}`, case: entry.id }, `${entry.id} waits for review again.`);
+    } catch (error) {
+      say("bad", error.message);
+    }
+    route.draw();
   }
 
   edit(entry) {
     if (this.isSaving) return; // The case that is shown is about to give way to the next.
-    const [nodes, edits] = editor(entry.form, this.head.checks);
-    openDialog(`Edit ${entry.id}`, nodes, async () => {
-      await this.save(this.byId.get(entry.id) ?? entry, "edit", { seen: entry.revision, edits: edits() }).finally(() => route.draw());
-      say("good", `Saved in ${this.byId.get(entry.id).file}.`);
+    const editor = new Editor(`edit.${entry.id}`);
+    let shown;
+    const show = (version) => {
+      shown = version;
+      const replies = shown.logged && replyView(LOGGED, shown.logged);
+      editor.show(shown.form, { offered: this.head.checks, replies, turned: shown.turned });
+    };
+    const submit = async () => {
+      let saved;
+      try {
+        saved = await this.save(shown, "edit", { edits: editor.edits() });
+      } catch (error) {
+        const current = this.byId.get(entry.id);
+        if (!current || current.revision === shown.revision) throw error;
+        show(current);
+        editor.focus();
+        throw new Error(`This case changed meanwhile: ${current.remark}. Your changes now stand on top of that. Look it over, and save again.`);
+      }
+      editor.forget();
+      if (saved.revision !== shown.revision) {
+        undoing.record({ key: saved.undo, words: `the edit of ${entry.id}`, case: entry.id }, `Saved in ${saved.file}.`);
+      }
+      return true;
+    };
+    show(entry);
+    const { form } = openDialog({ title: `Edit ${entry.id}`, content: editor.node, submit, discard: () => editor.forget() });
+    form.parentNode.addEventListener("close", () => {
+      if (this.byId.get(entry.id)?.revision !== entry.revision) this.decidedAt = performance.now();
+      this.redraw();
     });
+    editor.focus();
   }
 }
