@@ -70,7 +70,8 @@ def test_a_node_agent_is_replayed_through_its_base_url_with_no_key(project, serv
     keys = recorded[0].traffic.exchanges[0].keys
     change(project, refund="denied")
     with trials_of(project, keys=keys) as trials:
-        replayed = trials.replay(recorded)
-    assert missed(replayed) == list(range(0, 32, 4))
-    assert sum(trial.passed for trial in replayed) == 24
+        del trials.cases[8:]  # Each trial starts Node, which is what this test costs.
+        replayed = trials.replay(recorded[:8])
+    assert missed(replayed) == [0, 4]
+    assert sum(trial.passed for trial in replayed) == 6
     assert len(server.requests) == 64

@@ -1,5 +1,6 @@
 """A replay is as true as a live trial about a change, and never does what it cannot see."""
 
+import asyncio
 import gzip
 import http.client
 import subprocess
@@ -10,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from uuid import uuid4
 
+import aiohttp
 import httpx
 import pytest
 import requests
@@ -17,6 +19,7 @@ import requests
 from goldgate import Suite
 from goldgate.replay.requests import describe, diff
 from goldgate.system.files.json import encode
+from goldgate.system.redaction import NO_KEY
 from support.model_server import Fault, ModelServer, Say
 from support.replayed.trials import trials_of
 
@@ -265,6 +268,14 @@ def by_urllib(agent, service):
     urllib.request.urlopen(service.url, b"{}").close()
 
 
+def by_aiohttp(agent, service):
+    async def post():
+        async with aiohttp.ClientSession() as session:
+            (await session.post(service.url, json={})).close()
+
+    asyncio.run(post())
+
+
 def by_child(agent, service):
     subprocess.run([sys.executable, "-S", "-c", ""], check=True)
 
@@ -278,6 +289,7 @@ def by_httpx(agent, service):
     [
         (on_bare_thread, "bare thread"),
         (by_urllib, "use httpx or requests"),
+        (by_aiohttp, "use httpx or requests"),
         (by_child, "runs the process `python"),
         (by_httpx, "replay: {hosts: [127.0.0.1:"),
     ],
@@ -298,6 +310,17 @@ def test_what_cannot_be_recorded_is_a_doubt_and_a_replay_refuses_it(
     (live,) = trials.record()
     assert live.passed and said in live.traffic.doubt
     assert live.traffic.hosts == [service.host] * len(service.requests)
+
+
+def test_the_stand_in_for_a_key_is_never_sent(trials, agent, service):
+    def post(context):
+        return client.post(service.url, json={}, headers={"authorization": f"Bearer {NO_KEY}"}).text
+
+    agent.act = post
+    (trial,) = trials.record()
+    assert trial.score is None and "needs a key" in trial.error
+    assert "needs a key" in post(None)
+    assert service.requests == []
 
 
 def test_a_connection_that_an_earlier_trial_opened_is_noticed(trials, agent, service):

@@ -19,6 +19,7 @@ from goldgate.replay import unseen
 from goldgate.replay.keys import missing_key
 from goldgate.replay.recorder import Tap, refusal
 from goldgate.replay.requests import Request, model_route, read_body
+from goldgate.system.redaction import NO_KEY
 
 # These describe the bytes on the wire, and the agent is handed the decoded body.
 _ABOUT_THE_WIRE = {"content-encoding", "content-length", "transfer-encoding", "connection"}
@@ -54,9 +55,14 @@ def intercept(request: Request) -> Iterator[Call | None]:
         why = unseen.notice(f"the agent keeps a stream from {host} open", host=host)
     else:
         why = unseen.notice_host(host, can_be_recorded=True)
-    why = why or missing_key(request)
     if why:
         yield refusal(why)
+        return
+    missing = missing_key(request)
+    if missing:
+        if isinstance(tap, Tap) and not unseen.is_housekeeping():
+            tap.recorder.log.missing_key = missing
+        yield refusal(missing, 401)
         return
     with unseen.tapped():
         yield None
@@ -68,8 +74,10 @@ def decoded_headers(headers: Mapping[str, str]) -> list[tuple[str, str]]:
     return [(name, value) for name, value in pairs if value and name.lower() not in _ABOUT_THE_WIRE]
 
 
-def _is_idle() -> bool:
+def _is_idle(headers: Mapping[str, str]) -> bool:
     """Return True if no trial could have made this request."""
+    if NO_KEY in str(headers.get("authorization")):
+        return False  # An SDK that takes the stand-in for a key would upload its traces with it.
     return not isinstance(unseen.current_tap(), Tap) and not unseen.is_watched()
 
 
@@ -92,7 +100,7 @@ def _hook_httpx(httpx: Any) -> None:
 
     @wraps(send)
     def handle_request(self: Any, request: Any) -> Any:
-        if _is_idle():
+        if _is_idle(request.headers):
             return send(self, request)
         request.read()
         with intercept(read(request)) as call:
@@ -109,7 +117,7 @@ def _hook_httpx(httpx: Any) -> None:
 
     @wraps(send_async)
     async def handle_async_request(self: Any, request: Any) -> Any:
-        if _is_idle():
+        if _is_idle(request.headers):
             return await send_async(self, request)
         await request.aread()
         with intercept(read(request)) as call:
@@ -138,7 +146,9 @@ def _hook_requests(adapters: Any) -> None:
         body = request.body or b""
         if isinstance(body, str):
             body = body.encode()
-        if _is_idle() or not isinstance(body, bytes):  # A file's upload is noticed at its socket.
+        if _is_idle(request.headers) or not isinstance(
+            body, bytes
+        ):  # A file's upload is noticed at its socket.
             return original(self, request, *arguments, **options)
         headers = {name.lower(): str(value) for name, value in request.headers.items()}
         timeout_s = options.get("timeout")

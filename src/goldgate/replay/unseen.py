@@ -115,7 +115,7 @@ def notice_untied_call() -> str | None:
 
 def notice_host(host: str, can_be_recorded: bool) -> str | None:
     """Put the trial in doubt for reaching a host. Return why it must not, or None if it may."""
-    if not is_watched() or _is_housekeeping():
+    if not is_watched() or is_housekeeping():
         return None
     if can_be_recorded and current_tap() is None:
         return notice(f"{host} was reached, but {_UNTIED}", host=host, hides_calls=False)
@@ -304,7 +304,8 @@ def _calling_modules() -> Iterator[str]:
         yield str(frame.f_globals.get("__name__"))
 
 
-def _is_housekeeping() -> bool:
+def is_housekeeping() -> bool:
+    """Return True if a library is acting for itself, as when it exports traces."""
     return any(name.startswith(_HOUSEKEEPING) for name in _calling_modules())
 
 
@@ -313,4 +314,4 @@ def _is_harmless_start() -> bool:
     starters = (name for name in _calling_modules() if not name.startswith(_STARTS_PROCESSES))
     starter = next(starters, "")
     package = starter.partition(".")[0]
-    return package in _HARMLESS_STARTERS or _is_housekeeping()
+    return package in _HARMLESS_STARTERS or is_housekeeping()
