@@ -95,9 +95,17 @@ def test_a_turn_that_reports_nothing_leaves_its_conversation_in_doubt():
         graded(whole, max_latency_s=100)
 
 
-def test_an_agent_that_states_its_own_calls_need_not_list_none():
-    whole = whole_conversation(["a", "b"], [Reply("Which order?"), Reply("Found.", [FIND])])
-    assert graded(whole, tools={"forbid": ["pay"]}).passed
+@pytest.mark.parametrize(
+    ("first", "passes"),
+    [
+        (Reply("Sorry, that went wrong."), False),
+        (Reply("Which order?", []), True),
+        (Reply("Which order?", documents=[]), True),
+    ],
+)
+def test_each_turn_must_tell_of_its_steps_where_another_lists_calls(first, passes):
+    whole = whole_conversation(["a", "b"], [first, Reply("Found.", [FIND])])
+    assert graded(whole, tools={"forbid": ["pay"]}).passed is passes
 
 
 @pytest.mark.parametrize(

@@ -101,15 +101,18 @@ def _last_answer(inputs: Sequence[Any], replies: Sequence[Reply]) -> Any:
 def _calls_doubt(replies: Sequence[Reply]) -> str | None:
     """Return why a conversation's calls may be incomplete, or None.
 
-    An agent that states its own calls may leave them out of a turn that had none. Where they are
-    read from traces, a turn without them may have lost its trace.
+    Where other turns list their calls, a turn that tells nothing of its steps may have lost them,
+    as when the agent catches an error and returns a bare apology.
     """
     doubt = _first_doubt(reply.calls_doubt for reply in replies)
+    if doubt or not any(reply.reports_tools for reply in replies):
+        return doubt
     is_traced = any(reply.trace is not None for reply in replies)
-    silent = [number for number, reply in enumerate(replies, 1) if not reply.reports_tools]
-    if doubt is None and is_traced and 0 < len(silent) < len(replies):
-        return f"turn {silent[0]} reported no calls; return its trace, or `tool_calls=[]` for none"
-    return doubt
+    for number, reply in enumerate(replies, 1):
+        states_its_steps = reply.documents != () and not is_traced
+        if not reply.reports_tools and not states_its_steps:
+            return f"turn {number} reported no calls; return its trace, or `tool_calls=[]` for none"
+    return None
 
 
 def _usage_doubt(replies: Sequence[Reply]) -> str | None:
