@@ -167,6 +167,17 @@ def test_a_case_that_does_not_tell_wrong_from_right_is_not_saved(viewer, case, f
     assert golden(viewer.project) == before
 
 
+def test_a_new_case_is_tried_with_the_suites_own_checks(project):
+    project.write("own.py", "def short(case, reply, most):\n    return len(reply.text) <= most\n")
+    case = {"id": "a", "input": "Too long", "expected": {"short": 3}}
+    run = project.suite([case], checks={"short": "own.py:short"}).json("run")["run"]
+    with served(project) as viewer:
+        which = {"run": run, "case": "a", "trial": 1}
+        assert viewer.post("try", **which)[1]["trial"]["status"] == "fail"
+        looser = {"path": ["expected", "short"], "text": "30", "kind": "cell"}
+        assert "would not catch" in viewer.post("try", **which, edits=[looser])[1]["objection"]
+
+
 def test_a_failed_reply_is_never_offered_as_the_answer(viewer):
     which = {"run": run_id(viewer.project), "trial": 1}
     _, known = viewer.post("start", case="known", **which)
