@@ -235,8 +235,10 @@ def _value(edit: Field, text: str) -> Any:
         match edit.kind:
             case "json":
                 return parse_json(text)
-            case "cell":
+            case "cell" if name in CHECK_KEYS:
                 return check_cell(name, text)
+            case "cell":  # A table would hand the user's own check a number as text.
+                return structures.value_in(text)
             case "fields":
                 return structures.read_fields(text)
             case "tools":

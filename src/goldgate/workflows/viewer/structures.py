@@ -116,7 +116,7 @@ def _wanted(call: _Call) -> str | dict[str, Any]:
 def _pairs(mapping: dict[str, Any]) -> _Pairs:
     pairs = []
     for key, value in mapping.items():
-        if isinstance(value, str) and _is_plain(value) and _value_in(value) == value:
+        if isinstance(value, str) and _is_plain(value) and value_in(value) == value:
             pairs.append((key, value))
         else:
             pairs.append((key, _json(value)))
@@ -131,11 +131,11 @@ def _mapping(pairs: _Pairs) -> dict[str, Any]:
             raise InputError("a field has no name", "give it one, or remove it")
         if name in mapping:
             raise InputError(f"the field `{name}` is given twice", "remove one of them")
-        mapping[name] = _value_in(text)
+        mapping[name] = value_in(text)
     return mapping
 
 
-def _value_in(text: str) -> Any:
+def value_in(text: str) -> Any:
     """Return what a box says: JSON where it is that, such as 7 or "7", and otherwise its text."""
     try:
         return parse_json(text)
