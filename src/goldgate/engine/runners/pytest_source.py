@@ -122,6 +122,9 @@ class SourceOfTests:
             classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
             global_name = classes[0] if classes else item.originalname
             reader.add_statements(file_of(item.module), global_name)
+            if with_parameters:
+                for module in (item.module, *self._plugins):
+                    reader.add_name(file_of(module), "pytest_generate_tests")
             # The function may have been made by another, or come from a base class.
             reader.add_value(inspect.unwrap(item.function))
             self._parts[key] = reader.finish()
