@@ -135,6 +135,14 @@ def test_the_control_and_blame_run_todays_tests_on_the_old_code(gated):
     assert "agent.py:2" in gated.run("blame", "--good", old).out
 
 
+def test_a_changed_file_among_the_tests_excuses_nothing(gated):
+    gated.write("tests/conftest.py", "import agent\nagent.route = str\n")
+    gated.commit()
+    report = gated.json("run", "--control", "--only", f"id={SUPPORT}", "--baseline", "1.0.0")
+    assert (report["verdict"], report["control"]["both"]) == ("fail", [])
+    assert any("among the tests" in note for note in report["notes"])
+
+
 def test_a_budget_stops_a_run_that_resume_finishes(gated):
     stopped = gated.json("run", "--only", "mark=money", "--max-calls", 1)
     assert (stopped["verdict"], stopped["counts"]["agent_calls"]) == ("inconclusive", 1)

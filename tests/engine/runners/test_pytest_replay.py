@@ -43,7 +43,8 @@ def test_only_the_tests_that_a_change_touches_call_the_model(project):
     project.write("goldgate.yaml", "tests: {pytest: []}\nreplay: true\n")
     project.write("agent.py", AGENT)
     project.write("test_agent.py", TESTS)
-    first = project.commit()
+    project.write(".gitignore", "__pycache__\n")
+    project.commit()
     with ModelServer("ok") as server:
         no_key = {"MODEL_URL": server.url, "OPENAI_API_KEY": ""}
         env = no_key | {"OPENAI_API_KEY": "sk-scripted-0123456789"}
@@ -62,6 +63,7 @@ def test_only_the_tests_that_a_change_touches_call_the_model(project):
 
         project.write("agent.py", AGENT.replace('["content"]', '["content"].upper()'))
         server.requests.clear()
-        report = project.json("run", "--control-ref", first, env=env)
-        assert report["verdict"] == "fail"
-        assert "test_agent.py::test_answers" in report["control"]["change"]
+        assert project.run("run", env=no_key).code == 1
+        blamed = project.run("blame", "--case", "test_agent.py::test_answers", env=no_key)
+        assert "agent.py:12" in blamed.out
+        assert not server.requests

@@ -70,7 +70,9 @@ class CasesOfTests:
         from goldgate.replay.keys import stand_in_keys
 
         baseline = self._baseline()
-        missing = [name for name in getattr(baseline, "keys", ()) if not variables.get(name)]
+        if baseline is None:
+            return
+        missing = [name for name in baseline.keys if not variables.get(name)]
         with stand_in_keys(missing, self.suite.folder):
             variables.update({name: os.environ[name] for name in missing if name in os.environ})
 

@@ -27,6 +27,7 @@ from goldgate.workflows.causes.searches import Evidence, Search, searching
 from goldgate.workflows.causes.versions import (
     IN_PLACE,
     Versions,
+    comes_with_tests,
     refuse_built_agent,
     source_of,
     unseen_parts,
@@ -157,6 +158,8 @@ class ControlRun:
         for name in sorted(source.changed_since(old)):
             if _DEPENDENCIES.fullmatch(Path(name).name):
                 yield f"the installed libraries, as {name} changed"
+            elif comes_with_tests(source.root / name, self.suite, plan.executor):
+                yield f"{name}, which changed and is among the tests"
         then = (commit.origin and commit.origin.code) or {}
         given = {f"the suite's `{key.partition('.')[0]}`" for key in self.suite.overrides}
         for name in sorted({*then, *plan.identity} if then else ()):

@@ -19,7 +19,7 @@ from goldgate.workflows.causes.edits import File, edits_between
 from goldgate.workflows.causes.findings import Mutant, Mutation
 from goldgate.workflows.causes.rules import rules_in_suite, rules_of
 from goldgate.workflows.causes.searches import Evidence, Search, bisect, searching
-from goldgate.workflows.causes.versions import DOES_NOT_LOAD, Versions, source_of
+from goldgate.workflows.causes.versions import DOES_NOT_LOAD, Versions, comes_with_tests, source_of
 from goldgate.workflows.causes.workflow import Workflow, refuse_fixed_agents
 from goldgate.workflows.causes.worktrees import Source, Version, read_file
 
@@ -34,6 +34,10 @@ _WORD = re.compile(r"\w{4,}")
 def mutate(suite: Suite, options: RunOptions, files: Sequence[Path]) -> Workflow[Mutation]:
     refuse_fixed_agents(suite)
     plan = plan_of(suite, options)
+    for file in files:
+        if comes_with_tests(file.resolve(), suite, plan.executor):
+            fix = "move the prompt out of the tests' folder"
+            raise InputError("this file is among the tests, which are never mutated", fix, file)
     source = source_of(suite, written_by_goldgate(suite, options.outputs))
     mutants = [each for file in dict.fromkeys(files) for each in _mutants_of(file, suite, source)]
     evidence, result = Evidence(any_error_fails=True), Mutation([each for each, _ in mutants])

@@ -18,7 +18,7 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -43,6 +43,9 @@ from goldgate.workflows.causes.worktrees import (
     WrongCode,
     is_environment,
 )
+
+if TYPE_CHECKING:
+    from goldgate.engine.runners.executor import BatchExecutor
 
 IN_PLACE = Version("today")
 """The user's own tree, run where it is."""
@@ -96,7 +99,7 @@ class Versions:
         elif isinstance(running := self._start(version), InputError):
             trial = unanswered(number, DOES_NOT_LOAD + running.cause, 0.0)
         elif self._suite.tests:  # Today's tests are in the checkout, and grade there.
-            trial = await running.run(case, number)
+            trial = await running.run(case, number, playback)
         else:
             trial = await self._answer_and_grade(running, case, number, playback)
         trial.version = version.label
@@ -202,17 +205,16 @@ class _Running:
 
     def _with_todays_tests(self, todays: Executor) -> Executor:
         """Put today's tests in the place of the version's own, and return their executor."""
-        from goldgate.engine.runners.executor import BatchExecutor
         from goldgate.engine.runners.runner import Place
 
-        assert isinstance(todays, BatchExecutor)
+        tests = _executor_of_tests(todays)
         checkout, suite = self._checkout, self._today
-        checkout.take_from_today(todays.files)
+        checkout.take_from_today(tests.files)
         folder = checkout.place_of(suite.folder.resolve())
         folder.mkdir(parents=True, exist_ok=True)
         variables = checkout.environment(read_env_file(folder, suite.env_file) | self._variables())
         place = Place(folder, variables, checkout.launcher(), checkout.moved, self._new_worker)
-        return todays.in_place(place._replace(scratch=checkout.folder / "tmp"))
+        return tests.in_place(place._replace(scratch=checkout.folder / "tmp"))
 
     def _next_worker(self) -> Worker:
         worker = self._first or self._new_worker()
@@ -236,6 +238,22 @@ class _Running:
             todays = read_env_file(suite.folder, suite.env_file)
             variables = {k: value for k, value in variables.items() if todays.get(k) != value}
         return variables
+
+
+def _executor_of_tests(today: Executor) -> "BatchExecutor":
+    """Return the executor of a suite of tests, which replay may have wrapped in its own."""
+    from goldgate.engine.runners.executor import BatchExecutor
+
+    executor = getattr(today, "executor", today)
+    assert isinstance(executor, BatchExecutor)
+    return executor
+
+
+def comes_with_tests(path: Path, suite: Suite, today: Executor) -> bool:
+    """Return True if the file is among a suite's tests, which every version gets from today."""
+    if not suite.tests:
+        return False
+    return any(path.is_relative_to(each) for each in _executor_of_tests(today).files)
 
 
 def _enter(_: Coordinator, checkout: Checkout, variables: dict[str, str], limit_s: float) -> None:
