@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import settings
 
@@ -8,6 +10,12 @@ from support.shop import broken_shop
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+# Reports word their hints for CI where they find these. The tests keep their own note of it.
+if os.environ.get("CI") == "true":
+    os.environ["TESTS_IN_CI"] = "true"
+for name in ("CI", "TF_BUILD", "JENKINS_URL"):
+    os.environ.pop(name, None)
 
 
 @pytest.fixture

@@ -210,6 +210,8 @@ class CheckResult(Struct, omit_defaults=True):
     model: str | None = None
     in_doubt: bool = False
     """This is set if the check did not pass for want of evidence, and saw nothing wrong."""
+    cause: str | None = None
+    """If `reason` goes on to give context, this is the part that says what went wrong."""
 
     def __post_init__(self) -> None:
         if self.passed is None:
@@ -331,6 +333,9 @@ class Trial(Reply, kw_only=True, omit_defaults=True):
     """In a run that tries several versions of the agent, this names the trial's."""
     traffic: Traffic | None = None
     """Only a suite with `replay` has this."""
+    error_type: str | None = None
+    error_place: str | None = None
+    """Where they are known, these are the class of the agent's error, and its `file:line`."""
 
     @property
     def is_replayed(self) -> bool:

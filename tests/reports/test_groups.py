@@ -12,7 +12,6 @@ from goldgate import Document, GoldenExample, Reply, Suite, ToolCall, run_suite,
 from goldgate.errors import AgentFailure
 from goldgate.reports.run_page import describe_run
 from goldgate.store.results import Control
-from goldgate.workflows.causes.groups import error_kind
 from support.pages import rendered
 from support.project import Project
 
@@ -141,7 +140,7 @@ def test_a_step_that_passing_cases_changed_too_is_passed_over(tmp_path):
         return Reply("wrong" if broken else "right", tool_calls=calls, documents=documents)
 
     assert sorted(summaries(after_a_change(tmp_path, agent, numbered(20)))) == [
-        ("at step 2, pay fails, where it works in the baseline", 3),
+        ('at step 2, pay fails with "declined", where it works in the baseline', 3),
         ("at step 3, retrieves other documents than in the baseline", 3),
     ]
 
@@ -251,8 +250,49 @@ def test_a_commands_traceback_gives_the_place(project):
         ("it exited 1: x\nTypeError: y\n    at f (/app/bot.js:5:3)", "TypeError at bot.js:5"),
     ],
 )
-def test_an_errors_kind_leaves_out_its_values(error, kind):
-    assert error_kind(error) == kind
+def test_an_errors_kind_leaves_out_its_values(tmp_path, error, kind):
+    def agent(n):
+        raise AgentFailure(error)
+
+    report = run_suite(Suite.of(cases=numbered(1), agent=agent, folder=tmp_path))
+    assert summaries(report) == [(kind, 1)]
+
+
+@pytest.mark.parametrize("cases", [4, 9, 30])
+def test_failures_with_one_reason_are_not_split_by_their_greetings(tmp_path, cases):
+    def agent(n):
+        return ["", "Happy to help! ", "Thanks for asking. "][n % 3] + "We take invoice only."
+
+    report = run_suite(Suite.of(cases=numbered(cases), agent=agent, folder=tmp_path))
+    assert summaries(report) == [("must_mention: missing: right", cases)]
+
+
+@pytest.mark.parametrize(
+    ("reply", "summary"),
+    [
+        ("{}!".format, "equals: the reply differs only in capitals, spaces or punctuation"),
+        ("{}, yes".format, "equals: the reply has more text around the expected one"),
+        (lambda text: text.split()[0], "equals: the reply has only a part of the expected text"),
+        (
+            lambda text: text[::-1],
+            'equals fails in various ways, such as: expected "red fox", got "xof der"',
+        ),
+    ],
+)
+def test_a_group_of_wrong_values_says_how_they_are_wrong(tmp_path, reply, summary):
+    texts = ["red fox", "blue whale", "grey owl", "green frog"]
+    cases = [GoldenExample(text, text, {"equals": text}) for text in texts]
+    report = run_suite(Suite.of(cases=cases, agent=lambda text: reply(text), folder=tmp_path))
+    assert summaries(report) == [(summary, 4)]
+
+
+def test_a_group_names_what_a_tool_returned(tmp_path):
+    def agent(n, changed):
+        result = "503 Service Unavailable" if changed else f"order {n}"
+        return Reply("sorry" if changed else "right", tool_calls=[ToolCall("find", {}, result)])
+
+    summary = 'at step 1, find returns "503 Service Unavailable", unlike in the baseline'
+    assert summaries(after_a_change(tmp_path, agent, numbered(4))) == [(summary, 4)]
 
 
 @pytest.mark.parametrize("format", ["text", "markdown", "junit"])

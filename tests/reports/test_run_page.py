@@ -28,7 +28,8 @@ def test_the_verdict_and_its_reason_come_first_and_last(regressed):
 
 
 def test_slices_stand_against_the_baseline_with_the_gates_explanation(regressed):
-    text = regressed.result.out
+    assert "agent returns " not in regressed.result.out.replace("agent returns dropped", "")
+    text = regressed.run("report", "--verbose").out
     row = "agent returns 1 0.00 1.00 -1.00 0% 0% to 79.3% regression"
     assert line(text, "agent returns") == row.split()
     assert line(text, "category edge_case") and line(text, "difficulty easy")
@@ -112,7 +113,7 @@ def test_a_terminal_gets_colour_and_tables_that_fit_it(regressed):
     termios.tcsetwinsize(terminal, (24, 80))
     env = {"TERM": "xterm"}
     process = subprocess.Popen(
-        [*GOLDGATE, "report"], cwd=regressed.folder, env=env, stdout=terminal
+        [*GOLDGATE, "report", "--verbose"], cwd=regressed.folder, env=env, stdout=terminal
     )
     os.close(terminal)
     shown = b""
@@ -128,7 +129,7 @@ def test_a_terminal_gets_colour_and_tables_that_fit_it(regressed):
 def test_repeats_and_classes_are_shown(project):
     cases = [{"input": word, "expected": {"decision": word}} for word in ("yes", "no")]
     source = "def answer(text, context):\n    return 'yes' if context.trial == 2 else text\n"
-    text = project.suite(cases, source, trials=3).run("run").out
+    text = project.suite(cases, source, trials=3).run("run", "--verbose").out
     assert line(text, "3 ") == ["3", "100%", "50.0%"]
     assert line(text, "class") == ["class", "cases", "precision", "recall", "F1"]
 
@@ -156,7 +157,7 @@ def test_a_plain_run_loads_no_heavy_library(project):
     project.suite([{"input": "a", "expected": "a"}])
     log = project.run("run", env={"PYTHONPROFILEIMPORTTIME": "1"}).err
     loaded = {entry.split("|")[-1].strip() for entry in log.splitlines()}
-    assert "goldgate.reports.run_tables" in loaded
+    assert "goldgate.reports.run_page" in loaded
     assert not loaded & {"rich", "jinja2", "scipy", "numpy", "aiohttp", "openpyxl"}
 
 

@@ -23,7 +23,7 @@ def program(*names):
     """The path of the first of these on PATH. Without it a test skips, but never in CI."""
     found = next(filter(None, map(shutil.which, names)), None)
     if found is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"no {names[0]} on PATH")
+        (pytest.fail if os.environ.get("TESTS_IN_CI") else pytest.skip)(f"no {names[0]} on PATH")
     return found
 
 

@@ -22,6 +22,6 @@ def real_ollama():
     if url and model:
         return Ollama(url, model)
     reason = "no real Ollama: run `source .ci/ollama` in bash first"
-    if os.environ.get("CI") == "true":
+    if os.environ.get("TESTS_IN_CI"):
         pytest.fail(reason)
     pytest.skip(reason)

@@ -22,7 +22,8 @@ CRITERIA = {
 
 # CI never skips the sandbox's tests.
 needs_bubblewrap = pytest.mark.skipif(
-    os.environ.get("CI") != "true" and not find_bubblewrap()[0], reason="bubblewrap is not usable"
+    not os.environ.get("TESTS_IN_CI") and not find_bubblewrap()[0],
+    reason="bubblewrap is not usable",
 )
 
 

@@ -49,6 +49,10 @@ _OUTAGE_WORDS = re.compile(
     r"|gateway time|(service|temporarily).?unavailable|overloaded|rate.?limit|too many requests"
     r"|connection (was )?(refused|reset|aborted|error)"
 )
+_PLACED = re.compile(r"([\w.]+)(?::.*)? \(([^()\n]+:\d+)\)", re.DOTALL)
+_EXCEPTION = re.compile(r"^\s*(?:.*: )?([\w.]*(?:Error|Exception))(?::|$)", re.MULTILINE)
+_PYTHON_FRAME = re.compile(r'File "(?:[^"]*[/\\])?([^"/\\]+)", line (\d+)')
+_OTHER_FRAME = re.compile(r"\b([\w-]+\.[a-z]{1,4}):(\d+)(?::\d+|:in )")
 _OWN_CODE = Path(__file__).parents[1]
 
 
@@ -68,21 +72,49 @@ def reads_like_outage(error: str) -> bool:
 
 
 def describe(error: BaseException) -> str:
-    """The error's type and message, and the last line of the user's code that it passed."""
-    if isinstance(error, AgentFailure | Unavailable | Raised) and str(error):
+    """Return the error's type and message, and the last line of the user's code that it passed."""
+    if _is_relayed(error):
         return str(error)[:4000]
     text = f"{type(error).__name__}: {str(error)[:4000]}".removesuffix(": ")
+    place = _place_of(error)
+    return f"{text} ({place})" if place else text
+
+
+def origin_of(error: BaseException) -> tuple[str | None, str | None]:
+    """Return the error's type and the file and line that raised it, as far as they are known."""
+    if _is_relayed(error):
+        return origin_in(str(error)[:4000])
+    return type(error).__name__, _place_of(error)
+
+
+def origin_in(printed: str) -> tuple[str | None, str | None]:
+    """Return the type and the place of an error that another process printed."""
+    placed = _PLACED.fullmatch(printed)
+    if placed:
+        return placed[1], placed[2]
+    names = _EXCEPTION.findall(printed)
+    frames = _PYTHON_FRAME.findall(printed) or _OTHER_FRAME.findall(printed)[:1]
+    if names and frames:
+        return names[-1], ":".join(frames[-1])
+    return None, None
+
+
+def _is_relayed(error: BaseException) -> bool:
+    """Return True if the exception only carries a message about what went wrong elsewhere."""
+    return isinstance(error, AgentFailure | Unavailable | Raised) and bool(str(error))
+
+
+def _place_of(error: BaseException) -> str | None:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
         if not Path(frame.filename).is_relative_to(_OWN_CODE)
     ]
-    # The first of these frames is the agent itself, so its folder is the user's code.
-    home = Path(frames[0].filename).parent if frames else None
     for frame in reversed(frames):
-        if Path(frame.filename).parent == home:
-            return f"{text} ({Path(frame.filename).name}:{frame.lineno})"
-    return text
+        # The first of these frames is the agent itself, so its folder is the user's code.
+        if Path(frame.filename).parent == Path(frames[0].filename).parent:
+            return f"{Path(frame.filename).name}:{frame.lineno}"
+    return None
 
 
 def _causes(error: BaseException, seen: set[int]) -> Iterator[BaseException]:

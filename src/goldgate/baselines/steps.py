@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import zip_longest
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -11,8 +11,6 @@ from goldgate.records import Trial
 from goldgate.system.files.json import digest
 from goldgate.traces.transcript import Asked, Step, transcript
 
-REPLIES = "replies,"
-"""A departure begins with this if the agent answers before it has done the usual steps."""
 _MOST_STEPS = 40
 
 
@@ -28,6 +26,18 @@ class KeptStep(Struct, omit_defaults=True, frozen=True):
 
 
 Steps = tuple[KeptStep, ...]
+
+
+class Departure(NamedTuple):
+    """A departure is a step of a trial that differs from the baseline's."""
+
+    number: int
+    kind: Literal["path", "error", "arguments", "result"]
+    """A `path` is another tool or another kind of step. The others are what differs in the step."""
+    old: KeptStep
+    new: KeptStep
+    outcome: Any = None
+    """If a tool's error or its result is what differs, this is the new one."""
 
 
 def usual_steps(case: Asked, trials: Sequence[Trial]) -> Steps | None:
@@ -55,26 +65,21 @@ def _agreed(one: Any, other: Any) -> Any:
     return one if one == other else None
 
 
-def departures(case: Asked, trial: Trial, usual: Steps) -> Iterator[tuple[int, str]]:
-    """Yield each step that differs, by its number and in words, until the paths part for good."""
+def departures(case: Asked, trial: Trial, usual: Steps) -> Iterator[Departure]:
+    """Yield each step that differs from the usual one, until the paths part for good."""
     if not _acts(trial):
         return
-    path = _path(case, trial)
-    for number, (old, new) in enumerate(zip(usual, path, strict=False), 1):
+    for number, (old, step) in enumerate(zip(usual, _steps(case, trial), strict=False), 1):
+        new = _kept(step)
         if (old.kind, old.tool) != (new.kind, new.tool):
-            yield number, f"{_doing(new)}, where the baseline {_doing(old)}"
+            yield Departure(number, "path", old, new)
             return
-        if new.failed and old.failed is False:
-            yield number, f"{new.tool} fails, where it works in the baseline"
+        if step.call and new.failed and old.failed is False:
+            yield Departure(number, "error", old, new, step.call.error)
         elif old.arguments not in (None, new.arguments):
-            yield number, f"calls {new.tool} with other arguments than the baseline"
+            yield Departure(number, "arguments", old, new)
         elif old.result not in (None, new.result) and new.result is not None:
-            what = f"{new.tool} returns something else" if new.tool else "retrieves other documents"
-            yield number, f"{what} than in the baseline"
-
-
-def _doing(step: KeptStep) -> str:
-    return {"reply": "replies", "documents": "retrieves"}.get(step.kind, f"calls {step.tool}")
+            yield Departure(number, "result", old, new, step.call.result if step.call else None)
 
 
 def _acts(trial: Trial) -> bool:
@@ -82,20 +87,26 @@ def _acts(trial: Trial) -> bool:
 
 
 def _path(case: Asked, trial: Trial) -> Steps:
+    return tuple(_kept(step) for step in _steps(case, trial))
+
+
+def _steps(case: Asked, trial: Trial) -> list[Step]:
+    """Return a trial's actions, and the reply that ends each turn."""
     steps = transcript(case, trial)
     path = []
     for step, following in zip_longest(steps, steps[1:]):
         # What the agent says between its calls is worded anew each time.
-        if step.kind == "assistant" and (following is None or following.turn > step.turn):
-            path.append(KeptStep("reply"))
-        elif step.kind in ("tool", "documents"):
-            path.append(_action(step))
+        ends_turn = step.kind == "assistant" and (following is None or following.turn > step.turn)
+        if ends_turn or step.kind in ("tool", "documents"):
+            path.append(step)
         if len(path) == _MOST_STEPS:
             break
-    return tuple(path)
+    return path
 
 
-def _action(step: Step) -> KeptStep:
+def _kept(step: Step) -> KeptStep:
+    if step.kind == "assistant":
+        return KeptStep("reply")
     if (call := step.call) is None:
         return KeptStep("documents", result=digest(sorted({d.id for d in step.documents}))[:8])
     result = None if call.result is None else digest(call.result)[:8]

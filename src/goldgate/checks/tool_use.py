@@ -72,7 +72,7 @@ def _failure(findings: list[_Finding], reply: Reply) -> CheckResult:
     if breaches:
         called = [call.name for call in reply.tool_calls]
         names = shorten(", ".join(called), 200) or "nothing"
-        result = CheckResult(0.0, False, f"{reason} (called: {names})")
+        result = CheckResult(0.0, False, f"{reason} (called: {names})", cause=reason)
     else:
         result = undecided(reason)
 

@@ -1,4 +1,4 @@
-"""`goldgate blame`, and what it shares with `golden coverage --mutate`."""
+"""This is `goldgate blame`, and what it shares with `golden coverage --mutate`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -29,8 +29,9 @@ from goldgate.workflows.causes.workflow import Result, Workflow
     "cases",
     multiple=True,
     metavar="ID",
-    help="Explain this case. Repeatable. Default: those that got worse in the latest run.",
+    help="Explain this case. Repeatable. Default: those that got worse in the run.",
 )
+@click.option("--run", metavar="ID", help="A run's id or JSON report. Default: the latest run.")
 @flags.concurrency
 @flags.settings
 @flags.resume
@@ -42,6 +43,7 @@ def blame(
     suite_path: Path,
     good: str | None,
     cases: Sequence[str],
+    run: str | None,
     concurrency: int | None,
     settings: Sequence[str],
     output: Output,
@@ -52,8 +54,8 @@ def blame(
     Exits 0 with a culprit, and 3 without one. Your files, index and HEAD are not touched.
     """
     suite = flags.suite_with(suite_path, settings)
-    options = RunOptions(concurrency=concurrency, in_worker=True, outputs=output.files)
-    workflow = plan_blame(suite, options, good, cases)
+    options = RunOptions(concurrency=concurrency, in_worker=True, outputs=output.reports(run))
+    workflow = plan_blame(suite, options, good, cases, run)
     return output.show(search_page(suite, workflow, describe_blame, **limits))
 
 

@@ -10,7 +10,7 @@ from goldgate.cli.options import read_suite_here
 from goldgate.cli.output import Output, suite_argument, warn_of, with_output
 from goldgate.cli.report import runs_of, suite_if_any
 from goldgate.errors import InputError, suggest
-from goldgate.reports.run_tables import USUAL_FIELDS
+from goldgate.reports.run_page import USUAL_FIELDS
 from goldgate.store.queries import list_reports, open_report
 from goldgate.store.results import Report
 from goldgate.suite.settings import find_suite

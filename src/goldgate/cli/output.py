@@ -19,6 +19,7 @@ import click
 
 from goldgate.errors import InputError
 from goldgate.records import Verdict
+from goldgate.reports import text
 from goldgate.reports.formats import FORMATS, format_of, write_page
 from goldgate.reports.page import Page
 from goldgate.system.files.text import replacing
@@ -30,6 +31,9 @@ _DEFAULT_WIDTH = 100
 _LOG_EVERY_S = 30
 EXIT_CODES: dict[Verdict | None, int] = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
 
+verbose_option = click.option(
+    "--verbose", is_flag=True, help="Also print the slices, the classes and the flaky cases."
+)
 suite_argument = click.argument(
     "suite_path", metavar="[SUITE]", default=".", type=click.Path(path_type=Path)
 )
@@ -46,16 +50,22 @@ class Output:
         """Return True if the result is to be printed or saved in this format."""
         return format == self.format or format in map(format_of, self.files)
 
-    def show(self, page: Page) -> int:
+    def reports(self, run: str | None) -> list[Path]:
+        """Return the files to write, and the report that `--run` names. None is a user's change."""
+        if run is not None and Path(run).is_file():
+            return [*self.files, Path(run)]
+        return list(self.files)
+
+    def show(self, page: Page, verbose: bool = True) -> int:
         """Print the page and write its files. Return the exit code of its verdict."""
         stream = results_stream()
-        color = _wants_color(stream)
-        width = _DEFAULT_WIDTH
-        if stream.isatty():
-            width = os.get_terminal_size(stream.fileno()).columns or _DEFAULT_WIDTH
         # A reader that leaves early, like `head`, changes neither the files nor the verdict.
         with suppress(BrokenPipeError):
-            write_page(page, self.format, stream, color=color, width=width)
+            if self.format == "text":
+                color, width = _wants_color(stream), _width_of(stream)
+                text.write(page, stream, color=color, width=width, verbose=verbose)
+            else:
+                write_page(page, self.format, stream)
             stream.flush()
         for path in self.files:
             with replacing(path) as file:
@@ -98,6 +108,12 @@ def _check_writable(path: Path) -> None:
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise InputError(f"cannot write in {parent}", "choose another place", path)
+
+
+def _width_of(stream: BinaryIO) -> int:
+    if not stream.isatty():
+        return _DEFAULT_WIDTH
+    return os.get_terminal_size(stream.fileno()).columns or _DEFAULT_WIDTH
 
 
 def _wants_color(stream: BinaryIO) -> bool:

@@ -1,4 +1,4 @@
-"""`goldgate report` and `goldgate view`: a stored run, again."""
+"""`goldgate report` and `goldgate view` show a stored run again."""
 
 from contextlib import suppress
 from functools import partial
@@ -8,11 +8,19 @@ from threading import Thread
 import click
 
 from goldgate.cli.options import read_suite_here
-from goldgate.cli.output import Output, results_stream, suite_argument, warn, warn_of, with_output
+from goldgate.cli.output import (
+    Output,
+    results_stream,
+    suite_argument,
+    verbose_option,
+    warn,
+    warn_of,
+    with_output,
+)
 from goldgate.errors import InputError
 from goldgate.reports.formats import write_page
 from goldgate.reports.page import Page
-from goldgate.reports.run_page import describe_run
+from goldgate.reports.run_page import Reader, describe_run, in_ci
 from goldgate.store.queries import list_reports, open_report, unfinished_since
 from goldgate.store.results import Report
 from goldgate.suite.settings import SUITE_NAMES, find_suite
@@ -31,10 +39,11 @@ _run_option = click.option(
 @click.command()
 @suite_argument
 @_run_option
+@verbose_option
 @with_output
-def report(suite_path: Path, reference: str | None, output: Output) -> int:
+def report(suite_path: Path, reference: str | None, verbose: bool, output: Output) -> int:
     """Print or write a run's report again. Exits 0 whatever the verdict was."""
-    output.show(_run_page(suite_path, reference, with_trend=output.wants("html")))
+    output.show(_run_page(suite_path, reference, with_trend=output.wants("html")), verbose)
     return 0
 
 
@@ -56,7 +65,7 @@ def view(
         raise click.UsageError("--port goes with --serve")
     page = _run_page(suite_path, reference, with_trend=True)
     # A report from elsewhere may call its run anything, and that must not become a path.
-    name = "".join(filter(lambda char: char.isalnum() or char == "-", page.data.run))[:60]
+    name = "".join(char for char in page.data.run if char.isalnum() or char == "-")[:60]
     project = runs_of(suite_if_any(suite_path)).project
     path = (state_folder(project) / "pages" / f"{name}.html").resolve()
     with replacing(path) as file:
@@ -106,7 +115,7 @@ def _open(address: str, advice: str) -> None:
 
 
 def suite_if_any(path: Path) -> Path:
-    """The suite's file, or where it would be: a JSON report can be read in any folder."""
+    """Return the suite's file, or where it would be. A JSON report can be read in any folder."""
     if _is_report(path):
         path = Path()
     try:
@@ -118,14 +127,14 @@ def suite_if_any(path: Path) -> Path:
 
 
 def runs_of(suite: Path) -> RunFolder:
-    """Where the runs are of a suite, as a command names it. A suite file is not even read."""
+    """Return where a suite's runs are stored. A suite file is not read for this."""
     if is_python_suite(suite):
         return read_suite_here(suite).runs
     return RunFolder(suite.parent, suite.stem)
 
 
 def open_run(place: RunFolder, reference: str | None) -> Report:
-    """As `open_report`, with a warning where the latest finished run is not the latest."""
+    """Open a run, and warn if the latest one is asked for and a later one has not finished."""
     run = open_report(place, reference)
     if reference in (None, "latest") and (later := unfinished_since(place, run)):
         warn_of(f"run {later[-1]} has not finished, so this is the earlier run {run.run}")
@@ -143,7 +152,15 @@ def _run_page(path: Path, reference: str | None, *, with_trend: bool) -> Page:
     place = runs_of(suite)
     run = open_run(place, reference)
     if all(file.stem != run.run for file in place.files()):
-        return describe_run(run)  # Another machine's run, or another suite's, has no trend here.
+        # Another machine's run, or another suite's, has no trend here.
+        is_file = reference is not None and Path(reference).is_file()
+        return describe_run(run, reader=Reader(reference, has_store=not is_file))
     if run.suite:
         run.suite = str(suite)  # The commands in the report are to work from this folder.
-    return describe_run(run, list_reports([place], None, warn_of) if with_trend else [])
+    reader = Reader()
+    if in_ci():
+        reader = Reader(has_store=False)
+    elif any(file.stem > run.run for file in place.files()):
+        reader = Reader(run.run)
+    history = list_reports([place], None, warn_of) if with_trend else []
+    return describe_run(run, history, reader)

@@ -1,4 +1,4 @@
-"""`goldgate run` and `goldgate regrade`."""
+"""These are the commands `goldgate run` and `goldgate regrade`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,15 +7,25 @@ from typing import Any
 import click
 
 from goldgate.cli import options as flags
-from goldgate.cli.output import Output, show_progress, suite_argument, warn, warn_of, with_output
+from goldgate.cli.output import (
+    Output,
+    show_progress,
+    suite_argument,
+    verbose_option,
+    warn,
+    warn_of,
+    with_output,
+)
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.plan import Plan
 from goldgate.engine.subsets import NothingFailed, Subset
 from goldgate.engine.suites import RunOptions, plan_of
 from goldgate.errors import InputError
 from goldgate.plurals import count
-from goldgate.reports.page import Block, Bullets, Heading, Page, Table
-from goldgate.reports.run_page import describe_run
+from goldgate.reports.formats import format_of
+from goldgate.reports.page import Block, Bullets, Heading, Page
+from goldgate.reports.run_page import Reader, describe_run, in_ci
+from goldgate.reports.wording import table
 from goldgate.store.queries import list_reports
 from goldgate.workflows.causes import diagnose
 
@@ -36,7 +46,15 @@ _RUNS_IN_TREND = 20
     "--sample", type=click.IntRange(1), metavar="N", help="Run N cases, spread over the slices."
 )
 @click.option("--seed", type=int, metavar="S", help="Which sample. Default: 0.")
-@click.option("--failed", is_flag=True, help="Run the cases that did not pass in the latest run.")
+@click.option(
+    "--failed", is_flag=True, help="Run the cases that did not pass, until each is mended or not."
+)
+@click.option(
+    "--run",
+    "run_id",
+    metavar="ID",
+    help="For --failed, a run's id or JSON report. Default: the latest.",
+)
 @flags.settings
 @flags.resume
 @flags.dry_run
@@ -49,6 +67,7 @@ _RUNS_IN_TREND = 20
 @flags.max_calls
 @flags.max_cost
 @flags.cluster
+@verbose_option
 @with_output
 def run(
     suite_paths: Sequence[Path],
@@ -61,6 +80,8 @@ def run(
     sample: int | None,
     seed: int | None,
     failed: bool,
+    run_id: str | None,
+    verbose: bool,
     control: bool,
     control_ref: str | None,
     **given: Any,
@@ -70,13 +91,15 @@ def run(
     Several suites run in turn, under one budget. The worst verdict decides the exit code.
     """
     subset = None
-    if failed or sample is not None or seed is not None:
-        subset = Subset.chosen(sample, seed, failed, resume)
+    if failed or sample is not None or seed is not None or run_id is not None:
+        subset = Subset.chosen(sample, seed, failed, resume, run_id)
+    if run_id is not None and len(suite_paths) > 1:
+        raise InputError("--run names one suite's run", "give one suite")
     options = RunOptions(
         **given,
         subset=subset,
         in_worker=True,
-        outputs=output.files,
+        outputs=output.reports(run_id),
         diagnose=diagnose,
         dry_run=dry_run,
     )
@@ -92,10 +115,13 @@ def run(
     with Experiment(resume=resume, max_calls=max_calls, max_cost=max_cost) as experiment:
 
         def page_of(plan: Plan) -> Page:
-            return forecast_page(plan) if dry_run else _run_page(plan, experiment, output)
+            if dry_run:
+                return forecast_page(plan)
+            # The report of several suites is not one that `--run` can start from.
+            return _run_page(plan, experiment, output, is_alone=len(plans) == 1)
 
         if len(plans) == 1:
-            return output.show(page_of(plans[0]))
+            return output.show(page_of(plans[0]), verbose)
         from goldgate.reports.several import describe_several
 
         # A suite that turns out to be wrong must not cost the others their reports.
@@ -110,7 +136,7 @@ def run(
                 results[plan.origin.suite] = error
     if not results:
         raise NothingFailed("no case failed in these suites' latest runs", "run without --failed")
-    code = output.show(describe_several(results))
+    code = output.show(describe_several(results), verbose)
     return 2 if any(isinstance(each, InputError) for each in results.values()) else code
 
 
@@ -122,9 +148,15 @@ def run(
 @flags.concurrency
 @flags.settings
 @flags.baseline
+@verbose_option
 @with_output
 def regrade(
-    suite_path: Path, run_id: str | None, settings: Sequence[str], output: Output, **given: Any
+    suite_path: Path,
+    run_id: str | None,
+    settings: Sequence[str],
+    verbose: bool,
+    output: Output,
+    **given: Any,
 ) -> int:
     """Grade a run's stored outputs again. Calls no agent."""
     from goldgate.cli.report import open_run
@@ -150,14 +182,18 @@ def regrade(
     with Experiment() as experiment:
         plan = regrading(plan_of(suite, options), earlier, suite)
         page = _run_page(plan, experiment, output)
-    return output.show(page)
+    return output.show(page, verbose)
 
 
-def _run_page(plan: Plan, experiment: Experiment, output: Output) -> Page:
+def _run_page(plan: Plan, experiment: Experiment, output: Output, is_alone: bool = True) -> Page:
     with show_progress() as progress:
         report = experiment.run(plan, progress)
     history = list_reports([plan.place], _RUNS_IN_TREND, warn_of) if output.wants("html") else ()
-    return describe_run(report, history)
+    reader = Reader()
+    if in_ci():
+        saved = [path.name for path in output.files if is_alone and format_of(path) == "json"]
+        reader = Reader(next(iter(saved), None), has_store=False)
+    return describe_run(report, history, reader)
 
 
 def forecast_page(plan: Plan) -> Page:
@@ -165,7 +201,12 @@ def forecast_page(plan: Plan) -> Page:
 
     due = forecast(plan)
     rows = [
-        [name, f"{calls:,}", f"{judged:,}", "unknown" if cost is None else f"${cost:,.4f}"]
+        {
+            "": name,
+            "agent calls": f"{calls:,}",
+            "judge calls": f"{judged:,}",
+            "cost, at the last run's price a call": "unknown" if cost is None else f"${cost:,.4f}",
+        }
         for name, calls, judged, cost in (
             ("usual", due.usual_calls, due.usual_judge_calls, due.usual_cost_usd),
             ("worst", due.worst_calls, due.worst_judge_calls, due.worst_cost_usd),
@@ -177,6 +218,7 @@ def forecast_page(plan: Plan) -> Page:
         title += "No agent was called."
     else:
         title += f"{due.replayed:,} can be replayed. No model was called."
-    table = Table(["", "agent calls", "judge calls", "cost, at the last run's price a call"], rows)
-    notes: list[Block] = [Heading("Notes"), Bullets(due.notes)] if due.notes else []
-    return Page(title=title, data=due, blocks=[table, *notes])
+    blocks: list[Block] = [table(rows)]
+    if due.notes:
+        blocks += [Heading("Notes"), Bullets(due.notes)]
+    return Page(title=title, data=due, blocks=blocks)

@@ -15,6 +15,7 @@ from goldgate.engine.plan import Plan
 from goldgate.engine.wording import clause, fill_in_words, sentence
 from goldgate.gate.findings import BaselineFindings, Provenance
 from goldgate.gate.policy import Gate, Policy
+from goldgate.gate.reasons import DoubtfulCases
 from goldgate.gate.scores import (
     OVERALL,
     CaseScores,
@@ -229,6 +230,7 @@ def store_report(plan: Plan, run: Finished, store: RunStore) -> Report:
         counts=counts,
         slices=slices,
         baseline=decision.findings,
+        cases_in_doubt=any(isinstance(each, DoubtfulCases) for each in decision.doubts),
         repeats=_repeats(policy.slices[OVERALL]),
         classes=totals.classes(),
         usage=totals.usage,

@@ -1,17 +1,20 @@
 """Choose some of a suite's cases: those that match filters, a sample, or the last failures."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import partial
+import shlex
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from heapq import nsmallest
 from typing import NamedTuple
 
 from goldgate.errors import InputError, suggest
+from goldgate.gate.mending import EarlierFailure
 from goldgate.gate.scores import DEFAULT_AGENT, Labels, field_value, label, labels_of, slice_fields
 from goldgate.records import GoldenExample
-from goldgate.store.queries import open_report
-from goldgate.store.results import Report
+from goldgate.store.queries import list_reports, open_report, unfinished_since
+from goldgate.store.results import CaseReport, Report
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
+from goldgate.system.layout import RunFolder
 
 _FAILED = "--failed"
 _MOST_SUGGESTED = 5000
@@ -22,7 +25,7 @@ class NothingToRun(InputError):
 
 
 class NothingFailed(NothingToRun):
-    """The latest run has no case for `--failed`."""
+    """The earlier run has no case for `--failed`."""
 
 
 class Subset(NamedTuple):
@@ -31,14 +34,27 @@ class Subset(NamedTuple):
     flags: str
     """These are the flags that chose the cases, as the report shows them."""
     ids: Callable[[Suite, Iterable[GoldenExample]], Collection[str]]
+    failures: Callable[[RunFolder], Mapping[str, EarlierFailure]] | None = None
+    """For `--failed`, this gives the failures that the run must show to be mended or not."""
 
     @classmethod
-    def chosen(cls, sample: int | None, seed: int | None, failed: bool, resume: bool) -> "Subset":
-        """Return the subset that `--sample` or `--failed` asks for."""
+    def chosen(
+        cls,
+        sample: int | None,
+        seed: int | None,
+        failed: bool,
+        resume: bool,
+        run: str | None = None,
+    ) -> "Subset":
+        """Return the subset that `--sample` asks for, or `--failed` with its `--run`."""
+        if run is not None and not failed:
+            raise InputError("--run names the run whose failures to rerun", "add --failed")
         if sample is None:
             if seed is not None:
                 raise InputError("--seed only chooses a sample", "add --sample N")
-            return cls(_FAILED, partial(_failed, resume))
+            earlier = cache(partial(_earlier_run, run, resume))
+            flags = _FAILED if run is None else shlex.join([_FAILED, "--run", run])
+            return cls(flags, partial(_failed, earlier), lambda place: _failures(earlier(place)))
         if failed or sample < 1:
             raise InputError("--sample takes 1 or more cases, and no --failed", "give one of them")
         seed = seed or 0
@@ -50,17 +66,57 @@ class Subset(NamedTuple):
         return cls(report.subset or "", lambda *_: {case.id for case in report.cases})
 
 
-def _failed(resume: bool, suite: Suite, cases: Iterable[GoldenExample]) -> set[str]:
-    """Return the ids of the cases that did not pass in the latest run."""
-    latest = open_report(suite.runs)
-    is_same_run = resume and latest.subset == _FAILED
-    ids = {violation.case for violation in latest.violations}
-    for case in latest.cases:
-        if is_same_run or case.status != "pass" or case.finding == "broken":
-            ids.add(case.id)
+def _earlier_run(reference: str | None, resume: bool, place: RunFolder) -> Report:
+    """Return the run whose failures `--failed` takes. A resumed run takes the same as before."""
+    run = open_report(place, reference)
+    if resume and reference is None and run.subset == _FAILED and not unfinished_since(place, run):
+        return list_reports([place], 2)[0]
+    return run
+
+
+def _failed(
+    earlier: Callable[[RunFolder], Report], suite: Suite, cases: Iterable[GoldenExample]
+) -> set[str]:
+    """Return the ids of the cases that did not pass in the earlier run."""
+    run = earlier(suite.runs)
+    ids = {case.id for case in _not_passed(run)}
     if not ids:
-        raise NothingFailed(f"no case failed in run {latest.run}", "run without --failed")
+        raise NothingFailed(f"no case failed in run {run.run}", "run without --failed")
+    if not any(case.id in ids for case in cases):
+        cause = f"none of the cases that failed in run {run.run} is among those to run"
+        raise InputError(cause, "check out the branch that it ran on, and name its suite")
     return ids
+
+
+def _not_passed(run: Report) -> Iterator[CaseReport]:
+    breached = {violation.case for violation in run.violations}
+    for case in run.cases:
+        is_unmended = _is_rerun(run) and not all(trial.passed for trial in case.trials)
+        if case.status != "pass" or case.finding == "broken" or case.id in breached or is_unmended:
+            yield case
+
+
+def _is_rerun(run: Report) -> bool:
+    return (run.subset or "").startswith(_FAILED)
+
+
+def _failures(run: Report) -> dict[str, EarlierFailure]:
+    """Return how each failing case did, and whether its failure counted against the run."""
+    # Beside a broken case, a flaky one is taken for noise. Without one, it is the only lead.
+    tolerated = {"known"}
+    if run.baseline and run.baseline.broken and not _is_rerun(run):
+        tolerated.add("flaky")
+    found = {}
+    for case in _not_passed(run):
+        results = [trial.passed for trial in case.trials if trial.score is not None]
+        passes, failures = results.count(True), results.count(False)
+        if not failures:
+            continue
+        if case.finding == "known" and case.before:
+            passes += case.before.passed
+            failures += case.before.trials - case.before.passed
+        found[case.id] = EarlierFailure(passes, failures, case.finding not in tolerated)
+    return found
 
 
 def _sample(size: int, seed: int, suite: Suite, cases: Iterable[GoldenExample]) -> set[str]:

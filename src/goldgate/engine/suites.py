@@ -24,6 +24,7 @@ from goldgate.engine.subsets import Subset, select
 from goldgate.engine.trials import TrialRunner
 from goldgate.errors import InputError, suggest
 from goldgate.gate.guards import check_of
+from goldgate.gate.mending import MendingGate
 from goldgate.gate.policy import Gate, Policy
 from goldgate.gate.reference import Reference
 from goldgate.gate.scores import (
@@ -40,6 +41,7 @@ from goldgate.suite.spec import GateSpec
 from goldgate.suite.suite import Suite
 from goldgate.system.git import inspect_work_tree
 from goldgate.system.importing import own_modules
+from goldgate.system.layout import RunFolder
 from goldgate.system.redaction import MASK, is_secret_name, redact
 from goldgate.system.user_code import environment_defaults
 
@@ -110,7 +112,7 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
         cases=_cases(suite, options, golden),
         doubts=lambda: golden.doubts,
         executor=executor,
-        policy=partial(_gate, applied) if options.gated else measure,
+        policy=partial(_gate, applied, options.subset, suite.runs) if options.gated else measure,
         trials=suite.trials if options.trials is None else options.trials,
         fields=slice_fields(suite.gate.by),
         concurrency=suite.concurrency if options.concurrency is None else options.concurrency,
@@ -212,11 +214,15 @@ def scope_of(suite: Suite) -> Iterator[None]:
 
 def _gate(
     settings: GateSpec,
+    subset: Subset | None,
+    place: RunFolder,
     cases: Sequence[CaseScores],
     trials: int,
     fields: tuple[str, ...],
     reference: Reference | None,
 ) -> Policy:
+    if subset and subset.failures:
+        return MendingGate(cases, trials, fields, settings, reference, subset.failures(place))
     return Gate(cases, trials, fields, settings, reference)
 
 

@@ -400,7 +400,7 @@ class TrialRunner:
 
     def _trial_of_error(self, error: BaseException, number: int, latency_s: float) -> Trial:
         """Return a failed trial for the agent's own error, or an ungraded one for an outage."""
-        from goldgate.agents.faults import describe, is_outage
+        from goldgate.agents.faults import describe, is_outage, origin_of
 
         if isinstance(error, asyncio.CancelledError):
             error = AgentFailure("it was cancelled")
@@ -418,6 +418,7 @@ class TrialRunner:
         score = None if is_outage(error) else 0.0
         trial = _trial(reply, number, score, False, describe(error), [])
         trial.replied = False
+        trial.error_type, trial.error_place = origin_of(error)
         return trial
 
     async def _add_earlier_turns(

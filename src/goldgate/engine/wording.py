@@ -141,6 +141,11 @@ def _regressed(reason: Reason) -> str | None:
             return f"{count(slices, 'more slice')} dropped"
         case reasons.Crashed(cases):
             return f"the agent had errors in {_cases(cases)}, where the baseline had none"
+        case reasons.Mended(results, result):
+            named = [f"{each.case} passed {each.passes} of {each.trials}" for each in results]
+            state = {True: "mended", False: "not mended", None: "not shown to be mended"}[result]
+            verb = "is" if len(results) == 1 else "are"
+            return f"{count(len(results), 'case')} {verb} {state} ({first_few(named, 3)})"
         case reasons.Better(cases):
             return (
                 f"{_cases(cases)} did better than the baseline, which does not guard that gain. "

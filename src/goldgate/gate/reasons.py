@@ -196,6 +196,19 @@ class Better(Reason):
     cases: list[str]
 
 
+class Passes(Struct):
+    case: str
+    passes: int
+    trials: int
+
+
+class Mended(Reason):
+    """Says if these cases, which failed in an earlier run, are mended. None is undecided."""
+
+    cases: list[Passes]
+    result: bool | None
+
+
 class StandardLoosened(Reason):
     """Lists the changes of one kind that have not been accepted."""
 

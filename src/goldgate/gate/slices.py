@@ -372,7 +372,8 @@ def _advice(design: _Design, decline: float | None) -> Advice | None:
     best = None
     for way, amount, other in ways:
         sharper = _least_decline(other)
-        if sharper is None or sharper >= today - 0.005:
+        # A pass gives whole percentages, and advice must lower the figure that it gives.
+        if sharper is None or round(100 * sharper) >= round(100 * today):
             continue
         if sharper <= _WORTH_ADVISING * today:
             return Advice(way, amount, sharper)

@@ -16,7 +16,9 @@ NOTABLE_INCREASE = 0.25
 
 # Amounts are compared by their logarithms. A time under 10 ms is mostly the machine's.
 _LEAST = {COST: 1e-9, TOKENS: 1, LATENCY: 0.01}
-_NOTABLE_S = 0.1  # A busy machine alone can make a quicker agent several times slower.
+# A busy machine or provider slows all of a run's trials together, which they cannot tell from a
+# change. So with no setting, a rise in time is named only past both of these.
+_NOTABLE_TIME_RATIO, _NOTABLE_S = 3, 1.0
 _WIDTH = len(Amounts._fields)
 
 
@@ -99,8 +101,10 @@ def increase_of(
     ratio = round((now + unchanged) / (before + unchanged), 3)
     if ratio <= 1 + min(limits.get(metric, NOTABLE_INCREASE), NOTABLE_INCREASE):
         return None
-    if metric == LATENCY and metric not in limits and now / len(pairs) < _NOTABLE_S:
-        return None
+    if metric == LATENCY and metric not in limits:
+        added_s = (now - before) / len(pairs)
+        if ratio <= _NOTABLE_TIME_RATIO or added_s < _NOTABLE_S:
+            return None
     confirmed = rose(pairs)
     is_past_limit = metric in limits and ratio > 1 + limits[metric]
     if confirmed or is_past_limit:

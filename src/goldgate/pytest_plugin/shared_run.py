@@ -8,7 +8,7 @@ import pytest
 from goldgate.api import run_suite
 from goldgate.baselines.files import BaselineFolder
 from goldgate.gate.scores import is_solid
-from goldgate.reports.outcomes import case_outcome, gate_outcome
+from goldgate.reports.failures import case_outcome, gate_outcome
 from goldgate.reports.page import Outcome
 from goldgate.reports.run_page import describe_run
 from goldgate.reports.text import plain_text

@@ -1,4 +1,4 @@
-"""One case in a few lines: how it stands, why it fails, and what its output was."""
+"""Describe one case in a few lines: how it stands, why it fails, and what its output was."""
 
 from typing import Any
 
@@ -34,7 +34,7 @@ _Row = tuple[str, str | Text]
 
 
 def standing(case: CaseReport) -> str:
-    """One word: what the gate found, or else the case's status."""
+    """Return one word for a case: what the gate found, or else the case's status."""
     did_pass = case.status == "pass" or (case.before and case.before.mostly_passed)
     if case.status == "ungraded" or (case.finding == "known" and did_pass):
         return case.status
@@ -42,7 +42,7 @@ def standing(case: CaseReport) -> str:
 
 
 def remark(case: CaseReport) -> Text:
-    """The standing with its evidence, as in `broken: passed 0 of 10 trials (baseline: 5 of 5)`."""
+    """Return the standing with its evidence, as in `broken: passed 0 of 10 trials`."""
     word = standing(case)
     graded = [trial for trial in case.trials if trial.score is not None]
     text = {"known": "known failure", "fail": "failed", "pass": "passed"}.get(word, word)
@@ -56,10 +56,12 @@ def remark(case: CaseReport) -> Text:
 
 
 def telling_trial(case: CaseReport) -> Trial | None:
-    """The trial that shows best why the case stands as it does."""
-    wanted = standing(case) in ("pass", "fixed")
-    alike = (trial for trial in case.trials if trial.passed == wanted and trial.score is not None)
-    return next(alike, case.trials[0] if case.trials else None)
+    """Return the trial that shows best why the case stands as it does."""
+    should_pass = standing(case) in ("pass", "fixed")
+    for trial in case.trials:
+        if trial.passed == should_pass and trial.score is not None:
+            return trial
+    return next(iter(case.trials), None)
 
 
 def failure_reasons(trial: Trial | None) -> list[str]:
@@ -78,13 +80,14 @@ def _check_reason(check: CheckResult) -> str:
 
 
 def is_chat(input: Any) -> bool:
-    """Whether an input is a list of messages."""
-    messages = input if isinstance(input, list) else []
-    return bool(messages) and all(isinstance(each, dict) and "role" in each for each in messages)
+    """Return True if an input is a list of messages."""
+    if not isinstance(input, list) or not input:
+        return False
+    return all(isinstance(each, dict) and "role" in each for each in input)
 
 
 def input_text(case: CaseReport, indent: int = 0) -> str:
-    """With no `indent` it is for one line, where a list of messages is told by its last."""
+    """Return a case's input. With no `indent`, a list of messages is given by its last one."""
     if not indent and is_chat(case.input) and (last := case.input[-1].get("content")):
         return value_text(last)
     if not case.turns:
@@ -93,7 +96,7 @@ def input_text(case: CaseReport, indent: int = 0) -> str:
 
 
 def output_diff(case: CaseReport, trial: Trial) -> Diff | None:
-    """The failing turn's output against the baseline's, or else against what a check expects."""
+    """Set the failing turn's output against the baseline's, or else against the expected one."""
     if not trial.replied:
         return None
     turn = failing_turn(case, trial)
@@ -115,7 +118,8 @@ def case_blocks(case: CaseReport) -> list[Block]:
     turn = failing_turn(case, trial) if trial else None
     asked = value_text(case.turns[turn - 1].input) if turn else input_text(case)
     rows: list[_Row] = [(f"turn {turn}" if turn else "input", one_line(asked, 240))]
-    rows += _telling_steps(case, trial, turn) if trial else []
+    if trial:
+        rows += _telling_steps(case, trial, turn)
     reasons = failure_reasons(trial)
     rows += [("reason", _shorten(reason)) for reason in reasons[:4]]
     if len(reasons) > 4:
@@ -136,7 +140,7 @@ def case_blocks(case: CaseReport) -> list[Block]:
 
 
 def _telling_steps(case: CaseReport, trial: Trial, turn: int | None) -> list[_Row]:
-    """The steps that failed checks point at, the calls that went wrong, and what was said last."""
+    """Return the steps that failed checks point at, the failed calls, and what was said last."""
     if trial.passed:
         return []
     steps = transcript(case, trial)
@@ -150,13 +154,16 @@ def _telling_steps(case: CaseReport, trial: Trial, turn: int | None) -> list[_Ro
         chosen.update([at for at, step in enumerate(steps) if step.kind == "user"][-1:])
     rows = [_step_row(steps[at]) for at in sorted(chosen)[:_MOST_STEPS]]
     more = len(chosen) - len(rows)
-    return rows + [("", Text(f"and {count(more, 'more step')}", "dim"))] * bool(more)
+    if more:
+        rows.append(("", Text(f"and {count(more, 'more step')}", "dim")))
+    return rows
 
 
 def _step_row(step: Step) -> _Row:
     if step.documents:
         return "found", some_of([document.id for document in step.documents])
-    if not (call := step.call):
+    call = step.call
+    if not call:
         return f"turn {step.turn}", one_line(value_text(step.content), 240)
     text = f"{one_line(call.name, 60)} {one_line(value_text(call.arguments), 120)}"
     if call.error:
@@ -166,22 +173,24 @@ def _step_row(step: Step) -> _Row:
 
 
 def _checked_state(case: CaseReport, trial: Trial) -> Any:
-    """The parts of the final state that its check names, or else all of it."""
+    """Return the parts of the final state that its check names, or else all of it."""
     paths = value_text(case.expected.get("final_state"))
     parts = trial.state.items() if isinstance(trial.state, dict) else ()
     return {key: value for key, value in parts if key in paths} or trial.state
 
 
 def _changes(diff: str) -> str | Text:
-    """The start of a workspace's diff, without its context."""
+    """Return the start of a workspace's diff, without its context."""
     lines = [line for line in clip(diff, 20_000).splitlines() if not line.startswith(_CONTEXT)]
     shown = [clip(line, 160) for line in lines[:_MOST_DIFF_LINES]]
-    more = ["..."] * (len(lines) > len(shown))
-    return "\n".join(shown + more) or Text("(no file was changed)", "dim")
+    if len(lines) > len(shown):
+        shown.append("...")
+    return "\n".join(shown) or Text("(no file was changed)", "dim")
 
 
 def _shorten(reason: str) -> str:
-    """Of a traceback, the first line and the last ones say the most."""
+    """Cut a long reason to its first line and its last ones, which say the most of a traceback."""
     lines = clip(reason, 20_000).strip().split("\n")
-    kept = lines if len(lines) <= 5 else [lines[0], "...", *lines[-3:]]
-    return "\n".join(clip(line, 300) for line in kept)
+    if len(lines) > 5:
+        lines = [lines[0], "...", *lines[-3:]]
+    return "\n".join(clip(line, 300) for line in lines)

@@ -27,17 +27,15 @@ _EXTENSIONS = {
 
 
 def format_of(path: Path) -> str:
-    """The format that a file's extension stands for. A plugin's is its name."""
+    """Return the format that a file's extension stands for. A plugin's extension is its name."""
     ending = path.suffix.lower()
-    if (format := _EXTENSIONS.get(ending, ending[1:])) not in FORMATS:
+    format = _EXTENSIONS.get(ending, ending[1:])
+    if format not in FORMATS:
         fix = "end its name with .txt, .json, .md, .xml (JUnit) or .html"
         raise InputError("its extension names no report format", fix, path)
     return format
 
 
-def write_page(
-    page: Page, format: str, stream: BinaryIO, *, color: bool = False, width: int = 100
-) -> None:
-    """Write the page as UTF-8. `color` and `width` are for text alone."""
-    write = FORMATS.load(format)
-    write(page, stream, color=color, width=width) if format == "text" else write(page, stream)
+def write_page(page: Page, format: str, stream: BinaryIO) -> None:
+    """Write the whole page as UTF-8."""
+    FORMATS.load(format)(page, stream)

@@ -21,9 +21,8 @@ from goldgate.reports.case_blocks import (
 )
 from goldgate.reports.failing_steps import failing_turn, output_at, steps_of, wanted_output
 from goldgate.reports.failures import CONTROL_LIMIT, marker_line
-from goldgate.reports.outcomes import command
 from goldgate.reports.page import SUITE_LABEL, Page, Tone, within
-from goldgate.reports.wording import one_line, printable, value_text
+from goldgate.reports.wording import command, one_line, printable, value_text
 from goldgate.store.results import CaseReport, Control, Report
 from goldgate.system.files.json import encode
 from goldgate.traces.transcript import Step, transcript

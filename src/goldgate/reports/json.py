@@ -1,4 +1,4 @@
-"""A page's data as JSON."""
+"""Write a page's data as JSON."""
 
 from typing import BinaryIO
 

@@ -1,4 +1,4 @@
-"""A page's outcomes as JUnit XML, which every CI system shows."""
+"""Write a page's outcomes as JUnit XML, which every CI system shows."""
 
 import shutil
 from collections import Counter
@@ -38,7 +38,7 @@ def write(page: Page, stream: BinaryIO) -> None:
 
 
 def _outcomes(page: Page) -> Iterator[Outcome]:
-    """The page's own, and its verdict where they would not show it."""
+    """Yield the page's outcomes, and one for its verdict if they would not show it."""
     states = set()
     for outcome in page.outcomes():
         states.add(outcome.state)

@@ -1,4 +1,4 @@
-"""A page as GitHub's Markdown, for a job summary or a pull request."""
+"""Write a page as GitHub's Markdown, for a job summary or a pull request."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -18,11 +18,9 @@ from goldgate.reports.page import (
     Page,
     Table,
     Text,
-    Trend,
     cell_text,
-    in_short,
 )
-from goldgate.reports.trends import trend_table
+from goldgate.reports.text import in_reading_order
 from goldgate.reports.wording import printable
 
 _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
@@ -49,7 +47,7 @@ def write(page: Page, stream: BinaryIO) -> None:
 
 
 def _blocks(blocks: Sequence[Block]) -> str:
-    return "\n\n".join(map(_block, in_short(blocks)))
+    return "\n\n".join(_block(block) for block in in_reading_order(blocks, verbose=True))
 
 
 def _block(block: Block) -> str:
@@ -62,8 +60,6 @@ def _block(block: Block) -> str:
             return "\n".join(f"- {_escape(item)}" for item in items)
         case Table():
             return _table(block)
-        case Trend():
-            return _table(trend_table(block))
         case Code(text):
             return _fenced(printable(text))
         case Diff():
@@ -78,7 +74,9 @@ def _block(block: Block) -> str:
 
 
 def _bold(label: str) -> str:
-    return f"**{_escape(label)}:** " if label.strip() else ""
+    if not label.strip():
+        return ""
+    return f"**{_escape(label)}:** "
 
 
 def _table(table: Table) -> str:
@@ -87,25 +85,32 @@ def _table(table: Table) -> str:
 
     def cell(value: str | Text) -> str:
         text = _escape(cell_text(value))
-        return f"**{text}**" if text and isinstance(value, Text) and value.tone == "bad" else text
+        if text and isinstance(value, Text) and value.tone == "bad":
+            return f"**{text}**"
+        return text
 
-    rule = ("---:" if table.numeric(column) else "---" for column in range(len(table.columns)))
-    body = (row(map(cell, cells)) for cells in table.rows)
-    return "\n".join([row(map(_escape, table.columns)), row(rule), *body])
+    rule = ["---:" if table.numeric(column) else "---" for column in range(len(table.columns))]
+    lines = [row(_escape(name) for name in table.columns), row(rule)]
+    for cells in table.rows:
+        lines.append(row(cell(value) for value in cells))
+    return "\n".join(lines)
 
 
 def _diff(diff: Diff) -> str:
-    labels = (
-        printable(label).replace("\n", " ") for label in (diff.before_label, diff.after_label)
-    )
-    lines = ["--- {}\n+++ {}".format(*labels)]
+    before = printable(diff.before_label).replace("\n", " ")
+    after = printable(diff.after_label).replace("\n", " ")
+    lines = [f"--- {before}", f"+++ {after}"]
     for line in diff_lines(diff.before, diff.after, lines=16, width=400):
-        lines.append(f"@@ {line.text} @@" if line.sign == "@" else f"{line.sign} {line.text}")
+        if line.sign == "@":
+            lines.append(f"@@ {line.text} @@")
+        else:
+            lines.append(f"{line.sign} {line.text}")
     return _fenced("\n".join(lines), "diff")
 
 
 def _fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    longest = max((len(run) for run in re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest + 1)
     return f"{fence}{language}\n{text}\n{fence}"
 
 

@@ -1,7 +1,10 @@
-"""A result as a page, in no format yet. Every string in it is plain text, never markup."""
+"""A page is a result as headings, paragraphs and tables, before it is given a format.
+
+Every string in a page is plain text, never markup.
+"""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -22,14 +25,14 @@ class Heading(Struct, frozen=True):
 
 
 class Text(Struct, frozen=True):
-    """A paragraph, or as a table's cell a text with a tone."""
+    """This is a paragraph, or a cell of a table that has a tone."""
 
     text: str
     tone: Tone | None = None
 
 
 class Interval(Text, frozen=True, kw_only=True):
-    """A table's cell that HTML also draws, on a scale from 0 to 1."""
+    """HTML also draws this cell of a table, on a scale from 0 to 1."""
 
     low: float
     value: float
@@ -37,7 +40,7 @@ class Interval(Text, frozen=True, kw_only=True):
 
 
 class Link(Text, frozen=True, kw_only=True):
-    """A text that HTML links to another view, where the page has that view.
+    """HTML links this text to another view, if the page has that view.
 
     The keys of `to` are `case`, `status`, `check`, `by.FIELD`, or `run` for another run's page.
     """
@@ -46,13 +49,17 @@ class Link(Text, frozen=True, kw_only=True):
 
 
 def within(suite: str, to: dict[str, str]) -> dict[str, str]:
-    """A link's `to` in a page of several suites, whose cases may have the same ids."""
-    case = {"case": f"{suite}: {to['case']}"} if "case" in to else {}
-    return to | {f"by.{SUITE_LABEL}": suite} | case if suite else to
+    """Return a link's `to` for a page of several suites, whose cases may have the same ids."""
+    if not suite:
+        return to
+    target = to | {f"by.{SUITE_LABEL}": suite}
+    if "case" in to:
+        target["case"] = f"{suite}: {to['case']}"
+    return target
 
 
 class Links(Text, frozen=True, kw_only=True):
-    """A text that sums up a list, which HTML shows in its place."""
+    """This text sums up a list of links, which HTML shows in its place."""
 
     links: Sequence[Link]
 
@@ -61,25 +68,28 @@ class Bullets(Struct, frozen=True):
     items: Sequence[str]
 
 
+Cell = str | Text
+
+
 class Table(Struct, frozen=True):
-    """Columns whose cells all look like numbers are aligned right."""
+    """This is a table as the formats read it. `wording.table` builds one from named cells."""
 
     columns: Sequence[str]
-    rows: Sequence[Sequence[str | Text]]
+    rows: Sequence[Sequence[Cell]]
 
     def numeric(self, column: int) -> bool:
+        """Return True if the column's cells look like numbers, and so are aligned right."""
         cells = [cell_text(row[column]) for row in self.rows]
-        return any(map(_NUMBER.fullmatch, cells)) and all(
-            cell in ("", "-", "n/a", "unknown") or _NUMBER.fullmatch(cell) for cell in cells
-        )
+        values = [cell for cell in cells if cell not in ("", "-", "n/a", "unknown")]
+        return bool(values) and all(_NUMBER.fullmatch(value) for value in values)
 
 
-def cell_text(cell: str | Text) -> str:
+def cell_text(cell: Cell) -> str:
     return cell.text if isinstance(cell, Text) else cell
 
 
 class Code(Struct, frozen=True):
-    """A command or an output, shown as it is."""
+    """This is a command or an output, which is shown as it is."""
 
     text: str
 
@@ -90,18 +100,18 @@ class Diff(Struct, frozen=True):
     before_label: str = "before"
     after_label: str = "after"
     tones: tuple[Tone, Tone] = ("bad", "good")
-    """Of what is only before, and only after. Green is for the side that is right."""
+    """These colour what is only before, and what is only after. The right side is green."""
 
 
 class Trend(Struct, frozen=True):
-    """Series of values over the same labels, oldest first. None is a gap."""
+    """A trend has series of values over the same labels, oldest first. None is a gap."""
 
     labels: Sequence[str]
     series: dict[str, Sequence[float | None]]
     times: Sequence[str] = ()
-    """Each label's ISO timestamp, where the labels are the ids of runs."""
+    """If the labels are the ids of runs, these are their ISO timestamps."""
     failed: Sequence[str] = ()
-    """The labels to mark as failures."""
+    """These labels are marked as failures."""
 
 
 class Point(Struct, frozen=True):
@@ -109,12 +119,12 @@ class Point(Struct, frozen=True):
     x: float
     y: float
     interval: tuple[float, float] | None = None
-    """Around `y`."""
+    """The interval is around `y`."""
     marked: bool = False
 
 
 class Scatter(Struct, frozen=True):
-    """Labelled points, with a line through the marked ones.
+    """This plots labelled points, with a line through the marked ones.
 
     Only HTML draws them, so it belongs in the `whole` of an Abridged.
     """
@@ -132,13 +142,13 @@ class Bar(Struct, frozen=True):
 
 
 class Bars(Struct, frozen=True):
-    """Counts, in groups that each have a title and a scale. As with a Scatter, only HTML draws."""
+    """These are counts, in groups that each have a title and a scale. Only HTML draws them."""
 
     groups: Mapping[str, Sequence[Bar]]
 
 
 class Figure(Struct, frozen=True):
-    """A PNG. Markdown links to `file`, which its maker writes; HTML embeds the bytes."""
+    """HTML embeds this PNG. Markdown links to `file`, which the page's maker must write."""
 
     caption: str
     file: str
@@ -146,13 +156,13 @@ class Figure(Struct, frozen=True):
 
 
 class Fields(Struct, frozen=True):
-    """Values, each after its label."""
+    """These are values, each after its label."""
 
-    rows: Sequence[tuple[str, str | Text]]
+    rows: Sequence[tuple[str, Cell]]
 
 
 class Detail(Struct, frozen=True):
-    """One item at length, such as a failing case. HTML folds it under its title."""
+    """This is one item at length, such as a failing case. HTML folds it under its title."""
 
     title: str
     remark: Text
@@ -160,16 +170,18 @@ class Detail(Struct, frozen=True):
 
 
 class Excerpt(Struct, frozen=True):
-    """A few of the page's cases. HTML has its table of all of them in this place."""
+    """These are a few of the page's cases. HTML puts its table of all of them in this place."""
 
     blocks: Sequence["Block"]
 
 
 class Abridged(Struct, frozen=True):
-    """What a log has room for, and what HTML shows in its place."""
+    """Text and Markdown show the short blocks, and HTML shows the whole ones in their place."""
 
     short: Sequence["Block"]
     whole: Sequence["Block"]
+    verbose: bool = False
+    """If this is set, a terminal shows the short blocks only with `--verbose`."""
 
 
 class Stat(Struct, frozen=True):
@@ -179,12 +191,9 @@ class Stat(Struct, frozen=True):
 
 
 class Stats(Struct, frozen=True):
-    """The headline figures."""
+    """These are the headline figures."""
 
     items: Sequence[Stat]
-
-    def as_fields(self) -> Fields:
-        return Fields([(s.label, s.value + (s.remark and f" ({s.remark})")) for s in self.items])
 
 
 Block = (
@@ -193,18 +202,9 @@ Block = (
 )  # fmt: skip
 
 
-def in_short(blocks: Iterable[Block]) -> Iterator[Block]:
-    """The blocks of the formats that are read from top to bottom."""
-    for block in blocks:
-        if isinstance(block, Abridged | Excerpt):
-            yield from in_short(block.short if isinstance(block, Abridged) else block.blocks)
-        else:
-            yield block.as_fields() if isinstance(block, Stats) else block
-
-
 @dataclass(frozen=True)
 class Outcome:
-    """One test case of the JUnit report."""
+    """An outcome is one test case of the JUnit report."""
 
     name: str
     state: Literal["passed", "failed", "error", "skipped"]
@@ -218,17 +218,17 @@ class Outcome:
 class Page:
     title: str
     data: Any
-    """The JSON format's content: a Struct or plain values."""
+    """The JSON format writes this, which is a Struct or plain values."""
     verdict: Verdict | None = None
     reasons: Sequence[str] = ()
     subtitle: str = ""
     blocks: Sequence[Block] = ()
     outcomes: Callable[[], Iterable[Outcome]] = tuple
     cases: Sequence[CaseReport] = field(default_factory=tuple)
-    """For the HTML page's table of cases."""
+    """HTML lists these in its table of cases."""
     sides: Sequence[tuple[str, Sequence[CaseReport]]] = ()
-    """Labelled runs whose cases HTML matches by id and sets side by side, in place of `cases`."""
+    """HTML matches these labelled runs' cases by id and pairs them, in place of `cases`."""
     suites: Sequence[tuple[str, "Page"]] = ()
-    """Named pages whose cases HTML lists together, in place of `cases`."""
+    """HTML lists these named pages' cases together, in place of `cases`."""
     notes: Sequence[str] = ()
-    """What the blocks say under Notes, for JUnit, which shows no blocks."""
+    """These repeat the blocks' notes for JUnit, which shows no blocks."""

@@ -1,4 +1,4 @@
-"""The results of several suites as one page."""
+"""Describe the results of several suites on one page."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -17,10 +17,10 @@ from goldgate.reports.page import (
     Link,
     Outcome,
     Page,
-    Table,
     Text,
     within,
 )
+from goldgate.reports.wording import Row, table
 
 _WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 
@@ -29,27 +29,39 @@ class Several(Struct):
     verdict: Verdict | None
     reasons: list[str]
     errors: dict[str, str]
-    """By suite, what was wrong with those that could not be run."""
+    """This says what was wrong with each suite that could not be run."""
     suites: list[Any]
-    """The others' own results."""
+    """These are the results of the suites that ran."""
 
 
 def describe_several(results: Mapping[str, Page | InputError]) -> Page:
-    pages = {name: each for name, each in results.items() if isinstance(each, Page)}
-    errors = {name: str(each) for name, each in results.items() if name not in pages}
-    verdicts = {name: pages[name].verdict if name in pages else "inconclusive" for name in results}
+    pages: dict[str, Page] = {}
+    errors: dict[str, str] = {}
+    verdicts: dict[str, Verdict | None] = {}
+    summaries: dict[str, str] = {}
+    rows: list[Row] = []
+    for name, result in results.items():
+        if isinstance(result, Page):
+            pages[name] = result
+            verdicts[name] = result.verdict
+            summaries[name] = "; ".join(result.reasons) or result.title
+            if result.verdict:
+                tone = VERDICT_TONES[result.verdict]
+                rows.append({"suite": name, "verdict": Text(result.verdict, tone)})
+        else:
+            errors[name] = summaries[name] = str(result)
+            verdicts[name] = "inconclusive"
+            rows.append({"suite": name, "verdict": Text("error", "warn")})
     verdict = next((each for each in _WORST_FIRST if each in verdicts.values()), None)
-    said = {name: "; ".join(page.reasons) or page.title for name, page in pages.items()} | errors
-    reasons = [f"{name}: {said[name]}" for name in results if verdicts[name] == verdict]
-    rows: list[list[str | Text]] = [
-        [name, Text("error" if name in errors else each, VERDICT_TONES[each])]
-        for name, each in verdicts.items()
-        if each
-    ]
-    blocks: list[Block] = [Table(["suite", "verdict"], rows)] if rows else []
+    reasons = [f"{name}: {summaries[name]}" for name in results if verdicts[name] == verdict]
+
+    blocks: list[Block] = []
+    if rows:
+        blocks.append(table(rows))
     for name, page in pages.items():
         blocks += [Heading(f"Suite {name}"), Text(page.subtitle or page.title, "dim")]
-        blocks += [Bullets(page.reasons)] if page.reasons else []
+        if page.reasons:
+            blocks.append(Bullets(page.reasons))
         blocks += _linked_within(name, page.blocks)
 
     def outcomes() -> Iterator[Outcome]:
@@ -69,13 +81,13 @@ def describe_several(results: Mapping[str, Page | InputError]) -> Page:
         reasons=reasons,
         blocks=blocks,
         outcomes=outcomes,
-        suites=[*pages.items()],
+        suites=list(pages.items()),
         notes=notes,
     )
 
 
 def _linked_within(suite: str, part: Any) -> Any:
-    """Blocks, or any part of one, with links that lead to this suite's cases."""
+    """Return blocks, or any part of one, with links that lead to this suite's cases."""
     if isinstance(part, Link):
         return structs.replace(part, to=within(suite, part.to))
     if isinstance(part, Struct):

@@ -132,7 +132,7 @@ def notable_cases(report: Report, limit: int) -> list[CaseReport]:
     if isinstance(cases, StoredCases) and cases.path.suffix == ".sqlite":
         with RunStore.open(cases.path) as store:
             return [*cases_at(store, store.most_concerning(limit))]
-    failing = (case for case in cases if case.status != "pass")
+    failing = (case for case in cases if case.status != "pass" or case.finding == "broken")
     return nlargest(limit, failing, key=lambda c: concern(c.status, c.finding, c.score, c.before))
 
 

@@ -248,6 +248,8 @@ class Report(Struct, kw_only=True):
     control: Control | None = None
     simulator_usage: Usage | None = None
     replay: Replay | None = None
+    cases_in_doubt: bool = False
+    """This is True if the golden set may not have been read as it was meant."""
     cases: Sequence[CaseReport] = ()
     """In the golden set's order. A stored run reads them from disk as they are iterated."""
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
+from goldgate.agents.faults import origin_in
 from goldgate.records import CheckResult, GoldenExample, Playback, Reply, Traffic, Trial
 from goldgate.system.workers import Worker
 
@@ -143,6 +144,7 @@ def trial_of(outcome: Outcome, number: int) -> Trial:
 
     trial.replied = False
     trial.error = outcome.reason or "the test gave no result"
+    trial.error_type, trial.error_place = origin_in(trial.error)
     if outcome.kind == "error":
         trial.score = 0.0
     elif outcome.kind in ("skipped", "xfail"):

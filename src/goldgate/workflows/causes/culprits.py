@@ -9,7 +9,7 @@ from goldgate.engine.suites import RunOptions, plan_of, written_by_goldgate
 from goldgate.errors import InputError, suggest
 from goldgate.plurals import first_few
 from goldgate.records import GoldenExample
-from goldgate.store.queries import latest_run
+from goldgate.store.queries import latest_run, open_report
 from goldgate.store.results import CaseReport, Report
 from goldgate.suite.suite import Suite
 from goldgate.workflows.causes.commits import Blaming, versions_between
@@ -29,13 +29,20 @@ _MOST_BISECTIONS = 6
 
 
 def blame(
-    suite: Suite, options: RunOptions, good: str | None, cases: Sequence[str]
+    suite: Suite,
+    options: RunOptions,
+    good: str | None,
+    cases: Sequence[str],
+    run: str | None = None,
 ) -> Workflow[Blame]:
-    """Return the search for these cases, or else for those that got worse in the latest run."""
+    """Return the search for these cases, or else for those that got worse in a run.
+
+    `run` is a run's id or the path of its JSON report. The default is the latest run.
+    """
     refuse_fixed_agents(suite)
-    latest = latest_run(suite.runs)
+    failed_run = latest_run(suite.runs) if run is None else open_report(suite.runs, run)
     evidence = Evidence()
-    failing = _cases_to_explain(latest, cases, evidence)
+    failing = _cases_to_explain(failed_run, cases, evidence)
 
     def present(suite: Suite, golden: Iterable[GoldenExample]) -> set[str]:
         known = {case.id for case in golden}
@@ -43,11 +50,13 @@ def blame(
             raise InputError(f"the golden set has no case `{case_id}`", suggest(case_id, known))
         return set(failing)
 
-    reference = latest.baseline_reference if latest else None
+    reference = None
+    renamed = {}
+    if failed_run and failed_run.baseline:
+        reference, renamed = failed_run.baseline_reference, failed_run.baseline.renamed
     plan = plan_of(suite, replace(options, subset=Subset("blame", present), baseline=reference))
     source = source_of(suite, written_by_goldgate(suite, options.outputs))
     if good is None:
-        renamed = latest.baseline.renamed if latest and latest.baseline else {}
         starts = old_commits(
             plan.baseline, failing, renamed, suite, source, "--good", in_history=True
         )
@@ -74,9 +83,9 @@ def blame(
             f"The code that made the baseline's trials is in no commit of this branch, so the "
             f"search starts at {commit[:9]}, which added them."
         )
-    if latest and (given := set(latest.overrides) - set(plan.origin.overrides)):
+    if failed_run and (given := set(failed_run.overrides) - set(plan.origin.overrides)):
         flags = " ".join(f"--set {each}" for each in sorted(given))
-        result.notes.append(f"The latest run had {flags}, which this search did not.")
+        result.notes.append(f"Run {failed_run.run} had {flags}, which this search did not.")
 
     def search(ids: list[str]) -> Search[None]:
         for commit, row in rows.items():
@@ -103,24 +112,24 @@ def blame(
 
 
 def _cases_to_explain(
-    latest: Report | None, named: Sequence[str], evidence: Evidence
+    failed_run: Report | None, named: Sequence[str], evidence: Evidence
 ) -> dict[str, set[str]]:
     """Return the checks that each case fails, and show the evidence the trials that failed."""
     failing: dict[str, set[str]] = {case_id: set() for case_id in named}
-    if latest is None:
+    if failed_run is None:
         if not named:
-            fix = "run `goldgate run` first, or name a case with --case"
+            fix = "run `goldgate run` first, give a JSON report with --run, or name a --case"
             raise InputError("this suite has no finished run", fix)
         return failing
-    for case in latest.cases:
-        is_wanted = case.id in failing if named else _got_worse(case, latest)
+    for case in failed_run.cases:
+        is_wanted = case.id in failing if named else _got_worse(case, failed_run)
         if is_wanted:
             failing[case.id] = failing_checks(case.trials)
             if case.status == "fail" or case.finding == "broken":
                 evidence.know(case.id, case.trials)
     if not failing:
         fix = "name a case with --case, and a commit where it passed with --good"
-        raise InputError(f"no case got worse in the latest run, {latest.run}", fix)
+        raise InputError(f"no case got worse in run {failed_run.run}", fix)
     return failing
 
 

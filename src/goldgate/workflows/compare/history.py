@@ -13,8 +13,8 @@ from goldgate.gate.scores import slice_name
 from goldgate.plurals import count, first_few, format_change
 from goldgate.records import Verdict
 from goldgate.reports.page import VERDICT_TONES, Abridged, Block, Heading, Link, Page, Table, Text
-from goldgate.reports.run_tables import rate_interval, score_trend, shows_trend
-from goldgate.reports.wording import one_line, percent, score
+from goldgate.reports.run_page import score_trend, shows_trend
+from goldgate.reports.wording import one_line, percent, rate_interval, score
 from goldgate.store.results import CaseReport, Report
 from goldgate.suite.spec import GateSpec
 

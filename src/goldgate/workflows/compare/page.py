@@ -20,8 +20,15 @@ from goldgate.reports.page import (
     Table,
     Text,
 )
-from goldgate.reports.run_tables import rate_interval
-from goldgate.reports.wording import change, one_line, p_value, percent, score, some_of
+from goldgate.reports.wording import (
+    change,
+    one_line,
+    p_value,
+    percent,
+    rate_interval,
+    score,
+    some_of,
+)
 from goldgate.stats.intervals import wilson_interval
 from goldgate.stats.paired import Paired, compare_scores
 from goldgate.workflows.compare.sides import Side
