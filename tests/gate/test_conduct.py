@@ -47,7 +47,7 @@ def test_the_check_that_fell_is_the_headline(shop):
     assert report["checks"][1] == (
         {"name": "regex", "cases": 20, "score": 0.75, "baseline_score": 1.0, "delta": -0.25}
     )
-    assert "Checks" in shop.run("report").out
+    assert "Checks" in shop.run("report", "--verbose").out
 
 
 def test_a_check_is_gated_where_another_ones_gain_hides_it(tmp_path):

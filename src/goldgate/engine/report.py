@@ -286,6 +286,13 @@ def _replay(run: Finished) -> Replay | None:
 
 def _counts(plan: Plan, run: Finished) -> Counts:
     cases = statuses(run.policy.slices[OVERALL])
+    if isinstance(run.policy, Gate):
+        # A replayed case is broken by one trial that fails anew, though most of them may pass.
+        for position in run.policy.standings.broken:
+            case = run.policy.cases[position]
+            if status_of(graded(case.marks[: case.rounds])) == "pass":
+                cases["pass"] -= 1
+                cases["fail"] += 1
     return Counts(
         cases=cases.total(),
         passed=cases["pass"],

@@ -12,7 +12,7 @@ from goldgate.plurals import count
 from goldgate.records import Status
 from goldgate.reports.html_cases import MOST_CASES
 from goldgate.reports.page import Block, Heading, Link, Page, Stat, Stats, Table, Text
-from goldgate.reports.run_tables import score_trend, shows_trend
+from goldgate.reports.run_page import score_trend, shows_trend
 from goldgate.store.database import RunStore, StoredCase, decode_trial, is_running
 from goldgate.store.results import CaseReport, Report
 from goldgate.workflows.compare.history import is_listed, runs_table

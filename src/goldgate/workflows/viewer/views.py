@@ -8,8 +8,7 @@ from goldgate.errors import InputError
 from goldgate.reports.case_blocks import standing
 from goldgate.reports.html_cases import CaseEntries, shown
 from goldgate.reports.page import Page
-from goldgate.reports.run_page import describe_run
-from goldgate.reports.run_tables import USUAL_FIELDS
+from goldgate.reports.run_page import USUAL_FIELDS, describe_run
 from goldgate.reports.wording import score
 from goldgate.workflows.compare.history import describe_history
 from goldgate.workflows.compare.page import describe_comparison
