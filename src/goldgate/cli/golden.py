@@ -100,16 +100,28 @@ def _ask(entry: Entry) -> str:
 
 
 def _edited(suite: Suite, entry: Entry, editor: str) -> Entry:
-    """An edit that is refused opens again as it was typed."""
+    """Return the case after an edit. An edit that is refused opens again as it was typed."""
+    case_id, seen = entry.case.id, entry.revision
     text = editable_text(entry)
-    while (typed := click.edit(text, extension=".yaml")) is not None:
+    as_opened = changes_in(text, entry)
+    typed = click.edit(text, extension=".yaml")
+    while typed is not None:
         try:
-            return edit_case(suite, entry.case.id, changes_in(typed, entry), editor, entry.revision)
+            # Only what was typed is saved, so that others' changes to other fields stay.
+            changes = {}
+            for field, value in changes_in(typed, entry).items():
+                if repr(value) != repr(as_opened.get(field)):
+                    changes[field] = value
+            return edit_case(suite, case_id, changes, editor, seen)
         except InputError as error:
             warn(f"error: {error}")
-            if not click.confirm("Edit it again", default=True, err=True):
-                break
-            text = typed
+        current = reviews.find_cases(suite, [case_id])[0].entry
+        if current.revision != seen:
+            warn(plain_text([reviews.describe_case(current, whole=True)]))
+            seen = current.revision
+        if not click.confirm("Edit it again", default=True, err=True):
+            return current
+        typed = click.edit(typed, extension=".yaml", require_save=False)
     return entry
 
 

@@ -228,17 +228,35 @@ def test_a_case_is_taken_out_and_the_rest_stays_as_typed(project, name, start, r
     assert entries(project) == {}
 
 
-def test_on_a_terminal_a_proposal_is_edited_and_approved(project):
-    project.suite([{"id": "a", "input": "a", "expected": {"equals": "wrong"}} | PROPOSED])
-    script = "import sys, pathlib; p = pathlib.Path(sys.argv[1])\n"
-    project.write("editor.py", script + "p.write_text(p.read_text().replace('wrong', '007'))")
+def review_on_a_terminal(project, keys):
     keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"e\na\n")
+    os.write(keyboard, keys)
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
     env = os.environ | {"VISUAL": f"{sys.executable} editor.py"}
     command = [*GOLDGATE, "golden", "review", "--by", "reviewer"]
     subprocess.run(command, cwd=project.folder, env=env, check=True, timeout=300, **streams)
     os.close(terminal)
     os.close(keyboard)
+
+
+def test_on_a_terminal_a_proposal_is_edited_and_approved(project):
+    project.suite([{"id": "a", "input": "a", "expected": {"equals": "wrong"}} | PROPOSED])
+    script = "import sys, pathlib; p = pathlib.Path(sys.argv[1])\n"
+    project.write("editor.py", script + "p.write_text(p.read_text().replace('wrong', '007'))")
+    review_on_a_terminal(project, b"e\na\n")
     entry = entries(project)["a"]
     assert (entry.status, entry.case.expected) == ("approved", {"equals": "007"})
+
+
+def test_on_a_terminal_an_edit_is_saved_over_one_that_came_meanwhile(project):
+    project.suite([{"id": "a", "input": "a", "expected": {"equals": "wrong"}} | PROPOSED])
+    project.write("editor.py", """
+        import pathlib, sys
+
+        typed, cases = pathlib.Path(sys.argv[1]), pathlib.Path("golden.jsonl")
+        typed.write_text(typed.read_text().replace("wrong", "mine"))
+        cases.write_text(cases.read_text().replace('"input": "a"', '"input": "theirs"'))
+    """)  # fmt: skip
+    review_on_a_terminal(project, b"e\ny\nq\n")
+    case = entries(project)["a"].case
+    assert (case.input, case.expected) == ("theirs", {"equals": "mine"})

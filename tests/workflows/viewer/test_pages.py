@@ -210,7 +210,7 @@ def test_a_failed_trial_with_json_becomes_a_case_that_the_mended_agent_passes(br
         open_as(browser, "kim", viewer.link, "#case=days")
         press(browser, "c")
         until(browser, ".proof", "✓ The new case passes on the good reply")
-        assert "✓ The new case fails on this trial. regex" in one(browser, ".proof").text
+        assert "✓ The new case fails on this trial.\nregex" in one(browser, ".proof").text
         button(browser, "Require this answer", ".reply:not(.failed)").click()
         boxes = browser.find_elements("css selector", ".pair input")
         typed = [box.get_property("value") for box in boxes]

@@ -214,7 +214,7 @@ def describe_pending(suite: Suite, entries: list[Entry]) -> Page:
             "line": entry.line,
             "status": entry.status,
             "author": entry.review and entry.review.author,
-            "reason": why_pending(entry),
+            "reason": state_in_words(entry),
         }
         for entry in entries
     ]
@@ -251,7 +251,7 @@ def describe_case(entry: Entry, *, whole: bool = False) -> Detail:
         }
         values += [(name, value) for name, value in in_log.items() if value]
     rows += [(name, clip(value_text(value), limit)) for name, value in values]
-    return Detail(case.id, Text(why_pending(entry), "warn"), [Fields(rows)])
+    return Detail(case.id, Text(state_in_words(entry), "warn"), [Fields(rows)])
 
 
 def _said(input: Any, whole: bool) -> list[tuple[str, Any]]:
@@ -279,9 +279,13 @@ def describe_reviews(reviews: Mapping[str, Review]) -> Page:
     return Page(title=f"Reviewed {count(len(reviews), 'case')}", data=data, blocks=[Fields(rows)])
 
 
-def why_pending(entry: Entry) -> str:
+def state_in_words(entry: Entry) -> str:
+    """Return why the case waits, or who decided on it."""
     review = entry.review
-    assert review
+    if review is None:
+        return "never reviewed"
+    if entry.status not in _WAITING:
+        return f"{review.status} by {review.reviewer} on {review.date}"
     if review.status == "proposed":
         if review.logged:
             return f"proposed from {review.logged.source}"

@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from goldgate.cases.cases import Entry
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError
 from goldgate.records import Trial
@@ -30,7 +31,7 @@ from goldgate.workflows.golden.review import (
     reopened,
     replace_review,
     reviewable,
-    why_pending,
+    state_in_words,
 )
 from goldgate.workflows.viewer.forms import Field, changes_from, form_of, usable_checks
 from goldgate.workflows.viewer.project import Done, Project, Request
@@ -170,7 +171,7 @@ def _described(located: Located, suite: Suite, graders: Graders) -> dict[str, An
         key=case.id,
         standing=entry.status,
         revision=entry.revision,
-        remark=shown(_remark(located)),
+        remark=shown(_remark(entry)),
         note=review and shown(review.note),
         file=f"{entry.file}:{entry.line}",
         destination=proposals and shown(str(proposals.destination)),
@@ -187,19 +188,11 @@ def _described(located: Located, suite: Suite, graders: Graders) -> dict[str, An
     )
 
 
-def _remark(located: Located) -> str:
+def _remark(entry: Entry) -> str:
     """Return who last did what to the case."""
-    entry = located.entry
-    review = entry.review
-    if review is None:
-        return "never reviewed"
-    if entry.status in ("proposed", "pending"):
-        remark = why_pending(entry)
-    else:
-        remark = f"{review.status} by {review.reviewer} on {review.date}"
-    if review.editor:
-        remark += f"; last edited by {review.editor}"
-    return remark
+    if entry.review and entry.review.editor:
+        return f"{state_in_words(entry)}; last edited by {entry.review.editor}"
+    return state_in_words(entry)
 
 
 def _as_pairs(mapping: dict[str, Any]) -> list[tuple[str, str]]:
