@@ -28,7 +28,7 @@ from goldgate.gate.control import Pairs, suspects_of
 from goldgate.gate.guards import pooled_losses
 from goldgate.gate.policy import Gate
 from goldgate.gate.reference import Reference
-from goldgate.gate.scores import OVERALL, STANDARD_FIELDS, CaseScores, Pair
+from goldgate.gate.scores import OVERALL, STANDARD_FIELDS, CaseScores, Pair, Recorded
 from goldgate.gate.slices import least_decline, pooled_drops, window_starts
 from goldgate.gate.spending import TOKENS, Spending, increase_of
 from goldgate.gate.verdict import Gaps
@@ -124,6 +124,21 @@ class World:
         while len(drawn) < count:
             drawn.append(self.draw(self.rates[index]))
         return tuple(drawn[:count])
+
+
+class TouchedWorld(World):
+    """A change reaches only a share of the cases. Each case has its own stream of draws, so that a
+    live run and a replayed one see the same trials of it."""
+
+    def __init__(self, scenario, rng, share, change):
+        super().__init__(scenario, rng)
+        self.touched = set(rng.sample(range(len(self.rates)), round(share * len(self.rates))))
+        self.rates = change(self.rates, sorted(self.touched))
+        self._streams = [random.Random(rng.random()) for _ in self.rates]
+
+    def trials(self, index, count):
+        self.rng = self._streams[index]
+        return super().trials(index, count)
 
 
 @dataclass
@@ -277,7 +292,7 @@ def mean(values):
     return sum(values) / len(values)
 
 
-def run_gate(world):
+def run_gate(world, replays=False):
     with_baseline = world.floor is None
     cases = [
         CaseScores(
@@ -295,8 +310,14 @@ def run_gate(world):
     reference = Reference("1.0.0", len(cases)) if with_baseline else None
     settings = GateSpec(minimum_pass_rate=world.floor)
     gate = Gate(cases, world.first_trials, STANDARD_FIELDS, settings, reference)
+    for case in cases:
+        if replays and case.position not in world.touched:
+            case.recorded = Recorded(len(case.before), len(case.before), is_replay=True)
+            case.marks, case.check_marks = case.before, case.checks_before
     for need in gate.needs():
         for case in need.cases:
+            if case.is_replayed:
+                continue
             case.marks = world.trials(case.position, max(need.trials, len(case.marks)))
             if case.checks:
                 case.check_marks = world.by_check(case.position, case.marks, "run")
@@ -396,6 +417,54 @@ def slid(world, runs):
     return False
 
 
+def scaled(factor):
+    def change(rates, touched):
+        return [rate * factor if n in touched else rate for n, rate in enumerate(rates)]
+
+    return change
+
+
+def one_broken(rates, touched):
+    solid = [index for index in touched if rates[index] == 1]
+    return scaled(0)(rates, solid[:1])
+
+
+def live_and_replayed(scenario, share, change, worlds, seed):
+    """Return the share of failed builds and the calls for each case, live and then replayed."""
+    rows = []
+    for number in range(worlds):
+        rng = random.Random(f"{seed} replay {scenario.name} {share} {number}")
+        world = TouchedWorld(scenario, rng, share, change)
+        row = []
+        for replays in (False, True):
+            gate = run_gate(world, replays)
+            calls = sum(len(case.marks) for case in gate.cases if not case.is_replayed)
+            row += [gate.decide(Gaps()).verdict == "fail", calls / len(gate.cases)]
+        rows.append(row)
+    return [mean(column) for column in zip(*rows, strict=True)]
+
+
+def print_replay(real, arguments):
+    print("\n| world | worlds | failed, live | replayed | calls a case, live | replayed |")
+    print("|---|---:|---:|---:|---:|---:|")
+    agents = ("forge: unchanged", "unchanged", "unchanged, 60% flaky")
+    changes = (("harmless", scaled(1), 2), ("x 0.85", scaled(0.85), 0.25))
+    changes += (("one solid case broken", one_broken, 0.25),)
+    worlds = [("none", 0, "harmless", scaled(1), 0.25)]
+    for part, share in (("a third", 1 / 3), ("all", 1)):
+        worlds += [(part, share, *change) for change in changes]
+    for scenario in (*real, *simulated_scenarios()):
+        for part, share, effect, change, weight in worlds:
+            name = f"replay, {scenario.name}: touches {part}, {effect}"
+            if scenario.name not in agents or arguments.only not in name:
+                continue
+            count = round(arguments.worlds * weight)
+            figures = live_and_replayed(scenario, share, change, count, arguments.seed)
+            live, live_calls, replayed, calls = figures
+            cells = f"{live:.2%} | {replayed:.2%} | {live_calls:.2f} | {calls:.2f}"
+            print(f"| {name} | {count:,} | {cells} |", flush=True)
+
+
 def print_others(real, arguments):
     worlds, seed = arguments.worlds, arguments.seed
     print("\n| world | worlds | alarms |\n|---|---:|---:|")
@@ -428,6 +497,7 @@ def main():
             own = f"{failed:.2%} | {doubted:.2%} | {calls:.2f}"
             print(f"| {scenario.name} | {worlds:,} | {own} | {cells} |", flush=True)
     print_others(real, arguments)
+    print_replay(real, arguments)
 
 
 if __name__ == "__main__":
