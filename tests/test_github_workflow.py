@@ -1,6 +1,7 @@
 """examples/github-actions: valid for GitHub, and its own commands do what it promises."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from ruamel.yaml import YAML
 
 from support.browser import program
 from support.http_service import HttpService
+from support.model_server import ModelServer
 from support.project import REPOSITORY
 
 WORKFLOW = REPOSITORY / "examples/github-actions/goldgate.yml"
@@ -188,3 +190,16 @@ def test_one_comment_is_kept_up_to_date(project):
             command = ["bash", "-e", "-c", step["run"]]
             subprocess.run(command, cwd=project.folder, env=env | {"DO_NOT_TRACK": "1"}, check=True)
     assert len(comments) == 3 and comments[2]["body"].endswith("PASS $(false)")
+
+
+def test_a_build_with_no_key_replays_and_the_nightly_one_does_not(project):
+    shutil.copytree(REPOSITORY / "examples/replay", project.folder, dirs_exist_ok=True)
+    project.commit()
+    assert run_step(project, "Gate", GITHUB_EVENT_NAME="push") == 0
+    assert report_of(project)["replay"]["untouched"] == 4
+
+    with ModelServer("I do not know.") as server:
+        model = {"SHOP_MODEL_URL": f"{server.url}/v1", "SHOP_MODEL_KEY": "unused"}
+        assert run_step(project, "Gate", GITHUB_EVENT_NAME="schedule", **model) != 0
+    assert report_of(project)["replay"] is None
+    assert len(server.requests) >= 4

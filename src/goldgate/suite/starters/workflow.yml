@@ -69,9 +69,13 @@ jobs:
               baseline=$base
             fi
           fi
+          live=()
+          if [ "$GITHUB_EVENT_NAME" = schedule ]; then
+            live=(--live) # A replayed case cannot show the provider's drift.
+          fi
           report=$PWD/goldgate-report/report
           cd "$FOLDER"
-          goldgate run "$SUITE" --baseline "git:$baseline" "${control[@]}" \
+          goldgate run "$SUITE" --baseline "git:$baseline" "${control[@]}" "${live[@]}" \
             -o "$report.md" -o "$report.json" -o "$report.html"
 
       - name: Put the report in the job summary

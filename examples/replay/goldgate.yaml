@@ -1,0 +1,3 @@
+dataset: golden.yaml
+agent: {python: "agent.py:answer"}
+replay: true
