@@ -3,12 +3,14 @@
 import json
 import re
 import shutil
+import sys
 import warnings
 
 import pytest
 
 from goldgate import InputError, accept, run_suite, update_baseline
 from support.model_server import ModelServer, Say
+from support.project import Project
 from support.replayed import SHOP, change, shop_cases, shop_model, variables
 
 AGENT = """
@@ -141,11 +143,11 @@ def test_only_the_touched_cases_count_as_calls(recorded, server):
 def test_with_no_key_only_the_touched_cases_are_ungraded(recorded, server, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
     monkeypatch.delenv("ANTHROPIC_API_KEY")
-    assert run_suite(recorded.folder).verdict == "pass"
     change(recorded, refund="refunded in full")
-    report = run_suite(recorded.folder)
-    assert [case.id for case in report.cases if case.status == "ungraded"] == REFUNDS
-    assert (report.verdict, report.counts.passed, server.requests) == ("inconclusive", 6, [])
+    report = recorded.json("run")
+    assert [case["id"] for case in report["cases"] if case["status"] == "ungraded"] == REFUNDS
+    assert (report["verdict"], report["counts"]["passed"]) == ("inconclusive", 6)
+    assert server.requests == []
 
 
 def test_an_agent_whose_own_code_is_random_goes_live(recorded, server):
@@ -211,7 +213,7 @@ def test_branches_that_accept_cases_merge_and_replay(recorded, server):
 def test_a_new_check_is_accepted_from_the_recordings(recorded, server):
     cases = shop_cases(9)
     for case in cases:
-        case["expected"]["contains"] = "Order"
+        case["expected"]["must_mention"] = ["order"]
     write_shop(recorded, cases)
     accept(recorded.folder, trials=3)
     assert len(server.requests) == 3 * 2  # Only the ninth case is new.
@@ -222,7 +224,7 @@ def test_a_new_check_is_accepted_from_the_recordings(recorded, server):
 
 def test_accepting_a_check_does_not_record_a_regression_as_the_norm(recorded):
     cases = shop_cases(8)
-    cases[0]["expected"]["contains"] = "Order"
+    cases[0]["expected"]["must_mention"] = ["order"]
     write_shop(recorded, cases)
     change(recorded, refund="denied")
     with pytest.warns(UserWarning, match="order-0"):
@@ -287,7 +289,7 @@ def test_a_mutant_runs_live_only_on_the_cases_that_it_touches(project, server):
 
 
 def test_pytest_replays_unless_it_is_told_not_to(recorded, server):
-    plugin = type(recorded)(recorded.folder, [shutil.which("pytest"), "-q", "-p", "no:xdist"])
+    plugin = Project(recorded.folder, [sys.executable, "-m", "pytest", "-q", "-p", "no:xdist"])
     assert (plugin.run().code, server.requests) == (0, [])
     assert (plugin.run("--goldgate-live").code, len(server.requests)) == (0, 16)
 
@@ -302,3 +304,36 @@ def test_recordings_hold_no_key_and_each_long_message_once(project, server):
     assert "test-key" not in text
     assert "authorization" not in text.lower()
     assert touched(run_suite(project.folder)) == []
+
+
+def test_the_model_starter_replays_its_agent_and_a_judge(project, server):
+    assert project.run("init", "--agent", "model").code == 0
+    project.write("golden.yaml", "- {id: hello, input: Hello, expected: {rubric: It greets.}}\n")
+    with (project / "goldgate.yaml").open("a") as suite:
+        suite.write("judge: {model: openai/judge}\n")
+
+    def model(request):
+        if request.body["model"] == "judge":
+            return {"reason": "It does.", "pass": True}
+        return "Hello."
+
+    server.steps = [model]
+    assert record(project, server) == ""
+    no_key = {"OPENAI_API_KEY": "", "ANTHROPIC_API_KEY": ""}
+    report = project.json("run", env=no_key)
+    assert (report["verdict"], report["replay"]["replayed_calls"]) == ("pass", 3 * 2)
+
+    project.write("prompt.md", "Be brief.")
+    assert project.json("run", env=no_key)["verdict"] == "inconclusive"
+    assert server.requests == []
+
+
+def test_a_suite_without_replay_loads_none_of_its_code(project):
+    project.suite([{"id": "a", "input": "a", "expected": "a"}])
+    script = (
+        "import sys, goldgate; from goldgate.reports.run_page import describe_run;"
+        "goldgate.update_baseline('.'); describe_run(goldgate.run_suite('.'));"
+        "print([name for name in sys.modules if 'replay' in name or '.recorded_' in name"
+        " or name.endswith('.recordings')])"
+    )
+    assert Project(project.folder, [sys.executable, "-c", script]).run().out == "[]\n"

@@ -85,7 +85,6 @@ class Packer:
             for exchange in exchanges:
                 request = self._request(exchange.request, previous)
                 call = replace(exchange, request=request, response=self._part(exchange.response))
-                call.seconds = round(call.seconds, 3)
                 self._lines.append(encode(_Line(trial=number, call=call)))
         self.left_out = [name for name in self.parts if name in shared]
         trials, timestamp, doubt = recording

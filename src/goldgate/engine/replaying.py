@@ -9,6 +9,7 @@ over as it does those of a resumed run, and everything else goes on as it would 
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -38,8 +39,9 @@ from goldgate.system.redaction import redact
 
 REPEATS = 10
 """A replayed trial that does otherwise than in the baseline must do so this many times over."""
-OWN_RANDOMNESS = "the same replies give results that vary, so the agent's own code or a check does"
+OWN_RANDOMNESS = "results that vary on the same replies show that the agent or a check is random"
 
+_ENOUGH_STEADY_CASES = 2
 _LONGEST_DIFF = 4000
 _Job = TypeVar("_Job")
 
@@ -139,6 +141,7 @@ class Replaying:
         """Store the trials of each untouched case, and mark the case as needing no others."""
         assert isinstance(policy, Gate) and policy.reference
         self.recordings.names = policy.reference.recordings
+        replays = _SteadyReplays(self.executor, policy.settings.max_broken)
         resumed = dict(_graded_trials(store))
         touched: dict[int, Touched] = {}
         dates: set[str] = set()
@@ -151,7 +154,7 @@ class Replaying:
             dates.add(recording.timestamp)
             if not resumed.get(scores.position):
                 case = roster.case(scores.position)
-                trials = await _replay_steadily(self.executor, case, scores, recording)
+                trials = await replays.replay(case, scores, recording)
                 if scores.position in resumed and not isinstance(trials, Touched):
                     trials = Touched(scores.id, why="it had gone live before the run was resumed")
                 if isinstance(trials, Touched):
@@ -238,29 +241,49 @@ async def replay_case(
     return trials
 
 
-async def _replay_steadily(
-    executor: Executor, case: GoldenExample, scores: CaseScores, recording: Recording
-) -> list[Trial] | Touched:
-    """Replay a case, and make sure that a new result is no accident of the agent's own code."""
-    lengths = [len(marks) for marks in (scores.before, *scores.checks_before) if marks]
-    if not 0 < len(recording.trials) <= min(lengths, default=len(recording.trials)):
-        return Touched(case.id, why="its recording is not of the baseline's trials")
-    trials = await replay_case(executor, case, recording)
-    if isinstance(trials, Touched):
-        return trials
-    changed = [trial for trial in trials if has_changed(scores, trial)]
-    if not changed:
-        return trials
+class _SteadyReplays:
+    """This replays cases, and makes sure that a new result is no accident of the agent's own code.
 
-    # The verdict rests on a new failure if there is one, so that is the trial to be sure of.
-    first = max(changed, key=lambda trial: fails_anew(*_paired_marks(scores, trial)))
-    for _ in range(REPEATS - 1):
-        again = await replay_trial(executor, case, recording, first.number)
-        if isinstance(again, Touched):
-            return again
-        if _differ(_paired_marks(scores, first)[1], _paired_marks(scores, again)[1]):
-            return Touched(case.id, why=OWN_RANDOMNESS)
-    return trials
+    Repeats cost no model call, but they take time. So they end once enough cases have shown that
+    the change is real, which for new failures is more cases than the gate allows to break.
+    """
+
+    def __init__(self, executor: Executor, max_broken: int | None) -> None:
+        self._executor = executor
+        self._enough = (max_broken or 0) + _ENOUGH_STEADY_CASES
+        self._steady: Counter[bool] = Counter()
+        """This counts the cases whose new result came back, by whether it is a new failure."""
+        self._one_case_at_a_time = asyncio.Lock()
+
+    async def replay(
+        self, case: GoldenExample, scores: CaseScores, recording: Recording
+    ) -> list[Trial] | Touched:
+        depth = len(recording.trials)
+        lengths = [len(marks) for marks in (scores.before, *scores.checks_before) if marks]
+        if not 0 < depth <= min(lengths, default=depth):
+            return Touched(case.id, why="its recording is not of the baseline's trials")
+        trials = await replay_case(self._executor, case, recording)
+        if isinstance(trials, Touched):
+            return trials
+        changed = [trial for trial in trials if has_changed(scores, trial)]
+        if not changed:
+            return trials
+
+        # The verdict rests on a new failure if there is one, so that is the trial to be sure of.
+        failed = [trial for trial in changed if fails_anew(*_paired_marks(scores, trial))]
+        telling = (failed or changed)[0]
+        _, marks = _paired_marks(scores, telling)
+        async with self._one_case_at_a_time:
+            if self._steady[bool(failed)] >= self._enough:
+                return trials
+            for _ in range(REPEATS - 1):
+                again = await replay_trial(self._executor, case, recording, telling.number)
+                if isinstance(again, Touched):
+                    return again
+                if _differ(marks, _paired_marks(scores, again)[1]):
+                    return Touched(case.id, why=OWN_RANDOMNESS)
+            self._steady[bool(failed)] += 1
+        return trials
 
 
 def has_changed(scores: CaseScores, trial: Trial) -> bool:

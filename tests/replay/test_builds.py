@@ -1,0 +1,77 @@
+"""Through the command line, a build pays only for the cases that its change touched."""
+
+import re
+import shutil
+
+import pytest
+
+from support.model_server import ModelServer
+from support.ollama import real_ollama
+from support.project import REPOSITORY, Project
+from support.replayed import FRAMEWORKS, SHOP, change, shop_model, variables, write_agent
+
+
+def refactor(project):
+    """Rename a variable of the agent, whichever language it is in."""
+    for file, old, new in (("shop.py", "text", "reply"), ("agent.mjs", "client", "openai")):
+        if (project / file).exists():
+            project.write(file, re.sub(rf"\b{old}\b", new, (project / file).read_text()))
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_build_calls_the_model_only_where_requests_change(project, framework):
+    write_agent(project, framework, replay=True)
+    with ModelServer(shop_model) as server:
+
+        def build(**changes):
+            """Return the report of a run, and the calls that it made."""
+            change(project, **SHOP | changes)
+            server.requests.clear()
+            return project.json("run", env=variables(server)), len(server.requests)
+
+        recorded = project.run("baseline", "update", "--trials", 1, env=variables(server))
+        assert (recorded.code, len(server.requests)) == (0, 64), recorded
+        assert "did not reproduce" not in recorded.err
+
+        refactor(project)
+        report, calls = build()
+        assert (report["verdict"], calls, report["replay"]["untouched"]) == ("pass", 0, 32)
+
+        report, calls = build(shouts=True)
+        assert (report["verdict"], calls, len(report["baseline"]["broken"])) == ("fail", 0, 32)
+
+        report, calls = build(refund="refunded in full")
+        refunds = [f"order-{number}" for number in range(0, 32, 4)]
+        assert [each["case"] for each in report["replay"]["touched"]] == refunds
+        assert (report["verdict"], calls, report["counts"]["agent_calls"]) == ("pass", 16, 8)
+
+        report, calls = build(prompt="Be rude.")
+        assert (report["verdict"], report["replay"]["untouched"]) == ("fail", 0)
+        assert calls == report["replay"]["live_calls"] >= 32
+
+
+def test_a_real_models_replies_are_replayed(tmp_path):
+    ollama = real_ollama()
+    skip = shutil.ignore_patterns("baselines", ".goldgate")
+    shutil.copytree(REPOSITORY / "examples/replay", tmp_path / "shop", ignore=skip)
+    project = Project(tmp_path / "shop")
+    env = {"SHOP_MODEL_URL": f"{ollama.url}/v1", "SHOP_MODEL_KEY": "ollama"}
+    source = (project / "agent.py").read_text().replace("smollm2:135m", ollama.model)
+
+    def build(old, new):
+        assert old in source
+        project.write("agent.py", source.replace(old, new))
+        report = project.json("run", env=env)
+        return report["verdict"], [each["case"] for each in report["replay"]["touched"]], report
+
+    project.write("agent.py", source)
+    assert project.run("baseline", "update", "--trials", 3, env=env).code == 0
+
+    verdict, touched, report = build("facts", "relevant")
+    assert (verdict, touched, report["replay"]["live_calls"]) == ("pass", [], 0)
+    verdict, touched, report = build(".strip()", ".strip()[:3]")
+    assert (verdict, touched, report["replay"]["live_calls"]) == ("fail", [], 0)
+    _, touched, _ = build("7 euros", "7 euros in all")
+    assert touched == ["delivery"]
+    verdict, touched, _ = build("{' '.join(facts)}", "Be polite.")
+    assert (verdict, len(touched)) == ("fail", 4)
