@@ -56,6 +56,13 @@ def test_untouched_cases_do_not_dilute_a_drop_among_the_touched():
     assert "neither kind dilutes the other" in run.remarks
 
 
+def test_a_tolerated_break_of_a_replayed_case_confirms_no_noise_among_the_live():
+    replayed = [(SOLID, "FP"), *[(SOLID, SOLID)] * 20]
+    run = mixed(replayed, [("PF" * 4, "FP" * 20)], max_broken=1)
+    assert (run.verdict, run.found.broken) == ("pass", ["c0"])
+    assert [drop.confirmed for drop in run.found.regressions] == [False]
+
+
 def test_a_limit_on_spending_is_for_the_whole_set():
     before, now = Spending(10), Spending(10)
     for position in range(10):

@@ -21,33 +21,28 @@ def refactor(project):
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_a_build_calls_the_model_only_where_requests_change(project, framework):
     write_agent(project, framework, replay=True)
+    refunds = [f"order-{number}" for number in range(0, 32, 4)]
     with ModelServer(shop_model) as server:
-
-        def build(**changes):
-            """Return the report of a run, and the calls that it made."""
-            change(project, **SHOP | changes)
-            server.requests.clear()
-            return project.json("run", env=variables(server)), len(server.requests)
-
-        recorded = project.run("baseline", "update", "--trials", 1, env=variables(server))
+        env = variables(server)
+        recorded = project.run("baseline", "update", "--trials", 1, env=env)
         assert (recorded.code, len(server.requests)) == (0, 64), recorded
         assert "did not reproduce" not in recorded.err
 
+        # A framework takes seconds to import, so one build has three changes. Neither the refactor
+        # nor the bug in handling a reply costs a call, and the changed tool costs only its cases'.
+        server.requests.clear()
         refactor(project)
-        report, calls = build()
-        assert (report["verdict"], calls, report["replay"]["untouched"]) == ("pass", 0, 32)
-
-        report, calls = build(shouts=True)
-        assert (report["verdict"], calls, len(report["baseline"]["broken"])) == ("fail", 0, 32)
-
-        report, calls = build(refund="refunded in full")
-        refunds = [f"order-{number}" for number in range(0, 32, 4)]
+        change(project, shouts=True, refund="refunded in full")
+        report = project.json("run", "--max-calls", len(refunds), env=env)
         assert [each["case"] for each in report["replay"]["touched"]] == refunds
-        assert (report["verdict"], calls, report["counts"]["agent_calls"]) == ("pass", 16, 8)
+        assert (report["verdict"], len(report["baseline"]["broken"])) == ("fail", 24)
+        assert len(server.requests) == report["replay"]["live_calls"] == 2 * len(refunds)
 
-        report, calls = build(prompt="Be rude.")
-        assert (report["verdict"], report["replay"]["untouched"]) == ("fail", 0)
-        assert calls == report["replay"]["live_calls"] >= 32
+        server.requests.clear()
+        change(project, **SHOP | {"prompt": "Be rude."})
+        report = project.json("run", "--only", "id=order-1", "--baseline", "current", env=env)
+        assert (report["verdict"], report["baseline"]["broken"]) == ("fail", ["order-1"])
+        assert len(server.requests) == report["counts"]["agent_calls"] == 10
 
 
 def test_a_real_models_replies_are_replayed(tmp_path):

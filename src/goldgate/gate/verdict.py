@@ -150,7 +150,7 @@ def decide(gate: Gate, gaps: Gaps) -> Decision:
 def is_confirmed(gate: Gate, drop: Move) -> bool:
     if drop.proven or (drop.metric == "score" and not _is_tested(gate, drop)):
         return True
-    return _broken_in(gate, drop.key) > 0
+    return _broken_behind(gate, drop) > 0
 
 
 def new_crashes(gate: Gate) -> list[CaseScores]:
@@ -361,7 +361,7 @@ def _checks_that_held(gate: Gate) -> list[str]:
         means = paired_means(tally, "score")
         if not means or exceeds(means[0] - means[1], gate.settings.regression_alert):
             continue
-        if not _broken_in(gate, key):
+        if not _broken_in(gate, key, _broken(gate)):
             held.append(key[1])
     return held
 
@@ -390,10 +390,16 @@ def _broke_what_passed(gate: Gate, case: CaseScores) -> bool:
     )
 
 
-def _broken_in(gate: Gate, key: SliceKey) -> int:
+def _broken_behind(gate: Gate, drop: Move) -> int:
+    """Count the broken cases among those that a drop was measured on."""
+    alike = [case for case in _broken(gate) if case.is_replayed == drop.is_exact]
+    return _broken_in(gate, drop.key, alike)
+
+
+def _broken_in(gate: Gate, key: SliceKey, broken: Iterable[CaseScores]) -> int:
     """Count the slice's broken cases, of those that its comparison with the baseline covers."""
     found = 0
-    for case in _broken(gate):
+    for case in broken:
         if key not in gate.slices_of(case) or not _broke_what_passed(gate, case):
             continue
         if key[0] != CHECK:
@@ -439,7 +445,7 @@ def _regression(gate: Gate, drop: Move) -> Regression:
 
 def _grounds(gate: Gate, drop: Move) -> Grounds:
     grounds = Grounds(
-        "undecided", _broken_in(gate, drop.key), drop.evidence or 0, drop.bar, gate.rounds
+        "undecided", _broken_behind(gate, drop), drop.evidence or 0, drop.bar, gate.rounds
     )
     if grounds.broken:
         grounds.kind = "broken"
