@@ -53,6 +53,12 @@ _PLACED = re.compile(r"([\w.]+)(?::.*)? \(([^()\n]+:\d+)\)", re.DOTALL)
 _EXCEPTION = re.compile(r"^\s*(?:.*: )?([\w.]*(?:Error|Exception))(?::|$)", re.MULTILINE)
 _PYTHON_FRAME = re.compile(r'File "(?:[^"]*[/\\])?([^"/\\]+)", line (\d+)')
 _OTHER_FRAME = re.compile(r"\b([\w-]+\.[a-z]{1,4}):(\d+)(?::\d+|:in )")
+# The providers' SDKs begin a message with its status. Node names a network's faults by their codes.
+_SDK_STATUS = re.compile(r"(?:Error code: )?([45]\d\d) ")
+_NO_CONNECTION = re.compile(
+    r"(fetch failed|Connection error\.|Request timed out\.)$|Cannot connect to API"
+    r"|\w+ (ECONNREFUSED|ECONNRESET|ENOTFOUND|EAI_AGAIN|ENETUNREACH|EHOSTUNREACH)\b"
+)
 _OWN_CODE = Path(__file__).parents[1]
 
 
@@ -61,6 +67,16 @@ def is_outage(error: BaseException) -> bool:
     if isinstance(error, AgentFailure):
         return False
     return any(map(_shows_outage, _causes(error, set())))
+
+
+def is_reported_outage(exception: str, message: str) -> bool:
+    """Return True for an outage that is known only by its exception's name and its message."""
+    if exception.rpartition(".")[2] in _OUTAGE_CLASSES or _NO_CONNECTION.match(message):
+        return True
+    status = _SDK_STATUS.match(message)
+    if status:
+        return classify(int(status[1]), words_of(message)).is_outage
+    return bool(_SDK_GAVE_UP.search(message))
 
 
 def reads_like_outage(error: str) -> bool:

@@ -28,7 +28,7 @@ def compare(a: str, b: str, suite_path: Path, output: Output) -> int:
     """Test whether B is better than A, case by case.
 
     Each is a run (its id, `latest`, or its JSON report), a baseline (its version, `current`,
-    `git:REF`, or its file), or a result file with rows of {id, score}.
+    `git:REF`, or its file), a JUnit XML file, or a result file with rows of {id, score}.
     """
     suite = suite_if_any(suite_path)
 

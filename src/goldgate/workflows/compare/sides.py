@@ -107,6 +107,8 @@ def read_side(reference: str, place: RunFolder, baselines: Callable[[], Baseline
 
 
 def _from_file(path: Path, place: RunFolder) -> Side:
+    if path.suffix.lower() == ".xml":
+        return _from_junit(path)
     head = _document_head(path)
     if "verdict" in head:
         return side_of_run(open_report(place, str(path)))
@@ -170,6 +172,27 @@ def _from_rows(path: Path) -> Side:
     side = Side(str(path), answers=partial(_outputs_in, path))
     for case_id, scores in trials.items():
         side.add(case_id, scores)
+    return side
+
+
+def _from_junit(path: Path) -> Side:
+    from goldgate.engine.runners.junit import read_junit
+    from goldgate.engine.runners.runner import trial_of
+
+    report = read_junit(path)
+    if report.problems:
+        raise InputError(report.problems[0], "mend that, and run the tests again", path)
+    if not report.tests:
+        raise InputError("it holds no tests", "check that the runner finds some", path)
+    answers: dict[str, Earlier] = {}
+    side = Side(str(path), answers=lambda ids: answers)
+    for test in report.tests:
+        if test.id in answers:
+            fix = "give each its own name, and turn off the runner's retries"
+            raise InputError(f"two tests have the id `{test.id}`", fix, path, test.line)
+        trial = trial_of(test.outcome, 1)
+        answers[test.id] = Earlier(trial.output, trial)
+        side.add(test.id, [trial.score])
     return side
 
 
