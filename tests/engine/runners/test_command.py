@@ -25,8 +25,7 @@ SCRIPT = """
     print(*ids, file=open("log", "a"))
     number = len(open("log").readlines())
     mode = open("mode").read() if os.path.exists("mode") else ""
-    inside = {"a": f"<system-out>run {number}</system-out>", "b": "", "c": ""}
-    inside["b"] = f"<system-out>run {number}</system-out>"
+    inside = dict.fromkeys("abc", f"<system-out>run {number}</system-out>")
     if mode == "skip":
         inside["a"] = "<skipped/>"
     if mode == "fail":
@@ -65,7 +64,7 @@ def runner_of(project, command=COMMAND, **settings):
     project.write("runner.py", SCRIPT)
     write_suite(project, command, **settings)
     place = Place(project.folder.resolve(), dict(os.environ))
-    return CommandRunner(read_suite(project / "goldgate.yaml", ()), place, 1)
+    return CommandRunner(read_suite(project / "goldgate.yaml", {}), place, 1)
 
 
 def listed(runner):
@@ -134,7 +133,7 @@ def test_what_a_command_cannot_do_is_refused(project):
 
 def test_the_gate_on_a_test_that_fails_or_vanishes(project):
     runner_of(project)
-    assert "known by name alone" in project.run("baseline", "update").out
+    assert "known by name alone" in project.run("baseline", "update").err
     for mode, code in {"": 0, "twice": 2, "skip": 3, "gone": 3}.items():
         project.write("mode", mode)
         assert project.run("run").code == code, mode
@@ -144,6 +143,8 @@ def test_the_gate_on_a_test_that_fails_or_vanishes(project):
 
 def test_a_budget_stops_the_retries_and_resume_finishes_them(project):
     runner_of(project)
+    project.write(".gitignore", "log\n")
+    project.commit()
     project.run("baseline", "update")
     project.write("mode", "fail")
     assert project.run("run", "--max-calls", 3).code == 3
@@ -180,7 +181,7 @@ TESTS = r"""
 ODD = "\"odd\" 'é' (a|b)* $HOME {{ids}} <&> \\d"
 NODE_COMMAND = ["node", "--test", "--test-reporter=junit", "--test-name-pattern={{pattern}}"]
 NODE_COMMAND += ["--test-reporter-destination={{report}}"]
-VITEST_COMMAND = ["node", str(VITEST / "vitest" / "vitest.mjs"), "run", "--globals", "--no-cache"]
+VITEST_COMMAND = ["node", str(VITEST / "vitest" / "vitest.mjs"), "run", "--pool=threads"]
 VITEST_COMMAND += ["--reporter=junit", "--outputFile={{report}}", "-t", "{{pattern}}"]
 
 
