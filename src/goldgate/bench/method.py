@@ -7,7 +7,8 @@ from goldgate.bench.prompting import REASONING_CHARS
 from goldgate.bench.results import Benchmark
 from goldgate.bench.tasks import CALIBRATED, PRIORITIES, TASKS, TRIAGE
 from goldgate.plurals import count
-from goldgate.reports.page import Block, Bullets, Code, Heading, Table, Text
+from goldgate.reports.page import Block, Bullets, Code, Heading, Text
+from goldgate.reports.wording import table
 from goldgate.stats.intervals import RESAMPLES
 from goldgate.stats.power import ALPHA
 
@@ -56,12 +57,11 @@ def fitted_on(benchmark: Benchmark) -> Iterator[str]:
 
 def describe_provenance(benchmark: Benchmark) -> list[Block]:
     digests = {each.model: each.digest or "unknown" for each in benchmark.conditions}
-    rows = [
-        [f"SHA-256 of {benchmark.sample.file}", benchmark.sample.sha256],
-        *([f"Digest of {model}", digest] for model, digest in digests.items()),
-        *([library, version] for library, version in benchmark.versions.items()),
-    ]
-    return [Heading("Provenance"), Table(["Item", "Value"], rows)]
+    items = {f"SHA-256 of {benchmark.sample.file}": benchmark.sample.sha256}
+    items |= {f"Digest of {model}": digest for model, digest in digests.items()}
+    items |= benchmark.versions
+    rows = [{"Item": item, "Value": value} for item, value in items.items()]
+    return [Heading("Provenance"), table(rows)]
 
 
 def _sampling(benchmark: Benchmark) -> str:

@@ -15,8 +15,8 @@ from goldgate.bench.tables import metrics_table
 from goldgate.bench.tasks import FIBONACCI, PRIORITIES, TASKS, TRIAGE, Label
 from goldgate.errors import InputError, suggest
 from goldgate.plurals import count
-from goldgate.reports.page import Block, Heading, Table, Text
-from goldgate.reports.wording import percent
+from goldgate.reports.page import Block, Heading, Text
+from goldgate.reports.wording import percent, table
 
 SAMPLE_SIZE = 20
 _SAMPLED = "sampled"
@@ -131,14 +131,14 @@ def read_review(benchmark: Benchmark, path: Path) -> HumanReview:
 
 def describe_review(review: HumanReview) -> list[Block]:
     groups = {"Sampled at random": review.sampled, "Doubtful": review.doubtful}
-    rows = [
-        [name, str(group.checked)]
-        + [
-            percent(agreed / group.checked if group.checked else None)
-            for agreed in (group.with_model, group.with_tracker)
-        ]
-        for name, group in groups.items()
-    ]
+    rows = []
+    for name, group in groups.items():
+        row = {"Predictions": name, "Checked": str(group.checked)}
+        for side, agreed in (("model", group.with_model), ("tracker", group.with_tracker)):
+            row[f"Agree with the {side}"] = percent(
+                agreed / group.checked if group.checked else None
+            )
+        rows.append(row)
     sides = {"the model alone": review.model_alone, "with corrections": review.with_corrections}
     return [
         Heading("Human validation"),
@@ -147,7 +147,7 @@ def describe_review(review: HumanReview) -> list[Block]:
             f"{review.condition}, and left {count(review.unchecked, 'row')} of the sheet blank. "
             "No other figure in this report includes their corrections."
         ),
-        Table(["Predictions", "Checked", "Agree with the model", "Agree with the tracker"], rows),
+        table(rows),
         metrics_table(TASKS[review.task], sides),
     ]
 

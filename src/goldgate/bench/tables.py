@@ -10,7 +10,7 @@ from goldgate.bench.issues import LeftOut
 from goldgate.bench.results import Benchmark, Condition, Metrics
 from goldgate.bench.tasks import PRIORITIES, TASKS, TRIAGE, Label, Task
 from goldgate.reports.page import Table, Text
-from goldgate.reports.wording import one_line, p_value, percent
+from goldgate.reports.wording import one_line, p_value, percent, table
 
 _WORST_ERRORS = 10
 
@@ -20,16 +20,14 @@ def metrics_table(task: Task, methods: Mapping[str, Metrics]) -> Table:
         shown = {"Macro-F1": "f1_macro", "Precision": "precision", "Recall": "recall"}
     else:
         shown = {"MAE": "mae", "RMSE": "rmse"}
-    rows = [
-        [
-            name,
-            str(metrics.n),
-            *(_with_interval(metrics, key, getattr(metrics, key)) for key in shown.values()),
-            percent(metrics.unreadable_rate),
-        ]
-        for name, metrics in methods.items()
-    ]
-    return Table(["Method", "n", *shown, "Unreadable"], rows)
+    rows = []
+    for name, metrics in methods.items():
+        row = {"Method": name, "n": str(metrics.n)}
+        for column, key in shown.items():
+            row[column] = _with_interval(metrics, key, getattr(metrics, key))
+        row["Unreadable"] = percent(metrics.unreadable_rate)
+        rows.append(row)
+    return table(rows)
 
 
 def literal_f1_notes(methods: Mapping[str, Metrics]) -> list[Text]:
@@ -45,42 +43,43 @@ def literal_f1_notes(methods: Mapping[str, Metrics]) -> list[Text]:
 
 def tests_table(methods: Mapping[str, Metrics]) -> Table:
     rows = [
-        [
-            name,
-            f"{metrics.wilcoxon_stat:.1f}",
-            p_value(metrics.p_value),
-            "-" if metrics.p_holm is None else p_value(metrics.p_holm),
-            _with_interval(metrics, "effect_r", metrics.effect_r or 0.0),
-        ]
+        {
+            "Method": name,
+            "W": f"{metrics.wilcoxon_stat:.1f}",
+            "p": p_value(metrics.p_value),
+            "p (Holm)": "-" if metrics.p_holm is None else p_value(metrics.p_holm),
+            "r": _with_interval(metrics, "effect_r", metrics.effect_r or 0.0),
+        }
         for name, metrics in methods.items()
         if metrics.p_value is not None
     ]
-    return Table(["Method", "W", "p", "p (Holm)", "r"], rows)
+    return table(rows)
 
 
 def class_f1_table(methods: Mapping[str, Metrics]) -> Table:
-    rows = [
-        [name]
-        + [_with_interval(metrics, f"f1_{c}", f1) for c, f1 in (metrics.f1_per_class or {}).items()]
-        for name, metrics in methods.items()
-    ]
-    return Table(["Method", *PRIORITIES], rows)
+    rows = []
+    for name, metrics in methods.items():
+        row = {"Method": name}
+        for label, f1 in (metrics.f1_per_class or {}).items():
+            row[label] = _with_interval(metrics, f"f1_{label}", f1)
+        rows.append(row)
+    return table(rows)
 
 
 def energy_table(conditions: Sequence[Condition]) -> Table:
     rows = [
-        [
-            each.name,
-            f"{each.latency_s:.2f}",
-            f"{max(prediction.latency_s for prediction in each.predictions):.2f}",
-            f"{each.energy.energy_wh:.3g}",
-            f"{each.energy.emissions_gco2:.3g}",
-            f"{each.energy.emissions_gco2 / each.metrics.n:.3g}",
-            each.energy.source,
-        ]
+        {
+            "Condition": each.name,
+            "Mean s": f"{each.latency_s:.2f}",
+            "Max s": f"{max(prediction.latency_s for prediction in each.predictions):.2f}",
+            "Wh": f"{each.energy.energy_wh:.3g}",
+            "g CO2eq": f"{each.energy.emissions_gco2:.3g}",
+            "g an issue": f"{each.energy.emissions_gco2 / each.metrics.n:.3g}",
+            "Energy is": each.energy.source,
+        }
         for each in conditions
     ]
-    return Table(["Condition", "Mean s", "Max s", "Wh", "g CO2eq", "g an issue", "Energy is"], rows)
+    return table(rows)
 
 
 def flow_table(sample: Sample) -> Table:
@@ -95,22 +94,26 @@ def flow_table(sample: Sample) -> Table:
     if unused := sample.usable - sample.training - len(sample.ids):
         steps.append(("Not used: the validation split, and any not drawn", unused))
     steps.append(("Evaluated", len(sample.ids)))
-    return Table(["Step", "Rows"], [[step, f"{rows:,}"] for step, rows in steps])
+    return table({"Step": step, "Rows": f"{rows:,}"} for step, rows in steps)
 
 
 def distribution_table(sample: Sample) -> Table:
     rows = [
-        [name, f"{usable:,}", f"{sample.class_counts.get(name, 0):,}"]
+        {
+            "Label": name,
+            "Usable": f"{usable:,}",
+            "Evaluated": f"{sample.class_counts.get(name, 0):,}",
+        }
         for name, usable in sample.class_distribution.items()
     ]
-    return Table(["Label", "Usable", "Evaluated"], rows)
+    return table(rows)
 
 
 def left_out_table(left_out: Sequence[LeftOut]) -> Table:
     lines = defaultdict(list)
     for row in left_out:
         lines[row.reason].append(str(row.line))
-    return Table(["Reason", "Lines"], [[reason, ", ".join(at)] for reason, at in lines.items()])
+    return table({"Reason": reason, "Lines": ", ".join(at)} for reason, at in lines.items())
 
 
 def confusion(
@@ -128,8 +131,14 @@ def confusion(
 
 
 def confusion_table(benchmark: Benchmark, predicted: Mapping[str, Label]) -> Table:
-    said, rows = confusion(benchmark, predicted)
-    return Table(["True", *said], [[truth, *map(str, row)] for truth, row in rows.items()])
+    labels, counts = confusion(benchmark, predicted)
+    rows = []
+    for truth, numbers in counts.items():
+        row = {"True": truth}
+        for label, number in zip(labels, numbers, strict=True):
+            row[label] = str(number)
+        rows.append(row)
+    return table(rows)
 
 
 def errors_table(benchmark: Benchmark, condition: Condition) -> Table:
@@ -138,10 +147,15 @@ def errors_table(benchmark: Benchmark, condition: Condition) -> Table:
     wrong = [issue for issue in benchmark.issues if predicted[issue.id] != issue.truth]
     wrong.sort(key=lambda issue: -task.distance(issue.truth, predicted[issue.id]))
     rows = [
-        [issue.id, one_line(issue.title, 100), str(issue.truth), str(predicted[issue.id])]
+        {
+            "Issue": issue.id,
+            "Title": one_line(issue.title, 100),
+            "True": str(issue.truth),
+            "Predicted": str(predicted[issue.id]),
+        }
         for issue in wrong[:_WORST_ERRORS]
     ]
-    return Table(["Issue", "Title", "True", "Predicted"], rows)
+    return table(rows)
 
 
 def _with_interval(metrics: Metrics, name: str, value: float) -> str:

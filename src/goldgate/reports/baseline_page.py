@@ -9,6 +9,7 @@ from goldgate.gate.guards import Guards
 from goldgate.plurals import count
 from goldgate.reports import wording
 from goldgate.reports.page import Block, Page, Table, Text
+from goldgate.reports.wording import Row, table
 from goldgate.stats.evidence import Count
 
 
@@ -32,10 +33,13 @@ def describe_baseline(baseline: Baseline, accepted: Sequence[Accepted] | None = 
             f"{count(baseline.case_count, 'case')}: score {wording.score(baseline.score)}, "
             f"pass rate {wording.percent(baseline.pass_rate)}."
         )
-    blocks: list[Block] = [Text(summary), Table(["agent", "skill", "score"], _rows(baseline))]
+    blocks: list[Block] = [Text(summary), table(_rows(baseline))]
     if len(baseline.checks) > 1:
-        rows = [[name, wording.score(score)] for name, score in baseline.checks.items()]
-        blocks.append(Table(["check", "score"], rows))
+        rows = [
+            {"check": name, "score": wording.score(score)}
+            for name, score in baseline.checks.items()
+        ]
+        blocks.append(table(rows))
     blocks += map(_acceptance, accepted or ())
     for label, ids in (("Never passed", failing), ("Flaky", [*flaky])):
         if ids:
@@ -67,8 +71,14 @@ def describe_baseline(baseline: Baseline, accepted: Sequence[Accepted] | None = 
 def _acceptances_table(baseline: Baseline) -> Table:
     rows = []
     for each in baseline.acceptances:
-        rows.append([each.id, _commit(each), wording.one_line(each.reason or "", 60)])
-    return Table(["acceptance", "commit", "reason"], rows)
+        rows.append(
+            {
+                "acceptance": each.id,
+                "commit": _commit(each),
+                "reason": wording.one_line(each.reason or "", 60),
+            }
+        )
+    return table(rows)
 
 
 def _acceptance(earlier: Accepted) -> Text:
@@ -86,30 +96,32 @@ def _acceptance(earlier: Accepted) -> Text:
 def describe_baselines(baselines: Sequence[Baseline], current: Baseline | None) -> Page:
     version = current.version if current else None
     rows = [
-        [
-            each.version + " (current)" * (each.version == version),
-            each.timestamp,
-            _commit(each),
-            f"{each.case_count:,}" if each.has_cases else "-",
-            wording.score(each.score),
-            wording.percent(each.pass_rate),
-        ]
+        {
+            "version": f"{each.version} (current)" if each.version == version else each.version,
+            "recorded": each.timestamp,
+            "commit": _commit(each),
+            "cases": f"{each.case_count:,}" if each.has_cases else "-",
+            "score": wording.score(each.score),
+            "pass rate": wording.percent(each.pass_rate),
+        }
         for each in baselines
     ]
-    table = Table(["version", "recorded", "commit", "cases", "score", "pass rate"], rows)
     return Page(
         title="Baselines",
         data={"current": version, "baselines": [each.head() for each in baselines]},
-        blocks=[table if rows else Text("None yet. Record one with `goldgate baseline update`.")],
+        blocks=[
+            table(rows) if rows else Text("None yet. Record one with `goldgate baseline update`.")
+        ],
     )
 
 
-def _rows(baseline: Baseline) -> list[list[str]]:
-    rows = []
+def _rows(baseline: Baseline) -> list[Row]:
+    rows: list[Row] = []
     for agent, entry in baseline.scores.items():
         scores = entry if isinstance(entry, AgentScores) else AgentScores(entry)
-        rows.append([agent, "", wording.score(scores.overall)])
-        rows += [["", skill, wording.score(score)] for skill, score in scores.by_skill.items()]
+        rows.append({"agent": agent, "skill": "", "score": wording.score(scores.overall)})
+        for skill, score in scores.by_skill.items():
+            rows.append({"skill": skill, "score": wording.score(score)})
     return rows
 
 

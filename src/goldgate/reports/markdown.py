@@ -80,6 +80,9 @@ def _bold(label: str) -> str:
 
 
 def _table(table: Table) -> str:
+    if not table.columns:
+        return ""
+
     def row(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |"
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from goldgate.errors import InputError
 from goldgate.plurals import count
-from goldgate.reports.page import Block, Bullets, Heading, Page, Table, Text
-from goldgate.reports.wording import one_line
+from goldgate.reports.page import Block, Bullets, Heading, Page, Text
+from goldgate.reports.wording import Row, one_line, table
 from goldgate.skills.config import Config
 from goldgate.skills.discovery import Skill, find_skills, folder_name
 from goldgate.skills.evals import Eval
@@ -19,12 +19,17 @@ def describe_project(config: Config, faults: list[InputError]) -> Page:
     evals = find_evals(config, faults=faults)
     blocks: list[Block] = [Heading("Skills"), Text("None. Run `goldgate skill new NAME`.")]
     if skills:
-        rows = [[each["name"], each["path"], one_line(each["description"], 60)] for each in skills]
-        blocks[-1] = Table(["skill", "path", "description"], rows)
+        blocks[-1] = table(
+            {
+                "skill": each["name"],
+                "path": each["path"],
+                "description": one_line(each["description"], 60),
+            }
+            for each in skills
+        )
     blocks += [Heading("Evals"), Text("None. Run `goldgate eval new NAME`.")]
     if evals:
-        columns = ["eval", "skill", "dimensions", "max", "threshold", "min delta"]
-        blocks[-1] = Table(columns, [_row(each) for each in evals])
+        blocks[-1] = table(_row(each) for each in evals)
     if notes := [f"{each.name}: {note}" for each in evals for note in each.notes]:
         blocks += [Heading("Notes"), Bullets(notes)]
     if errors := [str(each) for each in faults]:
@@ -50,11 +55,16 @@ def _target(evaluation: Eval) -> str | None:
     return folder_name(Path(evaluation.target)) if evaluation.target else None
 
 
-def _row(evaluation: Eval) -> list[str]:
+def _row(evaluation: Eval) -> Row:
     criteria = evaluation.criteria
-    figures = (criteria.max_total, criteria.pass_threshold, criteria.minimum_delta)
-    dimensions = str(len(criteria.dimensions))
-    return [evaluation.name, _target(evaluation) or "-", dimensions, *map(points, figures)]
+    return {
+        "eval": evaluation.name,
+        "skill": _target(evaluation) or "-",
+        "dimensions": str(len(criteria.dimensions)),
+        "max": points(criteria.max_total),
+        "threshold": points(criteria.pass_threshold),
+        "min delta": points(criteria.minimum_delta),
+    }
 
 
 def _data(evaluation: Eval, config: Config) -> dict[str, object]:

@@ -21,6 +21,7 @@ from goldgate.reports.page import (
     Trend,
 )
 from goldgate.reports.text import plain_text
+from goldgate.reports.wording import Row, one_line, table
 from goldgate.skills.criteria import ADHERENCE
 from goldgate.skills.report import (
     ArmResult,
@@ -66,20 +67,19 @@ def describe(report: SkillReport) -> Page:
 
 def describe_past(runs: list[PastRun], notes: list[str]) -> Page:
     verdicts = {True: Text("pass", "good"), False: Text("fail", "bad"), None: Text("-")}
-    rows: list[list[str | Text]] = [
-        [
-            run.timestamp[:16].replace("T", " "),
-            wording.one_line(f"{'+'.join(run.skill_names)} on {run.eval_name}", 60),
-            points(run.baseline_total),
-            points(run.context_total),
-            _delta(run.context_total - run.baseline_total),
-            verdicts[run.verdict],
-            Text(wording.one_line(run.model or "", 30), "dim"),
-        ]
+    rows: list[Row] = [
+        {
+            "when": run.timestamp[:16].replace("T", " "),
+            "skill and eval": one_line(f"{'+'.join(run.skill_names)} on {run.eval_name}", 60),
+            "baseline": points(run.baseline_total),
+            "context": points(run.context_total),
+            "delta": _delta(run.context_total - run.baseline_total),
+            "verdict": verdicts[run.verdict],
+            "agent": Text(one_line(run.model or "", 30), "dim"),
+        }
         for run in runs
     ]
-    columns = ["when", "skill and eval", "baseline", "context", "delta", "verdict", "agent"]
-    blocks: list[Block] = [Table(columns, rows)] if runs else []
+    blocks: list[Block] = [table(rows)] if runs else []
     return Page(
         title=f"History of {count(len(runs), 'graded eval')}",
         reasons=[] if runs else ["`goldgate skill run` adds each one that a real model ran."],
@@ -99,9 +99,15 @@ def _eval_blocks(result: EvalResult, report: SkillReport) -> Iterator[Block]:
 
 
 def _dimensions(result: EvalResult) -> Table:
-    def row(name: str, top: float, before: float | None, after: float | None) -> list[str | Text]:
+    def row(name: str, top: float, before: float | None, after: float | None) -> Row:
         delta = None if before is None or after is None else after - before
-        return [name, points(top), points(before), points(after), _delta(delta)]
+        return {
+            "dimension": name,
+            "max": points(top),
+            "baseline": points(before),
+            "context": points(after),
+            "delta": _delta(delta),
+        }
 
     rows = [
         row(_label(name, result), top, *(arm.scores.get(name) for _, arm in result.arms))
@@ -111,15 +117,13 @@ def _dimensions(result: EvalResult) -> Table:
     if rest := result.without_skill_adherence:
         label = f"without {ADHERENCE}"
         rows.append(row(label, rest.max_total, rest.baseline_total, rest.context_total))
-    return Table(["dimension", "max", "baseline", "context", "delta"], rows)
+    return table(rows)
 
 
 def _label(name: str, result: EvalResult) -> str:
     """A statement's number says nothing, so its text is shown."""
     number = name.removeprefix("expectation_")
-    return (
-        wording.one_line(f"{number}. {result.descriptions[name]}", 60) if number.isdigit() else name
-    )
+    return one_line(f"{number}. {result.descriptions[name]}", 60) if number.isdigit() else name
 
 
 def _delta(delta: float | None) -> Text:
@@ -188,22 +192,19 @@ def _trend_chart(result: EvalResult, trend: Movement) -> Trend:
 
 def _overview(report: SkillReport) -> Iterator[Block]:
     yield Heading("All evals")
-    yield Table(
-        ["eval", "baseline", "context", "delta", "verdict"],
-        [
-            [
-                each.name,
-                points(each.baseline_total),
-                points(each.context_total),
-                _delta(each.delta),
-                Text(
-                    each.verdict + ", within noise" * bool(each.within_noise),
-                    VERDICT_TONES[each.verdict],
-                ),
-            ]
-            for each in report.evals
-        ],
-    )
+    evals: list[Row] = []
+    for each in report.evals:
+        verdict = f"{each.verdict}, within noise" if each.within_noise else each.verdict
+        evals.append(
+            {
+                "eval": each.name,
+                "baseline": points(each.baseline_total),
+                "context": points(each.context_total),
+                "delta": _delta(each.delta),
+                "verdict": Text(verdict, VERDICT_TONES[each.verdict]),
+            }
+        )
+    yield table(evals)
     if report.paired:
         rows: list[tuple[str, str | Text]] = [("paired test", _paired(report.paired))]
         if rest := report.paired_without_skill_adherence:
@@ -256,7 +257,7 @@ def _opinions(result: EvalResult) -> Iterator[Block]:
         judged = [each for each in arm.trials if each.overall_reasoning.strip()]
         if judged:
             middle = sorted(judged, key=lambda each: each.total or 0)[(len(judged) - 1) // 2]
-            rows.append((f"judge on {name}", wording.one_line(middle.overall_reasoning, 300)))
+            rows.append((f"judge on {name}", one_line(middle.overall_reasoning, 300)))
     if rows:
         yield Fields(rows)
 
@@ -291,8 +292,10 @@ def _in_full(trial: TrialResult) -> Iterator[Block]:
     if rows := [(name, text) for name, text in facts if text]:
         yield Fields(rows)
     if trial.reasoning:
-        marks = [[name, points(trial.scores[name]), why] for name, why in trial.reasoning.items()]
-        yield Table(["dimension", "score", "why"], marks)
+        yield table(
+            {"dimension": name, "score": points(trial.scores[name]), "why": why}
+            for name, why in trial.reasoning.items()
+        )
     texts = {
         "Tool calls": "\n\n".join(map(_step, evidence.steps)),
         "Answer": trial.answer,
@@ -307,5 +310,5 @@ def _in_full(trial: TrialResult) -> Iterator[Block]:
 
 
 def _step(step: ToolUse) -> str:
-    call = wording.one_line(f"{step.tool} {wording.value_text(step.arguments)}", 300)
+    call = one_line(f"{step.tool} {wording.value_text(step.arguments)}", 300)
     return f"{call}\n{wording.clip(step.observation, 600)}"

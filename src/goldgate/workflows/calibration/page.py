@@ -3,7 +3,7 @@
 from goldgate.checks.values import shorten
 from goldgate.records import Reply
 from goldgate.reports.page import Block, Detail, Fields, Heading, Page, Table, Text
-from goldgate.reports.wording import some_of
+from goldgate.reports.wording import some_of, table
 from goldgate.workflows.calibration.agreement import Interval
 from goldgate.workflows.calibration.measure import Calibration, Disagreement
 
@@ -36,26 +36,27 @@ def describe_calibration(result: Calibration, shown: int) -> Page:
 def _measures(result: Calibration) -> Table:
     agreed = result.n - result.false_pass - result.false_fail
     rejected = result.n - result.human_passes
-    return Table(
-        ["measure", "value", "95% interval", "rows"],
-        [
-            [
-                "agreement",
-                *_figures(result.agreement, result.agreement_interval),
-                f"{agreed:,} of {result.n:,}",
-            ],
-            ["Cohen's kappa", *_figures(result.kappa, result.kappa_interval), ""],
-            [
-                "false passes",
-                *_figures(result.false_pass_rate, result.false_pass_interval),
-                f"{result.false_pass:,} of the {rejected:,} that people rejected",
-            ],
-            [
-                "false fails",
-                *_figures(result.false_fail_rate, result.false_fail_interval),
-                f"{result.false_fail:,} of the {result.human_passes:,} that people accepted",
-            ],
-        ],
+    measures = [
+        (
+            "agreement",
+            _figures(result.agreement, result.agreement_interval),
+            f"{agreed:,} of {result.n:,}",
+        ),
+        ("Cohen's kappa", _figures(result.kappa, result.kappa_interval), ""),
+        (
+            "false passes",
+            _figures(result.false_pass_rate, result.false_pass_interval),
+            f"{result.false_pass:,} of the {rejected:,} that people rejected",
+        ),
+        (
+            "false fails",
+            _figures(result.false_fail_rate, result.false_fail_interval),
+            f"{result.false_fail:,} of the {result.human_passes:,} that people accepted",
+        ),
+    ]
+    return table(
+        {"measure": name, "value": value, "95% interval": interval, "rows": rows}
+        for name, (value, interval), rows in measures
     )
 
 

@@ -12,11 +12,10 @@ from goldgate.reports.page import (
     Heading,
     Outcome,
     Page,
-    Table,
     Text,
 )
 from goldgate.reports.text import plain_text
-from goldgate.reports.wording import one_line
+from goldgate.reports.wording import Row, one_line, table
 from goldgate.workflows.causes.findings import (
     Blame,
     Culprit,
@@ -139,8 +138,11 @@ def describe_mutation(result: Mutation, *, check: bool) -> Page:
     mutants = result.mutants
     missed = [mutant for mutant in mutants if mutant.caught is False]
     open_ = sum(mutant.caught is None for mutant in mutants)
-    rows = [(_place(each), _catch(each), one_line(each.text, 60)) for each in mutants]
-    blocks: list[Block] = [Table(["rule", "caught by", "text"], rows)]
+    rows: list[Row] = [
+        {"rule": _place(each), "caught by": _catch(each), "text": one_line(each.text, 60)}
+        for each in mutants
+    ]
+    blocks: list[Block] = [table(rows)]
     if len(missed) == len(mutants):
         warning = "Warning: no deletion made any difference. Does the agent read this file?"
         blocks.insert(0, Text(warning, "warn"))

@@ -22,9 +22,9 @@ from goldgate.reports.page import (
     Heading,
     Outcome,
     Page,
-    Table,
     Text,
 )
+from goldgate.reports.wording import Row, table
 from goldgate.suite.settings import SUITE_NAMES
 from goldgate.suite.spec import CoverageSpec
 from goldgate.suite.suite import Suite
@@ -122,9 +122,9 @@ def describe_coverage(coverage: Coverage, *, check: bool = False) -> Page:
     has_minimum = any(agent.minimum for agent in coverage.agents.values())
     reasons = ["no agent has a `minimum` under `coverage`"] if check and not has_minimum else []
     rows = [_summary_row(name, agent) for name, agent in coverage.agents.items()]
-    table = Table(["agent", "cases", "minimum", "target", "state"], rows)
+    summary = table(rows)
     totals = [_total_bar(name, agent) for name, agent in coverage.agents.items()]
-    blocks: list[Block] = [Abridged([table], [Bars({"cases by agent": totals}), table])]
+    blocks: list[Block] = [Abridged([summary], [Bars({"cases by agent": totals}), summary])]
     if coverage.proposed:
         blocks.append(Text(f"Not counted: {count(coverage.proposed, 'proposed case')}.", "dim"))
     for name, agent in coverage.agents.items():
@@ -206,9 +206,14 @@ def _total_bar(name: str, agent: AgentCoverage) -> Bar:
     return Bar(name, agent.cases, _state(agent).tone if given else None, given)
 
 
-def _summary_row(name: str, agent: AgentCoverage) -> list[str | Text]:
-    goals = ["-" if goal is None else f"{goal:,}" for goal in (agent.minimum, agent.target)]
-    return [name, f"{agent.cases:,}", *goals, _state(agent)]
+def _summary_row(name: str, agent: AgentCoverage) -> Row:
+    return {
+        "agent": name,
+        "cases": f"{agent.cases:,}",
+        "minimum": "-" if agent.minimum is None else f"{agent.minimum:,}",
+        "target": "-" if agent.target is None else f"{agent.target:,}",
+        "state": _state(agent),
+    }
 
 
 def _details(agent: AgentCoverage) -> Abridged:

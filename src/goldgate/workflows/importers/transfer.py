@@ -14,7 +14,8 @@ from goldgate.cases.rows import Row
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError, suggest
 from goldgate.plurals import first_few
-from goldgate.reports.page import Block, Bullets, Heading, Page, Table, Text
+from goldgate.reports.page import Block, Bullets, Heading, Page, Text
+from goldgate.reports.wording import table
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
 from goldgate.workflows.importers.drafts import ImportedCase, Importing, Omission
@@ -97,10 +98,10 @@ def describe_import(result: Imported) -> Page:
         places.setdefault((each.what, each.why), {})[place] = None
     if places:
         rows = [
-            [what, why, first_few(list(where), _SHOWN_PLACES)]
+            {"what": what, "why": why, "where": first_few(list(where), _SHOWN_PLACES)}
             for (what, why), where in places.items()
         ]
-        blocks += [Heading("Not carried over"), Table(["what", "why", "where"], rows)]
+        blocks += [Heading("Not carried over"), table(rows)]
     if result.notes:
         blocks += [Heading("Notes"), Bullets(result.notes)]
     return Page(

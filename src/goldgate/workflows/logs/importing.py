@@ -7,7 +7,6 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -20,6 +19,7 @@ from goldgate.plurals import count, first_few
 from goldgate.providers.templates import is_message_list
 from goldgate.records import GoldenExample, Reply
 from goldgate.reports.page import Block, Bullets, Code, Fields, Heading, Page, Table, Text
+from goldgate.reports.wording import table
 from goldgate.suite.suite import Suite
 from goldgate.workflows.golden.coverage import suite_arguments
 from goldgate.workflows.golden.proposals import Proposals
@@ -279,8 +279,8 @@ def _faults(result: ImportedLogs) -> Table:
         if each.line:
             place += f":{each.line}"
         places.setdefault(each.why.partition(":")[0], []).append(place)
-    rows: list[Any] = [[why, first_few(where, 5)] for why, where in places.items()]
-    return Table(["why", "where"], rows[:20])
+    rows = [{"why": why, "where": first_few(where, 5)} for why, where in places.items()]
+    return table(rows[:20])
 
 
 def _next_steps(result: ImportedLogs, suite: Suite | None) -> list[Block]:

@@ -6,7 +6,8 @@ from msgspec import Struct, field
 
 from goldgate.providers.templates import as_text
 from goldgate.records import CheckResult, Verdict
-from goldgate.reports.page import Block, Bullets, Heading, Outcome, Page, Table, Text, Tone
+from goldgate.reports.page import Block, Bullets, Heading, Outcome, Page, Text, Tone
+from goldgate.reports.wording import Row, table
 
 _TONES: dict[str, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "warn"}
 
@@ -41,8 +42,12 @@ class PreflightResult(Struct, kw_only=True):
 
 
 def describe_preflight(result: PreflightResult) -> Page:
-    steps: list[list[str | Text]] = [
-        [step.name, Text(step.status, _TONES.get(step.status, "dim")), _detail(step)]
+    steps: list[Row] = [
+        {
+            "step": step.name,
+            "result": Text(step.status, _TONES.get(step.status, "dim")),
+            "detail": _detail(step),
+        }
         for step in result.steps
     ]
     summary = [
@@ -52,7 +57,7 @@ def describe_preflight(result: PreflightResult) -> Page:
         f"prompt audit version: {_shown(result.prompt_audit_version)}",
     ]
     blocks: list[Block] = [Text(f"fix: {result.fix}", "warn")] if result.fix else []
-    blocks += [Table(["step", "result", "detail"], steps)]
+    blocks += [table(steps)]
     blocks += [Heading("Summary"), Bullets(summary), Heading("Bundle"), Bullets(result.paths)]
     return Page(
         title=f"Preflight of {result.base_url}",

@@ -11,8 +11,9 @@ from goldgate.gate.scores import mean, status_of
 from goldgate.plurals import count
 from goldgate.records import Status
 from goldgate.reports.html_cases import MOST_CASES
-from goldgate.reports.page import Block, Heading, Link, Page, Stat, Stats, Table, Text
+from goldgate.reports.page import Block, Heading, Link, Page, Stat, Stats, Text
 from goldgate.reports.run_page import score_trend, shows_trend
+from goldgate.reports.wording import Row, table
 from goldgate.store.database import RunStore, StoredCase, decode_trial, is_running
 from goldgate.store.results import CaseReport, Report
 from goldgate.workflows.compare.history import is_listed, runs_table
@@ -29,7 +30,7 @@ def is_finished(file: Path) -> bool:
 def describe_runs(project: Project) -> tuple[Page, list[Report]]:
     """Return the page, and the finished runs that it lists, the latest first."""
     reports: list[Report] = []
-    others: list[list[str | Text]] = []
+    others: list[Row] = []
     for run, file in reversed(project.runs().items()):
         if not is_listed(file.parent.name):
             continue
@@ -40,10 +41,10 @@ def describe_runs(project: Project) -> tuple[Page, list[Report]]:
             state = Text("under way", "good") if is_running(file) else Text("stopped", "warn")
         except InputError as error:
             state = Text(error.cause, "bad")
-        others.append([Link(run, to={"run": run}), file.parent.name, state])
+        others.append({"run": Link(run, to={"run": run}), "plan": file.parent.name, "state": state})
     blocks: list[Block] = []
     if others:
-        blocks += [Heading("Not finished"), Table(["run", "plan", "state"], others)]
+        blocks += [Heading("Not finished"), table(others)]
     own = [each for each in reports if each.plan == project.place.name and shows_trend(each)]
     trend = own[:_RUNS_IN_TREND][::-1]
     if len(trend) > 1:
