@@ -134,7 +134,7 @@ def test_a_new_check_must_pass_even_in_a_known_failure():
 def test_a_pass_says_how_to_lock_in_what_got_better():
     one_check = {"says": NEVER, "polite": NEVER}, {"says": "F", "polite": "P"}
     run = Gated((NEVER, "P"), one_check, (NEVER, "F"))
-    assert run.found.fixed == ["c0", "c1"] and "`goldgate accept --fixed`" in run.remarks
+    assert run.found.fixed == ["c0", "c1"] and "does not guard that gain" in run.remarks
     assert "accept" not in Gated((NEVER, "F")).remarks
 
 

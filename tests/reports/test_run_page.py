@@ -7,12 +7,19 @@ import shutil
 import subprocess
 import sys
 import termios
+from collections import Counter
 from contextlib import suppress
 from xml.etree import ElementTree
 
 import pytest
 
+from goldgate import GoldenExample, Reply, Suite, run_suite, update_baseline
+from goldgate.gate.scores import OVERALL, Pair
+from goldgate.gate.slices import least_decline
+from goldgate.suite.spec import GateSpec
 from support import regression
+from support.planned import cases as planned_cases
+from support.planned import plan
 from support.project import GOLDGATE
 
 
@@ -243,3 +250,53 @@ def test_a_case_too_flaky_to_guard_is_named_when_recorded_and_a_guarded_one_when
     text = project.run("run", env={"BROKEN": "mostly"}).out
     assert "besides 1 known failure" in text and "changed" in text
     assert re.search(r"mostly  broken: passed 0 of \d+ trials \(baseline: 5 of 8\)", text)
+
+
+def test_a_failure_leads_with_its_cause_and_keeps_noise_for_verbose(regressed):
+    text = regressed.result.out
+    assert text.index(" group\n") < text.index("  passed ") < text.index("Cases that do not pass")
+    assert "flaky  flaky: passed" not in text
+    assert "flaky  flaky: passed" in regressed.run("report", "--verbose").out
+
+
+def test_a_pass_is_a_dozen_lines_that_say_what_it_could_miss_and_what_to_lock_in(planned):
+    rows = planned_cases(15, "a", agent="sales") + planned_cases(15, "b", agent="support")
+    planned.setup(rows).baseline(env=plan(a0="F", a1="PF"))
+    result = planned.run("run", env=plan(a1="F", b0="FP"))
+    assert (result.code, len(result.out.splitlines()) <= 16) == (0, True), result
+    assert "This pass would catch" in result.out
+    assert "goldgate accept --fixed" in result.out
+    assert "wrong" not in result.out
+    verbose = planned.run("report", "--verbose").out
+    assert "agent support" in verbose and "wrong" in verbose
+
+
+def test_no_baseline_is_advised_while_a_column_is_in_doubt(project):
+    project.write("golden.csv", "input,expected,retrieved\na,a,sorry\nb,c,sorry\n")
+    result = project.suite(dataset="golden.csv").run("run")
+    assert "retrieved" in " ".join(result.out.split("\n\n")[0].split())
+    assert "baseline update" not in result.out
+
+
+@pytest.mark.parametrize("size", range(40, 400, 40))
+def test_advice_lowers_the_figure_that_a_pass_gives(size):
+    passed, failed = (1.0, True), (0.0, False)
+    for steady in (size // 4, size // 2, size - 5):
+        whole = Counter({Pair((passed,) * 8, (passed,)): steady})
+        whole[Pair((passed,) * 6 + (failed,) * 2, (passed,))] = size - steady
+        decline, advice = least_decline({OVERALL: whole}, GateSpec(), [], 1)
+        assert advice is None or f"{advice.decline:.0%}" != f"{decline:.0%}"
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "warns"), [(0.1, 0.9, False), (2, 4, False), (2, 9, True)]
+)
+def test_a_slow_day_is_no_warning_about_the_agent(tmp_path, before, now, warns):
+    def suite(seconds):
+        golden = [GoldenExample(f"c{n}", n, {"equals": "yes"}) for n in range(20)]
+        return Suite.of(
+            cases=golden, agent=lambda _: Reply("yes", latency_s=seconds), folder=tmp_path
+        )
+
+    update_baseline(suite(before))
+    assert bool(run_suite(suite(now)).warnings) is warns

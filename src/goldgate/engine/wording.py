@@ -147,10 +147,7 @@ def _regressed(reason: Reason) -> str | None:
             verb = "is" if len(results) == 1 else "are"
             return f"{count(len(results), 'case')} {verb} {state} ({first_few(named, 3)})"
         case reasons.Better(cases):
-            return (
-                f"{_cases(cases)} did better than the baseline, which does not guard that gain. "
-                "Lock it in with `goldgate accept --fixed`"
-            )
+            return f"{_cases(cases)} did better than the baseline, which does not guard that gain"
     return None
 
 

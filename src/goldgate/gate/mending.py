@@ -92,6 +92,8 @@ class MendingGate(Gate):
             case = self.cases[position]
             passes, failures = count_of(case.marks[: self.trials_of(case)])
             counts_against = not result and self._earlier[case.id].must_mend
+            if not passes and not counts_against:
+                continue  # A tolerated case that only fails is no news, and misleads nobody.
             found[result, counts_against].append(reasons.Passes(case.id, passes, passes + failures))
         for (result, counts_against), cases in found.items():
             reason = reasons.Mended(cases, result)

@@ -161,8 +161,9 @@ def excerpt(report: Report, worst: list[CaseReport], known: int) -> Excerpt:
     blocks: list[Block] = [Heading(title)]
     for case in worst:
         is_noise = has_broken and case.finding == "flaky"
-        blocks.append(Abridged([_case_detail(report, case)], [], verbose=is_noise))
-    return Excerpt([Abridged(blocks, [], verbose=report.verdict == "pass")])
+        detail = _case_detail(report, case)
+        blocks.append(Abridged([detail], [detail], verbose=is_noise))
+    return Excerpt([Abridged(blocks, blocks, verbose=report.verdict == "pass")])
 
 
 def _groups_tell_causes(report: Report) -> bool:

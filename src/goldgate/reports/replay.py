@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from goldgate.plurals import count, first_few
-from goldgate.reports.page import Block, Code, Heading, Text
+from goldgate.reports.page import Abridged, Block, Code, Heading, Text
 from goldgate.store.results import Replay, Touched
 
 _MOST_GROUPS = 3
 _MOST_DIFF_LINES = 16
 
 
-def replay_blocks(replay: Replay) -> Iterator[Block]:
+def replay_blocks(replay: Replay, is_pass: bool) -> Iterator[Block]:
     yield Heading("Replay")
     yield Text(_summary(replay))
     groups = groups_of(replay.touched)
@@ -19,7 +19,9 @@ def replay_blocks(replay: Replay) -> Iterator[Block]:
         first = alike[0]
         yield Text(f"{named(alike)} ran live: {first.why}.")
         if first.diff:
-            yield Code(_shortened(first.diff))
+            # On a pass, the difference matters only if the reader is asked to judge it.
+            diff = [Code(_shortened(first.diff))]
+            yield Abridged(diff, diff, verbose=is_pass and not first.ignore)
         if first.ignore:
             yield Text("If that is no change, add this to the suite, and run `goldgate accept`:")
             yield Code(ignore_line(first.ignore))

@@ -79,10 +79,11 @@ def describe_run(
 ) -> Page:
     """Return the run's page. `history` has the suite's runs, oldest first, for HTML's trend."""
     blocks: list[Block] = [Text(f"Warning: {each}", "warn") for each in report.warnings]
+    is_pass = report.verdict == "pass"
     worst: list[CaseReport] = []
     known_failures = 0
     telling = report
-    if _not_passing(report) or report.verdict != "pass":
+    if _not_passing(report) or not is_pass:
         worst, known_failures = failures.worst_cases(report)
         telling = failures.with_telling_slices(report)
         blocks.append(Abridged(list(failures.why_it_failed(report)), []))
@@ -92,14 +93,14 @@ def describe_run(
     if report.replay:
         from goldgate.reports.replay import replay_blocks
 
-        blocks += replay_blocks(report.replay)
+        blocks += replay_blocks(report.replay, is_pass)
     if report.notes:
-        blocks += [Heading("Notes"), Bullets(report.notes)]
+        heading = [Heading("Notes")]
+        blocks += [Abridged(heading, heading, verbose=is_pass), Bullets(report.notes)]
 
     blocks.append(Abridged(_slices(telling, _LOG_ROWS), _slices(report, _PAGE_ROWS), verbose=True))
     blocks.append(Abridged([], _trend(report, history)))
     blocks.append(Abridged([*_repeats(report), *_classes(report, _LOG_ROWS)], [], verbose=True))
-    is_pass = report.verdict == "pass"
     blocks.append(Abridged(list(_moved_cases(report, _LOG_ROWS)), [], verbose=is_pass))
     if worst:
         blocks.append(failures.excerpt(report, worst, known_failures))
@@ -142,8 +143,11 @@ def _subtitle(report: Report) -> str:
 
 def _summary(report: Report, known_failures: int) -> Stats:
     counts = report.counts
+    failed = "newly failed" if known_failures else "failed"
+    if report.verdict == "pass" and report.baseline and not report.baseline.broken:
+        failed = "failed within noise"
     others = {
-        "newly failed" if known_failures else "failed": counts.failed - known_failures,
+        failed: counts.failed - known_failures,
         "failed in the baseline too": known_failures,
         "ungraded": counts.ungraded,
     }
