@@ -58,13 +58,15 @@ class Experiment:
                 store = stack.enter_context(RunStore.create(plan.place))
             roster = Roster(plan.fields, store)
             store_for_cases = None if is_resumed else store
+            # Tests may have to run to be listed, and write their logs as they do.
+            inputs = InputWatch(plan, store)
             policy, loaded = stack.enter_context(self.prepare(plan, roster, store_for_cases))
 
             started = time.perf_counter()
             start = begin(plan, roster, store, self._first_run_id or store.id)
             if self._first_run_id is None:
                 self._first_run_id = start.experiment or store.id
-            inputs = stack.enter_context(InputWatch(plan, store))
+            stack.enter_context(inputs)
             scheduler = Scheduler(plan, policy, roster, store, self._budget, inputs.check, progress)
             slots = loaded.slots or plan.concurrency
             with users_directory(plan.place.project):

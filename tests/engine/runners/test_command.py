@@ -143,8 +143,6 @@ def test_the_gate_on_a_test_that_fails_or_vanishes(project):
 
 def test_a_budget_stops_the_retries_and_resume_finishes_them(project):
     runner_of(project)
-    project.write(".gitignore", "log\n")
-    project.commit()
     project.run("baseline", "update")
     project.write("mode", "fail")
     assert project.run("run", "--max-calls", 3).code == 3
