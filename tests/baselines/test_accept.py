@@ -58,6 +58,16 @@ def test_a_new_check_for_every_case_takes_in_no_regression_of_the_old_ones(plann
     assert planned.gate(env=plan(c0="F"))["baseline"]["broken"] == ["c0"]
 
 
+def test_an_edited_check_that_falls_is_taken_in_only_with_its_case_named(planned):
+    planned.setup(3).baseline()
+    planned.setup(cases(3, expected={"must_mention": ["answer", "right", "right answer"]}))
+    assert accept(planned, env=plan(c0="F"))["still_worse"] == ["c0: must_mention"]
+    found = planned.gate(env=plan(c0="F"))["baseline"]
+    assert (found["broken"], found["loosened"]) == (["c0"], [])
+    accept(planned, "--case", "c0", env=plan(c0="F"))
+    assert planned.gate(env=plan(c0="F"))["verdict"] == "pass"
+
+
 def test_a_removed_check_costs_no_call_and_the_others_keep_their_trials(planned):
     planned.setup(cases(2, expected=TWO_CHECKS)).baseline(env=plan(c0="H"))
     accept(planned.setup(cases(2, expected={"must_mention": ["right"]})))

@@ -180,6 +180,10 @@ def test_a_branch_cannot_accept_its_own_loosening(local):
     [
         (lambda local: local.baseline(plan(c0="F")), [("baseline", "c0")]),
         (lambda local: local.baseline(trials=1), [("baseline", "c0")]),
+        (
+            lambda local: local.setup(2, expected={"regex": "answer"}).baseline(trials=1),
+            [("baseline", "c0")],
+        ),
         (lambda local: local.accept(plan(c0="PF"), cases="c0"), [("baseline", "c0")]),
         (
             lambda local: (local.setup(2, gate={"max_broken": 9}).accept(), local.setup(2)),
@@ -187,7 +191,7 @@ def test_a_branch_cannot_accept_its_own_loosening(local):
         ),
         (lambda local: local.accept(cases="c1"), []),
     ],
-    ids=["worse", "fewer trials", "one case", "the gate", "better"],
+    ids=["worse", "fewer trials", "fewer with a new check", "one case", "the gate", "better"],
 )
 def test_a_branch_cannot_weaken_the_baseline_for_those_that_follow(local, weaken, changes):
     local.setup(2).baseline(plan(c1="F"))

@@ -380,6 +380,8 @@ def give_history(
     if len(kept) < len(case.checks):
         case.new_checks = shared(tuple(name for name in case.checks if name not in kept))
     if is_whole and len(case.checks) == 1:
+        # An acceptance may have kept the check's history beside worse trials of the case.
+        case.before = old.marks_by(case.checks[0]) or case.before
         return
     histories: list[tuple[Mark, ...]] = []
     for name in case.checks:
@@ -475,10 +477,13 @@ def _guards_less(new: BaselineCase, old: BaselineCase, gate: GateSpec) -> bool:
             continue
         if fmean(new.spent.get(metric) or [inf]) > (1 + limit) * fmean(old.spent[metric]):
             return True
-    if any(is_worse(new.marks_by(name), old.marks_by(name)) for name in old.checks):
+    if any(_shows_less(new.marks_by(name), old.marks_by(name)) for name in old.checks):
         return True
     if new.expected_hash != old.expected_hash and old.checks:
         return False  # A new check may well fail, and so lower the whole case's trials.
-    is_better = is_worse(old.marks(), new.marks())
-    has_fewer_trials = len(new.passed) < len(old.passed)
-    return is_worse(new.marks(), old.marks()) or (has_fewer_trials and not is_better)
+    return _shows_less(new.marks(), old.marks())
+
+
+def _shows_less(new: Sequence[Mark], old: Sequence[Mark]) -> bool:
+    """Return True if the new trials are worse than the old, or are fewer and no better."""
+    return is_worse(new, old) or (len(new) < len(old) and not is_worse(old, new))

@@ -149,12 +149,20 @@ def too_many_crashes(cases: Sequence[CaseScores], crashed: Sequence[CaseScores])
     If nothing changed, a case's only crash is as likely in any one of its baseline trials as in
     this one. So the cases that crashed just once in the baseline tell how many to expect.
     """
-    first = [case for case in crashed if case.errors & 1]
+    first = [case for case in crashed if _crashed_at_first(case)]
     if not first:
         return False
     once = sum(case.errors_before == 1 for case in cases)
     depth = min(max(len(marks) for marks in (case.before, *case.checks_before)) for case in first)
     return excess_evidence(len(first), once, 1 / (depth + 1)) > _TOO_MANY_CRASHES
+
+
+def _crashed_at_first(case: CaseScores) -> bool:
+    """Return True if the first trial that counts ended in an error. An outage may precede it."""
+    for at, mark in enumerate(case.marks):
+        if mark is not None:
+            return bool(case.errors >> at & 1)
+    return False
 
 
 class Guards:
@@ -250,7 +258,7 @@ class Guards:
         # A series whose latest trial passed may be recovering, so it gets another.
         may_recover = graded(marks)[-1][1] and otherwise == Standing.OPEN
         fewest = FAILURES_TO_BREAK if can_retry else _FEWEST_AT_HAND
-        can_break = _lost_most(before, now) and trials >= fewest and not may_recover
+        can_break = lost_most(before, now) and trials >= fewest and not may_recover
         is_dead = not passes and failures >= self.most_trials
 
         def standing(bar: float) -> Standing:
@@ -371,13 +379,14 @@ def pooled_losses(overall: Tally, share: float) -> set[Pair]:
     lost = set()
     for pair in overall:
         before, now = count_of(pair.before), count_of(pair.now)
-        is_lost = len(pair.now) >= _FEWEST_AT_HAND and _lost_most(before, now)
+        is_lost = len(pair.now) >= _FEWEST_AT_HAND and lost_most(before, now)
         if is_lost and guards.evidence(before, now) > 2 * ALONE / share:
             lost.add(pair)
     return lost
 
 
-def _lost_most(before: Count, now: Count) -> bool:
+def lost_most(before: Count, now: Count) -> bool:
+    """Return True if the pass rate fell by more than half."""
     return 2 * now[0] * sum(before) < before[0] * sum(now)
 
 

@@ -1,8 +1,9 @@
 """`goldgate accept`: take changes into the baseline, and measure only the cases that need it.
 
 Trials that were made for one purpose never replace the history of something else. A case that is
-measured for a new check keeps the trials of its other checks, and a case that is locked in as fixed
-keeps those of any check that got worse. So only `--case` can take in a regression.
+measured for a new check keeps the trials of its other checks, an edited check keeps its own if it
+lost most of its passes, and a case that is locked in as fixed keeps those of any check that got
+worse. So only `--case` can take in a regression of a case that is asked what it was asked before.
 """
 
 from collections.abc import Iterator, Sequence
@@ -33,7 +34,8 @@ from goldgate.engine.subsets import Subset
 from goldgate.engine.wording import changes_in_words
 from goldgate.errors import InputError, suggest
 from goldgate.gate.findings import Loosened, Provenance
-from goldgate.gate.scores import input_hash, is_solid, shared
+from goldgate.gate.guards import lost_most
+from goldgate.gate.scores import count_of, input_hash, is_solid, shared
 from goldgate.gate.spending import LATENCY
 from goldgate.plurals import count, first_few
 from goldgate.records import CheckResult, GoldenExample
@@ -133,6 +135,8 @@ class _Accepting:
         """For each case that is taken over with no new trials, this is its id in the baseline."""
         self._to_measure: dict[str, tuple[str, ...]] = {}
         """For each case that needs trials, these are the checks that keep their history."""
+        self._new_inputs: set[str] = set()
+        """These cases of the baseline are asked something else, so none of their history holds."""
         self._histories = histories
         """This holds the old line of each such case, under the case's id of today."""
         self._renamed: dict[str, str] = {}
@@ -240,6 +244,8 @@ class _Accepting:
     def _plan_trials(self, match: Match) -> None:
         assert match.case
         self._to_measure[match.case.id] = shared(match.kept)
+        if match.has_new_input:
+            self._new_inputs.add(match.case.id)
         if match.old:
             self._histories.put(replace(match.old, id=match.case.id))
             if match.old.recording and self._takes_standard and not match.has_new_input:
@@ -319,16 +325,17 @@ class _Accepting:
             kept = self._to_measure[case.id]
             if case.id not in self._named:
                 health.add(trials)
-            if case.id in self._named or not kept:
+            if old is None or case.id in self._named or case.id in self._new_inputs:
                 self._tools.update(call.name for trial in trials for call in trial.tool_calls)
                 self._put_measured(line)
                 continue
-            assert old
             if case.id in self._fixed and not _is_better(line, old):
                 self._outcome.not_better.append(case.id)
                 continue
             if case.id in self._fixed:
                 kept = _worse_checks(line, old)
+            else:
+                kept += tuple(name for name in _fallen_checks(line, old) if name not in kept)
             self._keep_history(line, old, kept, report.provenance)
             self._put_measured(line)
 
@@ -358,10 +365,11 @@ class _Accepting:
                 continue
             line.checks[name] = check_trials(line.checks[name].hash, history, line.marks())
             line.checks[name].run = next(iter(self._baseline.origin_of(old, name).runs), "")
-            if is_solid(history) and not is_solid(fresh):
+            has_fallen = lost_most(count_of(history), count_of(fresh))
+            if has_fallen or (is_solid(history) and not is_solid(fresh)):
                 self._outcome.still_worse.append(f"{line.id}: {name}")
 
-        if "tools" in self._to_measure[line.id]:
+        if "tools" in (*self._to_measure[line.id], *kept, *old.checks):
             if old.breached is None:
                 if is_solid(old.marks_by("tools") or old.marks()):
                     line.breached = ()
@@ -422,6 +430,21 @@ class _Accepting:
 
 def _worse_checks(new: BaselineCase, old: BaselineCase) -> tuple[str, ...]:
     return tuple(name for name in new.checks if is_worse(new.marks_by(name), old.marks_by(name)))
+
+
+def _fallen_checks(new: BaselineCase, old: BaselineCase) -> Iterator[str]:
+    """Yield the checks that lost most of their passes or have a new breach, edited or not.
+
+    An edited check may fall because it is stricter, or because the agent got worse. Its trials
+    cannot tell which, so that is left to the person who names the case.
+    """
+    has_new_breach = set(new.breached or ()) - set(old.breached or ())
+    for name in new.checks:
+        if old.checks and name not in old.checks:
+            continue
+        before, now = count_of(old.marks_by(name) or old.marks()), count_of(new.marks_by(name))
+        if lost_most(before, now) or (name == "tools" and has_new_breach):
+            yield name
 
 
 def _is_better(new: BaselineCase, old: BaselineCase) -> bool:
