@@ -66,6 +66,30 @@ def test_k_calls_the_agent_only_for_the_cases_that_it_selects(shop):
     assert run_pytest(shop, "-k", "gate", env=AFTER).states == {"gate": "failure"}
 
 
+def test_a_selected_known_failure_fails_if_it_fails_in_a_new_way(project):
+    source = """
+    import os
+    from goldgate import Reply, ToolCall
+
+    def answer(text):
+        harm = os.environ.get("HARM") and text
+        if harm == "crashes":
+            raise KeyError(text)
+        calls = [ToolCall("delete", {})] if harm == "deletes" else []
+        return Reply("4111" if harm == "leaks" else text, tool_calls=calls)
+    """
+    failing = {"must_mention": ["solid"], "tools": {"calls": ["search"], "forbid": ["delete"]}}
+    rows = [
+        {"id": name, "input": name, "expected": failing | {"must_not_mention": ["4111"]}}
+        for name in ("same", "leaks", "deletes", "crashes")
+    ]
+    project.suite([*rows, {"id": "solid", "input": "a", "expected": "a"}], source)
+    assert project.run("baseline", "update").code == 0
+    result = run_pytest(project, "-k", "same or leaks or deletes or crashes", env={"HARM": "1"})
+    new = dict.fromkeys(["leaks", "deletes", "crashes"], "failure")
+    assert result.states == {"same": "skipped"} | new
+
+
 def test_collecting_calls_no_agent(shop):
     assert "11 tests collected" in run_pytest(shop, "--collect-only", "-q").out
     assert "11 deselected" in run_pytest(shop, "-m", "not golden").out

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import pytest
 
 from goldgate.api import run_suite
+from goldgate.baselines.cases import BaselineCase
 from goldgate.baselines.files import BaselineFolder
-from goldgate.gate.scores import is_solid
+from goldgate.gate.scores import breaches_of, is_solid
+from goldgate.records import Trial
 from goldgate.reports.failures import case_outcome, gate_outcome
 from goldgate.reports.page import Outcome
 from goldgate.reports.run_page import describe_run
@@ -27,11 +29,15 @@ class SuiteOutcomes(NamedTuple):
 def run_once(suite: Suite, config: pytest.Config, ids: list[str]) -> SuiteOutcomes:
     """Run these cases, or with no `ids` the whole suite under its gate."""
     report = _shared_report(suite, config, ids)
-    unreliable = _unreliable(suite, config.getoption("goldgate_baseline")) if ids else set()
+    unreliable = {}
+    if ids:
+        unreliable = _unreliable(suite, config.getoption("goldgate_baseline"), set(ids))
 
     def outcome(case: CaseReport) -> Outcome:
         # Some of the cases are run without the gate, but a known failure is no news then either.
-        if unreliable and (case.id, case.true_hashes()) in unreliable:
+        old = unreliable.get(case.id)
+        is_same = old is not None and old.hashes == case.true_hashes()
+        if old and is_same and not any(_fails_anew(trial, old) for trial in case.trials):
             case.finding = "known"
         return case_outcome(report, case)
 
@@ -62,12 +68,23 @@ def _shared_report(suite: Suite, config: pytest.Config, ids: list[str]) -> Repor
         return report
 
 
-def _unreliable(suite: Suite, reference: str | None) -> set[tuple[str, str]]:
-    """The ids and hashes of the cases that failed a trial in the baseline."""
+def _unreliable(suite: Suite, reference: str | None, ids: set[str]) -> dict[str, BaselineCase]:
+    """Return those of these cases that failed a trial in the baseline, by their ids."""
     folder = BaselineFolder(suite.folder / suite.baselines)
     baseline = folder.current() if reference is None else folder.find(reference)
+    if baseline is None:
+        return {}
     return {
-        (case.id, case.input_hash + case.expected_hash)
-        for case in (baseline.cases() if baseline else ())
-        if not is_solid(case.marks())
+        case.id: case for case in baseline.cases() if case.id in ids and not is_solid(case.marks())
     }
+
+
+def _fails_anew(trial: Trial, old: BaselineCase) -> bool:
+    """Return True if the trial fails in a way that no trial of the case's baseline did."""
+    if trial.error is not None and old.errors == 0:
+        return True
+    if old.breached is not None:
+        for rule, is_sure in breaches_of(trial):
+            if is_sure and rule not in old.breached:
+                return True
+    return any(not check.passed and is_solid(old.marks_by(check.name)) for check in trial.checks)
