@@ -139,14 +139,47 @@ def find_pairs(
         drafts = drafts_in(part_of(folder, "inputs"))
         unfinished = {number_of(path) for path in drafts.values()} - inputs.keys()
         for number in sorted({*inputs, *outputs, *details}):
-            pair = CaseFiles(
-                folder, agent, inputs.get(number), outputs.get(number), details.get(number)
-            )
-            if number in unfinished:
-                note(f"{pair.file} is not read: its `golden add` was killed, so add it again")
-            else:
-                pairs.append(pair)
+            parts = [files.get(number, []) for files in (inputs, outputs, details)]
+            for files in _cases_among(parts, on_problem):
+                pair = CaseFiles(folder, agent, *files)
+                if number in unfinished:
+                    note(f"{pair.file} is not read: its `golden add` was killed, so add it again")
+                else:
+                    pairs.append(pair)
     return pairs
+
+
+def _cases_among(parts: list[list[Path]], on_problem: OnProblem) -> list[list[Path | None]]:
+    """Sort the inputs, outputs and details that share a number into cases.
+
+    Two git branches that each add a case give it the same number. So several cases may share one,
+    as long as the files' whole names tell them apart.
+    """
+    repeats = [files for files in parts if len(files) > 1]
+    if repeats:
+        if cases := _paired_by_name(parts):
+            return cases
+        fix = "give one of them the next free number"
+        for first, *others in repeats:
+            for path in others:
+                cause = f"the number {number_of(path)} is repeated; {first.name} has it too"
+                on_problem(InputError(cause, fix, path, 1))
+    return [[next(iter(files), None) for files in parts]]
+
+
+def _paired_by_name(parts: list[list[Path]]) -> list[list[Path | None]]:
+    """Return the files of each name, or nothing unless every name makes one whole case."""
+    cases: dict[str, list[Path | None]] = {}
+    for part, files in enumerate(parts):
+        for path in files:
+            case = cases.setdefault(path.stem, [None, None, None])
+            if case[part]:
+                return []
+            case[part] = path
+    for input_file, output_file, details_file in cases.values():
+        if not details_file and not (input_file and output_file):
+            return []
+    return [cases[name] for name in sorted(cases)]
 
 
 def read_pairs(
@@ -199,8 +232,8 @@ def _awaits_pairs(folder: Path) -> bool:
     return names == [metadata_path(folder).name]
 
 
-def _by_number(folder: Path, on_problem: OnProblem) -> dict[int, Path]:
-    files: dict[int, Path] = {}
+def _by_number(folder: Path, on_problem: OnProblem) -> dict[int, list[Path]]:
+    files: dict[int, list[Path]] = {}
     if not folder.is_dir():
         return files
     fix = "name a case's files like 001-refund.txt, or move this out of the folder"
@@ -211,11 +244,8 @@ def _by_number(folder: Path, on_problem: OnProblem) -> dict[int, Path]:
         elif number is None:
             cause = "the name starts with no number, so it pairs with nothing"
             on_problem(InputError(cause, fix, path, 1))
-        elif number in files:
-            cause = f"the number {number} is repeated; {files[number].name} has it too"
-            on_problem(InputError(cause, "give one of them the next free number", path, 1))
         else:
-            files[number] = path
+            files.setdefault(number, []).append(path)
     return files
 
 

@@ -66,16 +66,23 @@ class MetadataEdit:
                 self.set(folder, (key, name), max(written[name] + times, 0))
 
     def start(self, folder: Path) -> None:
-        """Write the metadata that the set and this agent's folder do not have yet."""
-        if not self._read(self.root).data:
+        """Write the metadata of a set, or of an agent's folder, that has just got its first case.
+
+        A later case adds no key. Counts and dates conflict where two git branches add cases, so a
+        team must be able to do without them.
+        """
+        is_first_of_set = sum(tally.cases for tally in self._census.agents.values()) == 1
+        if is_first_of_set and not self._read(self.root).data:
             self.set(self.root, ("version",), "1.0.0")
             self.set(self.root, ("created",), date.today())
             self.set(self.root, ("last_updated",), date.today())
-        if self._read(self.root).data.get("statistics") is None:
+        if is_first_of_set and self._read(self.root).data.get("statistics") is None:
             self.set(self.root, ("statistics",), {"total_examples": 0, "by_agent": {}})
+        tally = self._census.folders[folder]
+        if tally.cases > 1:
+            return
         if not self._read(folder).data:
             self.set(folder, ("agent",), agent_of(folder, self.root))
-        tally = self._census.folders[folder]
         for key, labelled in _coverage(tally):
             if labelled and self._read(folder).data.get(key) is None:
                 self.set(folder, (key,), dict(labelled))
@@ -106,11 +113,11 @@ class MetadataEdit:
                         )
 
     def update(self, *, strict: bool = False) -> None:
-        """Correct the counts, and date the change. A folder with no metadata gets none."""
+        """Correct the counts and the date, as far as the metadata has them."""
         for miscount in list(self.miscounts(strict=strict)):
             assert miscount.metadata.file
             self.set(miscount.metadata.file.parent, miscount.keys, miscount.actual)
-        if self.has_metadata(self.root):
+        if "last_updated" in self._read(self.root).data:
             self.set(self.root, ("last_updated",), date.today())
 
     def has_metadata(self, folder: Path) -> bool:
