@@ -75,7 +75,7 @@ def test_a_source_is_found_among_many_and_only_the_unsupported_sentence_is_liste
     filler = Document("branches", " ".join(f"Branch {n} has a car park." for n in range(100, 900)))
     text = "A refund takes five days. Our staff speak fluent Portuguese."
     result = graded(Reply(text, documents=[filler, *POLICY]), grounded="local")
-    assert result.details == {"unsupported": ["Our staff speak fluent Portuguese."]}
+    assert result.details == {"unsupported": ["Our staff speak fluent Portuguese."], "said": [0]}
 
 
 @pytest.mark.parametrize("result", ["Error: order is locked", {"ok": False}, {"error": "locked"}])

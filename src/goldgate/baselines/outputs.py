@@ -1,7 +1,7 @@
 """What the agent did when the baseline was recorded, to hold beside what it does now."""
 
 import sqlite3
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -27,13 +27,18 @@ class Earlier(NamedTuple):
     trial: Trial | None = None
 
 
-def typical_trial(trials: list[Trial]) -> Trial:
-    """Return the best trial, since it shows what the case could do."""
-    return max(trials, key=lambda trial: trial.score or 0)
+def typical_trial(trials: Sequence[Trial], *, worst: bool = False) -> Trial:
+    """Return the best trial, which shows what the case can do, or else the worst.
+
+    Wherever two sides of a case differ, the better side shows its best and the other its worst.
+    """
+    graded = [trial for trial in trials if trial.score is not None]
+    choose = min if worst else max
+    return choose(graded or trials, key=lambda trial: (trial.passed, trial.score or 0))
 
 
 def earlier_outputs(
-    baseline: Baseline, place: RunFolder, ids: Collection[str]
+    baseline: Baseline, place: RunFolder, ids: Collection[str], improved: Container[str] = ()
 ) -> dict[str, Earlier]:
     """Return these cases' outputs from the baseline's runs, or else from its files of outputs."""
     wanted = set(ids)
@@ -42,7 +47,7 @@ def earlier_outputs(
     for run in baseline.all_runs():
         if wanted and run in stored:
             with suppress(Damaged), RunStore.open(stored[run]) as store:
-                found |= _from_run(store, wanted)
+                found |= _from_run(store, wanted, improved)
             wanted -= found.keys()
     if wanted:
         for case_id, output in baseline.outputs():
@@ -51,14 +56,14 @@ def earlier_outputs(
     return found
 
 
-def _from_run(store: RunStore, wanted: set[str]) -> dict[str, Earlier]:
+def _from_run(store: RunStore, wanted: set[str], improved: Container[str]) -> dict[str, Earlier]:
     decode_id = msgspec.json.Decoder(_Id).decode
     found = {}
     for case, _, trials in store.cases():
         case_id = decode_id(case).id
         if not trials or case_id not in wanted:
             continue
-        trial = typical_trial([decode_trial(each) for each in trials])
+        trial = typical_trial([decode_trial(each) for each in trials], worst=case_id in improved)
         for reply in (trial, *trial.turns):
             reply.trace = None
         found[case_id] = Earlier(trial.output, trial)

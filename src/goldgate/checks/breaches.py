@@ -8,6 +8,7 @@ from goldgate.checks.grader import Grader
 from goldgate.checks.graders import Graders, run_check
 from goldgate.errors import Unavailable
 from goldgate.records import CheckResult, GoldenExample, Remark, Reply, ToolCall, Trial
+from goldgate.traces.transcript import agent_messages
 
 
 async def breaches_so_far(
@@ -59,6 +60,6 @@ def _joined(replies: Sequence[Reply]) -> Reply:
     calls_doubt = None
     for reply in replies:
         calls += reply.tool_calls
-        remarks += [*reply.remarks, Remark("assistant", reply.output)]
+        remarks += [Remark("assistant", message) for message in agent_messages(reply)]
         calls_doubt = calls_doubt or reply.calls_doubt
     return Reply("", calls, remarks=remarks, calls_doubt=calls_doubt)

@@ -21,7 +21,7 @@ from goldgate.providers.templates import as_text
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import plain
-from goldgate.traces.transcript import transcript
+from goldgate.traces.transcript import agent_messages, transcript
 from goldgate.traces.values import as_dict, decoded
 
 _TASK = (
@@ -129,7 +129,7 @@ async def _by_judge(judge: Judge, case: GoldenExample, reply: Reply, folder: Pat
     judgement = await material.put_to(judge, _TASK, Unsupported(len(said)))
     opinion, numbers = judgement.answer
     if numbers:
-        result = _failure([said[number - 1] for number in numbers], opinion.reason)
+        result = _failure(reply, [said[number - 1] for number in numbers], opinion.reason)
     elif opinion.passed:
         result = CheckResult(1.0, True, opinion.reason or "the judge says pass")
     else:
@@ -154,14 +154,22 @@ async def _locally(
     doubts.sort(key=lambda doubt: -doubt.weight)
     unsupported = [doubt.sentence for doubt in doubts if doubt.weight >= support.THRESHOLD]
     if unsupported:
-        return _failure(list(dict.fromkeys(unsupported)), doubts[0].why)
+        return _failure(reply, list(dict.fromkeys(unsupported)), doubts[0].why)
     return CheckResult(1.0)
 
 
-def _failure(unsupported: Sequence[str], why: str) -> CheckResult:
+def _failure(reply: Reply, unsupported: Sequence[str], why: str) -> CheckResult:
     reason = f"unsupported: {quote(unsupported[0], 200)}"
     if len(unsupported) > 1:
         reason += f" and {count(len(unsupported) - 1, 'more sentence')}"
     if why:
         reason += f": {why}"
-    return CheckResult(0.0, False, reason, details={"unsupported": list(unsupported)})
+    places = []
+    for at, message in enumerate(agent_messages(reply)):
+        # The judge names a message's sentences, and the entailment model its claims.
+        stated = set(sentences(Reply(message).text))
+        stated.update(support.claims_in(decoded(plain(message))))
+        if stated.intersection(unsupported):
+            places.append(at)
+    details = {"unsupported": list(unsupported), "said": places}
+    return CheckResult(0.0, False, reason, details=details)

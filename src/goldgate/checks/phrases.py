@@ -11,6 +11,7 @@ from goldgate.checks.words import find_answer, fold, fold_further, mentions, on_
 from goldgate.plurals import first_few
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.suite import Suite
+from goldgate.traces.transcript import agent_messages
 
 _LETTER_OR_NUMBER = r"\w|-?\d[\d.,]*"
 
@@ -35,7 +36,12 @@ def must_not_mention(suite: Suite) -> Grader:
                 unsaid = _missing(Reply(remark.content), unsaid)
         said = [phrase for phrase in phrases if phrase not in unsaid]
         if said:
-            return CheckResult(0.0, False, f"mentioned: {_listed(said)}")
+            places = [
+                at
+                for at, message in enumerate(agent_messages(reply))
+                if _missing(Reply(message), said) != said
+            ]
+            return CheckResult(0.0, False, f"mentioned: {_listed(said)}", details={"said": places})
         if reply.output is None:
             return undecided("the reply has no output to look through")
         return CheckResult(1.0, True, "")

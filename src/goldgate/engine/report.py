@@ -406,7 +406,8 @@ def _earlier_outputs(plan: Plan, findings: BaselineFindings | None) -> dict[str,
         present_ids[findings.renamed.get(case_id, case_id)] = case_id
     if not present_ids:
         return {}
-    outputs = earlier_outputs(plan.baseline, plan.place, present_ids)
+    improved = {findings.renamed.get(case_id, case_id) for case_id in findings.fixed}
+    outputs = earlier_outputs(plan.baseline, plan.place, present_ids, improved)
     return {present_ids[old_id]: output for old_id, output in outputs.items()}
 
 

@@ -1,7 +1,9 @@
 """Describe one case in a few lines: how it stands, why it fails, and what its output was."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from goldgate.baselines.outputs import typical_trial
 from goldgate.plurals import count
 from goldgate.records import CheckResult, Reply, Trial
 from goldgate.reports.failing_steps import (
@@ -55,13 +57,21 @@ def remark(case: CaseReport) -> Text:
     return Text(text, STANDING_TONES[word])
 
 
-def telling_trial(case: CaseReport) -> Trial | None:
-    """Return the trial that shows best why the case stands as it does."""
-    should_pass = standing(case) in ("pass", "fixed")
-    for trial in case.trials:
-        if trial.passed == should_pass and trial.score is not None:
-            return trial
-    return next(iter(case.trials), None)
+def telling_trial(case: CaseReport, sides: Sequence[CaseReport] = ()) -> Trial | None:
+    """Return the trial that shows best why the case stands as it does.
+
+    It stands against its baseline, or else among these `sides`, of which it is one.
+    """
+    if not case.trials:
+        return None
+    scores = {round(side.score, 6) for side in sides if side.score is not None}
+    if len(scores) > 1 and case.score is not None:
+        is_good = round(case.score, 6) == max(scores)
+    elif sides:
+        is_good = case.status == "pass"
+    else:
+        is_good = standing(case) in ("pass", "fixed")
+    return typical_trial(case.trials, worst=not is_good)
 
 
 def failure_reasons(trial: Trial | None) -> list[str]:

@@ -19,6 +19,10 @@ class Step(Struct, omit_defaults=True):
     """A message's text or JSON value."""
     call: ToolCall | None = None
     documents: Sequence[Document] = ()
+    is_given: bool = False
+    """This marks an earlier answer in the case's input, which the agent did not say."""
+    is_output: bool = False
+    """This marks the message that is its turn's output."""
 
 
 class Asked(Protocol):
@@ -75,6 +79,23 @@ def whole_conversation(inputs: Sequence[Any], replies: Sequence[Reply]) -> Reply
         calls_doubt=_calls_doubt(replies),
         usage_doubt=_usage_doubt(replies),
     )
+
+
+def agent_messages(reply: Reply) -> list[Any]:
+    """Return all that the agent said, in the order of its transcript's steps."""
+    remarks = [remark for remark in reply.remarks if remark.role == "assistant"]
+    messages = [remark.content for remark in remarks]
+    if any(remark.is_output and remark.content == reply.output for remark in remarks):
+        return messages
+    output = reply.output
+    asked = [remark.content for remark in reply.remarks if remark.role == "user"]
+    if asked and last_words(asked[-1]) and isinstance(output, str):
+        # Such an output begins with the answer before it, which is listed already.
+        for earlier in reversed(messages):
+            if output.startswith(f"{earlier}\n\n"):
+                output = output.removeprefix(f"{earlier}\n\n")
+                break
+    return [*messages, output]
 
 
 def last_words(message: Any) -> str | None:
@@ -139,7 +160,7 @@ def _steps(asked: Any, reply: Reply, turn: int, answered: bool, is_whole: bool) 
         made = max(made, remark.after)
         if remark.role != "retriever":
             turn += remark.role == "user" and is_whole
-            yield Step(remark.role, turn, remark.content)
+            yield Step(remark.role, turn, remark.content, is_output=remark.is_output)
         elif documents := reply.documents[found : found + int(remark.content)]:
             found += len(documents)
             yield Step("documents", turn, documents=documents)
@@ -147,7 +168,7 @@ def _steps(asked: Any, reply: Reply, turn: int, answered: bool, is_whole: bool) 
     if reply.documents[found:]:
         yield Step("documents", turn, documents=reply.documents[found:])
     if answered and not any(remark.is_output for remark in remarks):
-        yield Step("assistant", turn, reply.output)
+        yield Step("assistant", turn, reply.output, is_output=True)
 
 
 def _opening(asked: Any, turn: int) -> Iterator[Step]:
@@ -159,4 +180,5 @@ def _opening(asked: Any, turn: int) -> Iterator[Step]:
     for each in messages:
         rest = {key: value for key, value in each.items() if key != "role" and value is not None}
         kind: Any = each["role"] if each["role"] in ("user", "assistant") else "system"
-        yield Step(kind, turn, rest["content"] if rest.keys() == {"content"} else rest)
+        content = rest["content"] if rest.keys() == {"content"} else rest
+        yield Step(kind, turn, content, is_given=kind == "assistant")

@@ -164,7 +164,7 @@ def test_grounded_names_the_sentence_that_the_judge_finds_unsupported(project, p
     with ModelServer({"reason": "Invented.", "unsupported": [2], "verdict": "fail"}) as server:
         [check] = trial_of(project, server, ANSWER, {"grounded": True}, protocol).checks
     assert (check.passed, check.reason) == (False, 'unsupported: "Shipping is free.": Invented.')
-    assert check.details == {"unsupported": ["Shipping is free."]}
+    assert check.details == {"unsupported": ["Shipping is free."], "said": [0]}
     assert "2. Shipping is free." in server.requests[0].text
     assert "policy" in server.requests[0].text
 
@@ -175,7 +175,7 @@ def test_grounded_asks_the_judge_about_all_that_the_agent_said(project):
     with ModelServer({"reason": "Invented.", "unsupported": [1], "verdict": "fail"}) as server:
         [check] = trial_of(project, server, reply, {"grounded": True}).checks
     assert question(server).endswith("1. We will pay you.\n2. You are welcome.\n</reply>")
-    assert check.details == {"unsupported": ["We will pay you."]}
+    assert check.details == {"unsupported": ["We will pay you."], "said": [0]}
 
 
 @pytest.mark.parametrize(

@@ -49,28 +49,50 @@ function trialPicker(columns, chosen, head) {
   return element("div", "picker", element("span", "dim", "Side by side:"), groups);
 }
 
+const NO_EARLIER_OUTPUT = "The baseline kept no output of this case, so there is nothing to set beside it. "
+  + "`goldgate baseline update --outputs` keeps one.";
+
+function remarksOf(entry, head) {
+  if (!head.sides) return element("b", head.tones[entry.standing], entry.sides[0].remark);
+  return entry.sides.map((side, at) => element("span", "",
+    element("b", "", head.sides[at]), " ", side ? `score ${showScore(side.score)}` : "not run",
+    side && !side.trials && !entry.cut && element("span", "dim", " (no output was kept)")));
+}
+
+// A case that is past the page's limit has only what its row shows.
+function cutView(entry, head) {
+  let rest = "Loading the rest…";
+  if (!head.site) {
+    rest = `A page holds ${head.limits.megabytes} MB of transcripts, and this one is past that. `
+      + "`goldgate view --serve` and the JSON report have it in full.";
+  }
+  return [fields([["input", entry.input], ...entry.sides.map((side) => ["output", side?.output])]), element("p", "warn", rest)];
+}
+
+function touchedView({ why, diff }) {
+  return part("Ran live", element("p", "", `It could not be replayed: ${why}.`),
+    diff && element("div", "step aside request", changesView(diff)));
+}
+
 function caseView(entry, head, now) {
   const columns = columnsOf(entry, head);
   const asked = now.get("trials")?.split(" ") ?? [];
   let chosen = columns.filter(({ key }) => asked.includes(key));
   if (!chosen.length) chosen = columns.filter(({ usual }) => usual);
-  const remarks = entry.sides.map((side, at) => head.sides
-    ? element("span", "", element("b", "", head.sides[at]), " ", side ? `score ${showScore(side.score)}` : "not run",
-      side && !side.trials && !entry.cut && element("span", "dim", " (no output was kept)"))
-    : element("b", head.tones[entry.standing], side.remark));
-  const rest = head.site ? "Loading the rest…" : `A page holds ${head.limits.megabytes} MB of transcripts, and this `
-    + "one is past that. `goldgate view --serve` and the JSON report have it in full.";
+  const unaccepted = (head.loosened ?? []).filter((change) => change.case === entry.id);
   return [
-    element("p", "names", remarks),
+    element("p", "names", remarksOf(entry, head)),
     entry.control && element("p", ...CONTROL[entry.control]),
+    unaccepted.map(({ what, name }) => element("p", "warn", `Awaits acceptance: ${what} (${name}).`)),
     labelLinks(entry.labels),
     entry.description && element("p", "", entry.description),
-    entry.cut && [fields([["input", entry.input], ...entry.sides.map((side) => ["output", side?.output])]),
-      element("p", "warn", rest)],
+    entry.cut && cutView(entry, head),
     entry.user && part("Simulated user", fields(entry.user)),
     entry.expected && part("Expected", fields(entry.expected)),
     entry.asked && part("Input", textBox("", entry.asked)),
+    entry.touched && touchedView(entry.touched),
     columns.length > (head.sides?.length === 2 ? 2 : 1) && trialPicker(columns, chosen, head),
+    entry.noEarlierOutput && element("p", "dim small unkept", NO_EARLIER_OUTPUT),
     chosen.length > 0 && transcripts(chosen),
     entry.metadata && folded("Metadata", textBox("mono", entry.metadata)),
     entry.rerun && part("Rerun", addCopyButton(element("div", "code", element("pre", "", entry.rerun)))),

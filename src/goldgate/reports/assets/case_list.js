@@ -2,17 +2,19 @@
 
 const PAGE_ROWS = 50;
 const MOST_OPTIONS = 1000;
-const LIST_KEYS = /^(cases?|q|status|sort|page|check|group|by\..*)$/;
+const LIST_KEYS = /^(cases?|q|status|sort|page|check|group|replay|by\..*)$/;
 
 // The case's own words, and none of the page's.
 function textsOf(entry) {
   const ofTrial = (trial) => [
     Array.isArray(trial.steps) && trial.steps.map((s) => [s.name, s.text, s.result, s.error, s.documents]),
-    trial.checks?.map((check) => check.reason), trial.error, trial.reasoning, trial.final, trial.changes,
+    trial.checks?.map((check) => (check.passed ? check.reason : `${check.name}: ${check.reason ?? "failed"}`)),
+    trial.error, trial.reasoning, trial.final, trial.changes, trial.printed,
   ];
   return [
     entry.id, entry.description, entry.asked, entry.cut && entry.input,
-    entry.sides.map((side) => (entry.cut ? [side?.output, side?.reason] : side?.trials?.map(ofTrial))),
+    entry.sides.map((side) => [side?.trials?.map(ofTrial) ?? side?.output, side?.reason]),
+    Object.values(entry.labels ?? {}), entry.touched?.why, entry.touched?.diff,
     entry.reference && ofTrial(entry.reference), entry.metadata,
     [...entry.expected ?? [], ...entry.user ?? []].map(([, value]) => value),
   ];
@@ -40,12 +42,20 @@ class CaseList {
     this.body.addEventListener("click", ({ target }) => {
       if (!target.closest("a") && getSelection().isCollapsed) target.closest("tr")?.querySelector("a").click();
     });
+    for (const id of ["previous", "next"]) {
+      byId(id).addEventListener("click", () => byId(id).ariaDisabled === "true" || this.scrollToTop());
+    }
     const inRows = (step) => ({ target }) => this.body.contains(target) && this.move(step);
     Object.assign(keys, {
       "/": () => this.entries.length > 0 && this.focusSearch(),
       j: () => this.move(1), k: () => this.move(-1), ArrowDown: inRows(1), ArrowUp: inRows(-1),
       Escape: () => route.now.has("case") && route.go(this.closed()),
     });
+  }
+
+  scrollToTop() {
+    this.body.closest(".rows").scrollTop = 0;
+    scrollTo(0, 0);
   }
 
   load(head, entries) {
@@ -76,6 +86,7 @@ class CaseList {
     byId("limits").hidden = !cut && head.total <= entries.length;
     byId("tabs").hidden = !entries.length;
     drawFindings(entries, head);
+    drawLoosened(head.loosened, this.byId);
     for (const line of document.querySelectorAll(".reasons :is(li, p)")) linkNames(line, this.byId);
   }
 
@@ -83,7 +94,7 @@ class CaseList {
   columns() {
     const { sides } = this.head;
     const output = (side) => [
-      element("div", "clip", side?.output ?? element("span", "dim", side ? "(no output)" : "not run")),
+      element("div", "clip", side?.output ?? element("span", "dim", absenceOf(side))),
       side?.reason && element("div", "clip one small bad", side.reason),
     ];
     const change = (entry) => entry.change
@@ -127,6 +138,7 @@ class CaseList {
     this.facets = [
       ...[...fieldNames].map((field) => ({ key: `by.${field}`, title: field, of: (entry) => [entry.labels?.[field]] })),
       { key: "check", title: "failed check", of: (entry) => entry.sides?.flatMap((side) => side?.failed ?? []) ?? [] },
+      { key: "replay", title: "replay", of: (entry) => [entry.replay] },
       this.head.groups && { key: "group", title: "group", of: (entry) => (entry.groups ?? [0]).map(String), name: groupName },
     ].filter(Boolean);
     for (const facet of this.facets) {
@@ -300,6 +312,7 @@ class CaseList {
     scrollToChanges(view);
     if (entry === left) return;
     if (view.getBoundingClientRect().top < 0) view.scrollIntoView();
+    jumpToFailure(view);
     if (document.activeElement !== this.search) view.focus({ preventScroll: true });
   }
 

@@ -2,6 +2,7 @@
 
 const MOST_GROUPS = 8;
 const MOST_NAMES = 6;
+const MOST_CHANGES = 20;
 const STRETCH = 240;
 
 // A run's own groups, and then any other failures that are news, by their result.
@@ -31,23 +32,41 @@ function stretches(texts) {
     && [from > 0 && "… ", text.slice(from, from + STRETCH), text.length > from + STRETCH && "…"].filter(Boolean).join(""));
 }
 
+// What a side's row says where it has no output.
+function absenceOf(side) {
+  if (!side) return "not run";
+  return side.unkept ? "(not kept)" : "(no output)";
+}
+
+// The input and each side's answer to it. Of a conversation, these are of the turn that failed.
 function example(entry, head) {
-  const columns = columnsOf(entry, head).filter(({ usual }) => usual);
-  const turn = columns.flatMap(({ trial }) => trial.checks ?? []).find((check) => !check.passed && check.turn)?.turn;
-  const said = (kind) => ({ trial }) => trial.steps.findLast((step) => step.kind === kind && (!turn || step.turn === turn))?.text;
-  const texts = stretches(columns.map((column) => (column.trial.error && !column.trial.checks ? undefined : said("assistant")(column))));
-  const outputs = columns.map(({ trial, title, isReference }, at) => (head.sides || (texts[at] && texts[at] !== texts[at + 1])) && [
-    isReference ? title.toLowerCase() : head.sides ? title : "output",
-    element("div", `clip verdict-${STATES[trial.state ?? "pass"][0]}`,
-      texts[at] ? withChangesMarked(texts[at], texts[at ? 0 : 1]) : element("span", "dim", "(no output)"))]);
-  const input = (turn && said("user")(columns.at(-1))) || entry.input;
+  const columns = withAnswersPlaced(columnsOf(entry, head).filter(({ usual }) => usual));
+  const said = (kind, { trial }) =>
+    trial.steps.findLast((step) => step.kind === kind && (!entry.turn || step.turn === entry.turn))?.text;
+  const answerOf = (column) => {
+    const hasNone = column.trial.stoppedIn && !(entry.turn < column.trial.stoppedIn);
+    return hasNone ? undefined : said("assistant", column);
+  };
+  const texts = stretches(columns.map(answerOf));
+  const rows = [];
+  const question = entry.turn && columns.map((column) => said("user", column)).find(Boolean);
+  const input = question || entry.input;
+  if (input && !entry.isTest) rows.push([question ? `turn ${entry.turn}` : "input", element("div", "clip", squeeze(input.slice(0, STRETCH)))]);
+  columns.forEach(({ trial, title, isReference, side }, at) => {
+    if (!head.sides && (!texts[at] || texts[at] === texts[at + 1])) return;
+    let name = isReference ? title.toLowerCase() : "output";
+    if (head.sides) name = head.sides[side];
+    let answer = element("span", "dim", absenceOf(entry.sides[side]));
+    if (texts[at]) answer = withChangesMarked(texts[at], texts[at ? 0 : 1]);
+    rows.push([name, element("div", `clip verdict-${STATES[trial.state ?? "pass"][0]}`, answer)]);
+  });
   // The words may be the same, where what differs is what the agent did.
   const failing = entry.sides.findLastIndex((side) => side?.reason);
-  const reason = failing >= 0 && [head.sides?.[failing], entry.sides[failing].reason].filter(Boolean).join(": ");
-  return fields([
-    input && [turn ? `turn ${turn}` : "input", element("div", "clip", squeeze(input.slice(0, STRETCH)))],
-    ...outputs, reason && ["reason", element("div", "clip bad", reason)],
-  ].filter(Boolean));
+  if (failing >= 0) {
+    const reason = [head.sides?.[failing], entry.sides[failing].reason].filter(Boolean).join(": ");
+    rows.push(["reason", element("div", "clip bad", reason)]);
+  }
+  return fields(rows);
 }
 
 // A verdict's reasons and warnings list cases in brackets. Each becomes a link.
@@ -68,6 +87,21 @@ function groupView({ summary, size, members, filter, isRest }, head) {
       element("p", "names", names, size > names.length && link("", all, `and ${(size - names.length).toLocaleString("en")} more`)),
       control && element("p", `small ${CONTROL[control][0]}`, CONTROL[control][1])),
     example(members[0], head));
+}
+
+// The changes to the cases, the checks or the gate that keep the run from passing until they are accepted.
+function drawLoosened(changes = [], entries) {
+  const nameOf = (change) => (entries.has(change.case) ? link("", route.to({ case: change.case }), change.name) : element("span", "", change.name));
+  const rows = [...Map.groupBy(changes, (change) => change.what)].map(([what, alike]) => {
+    const rest = alike.slice(MOST_CHANGES);
+    return [`${what} (${alike.length.toLocaleString("en")})`, [
+      element("div", "names", alike.slice(0, MOST_CHANGES).map(nameOf)),
+      rest.length > 0 && folded(`${rest.length.toLocaleString("en")} more`, element("div", "names", rest.map(nameOf))),
+    ]];
+  });
+  fill(byId("loosened"), element("h2", "", "Changes that await acceptance"),
+    element("p", "dim small", "Each could hide a regression, so the run cannot pass until it is accepted."), fields(rows));
+  byId("loosened").hidden = !changes.length;
 }
 
 function drawFindings(entries, head) {

@@ -103,6 +103,23 @@ function compareValues(a, b, direction) {
   return direction * (typeof a === "number" ? a - b : collate(a, b));
 }
 
+const QUANTITY = /^<?([-+]?)\$?(\d[\d,]*\.?\d*(?:e[-+]?\d+)?)(?:\/([\d,]+))? ?(ms|s|min|%)?(?: to .*| or more)?$/;
+const SECONDS = { ms: 0.001, min: 60 };
+const NO_VALUE = ["", "-", "n/a", "unknown"];
+
+// The value of a cell like `$1,200`, `309 ms` or `3/5`, or NaN. An interval has that of its low end.
+function quantityOf(text) {
+  const [, sign = "", digits, whole = "1", unit] = QUANTITY.exec(text) ?? [];
+  const read = (number) => parseFloat(number?.replaceAll(",", ""));
+  return (read(sign + digits) / read(whole)) * (SECONDS[unit] ?? 1);
+}
+
+// What to sort a column's cells by: their values if all have one, or else their texts.
+function sortKeys(texts) {
+  const hasValues = texts.every((text) => NO_VALUE.includes(text) || QUANTITY.test(text));
+  return hasValues ? texts.map(quantityOf) : texts;
+}
+
 // Returns what draws the table for an address.
 function enhanceTable(frame, number) {
   const table = frame.querySelector("table");
@@ -124,27 +141,43 @@ function enhanceTable(frame, number) {
     for (const row of rows) row.hidden = !row.textContent.toLowerCase().includes(wanted);
     if (sorted === now.get(sortKey)) return;
     const [column, direction] = readSort((sorted = now.get(sortKey)));
-    const key = (row) => {
-      const text = row.cells[column]?.textContent;
-      return headers[column]?.matches(".number") ? parseFloat(text.replace(/[,$<]/g, "")) : text;
-    };
-    const keyed = rows.map((row) => [key(row), row]);
+    const values = sortKeys(rows.map((row) => row.cells[column]?.textContent.trim() ?? ""));
+    const keyed = rows.map((row, at) => [values[at], row]);
     keyed.sort((a, b) => compareValues(a[0], b[0], direction));
     table.tBodies[0].append(...keyed.map((pair) => pair[1]));
     for (const mark of marks) mark(column, direction);
   };
 }
 
+const THEME_KEY = "goldgate.theme";
+
+// A browser may forbid storage. The theme then lasts only as long as the page.
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
+}
+
 function offerTheme() {
   const toggle = byId("theme");
-  let dark = matchMedia("(prefers-color-scheme: dark)").matches;
-  const label = () => (toggle.textContent = dark ? "Light" : "Dark");
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  let chosen = withStorage((storage) => storage.getItem(THEME_KEY));
+  const isDark = () => (chosen ? chosen === "dark" : system.matches);
+  const draw = () => {
+    document.documentElement.style.colorScheme = chosen ?? "";
+    toggle.textContent = isDark() ? "Light" : "Dark";
+  };
   toggle.addEventListener("click", () => {
-    dark = !dark;
-    document.documentElement.style.colorScheme = dark ? "dark" : "light";
-    label();
+    // To choose the system's own scheme is to follow the system again.
+    chosen = isDark() ? "light" : "dark";
+    if (isDark() === system.matches) chosen = null;
+    withStorage((storage) => (chosen ? storage.setItem(THEME_KEY, chosen) : storage.removeItem(THEME_KEY)));
+    draw();
   });
-  label();
+  system.addEventListener("change", draw);
+  draw();
   toggle.hidden = false;
 }
 
