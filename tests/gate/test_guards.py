@@ -19,6 +19,10 @@ def test_cases_that_crash_when_first_asked_fail_the_run():
     assert few.verdict == "fail"
 
 
+def test_an_outage_does_not_hide_the_crashes_that_follow_it():
+    assert Gated(*[(SOLID, "OEP")] * 2).verdict == "fail"
+
+
 def test_crashes_that_chance_explains_are_a_warning():
     one = Gated((SOLID, "EP"))
     assert one.verdict == "pass" and "had errors in 1 case (c0)" in one.remarks
