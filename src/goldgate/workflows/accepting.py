@@ -40,7 +40,7 @@ from goldgate.gate.spending import LATENCY
 from goldgate.plurals import count, first_few
 from goldgate.records import CheckResult, GoldenExample
 from goldgate.reports import wording
-from goldgate.reports.page import Block, Bullets, Page, Table, Text
+from goldgate.reports.page import Block, Bullets, Page, Text
 from goldgate.store.database import new_run_id
 from goldgate.store.queries import latest_run
 from goldgate.store.results import Report
@@ -465,7 +465,7 @@ def describe_outcome(outcome: Outcome) -> Page:
         blocks.append(Text(f"Measured {cases}, in {calls}."))
         worst = sorted(outcome.measured, key=lambda each: each.passed / each.trials)
         rows = [_row(each) for each in worst[:_MOST_SHOWN]]
-        blocks.append(Table(["case", "passed before", "passed now"], rows))
+        blocks.append(wording.table(rows))
     if outcome.updated:
         blocks.append(Text(f"Updated with no calls: {wording.some_of(outcome.updated)}."))
     if outcome.settings and not outcome.loosened:
@@ -489,11 +489,15 @@ def describe_outcome(outcome: Outcome) -> Page:
     return Page(title=f"Accepted into baseline {outcome.version}", data=outcome, blocks=blocks)
 
 
-def _row(case: Measured) -> list[str]:
+def _row(case: Measured) -> wording.Row:
     before = "-"
     if case.trials_before:
         before = f"{case.passed_before} of {case.trials_before}"
-    return [case.id, before, f"{case.passed} of {case.trials}"]
+    return {
+        "case": case.id,
+        "passed before": before,
+        "passed now": f"{case.passed} of {case.trials}",
+    }
 
 
 def _in_words(changes: Sequence[Loosened]) -> list[str]:
