@@ -44,6 +44,16 @@ _OUTAGE_CLASSES = {
     "ServiceUnavailableError",
     "ThrottlingException",
 }
+# A report names an exception without its bases.
+_OUTAGE_SUBCLASSES = {
+    "APITimeoutError",
+    "ClientConnectorError",
+    "ConnectException",
+    "ConnectionAbortedError",
+    "ConnectionRefusedError",
+    "ConnectionResetError",
+    "UnknownHostException",
+}
 _OUTAGE_WORDS = re.compile(
     r"(?i)(http|status|code|error)\W{1,3}(429|5[02]\d)\b|internal.?server.?error|bad gateway"
     r"|gateway time|(service|temporarily).?unavailable|overloaded|rate.?limit|too many requests"
@@ -71,7 +81,8 @@ def is_outage(error: BaseException) -> bool:
 
 def is_reported_outage(exception: str, message: str) -> bool:
     """Return True for an outage that is known only by its exception's name and its message."""
-    if exception.rpartition(".")[2] in _OUTAGE_CLASSES or _NO_CONNECTION.match(message):
+    name = exception.rpartition(".")[2]
+    if name in _OUTAGE_CLASSES or name in _OUTAGE_SUBCLASSES or _NO_CONNECTION.match(message):
         return True
     status = _SDK_STATUS.match(message)
     if status:

@@ -213,7 +213,7 @@ def test_nodes_runner_is_gated_and_blamed(project):
     write_javascript(project, "node:test")
     write_suite(project, NODE_COMMAND)
     project.commit()
-    assert project.run("baseline", "update").code == 0
+    assert project.run("baseline", "update", "--trials", 3).code == 0
     project.commit()
     project.write("agent.mjs", AGENT.replace('"refund"', '"refunds"'))
     report = project.json("run", "--control")
@@ -228,7 +228,7 @@ def test_vitest_is_gated(project, monkeypatch):
     write_javascript(project, "vitest")
     (project / "node_modules").symlink_to(VITEST)
     write_suite(project, VITEST_COMMAND)
-    assert project.run("baseline", "update").code == 0
+    assert project.run("baseline", "update", "--trials", 3).code == 0
     project.write("agent.mjs", AGENT.replace('"refund"', '"refunds"'))
     report = project.json("run", env={"LOG": str(project / "ran")})
     assert report["verdict"] == "fail"

@@ -44,6 +44,7 @@ def suite(inside, name="a", group="c"):
         ('<failure type="Error" message="429 Slow down"/>', "outage", "429 Slow down"),
         ('<failure type="TypeError" message="fetch failed"/>', "outage", "fetch failed"),
         ('<failure message="openai.APIConnectionError: down"/>', "outage", "down"),
+        ('<failure message="ConnectionRefusedError: [Errno 111]"/>', "outage", "111"),
         ('<error message="503 Down"/><failure message="wrong"/>', "failed", "wrong"),
         ('<flakyFailure message="wrong"/>', "failed", "wrong (it passed only when"),
         ('<flakyError message="broke"/>', "error", "broke (it passed only when"),

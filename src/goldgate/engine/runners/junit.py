@@ -33,7 +33,7 @@ _WRITE_AGAIN = "have the test runner write its JUnit report again, to the end"
 _DECLARED_ENCODING = re.compile(rb"\s*<\?xml[^>]{0,100}?encoding\s*=\s*[\"']([\w.:-]+)")
 # XML forbids control characters, but runners pass on those that tests print, colours above all.
 _COLOUR = re.compile(r"(?:\x1b|&#27;|&#x1[bB];)\[[\d;]*m")
-_CONTROL = re.compile(r"[\x01-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _LINE_BREAK = re.compile(r"[\t\n\r\x85\u2028\u2029]")
 
 _SUITES = ("testsuites", "testsuite")
