@@ -275,7 +275,7 @@ def test_no_baseline_is_advised_while_a_column_is_in_doubt(project):
     project.write("golden.csv", "input,expected,retrieved\na,a,sorry\nb,c,sorry\n")
     result = project.suite(dataset="golden.csv").run("run")
     assert "retrieved" in " ".join(result.out.split("\n\n")[0].split())
-    assert "Record a baseline" not in result.out
+    assert "baseline update" not in result.out
 
 
 @pytest.mark.parametrize("size", range(40, 400, 40))

@@ -230,7 +230,7 @@ def store_report(plan: Plan, run: Finished, store: RunStore) -> Report:
         counts=counts,
         slices=slices,
         baseline=decision.findings,
-        cases_in_doubt=any(isinstance(each, DoubtfulCases) for each in decision.doubts),
+        cases_in_doubt=_has_doubtful_cases(decision),
         repeats=_repeats(policy.slices[OVERALL]),
         classes=totals.classes(),
         usage=totals.usage,
@@ -305,6 +305,10 @@ def _counts(plan: Plan, run: Finished) -> Counts:
     )
 
 
+def _has_doubtful_cases(decision: Decision) -> bool:
+    return any(isinstance(each, DoubtfulCases) for each in decision.doubts)
+
+
 def _notes(plan: Plan, run: Finished) -> Iterator[str]:
     has_floors = isinstance(run.policy, Gate) and has_floor(run.policy.settings)
     if run.decision.failures and not plan.baseline and not has_floors:
@@ -313,7 +317,7 @@ def _notes(plan: Plan, run: Finished) -> Iterator[str]:
                 "With --only, every case must pass, "
                 "unless --baseline names one to hold them against."
             )
-        else:
+        elif not _has_doubtful_cases(run.decision):
             yield (
                 "With no baseline and no floor, every case must pass. "
                 "`goldgate baseline update` records today's results, failures included."
