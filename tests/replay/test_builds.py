@@ -38,11 +38,12 @@ def test_a_build_calls_the_model_only_where_requests_change(project, framework):
         assert (report["verdict"], len(report["baseline"]["broken"])) == ("fail", 24)
         assert len(server.requests) == report["replay"]["live_calls"] == 2 * len(refunds)
 
+        # Against one trial of each case, a confirmation would take hundreds of calls.
         server.requests.clear()
         change(project, **SHOP | {"prompt": "Be rude."})
-        report = project.json("run", "--only", "id=order-1", "--baseline", "current", env=env)
-        assert (report["verdict"], report["baseline"]["broken"]) == ("fail", ["order-1"])
-        assert len(server.requests) == report["counts"]["agent_calls"] == 10
+        report = project.json("run", "--sample", 4, "--set", "gate.confirm=false", env=env)
+        assert (report["verdict"], report["replay"]["untouched"]) == ("fail", 0)
+        assert len(server.requests) == report["counts"]["agent_calls"] == 4
 
 
 def test_a_real_models_replies_are_replayed(tmp_path):
