@@ -29,8 +29,14 @@ from goldgate.gate.guards import pooled_losses
 from goldgate.gate.policy import Gate
 from goldgate.gate.reference import Reference
 from goldgate.gate.scores import OVERALL, STANDARD_FIELDS, CaseScores, Pair, Recorded
-from goldgate.gate.slices import least_decline, pooled_drops, window_starts
-from goldgate.gate.spending import TOKENS, Spending, increase_of
+from goldgate.gate.slices import (
+    TOKENS,
+    Spending,
+    increase_of,
+    least_decline,
+    pooled_drops,
+    window_starts,
+)
 from goldgate.gate.verdict import Gaps
 from goldgate.suite.spec import GateSpec
 

@@ -11,7 +11,6 @@ from goldgate.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from goldgate.api import accept, run_suite, update_baseline
-    from goldgate.baselines.aggregates import detect_regression
     from goldgate.checks.grader import Check
     from goldgate.errors import InputError, Unavailable
     from goldgate.evaluation import (
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
     from goldgate.store.results import Report
     from goldgate.suite.prompts import PromptCatalog
     from goldgate.suite.suite import Suite, load_suite
+    from goldgate.workflows.compare.regression import detect_regression
 
 __all__ = [
     "Check",
@@ -86,7 +86,7 @@ _HOMES = {
         "load_golden_set",
         "semantic_match",
     ),
-    "baselines.aggregates": ("detect_regression",),
+    "workflows.compare.regression": ("detect_regression",),
     "suite.prompts": ("PromptCatalog",),
     "providers.endpoints": ("Provider",),
     "records": (

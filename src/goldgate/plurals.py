@@ -25,17 +25,3 @@ def digits_apart(first: float, second: float) -> int:
         if f"{first:.{digits}f}" != f"{second:.{digits}f}":
             return digits
     return 4
-
-
-def summarize(regressions: Sequence[str], improvements: Sequence[str]) -> str:
-    """Return one sentence on the changes, each of which is given in words."""
-    parts = []
-    for noun, changes in (("regression", regressions), ("improvement", improvements)):
-        shown = list(changes[:5])
-        if len(changes) > 5:
-            shown.append("...")
-        if changes:
-            parts.append(f"{count(len(changes), noun)}: {', '.join(shown)}")
-    if not parts:
-        return "No regressions and no improvements."
-    return "; ".join(parts) + "."

@@ -2,7 +2,7 @@
 
 from goldgate.gate.control import suspects_of
 from goldgate.gate.scores import Recorded
-from goldgate.gate.spending import TOKENS, Spending, increase_of
+from goldgate.gate.slices import TOKENS, Spending, increase_of
 from goldgate.gate.verdict import fails_without
 from support.marks import SOLID, Gated
 

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from goldgate.records import CheckResult, Document, Remark, ToolCall, Trial
-from goldgate.system import secret_shapes
+from goldgate.system import redaction
 from goldgate.system.files.json import encode, encode_redacted, redact_known_value
 from goldgate.system.redaction import MASK, redact, redact_known
 
@@ -176,7 +176,7 @@ def test_the_quick_look_misses_nothing_that_the_search_finds(monkeypatch):
     chance = random.Random(1)
     pieces = [text.replace("§", secret) for text, secret in SECRETS] + ORDINARY
     words = [word for piece in pieces for word in piece.replace("=", " = ").split()]
-    names = [*secret_shapes._SECRET_ENDINGS, *secret_shapes._DOUBTFUL_WORDS, "cookie"]
+    names = [*redaction._SECRET_ENDINGS, *redaction._DOUBTFUL_WORDS, "cookie"]
     texts = [
         chance.choice(["", " ", "\n"]).join(chance.choices(words, k=chance.randint(1, 4)))
         for _ in range(3000)
@@ -184,9 +184,9 @@ def test_the_quick_look_misses_nothing_that_the_search_finds(monkeypatch):
     for name in names:
         for form in ("a_{}={}", "a_{}s: {}", "--a-{} {}", "<a_{}>{}", "a_{} => '{}'", "a_{}_ = {}"):
             texts.append(form.format(name, KEY))
-    quick_look = secret_shapes.may_hold_secret
-    monkeypatch.setattr(secret_shapes, "may_hold_secret", lambda text: True)
-    with_secrets = [text for text in texts if secret_shapes.secret_spans(text)]
+    quick_look = redaction.may_hold_secret
+    monkeypatch.setattr(redaction, "may_hold_secret", lambda text: True)
+    with_secrets = [text for text in texts if redaction.secret_spans(text)]
     assert len(with_secrets) > 300
     assert [text for text in with_secrets if not quick_look(encode(text))] == []
     assert [text for text in with_secrets if not quick_look(text.encode())] == []

@@ -22,7 +22,7 @@ from goldgate.gate.scores import (
     mean,
     shared,
 )
-from goldgate.gate.spending import spent_on
+from goldgate.gate.slices import spent_on
 from goldgate.providers.images import image_paths
 from goldgate.records import GoldenExample, Trial
 from goldgate.store.results import CaseReport

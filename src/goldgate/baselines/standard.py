@@ -40,7 +40,7 @@ from goldgate.gate.scores import (
     input_hash,
     shared,
 )
-from goldgate.gate.spending import LATENCY, Spending
+from goldgate.gate.slices import LATENCY, Spending
 from goldgate.records import GoldenExample
 from goldgate.suite.check_keys import ANY_OF, CHECK_REVISION
 from goldgate.suite.spec import GateSpec, ReplaySpec

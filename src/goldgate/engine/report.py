@@ -37,7 +37,7 @@ from goldgate.plurals import count
 from goldgate.records import GoldenExample, Trial, Usage, total_usage
 from goldgate.stats.intervals import wilson_interval
 from goldgate.store.database import RunStore
-from goldgate.store.queries import StoredCases, head_of, keep_dated_report
+from goldgate.store.queries import keep_dated_report
 from goldgate.store.results import (
     Before,
     CheckReport,
@@ -49,7 +49,9 @@ from goldgate.store.results import (
     Replay,
     Report,
     SliceReport,
+    StoredCases,
     concern,
+    head_of,
 )
 from goldgate.suite.check_keys import CHECK_REVISION
 from goldgate.system.files.json import encode_redacted

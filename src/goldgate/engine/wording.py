@@ -6,9 +6,9 @@ from goldgate.gate import reasons
 from goldgate.gate.findings import Loosened, Regression, SliceChange
 from goldgate.gate.reasons import Advice, Grounds, Reason
 from goldgate.gate.scores import slice_name
-from goldgate.gate.spending import COST, LATENCY, TOKENS
+from goldgate.gate.slices import COST, LATENCY, TOKENS
 from goldgate.gate.verdict import Decision
-from goldgate.plurals import count, digits_apart, first_few, format_change, summarize
+from goldgate.plurals import count, digits_apart, first_few, format_change
 
 _FIGURES = {COST: "cost", TOKENS: "use of tokens", LATENCY: "time", "new_tools": "tools"}
 _BREACHES = {
@@ -24,7 +24,7 @@ def fill_in_words(decision: Decision) -> None:
     if findings := decision.findings:
         for regression, grounds in zip(findings.regressions, decision.grounds, strict=True):
             regression.explanation = _explanation(grounds)
-        findings.summary = summarize(
+        findings.summary = summarize_changes(
             [_regression(each) for each in findings.regressions],
             [_change(each) for each in findings.improvements],
         )
@@ -385,3 +385,17 @@ def _some(names: Sequence[str]) -> str:
 
 def _quoted(checks: Sequence[str]) -> str:
     return ", ".join(f"`{name}`" for name in checks)
+
+
+def summarize_changes(regressions: Sequence[str], improvements: Sequence[str]) -> str:
+    """Return one sentence on the changes, each of which is given in words."""
+    parts = []
+    for noun, changes in (("regression", regressions), ("improvement", improvements)):
+        shown = list(changes[:5])
+        if len(changes) > 5:
+            shown.append("...")
+        if changes:
+            parts.append(f"{count(len(changes), noun)}: {', '.join(shown)}")
+    if not parts:
+        return "No regressions and no improvements."
+    return "; ".join(parts) + "."

@@ -32,13 +32,14 @@ from goldgate.gate.slices import (
     FLOOR_ROUNDS,
     MOST_FURTHER_ROUNDS,
     Moves,
+    Spending,
     compare_aggregates,
     compare_slices,
     has_floor,
     missed_floors,
+    spent_on,
     with_exact_moves,
 )
-from goldgate.gate.spending import Spending, spent_on
 from goldgate.gate.verdict import Decision, Gaps, decide, measured, sure_to_fail
 from goldgate.records import GoldenExample, Trial
 from goldgate.suite.spec import GateSpec

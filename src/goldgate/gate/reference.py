@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from goldgate.gate.findings import Loosened
 from goldgate.gate.scores import DEFAULT_AGENT, OVERALL, CaseScores, SliceKey
-from goldgate.gate.spending import Spending
+from goldgate.gate.slices import Spending
 from goldgate.stats.evidence import Count
 
 

@@ -40,8 +40,17 @@ from goldgate.gate.scores import (
     tally_checks,
     tally_slices,
 )
-from goldgate.gate.slices import Move, compare_aggregates, has_floor, least_decline, missed_floors
-from goldgate.gate.spending import COST, LATENCY, TOKENS, increase_of
+from goldgate.gate.slices import (
+    COST,
+    LATENCY,
+    TOKENS,
+    Move,
+    compare_aggregates,
+    has_floor,
+    increase_of,
+    least_decline,
+    missed_floors,
+)
 from goldgate.records import Verdict
 
 if TYPE_CHECKING:

@@ -7,71 +7,28 @@ from contextlib import suppress
 from heapq import nlargest
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any, BinaryIO, overload
+from typing import Any, BinaryIO
 
 import msgspec
 
 from goldgate.errors import InputError, suggest
-from goldgate.store.database import Damaged, RunStore, StoredCase
-from goldgate.store.results import REPORT_SCHEMA, CaseReport, Report, concern
+from goldgate.store.database import Damaged, RunStore
+from goldgate.store.results import (
+    REPORT_SCHEMA,
+    CaseReport,
+    Report,
+    StoredCases,
+    case_json,
+    concern,
+    head_of,
+    read_case,
+)
 from goldgate.system.files.json import encode_redacted, read_with_cases, write_with_cases
 from goldgate.system.files.text import open_bytes, replacing
 from goldgate.system.layout import RunFolder
 from goldgate.system.redaction import keep_readable
 
 _RUN_ID = re.compile(r"[\w-]+")
-_decode = msgspec.json.Decoder(CaseReport).decode
-
-
-class StoredCases(Sequence[CaseReport]):
-    """A report's cases, read from its file each time that they are iterated."""
-
-    def __init__(self, path: Path, count: int) -> None:
-        self.path = path.absolute()
-        self._count = count
-
-    def encoded(self, start: int = 0) -> Iterator[bytes]:
-        """Each case's JSON."""
-        if self.path.suffix == ".sqlite":
-            with RunStore.open(self.path) as store:
-                yield from map(_splice, store.cases(start))
-        else:
-            with open_bytes(self.path) as stream:
-                yield from islice(read_with_cases(stream)[1] or (), start, None)
-
-    def __iter__(self) -> Iterator[CaseReport]:
-        return map(self._decode, self.encoded())
-
-    def __len__(self) -> int:
-        return self._count
-
-    @overload
-    def __getitem__(self, index: int) -> CaseReport: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[CaseReport]: ...
-    def __getitem__(self, index: int | slice) -> CaseReport | list[CaseReport]:
-        if isinstance(index, slice):
-            return [self[position] for position in range(self._count)[index]]
-        return self._decode(next(self.encoded(range(self._count)[index])))
-
-    def _decode(self, line: bytes) -> CaseReport:
-        try:
-            return _read_case(line)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            fix = "use the file as goldgate wrote it"
-            raise InputError(f"a case is damaged: {error}", fix, self.path) from error
-
-
-def _read_case(line: bytes) -> CaseReport:
-    case = _decode(line)
-    keep_readable([case.id])
-    return case
-
-
-def _splice(stored: StoredCase) -> bytes:
-    case, outcome, trials = stored
-    assert outcome is not None
-    return b'%b,%b,"trials":[%b]}' % (case[:-1], outcome[1:-1], b",".join(trials))
 
 
 def open_report(place: RunFolder, reference: str | None = None) -> Report:
@@ -150,7 +107,7 @@ def cases_at(store: RunStore, positions: Iterable[int]) -> Iterator[CaseReport]:
     for _, neighbours in groupby(enumerate(positions), lambda pair: pair[1] - pair[0]):
         span = array("L", (position for _, position in neighbours))
         stored = store.cases(span[0], span[-1])
-        yield from map(_read_case, map(_splice, stored))
+        yield from (read_case(case_json(row)) for row in stored)
 
 
 def write_report(report: Report, stream: BinaryIO) -> None:
@@ -158,12 +115,6 @@ def write_report(report: Report, stream: BinaryIO) -> None:
     cases = report.cases
     lines = cases.encoded() if isinstance(cases, StoredCases) else map(encode_redacted, cases)
     write_with_cases(stream, head_of(report), lines)
-
-
-def head_of(report: Report) -> dict[str, Any]:
-    head = msgspec.structs.asdict(report)
-    del head["cases"]
-    return head
 
 
 def keep_dated_report(report: Report, folder: Path) -> None:

@@ -1,13 +1,21 @@
 """The result of a run. Its JSON is the JSON report."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, overload
 
+import msgspec
 from msgspec import Struct, field
 
+from goldgate.errors import InputError
 from goldgate.gate.findings import BaselineFindings, Provenance, Sensitivity, Violation
 from goldgate.gate.scores import hashes_of
 from goldgate.records import GoldenExample, Status, Trial, Turn, Usage, Verdict
+from goldgate.store.database import RunStore, StoredCase
+from goldgate.system.files.json import read_with_cases
+from goldgate.system.files.text import open_bytes
+from goldgate.system.redaction import keep_readable
 
 REPORT_SCHEMA = 1
 
@@ -265,3 +273,63 @@ class Report(Struct, kw_only=True):
 
     def __repr__(self) -> str:
         return f"Report(run={self.run!r}, verdict={self.verdict!r}, reasons={self.reasons!r})"
+
+
+def head_of(report: Report) -> dict[str, Any]:
+    head = msgspec.structs.asdict(report)
+    del head["cases"]
+    return head
+
+
+_decode_case = msgspec.json.Decoder(CaseReport).decode
+
+
+class StoredCases(Sequence[CaseReport]):
+    """A report's cases, read from its file each time that they are iterated."""
+
+    def __init__(self, path: Path, count: int) -> None:
+        self.path = path.absolute()
+        self._count = count
+
+    def encoded(self, start: int = 0) -> Iterator[bytes]:
+        """Each case's JSON."""
+        if self.path.suffix == ".sqlite":
+            with RunStore.open(self.path) as store:
+                yield from map(case_json, store.cases(start))
+        else:
+            with open_bytes(self.path) as stream:
+                yield from islice(read_with_cases(stream)[1] or (), start, None)
+
+    def __iter__(self) -> Iterator[CaseReport]:
+        return map(self._decode, self.encoded())
+
+    def __len__(self) -> int:
+        return self._count
+
+    @overload
+    def __getitem__(self, index: int) -> CaseReport: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[CaseReport]: ...
+    def __getitem__(self, index: int | slice) -> CaseReport | list[CaseReport]:
+        if isinstance(index, slice):
+            return [self[position] for position in range(self._count)[index]]
+        return self._decode(next(self.encoded(range(self._count)[index])))
+
+    def _decode(self, line: bytes) -> CaseReport:
+        try:
+            return read_case(line)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            fix = "use the file as goldgate wrote it"
+            raise InputError(f"a case is damaged: {error}", fix, self.path) from error
+
+
+def read_case(line: bytes) -> CaseReport:
+    case = _decode_case(line)
+    keep_readable([case.id])
+    return case
+
+
+def case_json(stored: StoredCase) -> bytes:
+    case, outcome, trials = stored
+    assert outcome is not None
+    return b'%b,%b,"trials":[%b]}' % (case[:-1], outcome[1:-1], b",".join(trials))

@@ -8,6 +8,7 @@ whatever the worker started can be killed with it. It keeps standard input, for 
 """
 
 import asyncio
+import copyreg
 import gc
 import os
 import pickle
@@ -20,7 +21,10 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pkgutil import resolve_name
 from typing import Any, NoReturn
+
+import msgspec
 
 from goldgate.errors import InputError
 from goldgate.system.processes import describe_exit, divert_prints, kill_group
@@ -32,6 +36,9 @@ _READ_BYTES = 1 << 16
 _SIGNAL_BASE = 128
 """A launcher whose child was killed exits with this plus the signal's number."""
 _EXIT_WAIT_S = 3
+
+# A suite holds UNSET, which pickle would otherwise look for in every module that is loaded.
+copyreg.pickle(msgspec.UnsetType, lambda _: (resolve_name, ("msgspec:UNSET",)))
 
 
 class WorkerDied(InputError):

@@ -36,7 +36,7 @@ from goldgate.errors import InputError, suggest
 from goldgate.gate.findings import Loosened, Provenance
 from goldgate.gate.guards import lost_most
 from goldgate.gate.scores import count_of, input_hash, is_solid, shared
-from goldgate.gate.spending import LATENCY
+from goldgate.gate.slices import LATENCY
 from goldgate.plurals import count, first_few
 from goldgate.records import CheckResult, GoldenExample
 from goldgate.reports import wording

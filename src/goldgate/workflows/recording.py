@@ -28,7 +28,7 @@ from goldgate.engine.suites import RunOptions, plan_of, written_by_goldgate
 from goldgate.errors import InputError, Unavailable
 from goldgate.gate.findings import Provenance
 from goldgate.gate.scores import slice_fields, slice_name
-from goldgate.gate.spending import LATENCY
+from goldgate.gate.slices import LATENCY
 from goldgate.plurals import count, first_few, format_change
 from goldgate.records import Trial
 from goldgate.store.results import Report

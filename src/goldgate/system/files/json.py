@@ -28,8 +28,15 @@ import msgspec
 
 from goldgate.errors import InputError
 from goldgate.records import Document
-from goldgate.system.redaction import MASK, Redactor, known_in, needs_masking
-from goldgate.system.secret_shapes import NameKind, is_secret_pair, kind_of_name
+from goldgate.system.redaction import (
+    MASK,
+    NameKind,
+    Redactor,
+    is_secret_pair,
+    kind_of_name,
+    known_in,
+    needs_masking,
+)
 
 MAX_DEPTH = 100
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -9,7 +9,7 @@ from statistics import fmean
 from msgspec import Struct
 
 from goldgate.baselines.cases import BaselineCase
-from goldgate.gate.spending import COST, LATENCY, TOKENS
+from goldgate.gate.slices import COST, LATENCY, TOKENS
 from goldgate.records import Trial
 from goldgate.reports.wording import dollars, seconds
 from goldgate.stats.intervals import mean_interval, quantile_with_interval

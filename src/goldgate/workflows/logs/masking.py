@@ -11,8 +11,7 @@ from typing import Any
 from goldgate.errors import InputError
 from goldgate.records import Reply
 from goldgate.system.files.json import check_depth
-from goldgate.system.redaction import MASK, redact
-from goldgate.system.secret_shapes import kind_of_name
+from goldgate.system.redaction import MASK, kind_of_name, redact
 from goldgate.traces.values import decoded
 
 MASKS = ("[email]", "[phone]", "[card]", "[key]", "[account]", "[id-number]", "[birth-date]")
