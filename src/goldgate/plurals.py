@@ -1,16 +1,21 @@
-"""Amounts in words: a number with its noun, and a list that is cut short."""
+"""Put amounts into words: a number with its noun, a list that is cut short, and a change."""
 
 from collections.abc import Callable, Sequence
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """Return the number with its noun, as in `1 case` or `1,200 cases`."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
 
 
 def first_few(names: Sequence[str], limit: int, show: Callable[[str], str] = str) -> str:
-    """As in `a, b and 3 more`."""
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(map(show, names[:limit])) + more
+    """List at most `limit` of the names, as in `a, b and 3 more`."""
+    text = ", ".join(show(name) for name in names[:limit])
+    if len(names) > limit:
+        text += f" and {len(names) - limit:,} more"
+    return text
 
 
 def format_change(baseline: float, current: float) -> str:

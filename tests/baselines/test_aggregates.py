@@ -65,7 +65,7 @@ def test_the_slices_show_the_aggregate_scores(tree):
         "master": (0.9, -0.2),
         "ops-bot": (1, 0),
     }
-    assert re.search(r"agent master +10 +0.70 +0.90 +-0.20", tree.run("report").out)
+    assert re.search(r"agent master +10 +0.70 +0.90 +-0.20", tree.run("report", "--verbose").out)
 
 
 def test_skills_are_compared_once_the_cases_have_them(tree):

@@ -1,4 +1,4 @@
-"""Whatever an agent returned, as a Reply of plain JSON values."""
+"""Turn whatever an agent returned into a Reply of plain JSON values."""
 
 import re
 from collections.abc import AsyncIterator, Iterator
@@ -17,7 +17,10 @@ from goldgate.traces.reasoning import split_reasoning
 from goldgate.traces.values import decoded
 
 _OTHER_PARTS = ("reasoning", "tool_calls", "trace", "prompt_audit", "model", "documents", "remarks")
-_WRITTEN = (*_OTHER_PARTS[:5], "usage", "truncated", "latency_s")
+_WRITTEN = (
+    *("reasoning", "tool_calls", "trace", "prompt_audit", "model"),
+    *("usage", "truncated", "latency_s"),
+)
 _SHAPES = {
     "documents": list,
     "state": dict,
@@ -31,8 +34,11 @@ _other_parts = attrgetter(*_OTHER_PARTS)
 
 
 def as_reply(value: Any, places: AuditSpec | None = None, asked: Any = None) -> Reply:
-    """A new Reply, with reasoning apart from the answer, and with what its trace tells."""
-    reply = Reply(value) if type(value) is str and value.isascii() else _convert(value, asked)
+    """Return a new Reply, with reasoning apart from the answer, and with what its trace tells."""
+    if type(value) is str and value.isascii():  # This is the usual reply, and needs no work.
+        reply = Reply(value)
+    else:
+        reply = _convert(value, asked)
     if reply.trace is not None:
         from goldgate.traces.reading import complete_reply
 
@@ -59,7 +65,7 @@ def _set_reasoning_apart(reply: Reply) -> None:
 
 
 def reply_from_fields(given: dict[str, Any], asked: Any = None) -> Reply:
-    """A Reply that is written as a JSON object. Any other field of the object is its own affair."""
+    """Read a Reply that is written as a JSON object. The object's other fields are ignored."""
     fields = {key: given[key] for key in _WRITTEN if given.get(key) not in (None, "")}
     # A file may well have a column of one of these names for another purpose.
     fields |= {key: given[key] for key, kind in _SHAPES.items() if type(given.get(key)) is kind}
@@ -76,7 +82,8 @@ def read_stored(reply: Reply) -> Reply:
     """Bring the calls of a reply that an earlier release stored up to date, in place."""
     for place, call in reversed(list(enumerate(reply.tool_calls))):
         call.error = call.error or failure_in(call.result)
-        if stand_in := _STAND_IN.fullmatch(call.name):
+        stand_in = _STAND_IN.fullmatch(call.name)
+        if stand_in:
             reply.calls_doubt = f"`{stand_in[1]}` may hide one; run the agent again"
             reply.tool_calls = [*reply.tool_calls[:place], *reply.tool_calls[place + 1 :]]
             for remark in reply.remarks:
@@ -88,9 +95,11 @@ def read_stored(reply: Reply) -> Reply:
 def check_size(reply: Reply, limit: int) -> None:
     """Fail a reply of which any part is too large to keep."""
     output = reply.output
+    # A character takes at most four bytes, so a short text need not be encoded to tell.
     if type(output) is not str or 4 * len(output) > limit:
         _check_part("output", output, limit)
-    if any(parts := _other_parts(reply)):
+    parts = _other_parts(reply)
+    if any(parts):
         for name, part in zip(_OTHER_PARTS, parts, strict=True):
             if part:
                 _check_part(name, part, limit)
@@ -123,28 +132,29 @@ def _convert(value: Any, asked: Any) -> Reply:
             value = _read_frameworks(value, asked)
         if not isinstance(value, Reply):
             return Reply(plain(value))
-        fields = {name: getattr(value, name) for name in Reply.__struct_fields__}
-        # An empty tuple says nothing, and would come back as a list, which says "none".
-        fields = {name: each for name, each in fields.items() if not _is_unset(name, each)}
+        fields = {"output": value.output}
+        for name in Reply.__struct_fields__:
+            given = getattr(value, name)
+            # An empty tuple says nothing, and would come back as a list, which says "none".
+            is_empty_tuple = type(given) is tuple and not given
+            if given is not None and not is_empty_tuple:
+                fields[name] = given
         if "tool_calls" in fields:
-            fields["tool_calls"] = [*map(_as_call, value.tool_calls)]
+            fields["tool_calls"] = [_as_call(call) for call in value.tool_calls]
         if "documents" in fields:
             from goldgate.traces.results import read_document
 
-            if not isinstance(listed := plain(value.documents), list):
+            documents = plain(value.documents)
+            if not isinstance(documents, list):
                 raise TypeError("its `documents` are no list")
-            fields["documents"] = [*map(read_document, listed)]
+            fields["documents"] = [read_document(document) for document in documents]
         return msgspec.json.decode(encode(fields), type=Reply)
     except (msgspec.MsgspecError, RecursionError, OverflowError, TypeError) as error:
         raise AgentFailure(f"its reply cannot be read: {error}") from error
 
 
-def _is_unset(name: str, value: Any) -> bool:
-    return name != "output" and (value is None or (type(value) is tuple and not value))
-
-
 def _as_call(call: Any) -> Any:
-    """A call in any dialect. Its error, or its result, may be the exception itself."""
+    """Read a call in any dialect. Its error, or its result, may be the exception itself."""
     fields = {"name": call} if isinstance(call, str) else plain(call)
     if not isinstance(fields, dict):
         return fields
@@ -154,18 +164,22 @@ def _as_call(call: Any) -> Any:
         given = call.get(name) if isinstance(call, dict) else getattr(call, name, None)
         if isinstance(given, BaseException):
             fields["error"] = f"{type(given).__name__}: {given}".removesuffix(": ")
-    if not (read := read_call(fields)):
+    read = read_call(fields)
+    if not read:
         return fields
-    read.turn = fields["turn"] if type(fields.get("turn")) is int else None
+    if type(fields.get("turn")) is int:
+        read.turn = fields["turn"]
+    if "name" not in fields:
+        return read.as_tool_call()
     # What is written in goldgate's own words stays as it is.
     own = {key: fields[key] for key in ("name", "result") if key in fields}
     if decoded(fields.get("arguments")) == read.arguments and read.arguments is not None:
         own["arguments"] = fields["arguments"]
-    return replace(read.as_tool_call(), **own if "name" in own else {})
+    return replace(read.as_tool_call(), **own)
 
 
 def _read_frameworks(value: Any, asked: Any) -> Any:
-    """A framework's result may be returned alone, or as the output or the trace of a Reply."""
+    """Read a framework's result, which may come alone, or as a Reply's output or trace."""
     if isinstance(value, Reply) and _is_json(value.output) and _is_json(value.trace):
         return value
     from goldgate.traces.frameworks import read_result
@@ -173,7 +187,8 @@ def _read_frameworks(value: Any, asked: Any) -> Any:
     if not isinstance(value, Reply):
         return read_result(value, asked) or value
     for name in ("output", "trace"):
-        if _is_json(given := getattr(value, name)):
+        given = getattr(value, name)
+        if _is_json(given):
             continue
         try:
             read = read_result(given, asked)

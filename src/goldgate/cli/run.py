@@ -1,6 +1,6 @@
 """These are the commands `goldgate run` and `goldgate regrade`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -107,11 +107,12 @@ def run(
     plans = []
     for path in dict.fromkeys(suite_paths or [Path()]):
         suite = flags.read_suite_here(path, settings, calls_here=calls_here)
-        plans.append(plan_of(suite, options))
+        plan = plan_of(suite, options)
         if control or control_ref is not None:
             from goldgate.workflows.causes.control import with_control
 
-            plans[-1] = with_control(plans[-1], suite, options, control_ref)
+            plan = with_control(plan, suite, options, control_ref)
+        plans.append(plan)
     with Experiment(resume=resume, max_calls=max_calls, max_cost=max_cost) as experiment:
 
         def page_of(plan: Plan) -> Page:
@@ -122,22 +123,30 @@ def run(
 
         if len(plans) == 1:
             return output.show(page_of(plans[0]), verbose)
-        from goldgate.reports.several import describe_several
+        return _run_several(plans, page_of, output, verbose)
 
-        # A suite that turns out to be wrong must not cost the others their reports.
-        results: dict[str, Page | InputError] = {}
-        for plan in plans:
-            try:
-                results[plan.origin.suite] = page_of(plan)
-            except NothingFailed as error:
-                warn_of(f"{plan.origin.suite} is left out: {error.cause}.")
-            except InputError as error:
-                warn(f"error: {error}")
-                results[plan.origin.suite] = error
+
+def _run_several(
+    plans: list[Plan], page_of: Callable[[Plan], Page], output: Output, verbose: bool
+) -> int:
+    """Run each suite's plan, show one page for them all, and return the exit code."""
+    from goldgate.reports.several import describe_several
+
+    results: dict[str, Page | InputError] = {}
+    for plan in plans:
+        try:
+            results[plan.origin.suite] = page_of(plan)
+        except NothingFailed as error:
+            warn_of(f"{plan.origin.suite} is left out: {error.cause}.")
+        except InputError as error:  # One wrong suite must not cost the others their reports.
+            warn(f"error: {error}")
+            results[plan.origin.suite] = error
     if not results:
         raise NothingFailed("no case failed in these suites' latest runs", "run without --failed")
     code = output.show(describe_several(results), verbose)
-    return 2 if any(isinstance(each, InputError) for each in results.values()) else code
+    if any(isinstance(result, InputError) for result in results.values()):
+        return 2
+    return code
 
 
 @click.command()
@@ -186,9 +195,12 @@ def regrade(
 
 
 def _run_page(plan: Plan, experiment: Experiment, output: Output, is_alone: bool = True) -> Page:
+    """Run the plan, and return its report as a page."""
     with show_progress() as progress:
         report = experiment.run(plan, progress)
-    history = list_reports([plan.place], _RUNS_IN_TREND, warn_of) if output.wants("html") else ()
+    history = []
+    if output.wants("html"):
+        history = list_reports([plan.place], _RUNS_IN_TREND, warn_of)
     reader = Reader()
     if in_ci():
         saved = [path.name for path in output.files if is_alone and format_of(path) == "json"]
@@ -197,6 +209,7 @@ def _run_page(plan: Plan, experiment: Experiment, output: Output, is_alone: bool
 
 
 def forecast_page(plan: Plan) -> Page:
+    """Return a page of the calls that the plan would make, without making any."""
     from goldgate.workflows.forecast import forecast
 
     due = forecast(plan)

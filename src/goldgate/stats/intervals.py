@@ -1,4 +1,4 @@
-"""Intervals for rates, means and quantiles."""
+"""Work out confidence intervals for rates, means and quantiles."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -12,17 +12,24 @@ RESAMPLES = 2000
 
 
 def wilson_interval(successes: float, count: int) -> tuple[float, float]:
-    """The 95% Wilson score interval of a rate."""
+    """Return the 95% Wilson score interval of a rate."""
     if count == 0:
         return 0.0, 1.0
     spread = Z_95 * sqrt(max(0.0, successes * (count - successes)) / count + Z_95**2 / 4)
-    centre, scale = successes + Z_95**2 / 2, count + Z_95**2
-    low, high = (centre - spread) / scale, (centre + spread) / scale
-    return 0.0 if successes == 0 else low, 1.0 if successes == count else high
+    centre = successes + Z_95**2 / 2
+    scale = count + Z_95**2
+    low = (centre - spread) / scale
+    high = (centre + spread) / scale
+    # Rounding would leave these ends a hair away from 0 and 1.
+    if successes == 0:
+        low = 0.0
+    if successes == count:
+        high = 1.0
+    return low, high
 
 
 def welch_margin(before: Sequence[float], after: Sequence[float], level: float = 0.95) -> float:
-    """Half the width of the interval for a difference of means, of samples that are no pairs."""
+    """Return half the width of the interval for the difference of two unpaired samples' means."""
     if stdev(before) + stdev(after) < 1e-6:
         return 0.0
     from scipy.stats import ttest_ind
@@ -35,7 +42,7 @@ def welch_margin(before: Sequence[float], after: Sequence[float], level: float =
 def bootstrap_intervals(
     rows: int, statistics: Callable[[Any], Mapping[str, Any]]
 ) -> dict[str, tuple[float, float]]:
-    """95% percentile intervals. `statistics` gets an array with a resample in each row."""
+    """Return 95% percentile intervals. `statistics` gets an array with a resample in each row."""
     import numpy
     from scipy.stats import bootstrap
 
@@ -54,7 +61,7 @@ def bootstrap_intervals(
 
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float] | None:
-    """Student's 95% interval for the mean of amounts that cannot be negative."""
+    """Return Student's 95% interval for the mean of amounts that cannot be negative."""
     if len(values) < 2:
         return None
     from scipy.stats import sem, t
@@ -66,7 +73,7 @@ def mean_interval(values: Sequence[float]) -> tuple[float, float] | None:
 def quantile_with_interval(
     values: Sequence[float], share: float
 ) -> tuple[float, tuple[float, float | None]]:
-    """The least value that this share does not exceed, with its exact 95% interval.
+    """Return the least value that this share does not exceed, with its exact 95% interval.
 
     The interval has no upper end where the values are too few to give one.
     """

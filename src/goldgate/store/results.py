@@ -1,4 +1,4 @@
-"""The result of a run. Its JSON is the JSON report."""
+"""A Report is the result of a run, and its JSON is the JSON report."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -20,46 +20,53 @@ from goldgate.system.redaction import keep_readable
 REPORT_SCHEMA = 1
 
 Finding = Literal["broken", "failing", "flaky", "fixed", "known"]
-"""How a case stands to the baseline. `known` is a failure that the baseline had too."""
+"""This says how a case stands to the baseline. `known` is a failure that the baseline had too."""
 
-UNGRADED, NEW_FAILURE = 6.0, 8.0
-"""The `concern` of a case with no graded round, and the least of one that is no old failure."""
+UNGRADED = 6.0
+"""This is the `concern` of a case that has no graded trial."""
+NEW_FAILURE = 8.0
+"""A case with at least this `concern` fails, and did not fail in the baseline."""
+_RANKS = {"broken": 12, "failing": 10, None: NEW_FAILURE, "flaky": 4, "known": 2, "fixed": 2}
 
 
 def concern(
     status: Status, finding: Finding | None, score: float | None, before: "Before | None"
 ) -> float:
-    """How high a case belongs in a report: broken ones on top, and 0 for one that passes."""
+    """Return how high a case belongs in a report. Broken ones are highest, and a pass is 0."""
     if status == "pass" and finding != "broken":
         return 0.0
-    rank = {"broken": 12, "failing": 10, None: NEW_FAILURE, "flaky": 4}.get(finding, 2)
+    if score is None:
+        return UNGRADED
+    rank = _RANKS[finding]
     if finding == "known" and before and before.mostly_passed:
         rank += 1
-    return UNGRADED if score is None else rank + 1 - score
+    return rank + 1 - score
 
 
 class Before(Struct, omit_defaults=True):
-    """A case in the baseline. Its output is there if it was kept, or its run is in the store."""
+    """This is a case's result in the baseline, with its output if that is still known."""
 
     score: float
     passed: int
     trials: int
     output: Any = None
     trial: Trial | None = None
-    """The one that gave `output`, without its trace, if the baseline's run is in the store."""
+    """This is the trial that gave `output`, less its trace, if its run is still in the store."""
 
     @property
     def mostly_passed(self) -> bool:
-        """Then a failure is worth showing, even where the gate cannot hold it against a change."""
+        """Return True if most of these trials passed, so that a failure is worth showing."""
         return 2 * self.passed > self.trials
 
 
 class CaseReport(Struct, omit_defaults=True):
+    """This is one case with all of its trials, and how it stands to the baseline."""
+
     id: str
     status: Status
     score: float | None
     rounds: int
-    """How many of the trials count towards `score` and `status`. The rest are retries."""
+    """This many of the trials count towards `score` and `status`. The rest are retries."""
     input: Any
     expected: dict[str, Any]
     category: str
@@ -76,7 +83,7 @@ class CaseReport(Struct, omit_defaults=True):
     edit: Literal["added", "changed"] | None = None
     before: Before | None = None
     hashes: str | None = None
-    """Those of the true case, where a secret is masked in this copy."""
+    """These are the case's true hashes, where this copy would give others, as when masked."""
     simulated_user: dict[str, Any] | None = None
 
     @property
@@ -85,14 +92,17 @@ class CaseReport(Struct, omit_defaults=True):
         return any(trial.is_replayed for trial in self.trials)
 
     def true_hashes(self) -> str:
+        """Return the hashes by which a baseline knows the case."""
         return self.hashes or hashes_of(self.example())
 
     def example(self) -> GoldenExample:
-        """The case as it was run."""
+        """Return the case as it was run."""
         return GoldenExample(*(getattr(self, name) for name in GoldenExample.__dataclass_fields__))
 
 
 class Counts(Struct):
+    """These count a run's cases, calls and trials."""
+
     cases: int
     passed: int
     failed: int
@@ -101,11 +111,11 @@ class Counts(Struct):
     ungraded_trials: int = 0
     truncated_trials: int = 0
     skipped_trials: int = 0
-    """Those that were due, but not started because a limit or an outage stopped the run."""
+    """These trials were due, but were not started because a limit or an outage stopped the run."""
 
 
 class SliceReport(Struct):
-    """The cases that share a field's value. The whole set is `overall`."""
+    """A slice is the cases that share a field's value. The whole set is `overall`."""
 
     field: str
     value: str
@@ -115,11 +125,11 @@ class SliceReport(Struct):
     pass_rate_interval: tuple[float, float]
     baseline_score: float | None = None
     delta: float | None = None
-    """The change of score over the cases that are the same as in the baseline."""
+    """This is the change of score over the cases that are the same as in the baseline."""
 
 
 class CheckReport(Struct):
-    """One check, over the cases that have it."""
+    """This is one check's score, over the cases that have it."""
 
     name: str
     cases: int
@@ -129,7 +139,7 @@ class CheckReport(Struct):
 
 
 class Repeats(Struct):
-    """The chance that one of k trials passes (pass@k), and that all do (pass^k)."""
+    """These are the chances that one of k trials passes (pass@k), and that all do (pass^k)."""
 
     k: int
     pass_at_k: float
@@ -137,7 +147,7 @@ class Repeats(Struct):
 
 
 class ClassReport(Struct):
-    """One class of a set of `decision` cases."""
+    """These are the figures of one class in a set of `decision` cases."""
 
     name: str
     cases: int
@@ -147,7 +157,7 @@ class ClassReport(Struct):
 
 
 class Group(Struct):
-    """Failing cases that fail alike. The first is the one to show."""
+    """A group is cases that fail alike. The first is the one to show."""
 
     kind: Literal["error", "output", "check", "step"]
     summary: str
@@ -155,7 +165,7 @@ class Group(Struct):
 
 
 class Marker(Struct):
-    """A field's value whose cases have more of the new failures than chance would give them."""
+    """A marker is a field's value whose cases have more new failures than chance would give."""
 
     field: str
     value: str
@@ -169,7 +179,7 @@ class Marker(Struct):
 
 
 class Control(Struct):
-    """The suspect cases, by what the baseline's commit did on them in the same minutes."""
+    """This sorts the suspect cases by what the old code did on them in the same minutes."""
 
     commit: str
     change: list[str] = field(default_factory=list)
@@ -205,18 +215,18 @@ class Replay(Struct):
 
 
 class Report(Struct, kw_only=True):
-    """A graded run. Rates are None where no case could be graded."""
+    """This is a graded run. Rates are None where no case could be graded."""
 
     schema: int = REPORT_SCHEMA
     run: str
     suite: str = ""
-    """The suite as a command names it. Empty for a run that no command can repeat."""
+    """This names the suite as a command would. It is empty if no command can repeat the run."""
     plan: str = ""
-    """The name that the store keeps the run under."""
+    """The store keeps the run under this name."""
     purpose: str = "run"
-    """`run`, `baseline` or `regrade`, or the workflow that made it."""
+    """This is `run`, `baseline` or `regrade`, or the workflow that made it."""
     gated: bool = True
-    """False for a run that only measures, which passes once every trial is graded."""
+    """This is False for a run that only measures, which passes once every trial is graded."""
     timestamp: str = ""
     duration_s: float = 0.0
     commit: str | None = None
@@ -224,7 +234,7 @@ class Report(Struct, kw_only=True):
     verdict: Verdict
     reasons: list[str]
     notes: list[str] = field(default_factory=list)
-    """What a reader should know that does not decide the verdict."""
+    """A reader should know these things, but they do not decide the verdict."""
     score: float | None
     pass_rate: float | None
     pass_rate_interval: tuple[float, float]
@@ -237,20 +247,20 @@ class Report(Struct, kw_only=True):
     grading_usage: Usage | None = None
     provenance: Provenance = field(default_factory=Provenance)
     only: list[str] = field(default_factory=list)
-    """The `--only` filters, where this is not the whole set."""
+    """These are the run's `--only` filters."""
     overrides: list[str] = field(default_factory=list)
-    """The `--set` flags."""
+    """These are the run's `--set` flags."""
     baseline_reference: str | None = None
-    """What `--baseline` named."""
+    """This is what `--baseline` named."""
     baseline_commit: str | None = None
     subset: str | None = None
-    """The flags that chose a sample, or the cases that had failed."""
+    """These are the flags that chose a sample, or the cases that had failed."""
     warnings: list[str] = field(default_factory=list)
-    """What a reader must see first, although it fails no build."""
+    """A reader must see these first, although they fail no build."""
     checks: list[CheckReport] = field(default_factory=list)
     violations: list[Violation] = field(default_factory=list)
     sensitivity: Sensitivity | None = None
-    """For a pass against a baseline that lists its cases."""
+    """This says what a pass could have missed, if its baseline lists its cases."""
     groups: list[Group] = field(default_factory=list)
     markers: list[Marker] = field(default_factory=list)
     control: Control | None = None
@@ -259,11 +269,11 @@ class Report(Struct, kw_only=True):
     cases_in_doubt: bool = False
     """This is True if the golden set may not have been read as it was meant."""
     cases: Sequence[CaseReport] = ()
-    """In the golden set's order. A stored run reads them from disk as they are iterated."""
+    """These are in the golden set's order. A stored run reads them from disk as it goes."""
 
     @property
     def is_partial(self) -> bool:
-        """Whether it ran only some of the golden set."""
+        """Return True if the run took only some of the golden set."""
         return bool(self.only or self.subset)
 
     @property
@@ -276,6 +286,7 @@ class Report(Struct, kw_only=True):
 
 
 def head_of(report: Report) -> dict[str, Any]:
+    """Return all of a report but its cases."""
     head = msgspec.structs.asdict(report)
     del head["cases"]
     return head
@@ -285,20 +296,21 @@ _decode_case = msgspec.json.Decoder(CaseReport).decode
 
 
 class StoredCases(Sequence[CaseReport]):
-    """A report's cases, read from its file each time that they are iterated."""
+    """These are a report's cases, which are read from its file each time they are iterated."""
 
     def __init__(self, path: Path, count: int) -> None:
         self.path = path.absolute()
         self._count = count
 
     def encoded(self, start: int = 0) -> Iterator[bytes]:
-        """Each case's JSON."""
+        """Yield each case's JSON."""
         if self.path.suffix == ".sqlite":
             with RunStore.open(self.path) as store:
                 yield from map(case_json, store.cases(start))
         else:
             with open_bytes(self.path) as stream:
-                yield from islice(read_with_cases(stream)[1] or (), start, None)
+                _, cases = read_with_cases(stream)
+                yield from islice(cases or (), start, None)
 
     def __iter__(self) -> Iterator[CaseReport]:
         return map(self._decode, self.encoded())
@@ -324,12 +336,14 @@ class StoredCases(Sequence[CaseReport]):
 
 
 def read_case(line: bytes) -> CaseReport:
+    """Decode a case's JSON, and keep its id from being masked when it is printed."""
     case = _decode_case(line)
     keep_readable([case.id])
     return case
 
 
 def case_json(stored: StoredCase) -> bytes:
+    """Join a case's rows of the store into the JSON of a CaseReport, without decoding them."""
     case, outcome, trials = stored
     assert outcome is not None
     return b'%b,%b,"trials":[%b]}' % (case[:-1], outcome[1:-1], b",".join(trials))

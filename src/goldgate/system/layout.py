@@ -1,4 +1,4 @@
-"""The layout of `.goldgate/`, where goldgate keeps whatever is not to be committed."""
+"""goldgate keeps whatever is not to be committed in the project's `.goldgate/` folder."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -7,7 +7,7 @@ STATE_FOLDER = ".goldgate"
 
 
 def state_folder(project: Path) -> Path:
-    """The project's `.goldgate/`, made ready for writing: it exists, and git ignores it."""
+    """Make sure that the project's `.goldgate/` exists and that git ignores it, and return it."""
     folder = project / STATE_FOLDER
     ignore = folder / ".gitignore"
     if not ignore.exists() or not ignore.stat().st_size:  # A full disk leaves it empty.
@@ -17,7 +17,7 @@ def state_folder(project: Path) -> Path:
 
 
 class RunFolder(NamedTuple):
-    """Where one plan's runs are kept: `.goldgate/NAME/RUN.sqlite`."""
+    """One plan's runs are kept in this folder, as `.goldgate/NAME/RUN.sqlite`."""
 
     project: Path
     name: str
@@ -27,11 +27,11 @@ class RunFolder(NamedTuple):
         return self.project / STATE_FOLDER / self.name
 
     def files(self) -> list[Path]:
-        """The runs, oldest first."""
+        """Return the runs' files, oldest first."""
         return sorted(self.path.glob("*.sqlite"))
 
 
 def run_folders(project: Path) -> list[RunFolder]:
-    """Every plan that has a run in this project."""
+    """Return the folder of every plan that has a run in this project."""
     names = {file.parent.name for file in (project / STATE_FOLDER).glob("*/*.sqlite")}
     return [RunFolder(project, name) for name in sorted(names)]

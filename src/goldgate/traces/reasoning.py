@@ -1,4 +1,4 @@
-"""A model's reasoning, which it writes between tags, set apart from its answer."""
+"""Set a model's reasoning, which it writes between tags, apart from its answer."""
 
 import re
 
@@ -27,29 +27,33 @@ _FINAL = rf"(?s){_NEXT_MESSAGE}<\|channel\|>final<\|message\|>(.*?)(?:<\|(?:retu
 
 
 def split_reasoning(text: str) -> tuple[str, str | None]:
-    """The answer, and the reasoning if there is any. A block that never ends leaves no answer."""
+    """Return the answer, and any reasoning. A block that never ends leaves no answer."""
     if "<" not in text and "THINK]" not in text and "◁" not in text:
         return text, None
-    thoughts, position, leading = [], 0, re.compile(_LEADING)
+    thoughts = []
+    position = 0
+    leading = re.compile(_LEADING)
     while opened := leading.match(text, position):
         closing = _LEADING_TAGS[opened[1]]
         end = text.find(closing, opened.end())
-        end = len(text) if end < 0 else end
+        if end < 0:
+            end = len(text)
         thoughts.append(text[opened.end() : end])
         position = end + len(closing)
     answer = text[position:]
-    if final := re.match(_FINAL, answer):
+    final = re.match(_FINAL, answer)
+    if final:
         answer = final[1].strip()
     for closing, opening in _OPENING_OF.items():
         if closing in answer and not _only_quotes(answer, opening, closing):
             answer = _without_blocks(answer, opening, closing, thoughts)
     if not thoughts:
         return answer, None
-    return answer.strip(), "\n\n".join(filter(None, map(str.strip, thoughts)))
+    return answer.strip(), "\n\n".join(thought.strip() for thought in thoughts if thought.strip())
 
 
 def _only_quotes(text: str, opening: str, closing: str) -> bool:
-    """Whether the tag is named in mid-sentence, or stands in a string of an answer in JSON."""
+    """Return True if the tag is only named in mid-sentence, or stands in a string of JSON."""
     before, _, after = text.partition(closing)
     if opening not in before and before.endswith(tuple(" `\"'")) and re.match("[ `\"'.,]", after):
         return True
@@ -61,7 +65,10 @@ def _only_quotes(text: str, opening: str, closing: str) -> bool:
 
 
 def _without_blocks(text: str, opening: str, closing: str, thoughts: list[str]) -> str:
-    """Some templates open the tag in the prompt, and some models think in mid-answer."""
+    """Return the text without its blocks of reasoning, and add those to `thoughts`.
+
+    Some templates open the tag in the prompt, and some models think in mid-answer.
+    """
     *pieces, last = text.split(closing)
     answer = []
     for piece in pieces:
