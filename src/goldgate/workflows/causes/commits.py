@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from goldgate.plurals import count
 from goldgate.system.redaction import redact
 from goldgate.workflows.causes.edits import Edit, carried_over, with_renames
@@ -154,7 +156,17 @@ class Blaming:
             }
         )
         culprit.cases += [each for each, change in alike.items() if change.is_at(1)]
+        self._join_if_known(culprit)
         return {*culprit.cases}
+
+    def _join_if_known(self, latest: Culprit) -> None:
+        """List a culprit once, even if cases that start from different commits each lead to it."""
+        for earlier in self._result.culprits[:-1]:
+            if replace(latest, cases=earlier.cases, probability=earlier.probability) == earlier:
+                earlier.cases += latest.cases
+                earlier.probability = min(earlier.probability, latest.probability)
+                self._result.culprits.pop()
+                return
 
     def _authors(self, place: _Place, guilty: list[Edit]) -> Sequence[Version]:
         """Of commits that trials cannot tell apart, those that wrote a guilty line."""
