@@ -7,16 +7,18 @@ from functools import partial
 from typing import Self
 
 from goldgate.baselines.standard import attach
+from goldgate.engine.budget import Budget
 from goldgate.engine.executor import Loaded, Uses
 from goldgate.engine.plan import Plan
 from goldgate.engine.report import Finished, store_report
 from goldgate.engine.resume import InputWatch, begin, code_of, reopen
 from goldgate.engine.roster import Roster
-from goldgate.engine.scheduler import Budget, Progress, Scheduler
+from goldgate.engine.scheduler import Progress, Scheduler
 from goldgate.errors import InputError
 from goldgate.gate.policy import Gate, Policy
 from goldgate.gate.reasons import DoubtfulCases
 from goldgate.gate.verdict import Gaps
+from goldgate.plurals import count
 from goldgate.store.database import TRIAL_BITS, RunStore
 from goldgate.store.results import Report
 from goldgate.suite.check_keys import revised_since
@@ -50,6 +52,7 @@ class Experiment:
         Whatever is wrong with the plan is refused before the first call, and leaves no trace.
         """
         with ExitStack() as stack:
+            aside_before = self._budget.calls_aside
             store = None
             if self.resume:
                 store = reopen(plan, self._first_run_id, stack)
@@ -77,6 +80,8 @@ class Experiment:
                     scheduler.restore()
                 self.loop.run(scheduler.serve(slots))
 
+            calls_aside = self._budget.calls_aside - aside_before
+            scheduler.totals.calls += calls_aside
             gaps = Gaps(
                 skipped=scheduler.skipped,
                 halt=scheduler.halt,
@@ -96,6 +101,11 @@ class Experiment:
             else:  # A run that only measures vouches for nothing.
                 decision.notes += plan.doubts()
             decision.notes += self._notes(scheduler, is_resumed)
+            if calls_aside:
+                decision.notes.append(
+                    f"Besides the trials, tests ran {count(calls_aside, 'time')}, to give a retry"
+                    " the tests before it or to see whether a new test skips itself."
+                )
 
             finished = Finished(
                 policy=policy,
@@ -123,6 +133,8 @@ class Experiment:
         _check_limits(plan)
         with plan.scope(), ExitStack() as stack:
             stack.callback(lambda: self.loop.run(plan.executor.close()))
+            if plan.join:
+                plan.join(self._budget, roster.scores)
             rows = roster.read(plan.cases, plan.checks_of, plan.place.project)
             if store:
                 store.add_cases(rows)

@@ -155,12 +155,7 @@ def select(
     keep: Callable[[GoldenExample], bool] | None,
 ) -> Iterator[GoldenExample]:
     """Yield the cases that pass the `--only` filters and `keep`. Finding none is an error."""
-    wanted: dict[str, set[str]] = {}
-    for text in only:
-        field, equals, value = text.partition("=")
-        if not equals or not field:
-            raise InputError(f"--only {text} has no value", "write it as FIELD=VALUE, like id=a")
-        wanted.setdefault(field, set()).add(value)
+    wanted = _wanted_values(only)
     seen: dict[str, set[str]] = {field: set() for field in wanted}
     unmatched = {field: set(values) for field, values in wanted.items()}
     found = False
@@ -182,6 +177,22 @@ def select(
         if absent:
             value = min(absent)
             raise InputError(f"--only {field}={value} matches no case", suggest(value, seen[field]))
+
+
+def passes_filters(only: Sequence[str], case: GoldenExample) -> bool:
+    """Return True if the `--only` filters keep this case."""
+    wanted = _wanted_values(only)
+    return all(values.intersection(_values(case, field)) for field, values in wanted.items())
+
+
+def _wanted_values(only: Sequence[str]) -> dict[str, set[str]]:
+    wanted: dict[str, set[str]] = {}
+    for text in only:
+        field, equals, value = text.partition("=")
+        if not equals or not field:
+            raise InputError(f"--only {text} has no value", "write it as FIELD=VALUE, like id=a")
+        wanted.setdefault(field, set()).add(value)
+    return wanted
 
 
 def _values(case: GoldenExample, field: str) -> list[str]:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 
@@ -20,7 +20,7 @@ from goldgate.checks.graders import Graders
 from goldgate.engine.executor import Executor
 from goldgate.engine.plan import Diagnose, Origin, Plan, measure
 from goldgate.engine.resume import fingerprint, input_files
-from goldgate.engine.subsets import Subset, select
+from goldgate.engine.subsets import Subset, passes_filters, select
 from goldgate.engine.trials import TrialRunner
 from goldgate.errors import InputError, suggest
 from goldgate.gate.guards import check_of
@@ -44,6 +44,9 @@ from goldgate.system.importing import own_modules
 from goldgate.system.layout import RunFolder
 from goldgate.system.redaction import MASK, is_secret_name, redact
 from goldgate.system.user_code import environment_defaults
+
+if TYPE_CHECKING:
+    from goldgate.engine.runners.cases import CasesOfTests
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,8 +98,10 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
     graders = Graders(suite, import_own=False)
     baseline = _choose_baseline(suite, options)
     golden: Cases
+    join = None
     if suite.tests:
-        golden, executor = _tests_of(suite, options, baseline)
+        tests, executor = _tests_of(suite, options, baseline)
+        golden, join = tests, tests.join
     else:
         golden = GoldenSet(suite, graders)
         executor = executor_of(suite, options, graders)
@@ -112,6 +117,7 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
         cases=_cases(suite, options, golden),
         doubts=lambda: golden.doubts,
         executor=executor,
+        join=join,
         policy=partial(_gate, applied, options.subset, suite.runs) if options.gated else measure,
         trials=suite.trials if options.trials is None else options.trials,
         fields=slice_fields(suite.gate.by),
@@ -152,7 +158,7 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
 
 def _tests_of(
     suite: Suite, options: RunOptions, baseline: Baseline | None
-) -> tuple[Cases, Executor]:
+) -> tuple["CasesOfTests", Executor]:
     """Return the cases and the executor of a suite of tests."""
     from goldgate.engine.runners.cases import CasesOfTests
     from goldgate.engine.runners.executor import BatchExecutor
@@ -165,7 +171,13 @@ def _tests_of(
     def known() -> Baseline | None:
         return baseline or _baselines(suite).current()
 
-    tests = CasesOfTests(suite, known, options.concurrency, may_run=not options.dry_run)
+    tests = CasesOfTests(
+        suite,
+        known,
+        options.concurrency,
+        may_run=not options.dry_run,
+        is_selected=partial(passes_filters, options.only),
+    )
     return tests, BatchExecutor(tests)
 
 

@@ -272,7 +272,7 @@ SKIPS = """
 """
 
 
-def test_skipped_tests_are_no_cases_and_finding_that_out_wastes_no_call(project):
+def test_skipped_tests_are_no_cases_and_only_one_that_may_skip_itself_is_called(project):
     project.write("test_skips.py", SKIPS)
     project.write("test_module.py", "import pytest\npytest.importorskip('absent_library')\n")
     with listed(project, may_run=False) as tests:
@@ -284,7 +284,22 @@ def test_skipped_tests_are_no_cases_and_finding_that_out_wastes_no_call(project)
     assert tests.listing.left_out["test_skips.py::test_by_fixture"] == "is skipped: no GPU"
     assert "absent_library" in tests.listing.left_out["test_module.py"]
     assert (project / "calls").read_text() == "m"
-    assert list(tests.listing.outcomes) == ["test_skips.py::test_might"]
+    assert not tests.listing.outcomes  # It ran without the tests before it.
+
+
+def test_warnings_may_be_errors_where_goldgates_own_plugin_is_installed(project, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "")
+    project.write("pytest.ini", "[pytest]\nfilterwarnings = error\n")
+    project.write("test_a.py", "import warnings\ndef test_a(): warnings.warn('old')\n")
+    with listed(project) as tests:
+        assert "UserWarning: old" in run_all(tests)["test_a"].error
+
+
+def test_tests_do_not_run_where_python_drops_assertions(project, monkeypatch):
+    monkeypatch.setenv("PYTHONOPTIMIZE", "1")
+    project.write("test_a.py", "def test_a(): pass\n")
+    with listed(project) as tests, pytest.raises(InputError, match="PYTHONOPTIMIZE"):
+        list(tests)
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,16 @@
 """The cases of a suite of tests, which stand where a golden set's would."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 from goldgate.baselines.files import Baseline
+from goldgate.engine.budget import Budget
+from goldgate.engine.runners.order import History
 from goldgate.engine.runners.runner import FoundTest, Listing, Place, Runner
 from goldgate.errors import InputError
-from goldgate.gate.scores import hashes_of
+from goldgate.gate.scores import CaseScores, hashes_of
 from goldgate.plurals import count, first_few
 from goldgate.records import GoldenExample
 from goldgate.suite.settings import read_env_file
@@ -31,6 +33,7 @@ class CasesOfTests:
         concurrency: int | None,
         *,
         may_run: bool,
+        is_selected: Callable[[GoldenExample], bool] = lambda case: True,
     ) -> None:
         if os.environ.get(_RUNNING) == str(suite.folder.resolve() / suite.path.name):
             fix = "leave the test that runs it out of the suite's `tests`"
@@ -47,8 +50,15 @@ class CasesOfTests:
             self.concurrency = suite.concurrency
         self._baseline = baseline
         self._may_run = may_run
+        self._is_selected = is_selected
+        self._history = History(suite)
         variables = read_env_file(suite.folder, suite.env_file) | dict(os.environ)
         self.runner = self.runner_in(Place(suite.folder.resolve(), variables))
+
+    def join(self, budget: Budget, cases: Sequence[CaseScores]) -> None:
+        """Take the budget for the runs that are no trials, and the cases that will be selected."""
+        self._history.budget = budget
+        self._history.cases = cases
 
     def runner_in(self, place: Place) -> Runner:
         """Return a runner of the suite's tests in this place."""
@@ -60,7 +70,7 @@ class CasesOfTests:
         if suite.tests.pytest is not None:
             from goldgate.engine.runners.pytest_runner import PytestRunner
 
-            return PytestRunner(suite, place, self.concurrency)
+            return PytestRunner(suite, place, self.concurrency, self._history, self._is_selected)
         from goldgate.engine.runners.command import CommandRunner
 
         return CommandRunner(suite, place, self.concurrency)

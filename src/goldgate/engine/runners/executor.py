@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from goldgate.engine.executor import Loaded, Uses
 from goldgate.engine.runners.cases import CasesOfTests
-from goldgate.engine.runners.runner import Job, Outcome, Place, Runner, trial_of
+from goldgate.engine.runners.runner import Job, Outcome, Place, Runner, priced_trial
 from goldgate.errors import InputError
 from goldgate.records import GoldenExample, Playback, Reply, Trial
 
@@ -64,22 +64,14 @@ class BatchExecutor:
             outcome = self._tests.listing.outcomes.pop(case.id, None)
         if outcome is None:
             loop = asyncio.get_running_loop()
-            waiting = _Waiting(Job(case.id, playback), loop.create_future())
+            waiting = _Waiting(Job(case.id, playback, is_retry=number > 1), loop.create_future())
             self._waiting.append(waiting)
             if self._server is None:
                 self._server = loop.create_task(self._serve())
             outcome = await waiting.outcome
         if outcome.is_refusal:
             self.refusal = self.refusal or outcome.reason
-        calls = outcome.calls
-        if calls and calls.usage:
-            from goldgate.providers.prices import priced_by_call
-
-            prices = self._tests.suite.prices
-            calls.usage = priced_by_call(
-                calls.usage, calls.usage_by_call, prices, calls.model or ""
-            )
-        return trial_of(outcome, number)
+        return priced_trial(outcome, number, self._tests.suite)
 
     async def close(self) -> None:
         server = self._server
@@ -115,7 +107,7 @@ class BatchExecutor:
         batch: dict[str, _Waiting] = {}
         later = []
         for waiting in self._waiting:
-            is_alike = _is_replay(waiting.job) == _is_replay(self._waiting[0].job)
+            is_alike = waiting.job.is_replay == self._waiting[0].job.is_replay
             if waiting.job.id in batch or not is_alike:
                 later.append(waiting)
             else:
@@ -139,7 +131,3 @@ class BatchExecutor:
         for waiting in batch.values():
             if not waiting.outcome.done():
                 waiting.outcome.set_result(rest)
-
-
-def _is_replay(job: Job) -> bool:
-    return job.playback is not None and job.playback.mode == "replay"

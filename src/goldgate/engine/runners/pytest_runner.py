@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from importlib.util import find_spec
-from math import ceil
 from pathlib import Path
 from queue import SimpleQueue
 
 import msgspec
 
+from goldgate.engine.runners.order import History, RetryOrder, neighbours
 from goldgate.engine.runners.pytest_messages import (
     Batch,
     Collected,
@@ -26,6 +26,7 @@ from goldgate.engine.runners.pytest_messages import (
 from goldgate.engine.runners.runner import FoundTest, Job, Listing, Outcome, Place, why_left_out
 from goldgate.errors import InputError
 from goldgate.plurals import count
+from goldgate.records import GoldenExample
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import encode
 from goldgate.system.processes import scratch_folder
@@ -42,7 +43,17 @@ _Result = tuple[str, Outcome]
 class PytestRunner:
     """This has one pytest process, or as many as `concurrency` asks for, which share a batch."""
 
-    def __init__(self, suite: Suite, place: Place, concurrency: int) -> None:
+    def __init__(
+        self,
+        suite: Suite,
+        place: Place,
+        concurrency: int,
+        history: History,
+        is_selected: Callable[[GoldenExample], bool],
+    ) -> None:
+        self._history = history
+        self._order = RetryOrder(history)
+        self._is_selected = is_selected
         self._new_process = partial(_PytestProcess, suite, place)
         self._concurrency = concurrency
         self._processes = [self._new_process()]
@@ -64,27 +75,58 @@ class PytestRunner:
 
         # Only running a test shows whether it skips itself. One that the baseline has did not.
         may_skip = [test for test in found.tests if test.id in found.may_skip_in]
-        unknown = [test.id for test in may_skip if not is_guarded(test)]
+        selected = [test for test in may_skip if self._is_selected(test.as_case())]
+        unknown = [test.id for test in selected if not is_guarded(test)]
         for phase in ("setup", "call"):
             jobs = [Job(each) for each in unknown if found.may_skip_in[each] == phase]
+            if phase == "call" and jobs and self._history.budget.spend_aside(len(jobs)):
+                tests = count(len(jobs), "new or edited test")
+                cause = f"listing must run {tests} that may skip, which is beyond the budget"
+                raise InputError(cause, "raise --max-calls, or choose fewer tests with --only")
+            # These runs lack the tests before them, so none can serve as a trial.
             for test_id, outcome in first.run(jobs, setup_only=phase == "setup"):
+                self._history.pay(outcome)
                 if outcome.kind in ("skipped", "xfail"):
                     listing.left_out[test_id] = why_left_out(outcome)
-                    listing.tests = [test for test in listing.tests if test.id != test_id]
-                elif phase == "call":
-                    listing.outcomes[test_id] = outcome
+        listing.tests = [test for test in listing.tests if test.id not in listing.left_out]
         return listing
 
     def run(self, jobs: Sequence[Job]) -> Iterator[_Result]:
-        # Neighbours stay together, since they share fixtures.
-        size = ceil(len(jobs) / self._concurrency)
-        shares = [jobs[start : start + size] for start in range(0, len(jobs), size)]
+        if jobs[0].is_replay:
+            shares = neighbours(jobs, self._concurrency)
+        else:
+            shares = self._order.shares(jobs, self._concurrency)
         while len(self._processes) < len(shares):
             self._processes.append(self._new_process())
-        runs = [each.run(share) for each, share in zip(self._processes, shares, strict=False)]
+        pairs = zip(self._processes, shares, strict=False)
+        runs = [self._run_share(process, share) for process, share in pairs]
         if len(runs) == 1:
             return runs[0]
         return _side_by_side(runs)
+
+    def _run_share(self, process: "_PytestProcess", jobs: list[Job]) -> Iterator[_Result]:
+        if jobs[0].is_replay:
+            yield from process.run(jobs)
+            return
+        yield from self._run_with_others(process, [], self._order.to_try_alone(jobs))
+        yield from self._run_with_others(process, jobs, self._order.earlier_tests(jobs))
+
+    def _run_with_others(
+        self, process: "_PytestProcess", jobs: list[Job], others: list[Job]
+    ) -> Iterator[_Result]:
+        """Yield the results of the jobs. The others run among them, and are no trials."""
+        if others:
+            stop = self._history.budget.spend_aside(len(others))
+            if stop:
+                yield from ((job.id, Outcome("outage", stop, is_refusal=True)) for job in jobs)
+                return
+        wanted = {job.id for job in jobs}
+        batch = [*others, *jobs]
+        for test_id, outcome in self._order.watch(batch, process.run(batch)):
+            if test_id in wanted:
+                yield test_id, outcome
+            else:
+                self._history.pay(outcome)
 
     def close(self) -> None:
         processes, self._processes = self._processes, [self._new_process()]

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from goldgate.agents.faults import origin_in
 from goldgate.records import CheckResult, GoldenExample, Playback, Reply, Traffic, Trial
+from goldgate.suite.suite import Suite
 from goldgate.system.workers import Worker
 
 CHECK = "test"
@@ -85,6 +86,12 @@ class Job(Struct, omit_defaults=True):
 
     id: str
     playback: Playback | None = None
+    is_retry: bool = False
+    """The test has had a trial before this one."""
+
+    @property
+    def is_replay(self) -> bool:
+        return self.playback is not None and self.playback.mode == "replay"
 
 
 class Place(NamedTuple):
@@ -150,6 +157,17 @@ def trial_of(outcome: Outcome, number: int) -> Trial:
     elif outcome.kind in ("skipped", "xfail"):
         trial.error = f"the test {why_left_out(outcome)}"
     return trial
+
+
+def priced_trial(outcome: Outcome, number: int, suite: Suite) -> Trial:
+    """Return the trial of an outcome, with the cost of its model calls at the suite's prices."""
+    calls = outcome.calls
+    if calls and calls.usage:
+        from goldgate.providers.prices import priced_by_call
+
+        model = calls.model or ""
+        calls.usage = priced_by_call(calls.usage, calls.usage_by_call, suite.prices, model)
+    return trial_of(outcome, number)
 
 
 def why_left_out(outcome: Outcome) -> str:
