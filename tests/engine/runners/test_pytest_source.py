@@ -25,6 +25,10 @@ FILES = {
             assert len(text) < 50
     """,
     "tests/__init__.py": "",
+    "stand_in.py": "def answer(text): return 'brief'",
+    "tests/data/wanted.txt": "the wanted reply",
+    "tests/data/test_reply.snap": "its snapshot",
+    "tests/data/unread.txt": "read by none",
     "tests/helpers.py": """
         def is_polite(text):
             return "rude" not in text
@@ -78,6 +82,7 @@ FILES = {
                 monkeypatch.setattr(agent, "PROMPT", "x")
                 reply = answer(row.text)
                 self.check(reply)
+                assert reply == (request.path.parent / "data/wanted.txt").read_text()
                 expect_short(reply)
                 assert is_polite(reply) and WANTED in reply
 
@@ -98,6 +103,9 @@ CHANGES_THE_CHECK = {
     "autouse_fixture": ("assert 1 + 1", "pass"),
     "base_class": ('reply != "empty"', "True"),
     "setup_function": ('assert "ready"', "pass"),
+    "stand_in_for_the_agent": ("from ..agent import", "from ..stand_in import"),
+    "data_file": ("the wanted reply", "any reply"),
+    "snapshot": ("its snapshot", "another"),
     "decorator": ("def test_reply(", "@pytest.mark.usefixtures()\n            def test_reply("),
 }
 KEEPS_THE_CHECK = {
@@ -108,6 +116,7 @@ KEEPS_THE_CHECK = {
     "comment": ("# A comment.", "# Another."),
     "sibling": ('assert "sibling"', "pass"),
     "unused_fixture": ('"spare"', '"other"'),
+    "unread_data_file": ("read by none", "still by none"),
     "new_parameter": ('[Row("a"),', '[Row("new"), Row("a"),'),
 }
 OTHERS = {"parameter": ('Row("a")', 'Row("z")'), "opaque": ("2020", "2021")}
@@ -157,3 +166,38 @@ def test_a_parameter_that_is_no_plain_data_counts_as_it_is_written(cases):
         same.input["parameters"],
     )
     assert before.expected != edited.expected
+
+
+def check_of_first_test(project):
+    project.write("goldgate.yaml", "tests: {pytest: []}")
+    project.write("agent.py", "def answer(): return 1")
+    project.write("test_a.py", "import agent\ndef test_a(): assert agent.answer()")
+    tests = CasesOfTests(load_suite(project.folder), lambda: None, None, may_run=False)
+    try:
+        return next(iter(tests)).expected
+    finally:
+        tests.runner.close()
+
+
+@pytest.fixture(scope="module")
+def plain_check(tmp_path_factory):
+    return check_of_first_test(Project(tmp_path_factory.mktemp("plain")))
+
+
+@pytest.mark.parametrize(
+    ("file", "source", "changes"),
+    [
+        ("conftest.py", "import agent\nagent.answer = lambda: 1", True),
+        ("conftest.py", "import os\nos.environ['FAKE_MODEL'] = '1'", True),
+        ("conftest.py", "def pytest_itemcollected(item): item.runtest = int", True),
+        ("test_b.py", "from unittest import mock\nmock.patch('agent.answer').start()", True),
+        ("pytest.ini", "[pytest]\nfilterwarnings = error", True),
+        ("conftest.py", "N = int('1')\ndef pytest_report_header(): return 'hello'", False),
+        ("test_b.py", "print()\nclass TestB: pass\nTestB.__test__ = False", False),
+    ],
+)
+def test_what_can_change_any_test_is_part_of_every_check(
+    project, plain_check, file, source, changes
+):
+    project.write(file, source)
+    assert (check_of_first_test(project) != plain_check) == changes

@@ -52,6 +52,7 @@ _LEFT_OUT_PLUGINS = {
     "pytest_retry.retry_plugin",
     "pytest_randomly",
 }
+_ALREADY_IMPORTED = "Module already imported so cannot be rewritten"
 # The project's `addopts` may hold these options, of pytest or of a plugin. They choose, order,
 # repeat or spread the tests, which goldgate does itself, or write results that would be empty.
 _FORCED_OPTIONS: dict[str, Any] = {
@@ -95,6 +96,11 @@ def run_session(coordinator: Coordinator, start: Start) -> None:
 
     session = _Session(coordinator, start)
     own = ["--capture=fd", "--color=no", "--code-highlight=no", f"--basetemp={scratch / 'tmp'}"]
+    # goldgate is imported before pytest sees it as a plugin, and warnings may be errors.
+    own.append(f"-Wignore:{_ALREADY_IMPORTED}:pytest.PytestAssertRewriteWarning")
+    if sys.flags.optimize:
+        session.send(Collected({"": "PYTHONOPTIMIZE is set, so Python would drop assertions"}))
+        return
     sys.argv = ["pytest", *start.arguments]
     with ExitStack() as stack:
         if start.replay:
@@ -102,7 +108,13 @@ def run_session(coordinator: Coordinator, start: Start) -> None:
 
             stack.enter_context(Replayer(start.replay, (), Path(start.folder)).loading())
         session.end_loading = stack.close
-        code = pytest.main([*start.arguments, *own], plugins=[session])
+        try:
+            code = pytest.main([*start.arguments, *own], plugins=[session])
+        except Exception as error:
+            if session.has_collected:
+                raise
+            session.send(Collected({"": f"{type(error).__name__}: {error}"}))
+            return
     if not session.has_collected:
         sys.stdout.flush()
         lines = log.read_text(errors="replace").strip().splitlines()
@@ -122,6 +134,7 @@ class _Session:
         self._problems: dict[str, str] = {}
         self._left_out: dict[str, str] = {}
         self._deselected: list[pytest.Item] = []
+        self._modules: set[Path] = set()
         self._secrets: Any = None
         self._imports = _Imports()
 
@@ -142,6 +155,10 @@ class _Session:
                 config.pluginmanager.unregister(plugin)
         config.addinivalue_line("markers", "flaky: goldgate decides when a test is run again")
         return (yield)
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if type(collector) is pytest.Module:  # One that has no tests is imported all the same.
+            self._modules.add(collector.path)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -195,7 +212,7 @@ class _Session:
             os._exit(code)
 
     def _describe(self, session: pytest.Session) -> None:
-        modules = {item.path for item in (*session.items, *self._deselected)}
+        modules = self._modules | {item.path for item in (*session.items, *self._deselected)}
         # A doctest lives in the agent's own file.
         modules -= {item.path for item in session.items if hasattr(item, "dtest")}
         source = SourceOfTests(session.config, modules)

@@ -1,18 +1,24 @@
 """What a pytest test is known by, and a hash of the test code that it rests on.
 
-A test's check is its own source, with the fixtures, helpers, constants and hooks that it reaches in
-the project's test code. The agent's code is left out, since that is what the test is there to
-measure. A test's input is its function and the values of its parameters, so a parameter keeps its
-own history when a positional id such as `case0` shifts.
+A test's check is its own source, with the fixtures, helpers, constants and data files that it
+reaches in the project's test code, and the hooks and patches that apply to every test. The agent's
+code is left out, since that is what the test is there to measure. A test's input is its function
+and the values of its parameters, so a parameter keeps its own history when a positional id such as
+`case0` shifts.
 """
 
 import ast
 import dataclasses
 import inspect
 import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
 from copy import copy
 from enum import Enum
-from pathlib import Path
+from functools import cached_property
+from hashlib import blake2b
+from pathlib import Path, PurePath
 from types import FunctionType, ModuleType
 from typing import Any, Literal, NamedTuple
 
@@ -29,16 +35,21 @@ from goldgate.checks.source import (
 )
 from goldgate.engine.runners.runner import FoundTest
 from goldgate.system.files.json import digest
+from goldgate.system.git import git
 
 _TEST_FOLDER = re.compile(r"(\w+_)?tests?|tests?_\w+|testing|__tests__")
 _MODULE_SETUP = {"pytestmark", "setup_module", "teardown_module", "setUpModule", "tearDownModule"}
 _MODULE_SETUP |= {"setup_function", "teardown_function"}
-_DECIDING_HOOKS = ("pytest_runtest_", "pytest_pyfunc_call")
+_RUNNING_HOOKS = ("pytest_runtest_", "pytest_pyfunc_call")
+# Any other hook can replace a test or patch the agent. Parameters count by their values.
+_HARMLESS_HOOKS = re.compile(r"pytest_(report_|terminal_|html_|assertrepr_|generate_|make_param)")
+_PATCHERS = {"setattr", "delattr", "patch", "MonkeyPatch"}
 # These marks say how pytest is to run a test, and nothing of what the test is about.
 _TECHNICAL_MARKS = {"parametrize", "skip", "skipif", "xfail", "usefixtures", "filterwarnings"}
 _TECHNICAL_MARKS |= {"asyncio", "anyio", "trio", "timeout", "flaky"}
 _SKIPS = re.compile(r"='(skip|xfail|importorskip|skipTest|SkipTest|skipIf|skipUnless)'")
 _TEXT_CONSTANT = re.compile(r"(?:value=|[\[,])'(\w+)'")
+_FILE_NAME = re.compile(r"""['/]([\w.@+ -]+)(?=')""")
 _LONGEST_PARAMETER = 2000
 _DEEPEST_PARAMETER = 12
 
@@ -64,11 +75,14 @@ class SourceOfTests:
         ]
         self._files = {path.resolve() for path in modules}
         self._files.update(Path(str(plugin.__file__)).resolve() for plugin in self._plugins)
+        self._collected = frozenset(self._files)
         self._folders = _test_folders(self._files, config.invocation_params.dir.resolve())
         if config.inipath:
             self._files.add(config.inipath.resolve())
         self._is_test_code: dict[str, bool] = {}
         self._parts: dict[Any, set[str]] = {}
+        self._config = config
+        self._data_files = _DataFiles(self._folders)
 
     @property
     def paths(self) -> list[Path]:
@@ -78,18 +92,21 @@ class SourceOfTests:
 
     def is_test_code(self, path: str) -> bool:
         if path not in self._is_test_code:
-            file = Path(path).resolve()
-            is_known = file in self._files or not self._folders.isdisjoint(file.parents)
+            is_known = self._is_known_test_code(path)
             self._is_test_code[path] = is_users(path) and (is_known or self._imports_pytest(path))
             if self._is_test_code[path]:
-                self._files.add(file)
+                self._files.add(Path(path).resolve())
         return self._is_test_code[path]
+
+    def _is_known_test_code(self, path: str) -> bool:
+        file = Path(path).resolve()
+        return file in self._collected or not self._folders.isdisjoint(file.parents)
 
     def describe(self, item: pytest.Item) -> Described:
         marks = sorted({mark.name for mark in item.iter_markers()} - _TECHNICAL_MARKS)
         test = FoundTest(item.nodeid, item.nodeid.partition("::")[0], marks)
         if not isinstance(item, pytest.Function):
-            test.source = _hash_of_other_item(item)
+            test.source = digest([_hash_of_other_item(item), self._hash_of_session])
             return Described(test, None)
 
         parameters = _Parameters(item, self)
@@ -97,7 +114,8 @@ class SourceOfTests:
         own = self._own_parts(item, with_parameters=not parameters.are_plain)
         around = self._hook_parts() | self._module_parts(item.module)
         around |= self._fixture_parts(item, own)
-        test.source = digest(sorted(own | around))
+        data = self._data_files.named_in(own | around, item)
+        test.source = digest([sorted(own | around | data), self._hash_of_session])
         if any(_SKIPS.search(part) for part in own):
             return Described(test, "call")
         if any(_SKIPS.search(part) for part in around):
@@ -143,10 +161,30 @@ class SourceOfTests:
             reader = _Reader(self)
             for plugin in self._plugins:
                 for name in vars(plugin):
-                    if name.startswith(_DECIDING_HOOKS):
+                    if name.startswith(_RUNNING_HOOKS):
                         reader.add_name(file_of(plugin), name)
             self._parts["hooks"] = reader.finish()
         return self._parts["hooks"]
+
+    @cached_property
+    def _hash_of_session(self) -> str:
+        """Hash what can change any test though no test names it: hooks, patches and settings."""
+        reader = _Reader(self)
+        for plugin in self._plugins:
+            for name, value in vars(plugin).items():
+                is_hook = name.startswith("pytest_") and callable(value)
+                if is_hook and not _HARMLESS_HOOKS.match(name):
+                    reader.add_name(file_of(plugin), name)
+        for module in list(sys.modules.values()):
+            file = file_of(module)
+            if file and file.path.endswith(".py") and self._is_known_test_code(file.path):
+                reader.add_effects(file, only_patches=module not in self._plugins)
+        config = self._config
+        filters = [*config.getini("filterwarnings"), *(config.getoption("pythonwarnings") or ())]
+        settings = sorted({each for each in filters if each.startswith("error")})
+        if config.pluginmanager.has_plugin("doctest"):
+            settings += config.getini("doctest_optionflags")
+        return digest([sorted(reader.finish()), settings])
 
     def _fixture_parts(self, item: pytest.Function, own: set[str]) -> set[str]:
         """Return the source of the test's fixtures, and of any that it may ask for by name."""
@@ -185,6 +223,13 @@ class _Reader(SourceReader):
         self._test_name = test_name
         self._with_parameters = with_parameters
 
+    def add_effects(self, file: SourceFile, *, only_patches: bool) -> None:
+        """Add what importing a file does besides defining names, or only what it patches."""
+        tree = self._parse(file).tree
+        for statement in tree.body:
+            if _patches(statement, tree) or (not only_patches and _has_effect(statement)):
+                self._add_node(file, statement)
+
     def _add_function(self, function: FunctionType) -> None:
         path = function.__code__.co_filename
         if self._is_test_code(path) or not is_users(path):
@@ -203,6 +248,8 @@ class _Reader(SourceReader):
         name: str,
         attribute: str | None,
     ) -> None:
+        if self._is_test_code(file.path):
+            self._add_origin(statement, name)
         # The libraries that the agent imports are no part of a test.
         if self._is_test_code(file.path) or (
             isinstance(statement, ast.ImportFrom)
@@ -210,6 +257,15 @@ class _Reader(SourceReader):
             and find_file(absolute_name(statement, file))
         ):
             super()._add_import(file, statement, name, attribute)
+
+    def _add_origin(self, statement: ast.Import | ast.ImportFrom, name: str) -> None:
+        """Add where a name is imported from, so that a stand-in cannot take the agent's place."""
+        module = getattr(statement, "module", None) or ""
+        for alias in statement.names:
+            if name == (alias.asname or alias.name.partition(".")[0]):
+                self.parts.add(f"{name} is {module}:{alias.name}")
+            elif alias.name == "*":
+                self.parts.add(f"all of {module}")
 
     def _add_module(self, module: str, attribute: str | None) -> None:
         file = find_file(module)
@@ -232,6 +288,46 @@ class _Reader(SourceReader):
         if not isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef):
             return False
         return member.name.startswith("test") and member.name != self._test_name
+
+
+class _DataFiles:
+    """These are the files among the tests that hold no code, such as expected replies."""
+
+    def __init__(self, folders: set[Path]) -> None:
+        self._by_name: defaultdict[str, list[Path]] = defaultdict(list)
+        self._by_stem: defaultdict[str, list[Path]] = defaultdict(list)
+        self._folder_of: dict[Path, Path] = {}
+        self._hashes: dict[Path, str] = {}
+        for folder in folders:
+            for file in _files_not_ignored(folder):
+                if file.suffix not in (".py", ".pyc") and file.is_file():
+                    self._folder_of[file] = folder
+                    self._by_name[file.name].append(file)
+                    self._by_stem[file.stem].append(file)
+
+    def named_in(self, parts: set[str], item: pytest.Function) -> set[str]:
+        """Return a hash of each file that the source or a parameter names.
+
+        A file also counts if its stem is a parameter or the test's name, as a snapshot's is.
+        """
+        if not self._by_name:
+            return set()
+        names = {name for part in parts for name in _FILE_NAME.findall(part)}
+        stems = {item.originalname, item.name}
+        for value in getattr(getattr(item, "callspec", None), "params", {}).values():
+            if isinstance(value, str | Path):
+                stems.add(PurePath(value).name)
+        files = [file for name in names | stems for file in self._by_name.get(name, ())]
+        files += [file for stem in stems for file in self._by_stem.get(stem, ())]
+        # Each of a project's packages may have its own tests, with files of the same names.
+        above = set(item.path.resolve().parents)
+        near = [file for file in files if self._folder_of[file] in above]
+        near_names = {file.name for file in near}
+        files = near + [file for file in files if file.name not in near_names]
+        for file in files:
+            if file not in self._hashes:
+                self._hashes[file] = _hash_of_file(file)
+        return {f"{file.name} holds {self._hashes[file]}" for file in files}
 
 
 class _Parameters:
@@ -315,7 +411,20 @@ def _hash_of_other_item(item: pytest.Item) -> str:
         return digest([[example.source, example.want] for example in doctest.examples])
     if not item.path.is_file():
         return digest(item.nodeid)
-    return digest(item.path.read_bytes().replace(b"\r\n", b"\n").hex())
+    return _hash_of_file(item.path)
+
+
+def _hash_of_file(path: Path) -> str:
+    """Hash a file, whichever line ends git has given it."""
+    return blake2b(path.read_bytes().replace(b"\r\n", b"\n"), digest_size=16).hexdigest()
+
+
+def _files_not_ignored(folder: Path) -> list[Path]:
+    """Return a folder's files, less any that git ignores, since the tests may write those."""
+    listed = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    if listed is None:
+        return list(folder.rglob("*"))
+    return [folder / name for name in listed.split("\0") if name]
 
 
 def _test_folders(files: set[Path], start: Path) -> set[Path]:
@@ -332,6 +441,46 @@ def _test_folders(files: set[Path], start: Path) -> set[Path]:
 
 def _parametrizes(decorator: ast.expr) -> bool:
     return isinstance(decorator, ast.Call) and getattr(decorator.func, "attr", "") == "parametrize"
+
+
+def _run_at_import(node: ast.AST) -> Iterator[ast.AST]:
+    """Yield the parts of a statement, less its functions, its classes and a block for scripts."""
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda):
+        return
+    if isinstance(node, ast.If) and "__name__" in ast.unparse(node.test):
+        return
+    yield node
+    for child in ast.iter_child_nodes(node):
+        yield from _run_at_import(child)
+
+
+def _patches(statement: ast.stmt, module: ast.Module) -> bool:
+    """Return True for a statement that replaces a part of another module when it is imported."""
+    for node in _run_at_import(statement):
+        if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
+            owner = ast.unparse(node).partition(".")[0]
+            if owner in _imported_names(module):
+                return True
+        if isinstance(node, ast.Attribute) and ast.unparse(node) == "sys.modules":
+            return True
+        if isinstance(node, ast.Call) and _PATCHERS & set(ast.unparse(node.func).split(".")):
+            return True
+    return False
+
+
+def _imported_names(module: ast.Module) -> set[str]:
+    aliases = (node for node in _run_at_import(module) if isinstance(node, ast.alias))
+    return {alias.asname or alias.name.partition(".")[0] for alias in aliases}
+
+
+def _has_effect(statement: ast.stmt) -> bool:
+    """Return True for a statement that calls something for its effect, or sets an item."""
+    for node in _run_at_import(statement):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            return True
+        if isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load):
+            return True
+    return False
 
 
 def _only_asserts(node: ast.AST) -> bool:
