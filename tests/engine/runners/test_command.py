@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from goldgate.engine.runners.command import CommandRunner
+from goldgate.engine.runners.order import History
 from goldgate.engine.runners.runner import Job, Place
 from goldgate.errors import InputError
 from goldgate.suite.suite import read_suite
@@ -64,7 +65,8 @@ def runner_of(project, command=COMMAND, **settings):
     project.write("runner.py", SCRIPT)
     write_suite(project, command, **settings)
     place = Place(project.folder.resolve(), dict(os.environ))
-    return CommandRunner(read_suite(project / "goldgate.yaml", {}), place, 1)
+    suite = read_suite(project / "goldgate.yaml", {})
+    return CommandRunner(suite, place, 1, History(suite))
 
 
 def listed(runner):
@@ -199,13 +201,29 @@ def test_nodes_runner_is_asked_for_odd_names_and_subtests(project, monkeypatch):
     project.write("ran", "")
     outcomes = run(runner, f"test::{ODD}", "test::parent > child")
     assert [each.kind for each in outcomes.values()] == ["passed", "passed"]
-    assert (project / "ran").read_text() == "odd "
+    assert set((project / "ran").read_text().split()) == {"odd"}
 
     (lines,) = [test.id for test in listed(runner).tests if "lines" in test.id]
     assert run(runner, lines)[lines].kind == "passed"
     project.write("parent.test.mjs", 'import "./absent.mjs";')
     with pytest.raises(InputError, match=r"parent\.test\.mjs does not load"):
         listed(runner)
+
+
+@needs_node
+def test_a_failure_that_an_earlier_test_brings_out_is_not_retried_alone(project):
+    source = """
+        import assert from "node:assert";
+        import { test } from "node:test";
+
+        const history = [];
+        test("first", () => { history.push("a secret"); });
+        test("second", () => { assert.deepEqual(history, []); });
+    """
+    project.write("order.test.mjs", source)
+    runner = runner_of(project, NODE_COMMAND)
+    listed(runner)
+    assert [run(runner, "test::second")["test::second"].kind for _ in range(3)] == ["failed"] * 3
 
 
 @needs_node

@@ -73,7 +73,7 @@ class CasesOfTests:
             return PytestRunner(suite, place, self.concurrency, self._history, self._is_selected)
         from goldgate.engine.runners.command import CommandRunner
 
-        return CommandRunner(suite, place, self.concurrency)
+        return CommandRunner(suite, place, self.concurrency, self._history)
 
     def _stand_in_for_keys(self, variables: dict[str, str]) -> None:
         """Let the tests be imported and replayed without the keys that their recordings used."""

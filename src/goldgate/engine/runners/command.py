@@ -15,6 +15,7 @@ from functools import cache
 from pathlib import Path
 
 from goldgate.engine.runners.junit import JUnitReport, ReportedTest, read_junit
+from goldgate.engine.runners.order import History, RetryOrder
 from goldgate.engine.runners.runner import FoundTest, Job, Listing, Outcome, Place, why_left_out
 from goldgate.engine.runners.selection import EVERY_NAME, Breadth, has_parent, patterns_for
 from goldgate.errors import InputError
@@ -53,8 +54,9 @@ class _Unfinished(InputError):
 class CommandRunner:
     """Each batch is a new run of the command, which writes its report to a new place."""
 
-    def __init__(self, suite: Suite, place: Place, concurrency: int) -> None:
+    def __init__(self, suite: Suite, place: Place, concurrency: int, history: History) -> None:
         assert suite.tests
+        self._order = RetryOrder(history)
         self._words = [place.moved(word) for word in suite.tests.command or ()]
         self._placeholders = set(_PLACEHOLDER.findall(" ".join(self._words)))
         _check_suite(suite, self._placeholders, concurrency)
@@ -93,17 +95,28 @@ class CommandRunner:
                 " noticed as a change of the standard."
             )
         self._listed = set(listing.outcomes)
+        self._note_order(listing)
         return listing
 
     def run(self, jobs: Sequence[Job]) -> Iterator[_Result]:
         self._closed.clear()
         ids = [job.id for job in jobs]
-        if self._placeholders.isdisjoint({"pattern", "ids"}):
-            return self._run_with_spares(ids)
-        return self._run_selected(ids)
+        if "pattern" in self._placeholders:
+            return self._order.run(jobs, lambda batch: self._run_selected([j.id for j in batch]))
+        if "ids" in self._placeholders:
+            return self._run_selected(ids)
+        return self._run_with_spares(ids)
 
     def close(self) -> None:
         self._closed.set()
+
+    def _note_order(self, listing: Listing) -> None:
+        """Note which tests followed which. Runners start each file afresh."""
+        by_file: defaultdict[str, list[_Result]] = defaultdict(list)
+        for test in listing.tests:
+            by_file[test.file].append((test.id, listing.outcomes[test.id]))
+        for results in by_file.values():
+            self._order.note_listing(results)
 
     def _run_with_spares(self, ids: list[str]) -> Iterator[_Result]:
         """Run every test if need be, and keep the results that were not asked for yet.

@@ -6,7 +6,7 @@ follows the same tests as its first trial did, until it is known that they make 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from math import ceil
 from typing import NamedTuple
 
@@ -18,6 +18,9 @@ from goldgate.suite.suite import Suite
 # A test that has failed this often in its place, and never passed, is likely to be broken.
 _FAILURES_IN_PLACE = 3
 _GRADED = ("passed", "failed", "error")
+
+_Result = tuple[str, Outcome]
+_RunBatch = Callable[[Sequence[Job]], Iterator[_Result]]
 
 
 class _Position(NamedTuple):
@@ -51,6 +54,7 @@ class RetryOrder:
     def __init__(self, history: History) -> None:
         self._history = history
         self._passed_in_place: set[str] = set()
+        self._passed_alone: set[str] = set()
         self._failures_in_place: Counter[str] = Counter()
 
     def shares(self, jobs: Sequence[Job], most: int) -> list[list[Job]]:
@@ -70,7 +74,36 @@ class RetryOrder:
             shares[number % most] += group
         return shares
 
-    def to_try_alone(self, jobs: Sequence[Job]) -> list[Job]:
+    def run(self, jobs: Sequence[Job], run_batch: _RunBatch) -> Iterator[_Result]:
+        """Yield the results of the jobs of one process, with each run where it has to be."""
+        yield from self._run_with_others([], self._to_try_alone(jobs), run_batch)
+        yield from self._run_with_others(jobs, self._earlier_tests(jobs), run_batch)
+
+    def note_listing(self, results: Sequence[_Result]) -> None:
+        """Take note of tests that ran in this order, in one process, in order to be listed."""
+        for _ in self._watch([], results):
+            pass
+
+    def _run_with_others(
+        self, jobs: Sequence[Job], others: Sequence[Job], run_batch: _RunBatch
+    ) -> Iterator[_Result]:
+        """Yield the results of the jobs. The others run among them, and are no trials."""
+        batch = [*others, *jobs]
+        if not batch:
+            return
+        if others:
+            stop = self._history.budget.spend_aside(len(others))
+            if stop:
+                yield from ((job.id, Outcome("outage", stop, is_refusal=True)) for job in jobs)
+                return
+        wanted = {job.id for job in jobs}
+        for test_id, outcome in self._watch(batch, run_batch(batch)):
+            if test_id in wanted:
+                yield test_id, outcome
+            else:
+                self._history.pay(outcome)
+
+    def _to_try_alone(self, jobs: Sequence[Job]) -> list[Job]:
         """Return the tests that one run alone may free of the tests before them.
 
         That run is no trial. To choose a trial by its own outcome would bias the gate.
@@ -78,17 +111,18 @@ class RetryOrder:
         history = self._history
         worth_trying = []
         for test_id in self._out_of_place([job.id for job in jobs]):
-            if test_id in history.passed_alone or self._may_run_alone(test_id):
+            if test_id in self._passed_alone or self._may_run_alone(test_id):
                 continue
+            has_run_alone = test_id in history.passed_alone or test_id in history.failed_alone
             if (
-                test_id in self._passed_in_place
-                or test_id in history.failed_alone
+                has_run_alone
+                or test_id in self._passed_in_place
                 or self._failures_in_place[test_id] >= _FAILURES_IN_PLACE
             ):
                 worth_trying.append(Job(test_id))
         return worth_trying
 
-    def earlier_tests(self, jobs: Sequence[Job]) -> list[Job]:
+    def _earlier_tests(self, jobs: Sequence[Job]) -> list[Job]:
         """Return the other tests that must run with these."""
         ids = dict.fromkeys(job.id for job in jobs)
         last: dict[int, _Position] = {}
@@ -101,9 +135,7 @@ class RetryOrder:
         earlier = (each for sequence, number in last.values() for each in sequence[:number])
         return [Job(each) for each in dict.fromkeys(earlier) if each not in ids]
 
-    def watch(
-        self, jobs: Sequence[Job], results: Iterable[tuple[str, Outcome]]
-    ) -> Iterator[tuple[str, Outcome]]:
+    def _watch(self, jobs: Sequence[Job], results: Iterable[_Result]) -> Iterator[_Result]:
         """Pass on the results of the jobs of one process, and note how each came about."""
         history = self._history
         alone = set(self._out_of_place([job.id for job in jobs]))
@@ -113,6 +145,7 @@ class RetryOrder:
             sequence.append(test_id)
             if outcome.kind == "passed" and test_id in alone:
                 history.passed_alone.add(test_id)
+                self._passed_alone.add(test_id)
             elif outcome.kind == "passed":
                 self._passed_in_place.add(test_id)
             elif outcome.kind in _GRADED and test_id in alone:

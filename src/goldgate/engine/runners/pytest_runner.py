@@ -92,41 +92,22 @@ class PytestRunner:
         return listing
 
     def run(self, jobs: Sequence[Job]) -> Iterator[_Result]:
-        if jobs[0].is_replay:
+        is_replay = jobs[0].is_replay
+        if is_replay:
             shares = neighbours(jobs, self._concurrency)
         else:
             shares = self._order.shares(jobs, self._concurrency)
         while len(self._processes) < len(shares):
             self._processes.append(self._new_process())
-        pairs = zip(self._processes, shares, strict=False)
-        runs = [self._run_share(process, share) for process, share in pairs]
+        runs = []
+        for process, share in zip(self._processes, shares, strict=False):
+            if is_replay:
+                runs.append(process.run(share))
+            else:
+                runs.append(self._order.run(share, process.run))
         if len(runs) == 1:
             return runs[0]
         return _side_by_side(runs)
-
-    def _run_share(self, process: "_PytestProcess", jobs: list[Job]) -> Iterator[_Result]:
-        if jobs[0].is_replay:
-            yield from process.run(jobs)
-            return
-        yield from self._run_with_others(process, [], self._order.to_try_alone(jobs))
-        yield from self._run_with_others(process, jobs, self._order.earlier_tests(jobs))
-
-    def _run_with_others(
-        self, process: "_PytestProcess", jobs: list[Job], others: list[Job]
-    ) -> Iterator[_Result]:
-        """Yield the results of the jobs. The others run among them, and are no trials."""
-        if others:
-            stop = self._history.budget.spend_aside(len(others))
-            if stop:
-                yield from ((job.id, Outcome("outage", stop, is_refusal=True)) for job in jobs)
-                return
-        wanted = {job.id for job in jobs}
-        batch = [*others, *jobs]
-        for test_id, outcome in self._order.watch(batch, process.run(batch)):
-            if test_id in wanted:
-                yield test_id, outcome
-            else:
-                self._history.pay(outcome)
 
     def close(self) -> None:
         processes, self._processes = self._processes, [self._new_process()]

@@ -213,7 +213,7 @@ def _notes(
     def those(outcome: Outcome | None) -> list[str]:
         return [case for case, each in outcomes.items() if each == outcome]
 
-    yield f"The control made {count(evidence.calls, 'more call')}, in run {report.run}."
+    yield f"The control made {count(report.counts.agent_calls, 'more call')}, in run {report.run}."
     by_cause = defaultdict(list)
     for case in those("both"):
         if case in unexcused:
