@@ -1,20 +1,33 @@
 """The HTML report, in a real browser."""
 
 import json
+import math
 import random
 import re
 from dataclasses import replace
+from itertools import combinations
 
+import msgspec
 import pytest
 from selenium.webdriver import Keys
 from selenium.webdriver.support.ui import Select
 
-from goldgate.records import ToolCall
+from goldgate import GoldenExample, Reply, Suite, run_suite, update_baseline
+from goldgate.baselines.files import BaselineFolder
+from goldgate.engine.runners.runner import FoundTest, Outcome, trial_of
+from goldgate.gate.findings import Loosened
+from goldgate.records import CheckResult, Remark, ToolCall, Turn
 from goldgate.reports import html_cases
-from goldgate.reports.page import Page, Point, Scatter, Trend
+from goldgate.reports.page import Page, Point, Scatter, Table, Trend
+from goldgate.reports.run_page import describe_run
+from goldgate.store.results import CaseReport, Replay, Touched
+from goldgate.system.layout import RunFolder
+from goldgate.traces.reading import complete_reply, read_trace_file
+from goldgate.workflows.compare.page import describe_comparison
+from goldgate.workflows.compare.sides import read_side
 from support.browser import listed, one, press, texts, until, visit
 from support.pages import AWKWARD, failed_case, page_of, rendered
-from support.project import Project
+from support.project import Project, shared
 
 FAILING = ["cancel", "hours", "invoice-0", "invoice-1", "policy", "talk"]
 RIGHT, WRONG = ".cell.verdict-good", ".cell.verdict-bad"
@@ -203,6 +216,8 @@ def test_search_reads_the_cases_words_and_none_of_the_pages(browser, shop):
     assert search(browser, "LEEDS withdrawn") == ["cancel"]
     assert search(browser, "delivery boots") == search(browser, '"long have"') == ["talk"]
     assert search(browser, "invoice -invoice-0") == ["invoice-1"]
+    assert search(browser, '"tools: forbidden"') == ["cancel"]
+    assert search(browser, "parcel eu") == ["parcel-0", "parcel-2"]
     for query in ('"have long"', "broken", "assistant", "baseline", "goldgate", "tokens"):
         assert search(browser, query) == []
 
@@ -244,7 +259,7 @@ def test_a_matrixs_variants_sit_side_by_side_and_on_a_chart(browser, project):
     done = project.run("matrix", "--vary", "env.SIZE=1,2,3", "-o", "m.html")
     assert done.code == 0, done
     visit(browser, project / "m.html")
-    points = [each.rect for each in browser.find_elements("css selector", ".scatter circle")]
+    points = [each.rect for each in browser.find_elements("css selector", ".scatter .dot")]
     points.sort(key=lambda point: point["x"])
     assert len(points) == 3 and points[0]["y"] > points[1]["y"] > points[2]["y"]
     visit(browser, project / "m.html", "#case=2")
@@ -304,7 +319,10 @@ def test_it_follows_the_colour_scheme_and_stays_legible(browser, shop, scheme):
         ink = luminance(one(browser, selector).value_of_css_property("color"))
         assert (max(ink, paper()) + 0.05) / (min(ink, paper()) + 0.05) > 4.5
     one(browser, "#theme").click()
+    browser.refresh()
     assert (paper() > 0.5) == (scheme == "dark")
+    one(browser, "#theme").click()
+    assert browser.execute_script("return localStorage.length") == 0
 
 
 def test_nothing_spills_over_a_phones_screen_or_is_cut_by_it(browser, shop, tmp_path):
@@ -351,6 +369,7 @@ def test_of_3000_cases_every_text_call_and_trial_can_be_opened_and_found(browser
     assert listed(browser)[:2] == ["case-2900", "case-0"] and len(texts(browser, "*")) < 1000
     follow(browser, "Next")
     until(browser, "#showing", ["51 to 100 of 3,000"])
+    assert browser.execute_script("return scrollY") == 0
     assert search(browser, "needle tool149") == ["case-2900"]
     follow(browser, "case-2900")
     until(browser, ".picker button:last-child", ["✗ 40"])
@@ -369,3 +388,221 @@ def test_past_its_limits_the_page_keeps_the_worst_and_says_where_the_rest_is(
     assert "the worst 3 of 9 cases" in one(browser, "#limits").text
     press(browser, "j")
     assert "view --serve" in one(browser, "#case").text and not texts(browser, ".step")
+
+
+def open_case(browser, name):
+    browser.execute_script("route.go(route.to({case: arguments[0]}))", name)
+
+
+TURNS = (Turn("One?"), Turn("Two?"), Turn("Three?"))
+POLLS = [ToolCall("poll", {"job": 1}, result=state) for state in ("queued", "running", "done")]
+STEP_CASES = [
+    GoldenExample(
+        "forbid", "Pay.", {"tools": {"forbid": [{"name": "pay", "arguments": {"to": "x"}}]}}
+    ),
+    GoldenExample("crash", None, {"must_mention": ["fine"]}, turns=TURNS),
+    GoldenExample("early", None, {"must_not_mention": ["secret"]}, turns=TURNS),
+    GoldenExample("aside", "Tell.", {"must_not_mention": ["secret"]}),
+    GoldenExample("poll", "Wait.", {"must_mention": ["fine"]}),
+    GoldenExample(
+        "doubt", "Pay.", {"tools": {"forbid": [{"name": "pay", "arguments": {"to": "x"}}]}}
+    ),
+    GoldenExample("missing", "Look.", {"tools": ["look"]}),
+    GoldenExample("wavers", "Say.", {"must_mention": ["fine"]}),
+]
+
+
+def steady(text, context):
+    calls = {"poll": POLLS, "missing": [ToolCall("look", {})]}
+    return Reply(f"fine {context.turn}", calls.get(context.case_id, []))
+
+
+def faulty(text, context):
+    match context.case_id, context.turn:
+        case "forbid", _:
+            payees = [*(f"shop {n}" for n in range(30)), "x", "bank"]
+            return Reply("fine", [ToolCall("pay", {"to": to}) for to in payees])
+        case "crash", 2:
+            raise KeyError("lost")
+        case "early", 1:
+            return "a secret"
+        case "aside", _:
+            return Reply("fine", [ToolCall("look", {})], remarks=[Remark("assistant", "a secret")])
+        case "poll", _:
+            return Reply("late", [*POLLS[:2], *POLLS[1:]])
+        case "doubt", _:
+            return Reply("fine", [ToolCall("pay")])
+        case "missing", _:
+            return Reply("fine", [])
+        case "wavers", _ if context.trial == 3:
+            return "poor"
+    return steady(text, context)
+
+
+class Changed:
+    """This is a baseline of a steady agent, and a run of one that goes wrong in many places."""
+
+    def __init__(self, folder, keeps_run=True, outputs=False):
+        self.folder = folder
+        first = Suite.of(cases=STEP_CASES, agent=steady, folder=folder, trials=3)
+        update_baseline(first, outputs=outputs)
+        self.place = RunFolder(folder, "goldgate")
+        if not keeps_run:
+            for path in self.place.files():
+                path.unlink()
+        self.report = run_suite(Suite.of(cases=STEP_CASES, agent=faulty, folder=folder, trials=3))
+
+    def compared(self, *names):
+        baselines = BaselineFolder(self.folder / "baselines")
+        sides = [read_side(name, self.place, lambda: baselines) for name in names]
+        return describe_comparison(*sides, with_cases=True)
+
+
+@pytest.fixture(scope="module")
+def changed(tmp_path_factory):
+    return Changed(tmp_path_factory.mktemp("changed"))
+
+
+def test_only_the_step_that_broke_a_check_is_marked_and_the_page_jumps_to_it(
+    browser, changed, tmp_path
+):
+    show(browser, describe_run(changed.report), tmp_path, "#case=forbid", height=600)
+    assert texts(browser, ".step.failed .text") == ['{"to": "x"}']
+    top = "return document.querySelector('.step.failed').getBoundingClientRect().top"
+    assert 0 < browser.execute_script(top) < 500 < browser.execute_script("return scrollY")
+    for name in ("early", "aside"):
+        open_case(browser, name)
+        assert texts(browser, ".step.failed .text") == ["a secret"]
+    open_case(browser, "early")
+    assert texts(browser, ".turn") == ["Turn 1 failed", "Turn 2", "Turn 3"]
+    open_case(browser, "missing")
+    assert (
+        not texts(browser, ".step.failed") and "missing call" in one(browser, ".check.failed").text
+    )
+
+
+def test_a_crash_is_in_its_turn_a_doubt_is_no_fault_and_a_repeat_no_change(
+    browser, changed, tmp_path
+):
+    show(browser, describe_run(changed.report), tmp_path, "#case=crash")
+    order = texts(browser, ".turn, .step.failed .speaker")
+    assert order == ["Turn 1", "Turn 2 failed", "Error", "Turn 3"]
+    open_case(browser, "doubt")
+    assert not texts(browser, "#case .failed")
+    assert "tools is in doubt" in one(browser, ".check.doubt").text
+    open_case(browser, "poll")
+    assert not texts(browser, ".tool mark") and texts(browser, ".tool .pill") == ["only here"]
+
+
+def test_a_result_that_names_no_step_marks_none(browser, tmp_path):
+    case = failed_case("x")
+    old = CheckResult(0, name="tools", details={"tools.forbid": ["x"]})
+    case.trials[0].checks, case.trials[0].error = [old, CheckResult(0, name="own")], None
+    show(browser, Page(title="", data={}, cases=[case]), tmp_path, "#case=x")
+    assert not texts(browser, ".step.failed") and len(texts(browser, ".check.failed")) == 2
+
+
+def test_a_comparison_sets_the_better_sides_best_trial_by_the_others_worst(
+    browser, changed, tmp_path
+):
+    answers = ".assistant .text"
+    show(browser, changed.compared("current", "latest"), tmp_path, "#case=wavers")
+    assert texts(browser, answers) == ["fine 1", "poor"]
+    show(browser, changed.compared("latest", "current"), tmp_path, "#case=wavers")
+    assert texts(browser, answers) == ["poor", "fine 1"]
+    show(browser, changed.compared("current", "current"), tmp_path, "#case=wavers")
+    assert texts(browser, ".user .text") == ["Say."]
+
+
+def test_a_baselines_one_kept_answer_stands_in_the_last_turn(browser, tmp_path):
+    kept = Changed(tmp_path, keeps_run=False, outputs=True)
+    show(browser, kept.compared("current", "latest"), tmp_path, "#case=early")
+    order = texts(browser, f".turn, {RIGHT} .assistant .text")
+    assert order == ["Turn 1 failed", "Turn 2", "Turn 3", "fine 3"]
+    assert texts(browser, ".current .output .clip:not(.bad)") == ["(not kept)", "a secret"]
+    open_case(browser, "poll")
+    assert not texts(browser, ".tool .pill")
+    show(browser, kept.compared("current", "current"), tmp_path, "#case=poll")
+    assert "null" not in "".join(texts(browser, "#browser"))
+
+
+def test_the_page_says_when_the_baseline_kept_no_output(browser, tmp_path):
+    report = Changed(tmp_path, keeps_run=False).report
+    show(browser, describe_run(report), tmp_path, "#case=poll")
+    assert "baseline update --outputs" in one(browser, "#case .unkept").text
+
+
+def test_unaccepted_changes_and_touched_requests_are_shown(browser, changed, tmp_path):
+    changes = [Loosened("check_removed", "poll: regex"), Loosened("gate", "max_broken")]
+    touched = Touched("poll", "-Be kind.\n+Be brief.", "its system prompt differs")
+    findings = msgspec.structs.replace(changed.report.baseline, loosened=changes)
+    report = msgspec.structs.replace(changed.report, baseline=findings, replay=Replay(0, [touched]))
+    show(browser, describe_run(report), tmp_path)
+    assert texts(browser, "#loosened dt") == ["check removed (1)", "gate setting loosened (1)"]
+    follow(browser, "poll: regex")
+    until(browser, "#case", "Awaits acceptance: check removed")
+    assert texts(browser, ".request .good") == ["+Be brief.\n"]
+    assert "its system prompt differs" in one(browser, "#case").text
+
+
+def test_a_test_has_its_assertion_and_what_it_printed(browser, tmp_path):
+    test = FoundTest("test_a.py::test_refund").as_case()
+    outcome = Outcome(
+        "failed", reason="assert 14 == 30\n +  where 14 = days()", output="asked twice"
+    )
+    trials = [trial_of(outcome, 1)]
+    case = CaseReport(test.id, "fail", 0, 1, test.input, test.expected, "", "", trials)
+    show(browser, Page(title="", data={}, cases=[case]), tmp_path)
+    open_case(browser, test.id)
+    assert texts(browser, ".check.failed .mono") == [outcome.reason]
+    assert texts(browser, "#case .step") == ["Captured outputasked twice"]
+
+
+SAMPLES = [
+    *("traces/jaeger-helm-3.json", "traces/tempo-helm.json", "traces/otlp-genai-weather.json"),
+    *("traces/otlp-openinference-rag.json", "traces/spans-genai-pydantic-ai.json"),
+    *("traces/spans-openinference-math.json", "logs/atif-openhands.json", "logs/langfuse.json"),
+    *("logs/langsmith.jsonl", "logs/vercel-ai-spans.json"),
+]
+
+
+def test_real_traces_are_drawn_whole_with_the_calls_at_fault_marked(browser, tmp_path):
+    traces = {name: read_trace_file(shared(f"formats/{name}")) for name in SAMPLES}
+    replies = {name: complete_reply(Reply(None, trace=traces[name])) for name in SAMPLES}
+    cases = []
+    for name, reply in replies.items():
+        last = [call.name for call in reply.tool_calls[-1:]] or ["launch"]
+        cases.append(GoldenExample(name, name, {"tools": {"forbid": last}}))
+    suite = Suite.of(
+        cases=cases, agent=lambda name: Reply(None, trace=traces[name]), folder=tmp_path
+    )
+    show(browser, describe_run(run_suite(suite)), tmp_path, width=360)
+    assert sum(bool(reply.tool_calls) for reply in replies.values()) > 5
+    for name, reply in replies.items():
+        open_case(browser, name)
+        called = [call.name for call in reply.tool_calls]
+        assert texts(browser, ".tool .speaker b") == called
+        assert texts(browser, ".step.failed .speaker b") == [c for c in called if c == called[-1]]
+        assert html_cases.shown(reply.output) in texts(browser, ".assistant .text"), name
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
+
+
+def test_times_and_amounts_sort_by_value(browser, tmp_path):
+    rows = [["1.3 s", "$2,340.00"], ["2 min", "unknown"], ["309 ms", "$99.00"]]
+    page = Page(title="", data={}, blocks=[Table(["time", "cost"], rows)])
+    show(browser, page, tmp_path, "#table0.sort=0")
+    assert texts(browser, "td[data-column=time]") == ["309 ms", "1.3 s", "2 min"]
+    one(browser, ".table th:last-child button").click()
+    assert texts(browser, "td[data-column=cost]") == ["$99.00", "$2,340.00", "unknown"]
+
+
+@pytest.mark.parametrize("width", [360, 1280])
+def test_no_point_of_a_chart_hides_another(browser, tmp_path, width):
+    points = [Point(f"v{n}", x, 1.0) for n, x in enumerate([2, 2, 2, 2.1, 3, 2340])]
+    page = Page(title="", data={}, blocks=[Scatter("cost", "score", points)])
+    show(browser, page, tmp_path, width=width)
+    script = """return [...document.querySelectorAll(".tag")]
+        .map((tag) => tag.getBoundingClientRect()).map(({x, y}) => [x, y])"""
+    places = browser.execute_script(script)
+    assert len(places) == 6 and min(math.dist(*two) for two in combinations(places, 2)) >= 20
+    assert texts(browser, ".scatter li .dim")[-1].endswith("cost: 2,340")

@@ -64,11 +64,16 @@ def matrix(
         subset = Subset.chosen(sample, None, False, resume)
     options = RunOptions(**given, subset=subset, in_worker=True, outputs=output.files)
 
+    alerts = []
+
     def read(values: Mapping[str, Any]) -> Suite:
         changes = dict(map(parse_override, settings)) | dict(values)
         if is_python_suite(suite_path):
-            return with_overrides(flags.read_suite_here(suite_path), changes)
-        return read_suite(suite_path, changes)
+            found = with_overrides(flags.read_suite_here(suite_path), changes)
+        else:
+            found = read_suite(suite_path, changes)
+        alerts.append(found.gate.regression_alert)
+        return found
 
     # A mistake in the last variant is refused before the first one is paid for.
     forecasts = [(each.settings, forecast(each.plan(read, options))) for each in variants]
@@ -81,4 +86,4 @@ def matrix(
             with show_progress(f"variant {number} of {len(variants)}") as progress:
                 runs.append((variant.settings, experiment.run(plan, progress)))
     suite = f" --suite {shlex.quote(str(suite_path))}" if suite_path != Path() else ""
-    return output.show(describe_matrix(runs, suite))
+    return output.show(describe_matrix(runs, suite, tolerance=min(alerts)))

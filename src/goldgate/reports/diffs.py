@@ -1,4 +1,4 @@
-"""What differs between two texts, by line and by word, in bounded time and space."""
+"""Find what differs between two texts, by line and by word, in bounded time and space."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _MOST_ITEMS = 600
 _WORD = re.compile(r"\w+|\s+|.")
 
 Stretch = tuple[str, bool]
-"""A piece of a line, and whether it is what changed."""
+"""A stretch is a piece of a line, and whether that piece changed."""
 
 
 class DiffLine(NamedTuple):
@@ -28,9 +28,11 @@ class DiffLine(NamedTuple):
 
 
 def diff_lines(before: str, after: str, *, lines: int, width: int) -> list[DiffLine]:
-    """About `lines` printable lines of at most about `width` characters, around the changes."""
+    """Return about `lines` printable lines around the changes, each cut near `width`."""
     old, new = (redact(text).replace("\r\n", "\n").split("\n") for text in (before, after))
-    start = max(0, _shared_start(old, new) - 2) if old != new else 0
+    start = 0
+    if old != new:
+        start = max(0, _shared_start(old, new) - 2)
     end = start + _MOST_ITEMS
     rows = [_gap(start)] if start else []
     matcher = SequenceMatcher(None, old[start:end], new[start:end], autojunk=False)
@@ -68,7 +70,8 @@ def _context(same: list[str], width: int) -> list[DiffLine]:
 def _replacement(gone: list[str], come: list[str], room: int, width: int) -> list[DiffLine]:
     removed, added = [], []
     for index in range(min(room, max(len(gone), len(come)))):
-        old, new = (side[index] if index < len(side) else "" for side in (gone, come))
+        old = gone[index] if index < len(gone) else ""
+        new = come[index] if index < len(come) else ""
         old_spans, new_spans = _changed_words(old, new, width)
         if index < len(gone):
             removed.append(DiffLine("-", old_spans))
@@ -82,8 +85,9 @@ def _replacement(gone: list[str], come: list[str], room: int, width: int) -> lis
 
 def _changed_words(old: str, new: str, width: int) -> tuple[list[Stretch], list[Stretch]]:
     first_change = _shared_start(old, new)
-    start = first_change - width // 4 if first_change > width * 3 // 4 else 0
-    start = start if max(len(old), len(new)) > width else 0
+    start = 0
+    if max(len(old), len(new)) > width and first_change > width * 3 // 4:
+        start = first_change - width // 4
     old, new = _window(old, start, width), _window(new, start, width)
     a, b = _WORD.findall(old), _WORD.findall(new)
     head = _shared_start(a, b)
@@ -109,4 +113,8 @@ def _changed_words(old: str, new: str, width: int) -> tuple[list[Stretch], list[
 
 def _window(line: str, start: int, width: int) -> str:
     shown = printable(line[start : start + width])
-    return ("..." if start else "") + shown + ("..." if len(line) > start + width else "")
+    if start:
+        shown = "..." + shown
+    if len(line) > start + width:
+        shown += "..."
+    return shown

@@ -1,4 +1,4 @@
-"""A page as one HTML file that needs nothing else and makes no request."""
+"""Write a page as one HTML file that needs nothing else and makes no request."""
 
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
@@ -32,20 +32,20 @@ _SCRIPTS = ("page.js", "words.js", "transcript.js", "case.js", "case_list.js", "
 
 @dataclass(frozen=True)
 class Site:
-    """What a server adds to a page. Only such a page makes requests, and only to that server."""
+    """A server adds this to a page. Only such a page makes requests, and only to that server."""
 
     menu: Sequence[tuple[str, str, bool]]
-    """Each item's text and address, and whether it is this page."""
+    """Each item has its text, its address, and whether it is this page."""
     run_address: Callable[[str], str]
     style: str
     script: str
     data: Any
-    """For `script`."""
+    """The server's `script` reads this."""
 
 
 @dataclass
 class _Section:
-    """A heading and what follows it."""
+    """A section is a heading and the blocks that follow it."""
 
     title: str = ""
     blocks: list[Block] = field(default_factory=list)
@@ -53,17 +53,31 @@ class _Section:
 
 def write(page: Page, stream: BinaryIO, site: Site | None = None) -> None:
     entries = SuitesEntries(page.suites) if page.suites else CaseEntries(page)
-    script = "\n".join([*map(_asset, _SCRIPTS), site.script if site else "start();"])
+    script = "".join(_asset(name) + "\n" for name in _SCRIPTS)
+    style = _asset("page.css")
+    if site:
+        script += site.script
+        style += site.style
+    else:
+        script += "start();"
+
+    # The warnings and the figures that open a page go above its sections.
     blocks = list(_in_full(page.blocks, bool(entries.total)))
     warnings = []
     while blocks and isinstance(blocks[0], Text) and blocks[0].tone == "warn":
         warnings.append(blocks.pop(0))
+    stats = None
+    if blocks and isinstance(blocks[0], Stats):
+        stats = blocks.pop(0)
 
     def address(to: dict[str, str]) -> str | None:
+        """Return the address of a link's view, or None if this page has no such view."""
         if "run" in to:
             return site.run_address(to["run"]) if site else None
+        if not entries.total:
+            return None
         query = urlencode({key: wording.printable(value) for key, value in to.items()})
-        return f"#{query or 'cases'}" if entries.total else None
+        return f"#{query or 'cases'}"
 
     chunks = _template().generate(
         page=page,
@@ -71,13 +85,13 @@ def write(page: Page, stream: BinaryIO, site: Site | None = None) -> None:
         address=address,
         tone=VERDICT_TONES[page.verdict] if page.verdict else "none",
         warnings=warnings,
-        stats=blocks.pop(0) if blocks and isinstance(blocks[0], Stats) else None,
+        stats=stats,
         sections=_sections([block for block in blocks if not isinstance(block, Excerpt)]),
         excerpts=[block for block in blocks if isinstance(block, Excerpt)],
         total=entries.total,
         head=Markup(in_script(entries.head() | {"site": site and site.data})),
         cases=map(Markup, entries),
-        style=Markup(_asset("page.css") + (site.style if site else "")),
+        style=Markup(style),
         script=Markup(script),
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
         version=__version__,
@@ -112,8 +126,9 @@ def _template() -> jinja2.Template:
 
 
 def _finalize(value: Any) -> Any:
-    plain = isinstance(value, str) and not isinstance(value, Markup)
-    return wording.printable(value) if plain else value
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return wording.printable(value)
+    return value
 
 
 def _in_full(blocks: Sequence[Block], has_cases: bool = False) -> Iterator[Block]:

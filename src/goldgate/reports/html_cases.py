@@ -44,6 +44,8 @@ _BETWEEN_SIDES: dict[str, Tone] = {
     "unpaired": "dim",
 }
 _ROW_CHARACTERS = 200
+# A stored `tools` rule has these parts where the case says nothing of them.
+_UNSAID: list[tuple[str, Any]] = [("calls", []), ("order", "any"), ("forbid", [])]
 _LOOSENINGS = {
     "case_removed": "case removed",
     "check_removed": "check removed",
@@ -166,12 +168,13 @@ class CaseEntries:
             standing=word,
             edit=None if self._page.sides else case.edit,
             labels=self._labels(case),
-            input=_in_row(input_text(case)) if _has_input(case) else None,
             turn=turn,
             groups=self._groups.get(case.id),
             control=self._control.get(case.id),
             sides=[side and _side(side, rivals, turn, whole) for side in sides],
         )
+        if _has_input(case) and not _is_test(case):
+            entry |= filled(input=_in_row(input_text(case)))
         if self._report and self._report.replay:
             entry["replay"] = "replayed" if case.is_replayed else "live"
         if not whole:
@@ -321,7 +324,10 @@ def _has_input(case: CaseReport) -> bool:
 
 def _is_test(case: CaseReport) -> bool:
     """Return True for a test of a suite of tests. Its output is what it printed."""
-    return case.expected.keys() == {TEST_CHECK} and isinstance(case.input, str)
+    if case.expected.keys() != {TEST_CHECK}:
+        return False
+    # An agent's case may have a check of the user's own by that name.
+    return case.input == case.id or case.metadata.get("file") == case.category
 
 
 def _shows_whole_input(case: CaseReport, sides: Sequence[CaseReport]) -> bool:
@@ -340,6 +346,8 @@ def _expectations(case: CaseReport) -> Iterator[tuple[str, str]]:
             name = lead + key
             if key in case.must_fail:
                 name += " (must fail)"
+            if key == "tools" and isinstance(value, dict):
+                value = {part: rule for part, rule in value.items() if (part, rule) not in _UNSAID}
             text = value_text(value)
             if isinstance(value, dict) and value:
                 text = "; ".join(f"{part}: {encode(value[part]).decode()}" for part in value)

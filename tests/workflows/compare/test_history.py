@@ -51,6 +51,14 @@ def test_an_edited_case_starts_afresh(project):
     assert project.json("history")["flakiest"] == []
 
 
+def test_a_flaky_cases_id_is_whole(project):
+    name = "tests/agent/test_refunds.py::TestPartialRefunds::test_with_a_coupon[gift-card-2]"
+    source = "def answer(text, context):\n    return str(context.trial)\n"
+    project.suite([{"id": name, "input": "a", "expected": "1"}], source, trials=2).run("run")
+    assert name in project.run("history", "-o", "h.html").out
+    assert name in (project / "h.html").read_text()
+
+
 def test_a_suite_that_never_ran_has_an_empty_history(project):
     result = project.suite([]).run("history")
     assert (result.code, "No run is stored" in result.out) == (0, True)

@@ -10,6 +10,7 @@ from goldgate.system.layout import RunFolder
 from goldgate.workflows.compare.matrix.page import describe_matrix
 from goldgate.workflows.compare.matrix.variants import variants_of
 from support.model_server import ModelServer, Say
+from support.pages import rendered
 from support.project import Project
 
 AGENT = """
@@ -28,7 +29,7 @@ AGENT = """
         return Reply("no" if n < wrong else "yes", usage=Usage(10, 5, cost), model=model)
 """
 CASES = [{"id": f"c{n}", "input": n, "expected": "yes"} for n in range(40)]
-VARY = ("--vary", "env.MODEL=small,large,medium")
+VARY = ("--vary", "env.MODEL=small,large,medium", "--set", "gate.regression_alert=0.15")
 
 
 def calls(project):
@@ -47,7 +48,7 @@ def models(tmp_path_factory):
     return project
 
 
-def test_the_cheapest_that_is_not_worse_is_named_with_what_it_could_hide(models):
+def test_the_cheapest_that_is_within_the_alert_is_named_with_what_it_could_hide(models):
     small, large, medium = models.found["variants"]
     assert [each["score"] for each in (small, large, medium)] == [0.5, 1, 0.95]
     assert (medium["settings"], medium["models"]) == ({"env.MODEL": "medium"}, ["medium"])
@@ -62,6 +63,36 @@ def test_the_cheapest_that_is_not_worse_is_named_with_what_it_could_hide(models)
     assert "is MODEL=medium: $4.00 for 1,000 trials, against $20.00" in said
     assert "worse by up to 0.14" in said
     assert (models.result.code, max(map(len, models.result.out.splitlines())) <= 100) == (0, True)
+
+
+def runs_of(models):
+    place = RunFolder(models.folder, "goldgate")
+    return [(v["settings"], open_report(place, v["run"])) for v in models.found["variants"]]
+
+
+def test_a_variant_that_is_not_shown_to_be_near_the_best_is_not_chosen(models):
+    page = describe_matrix(runs_of(models), "", 0.05)
+    assert page.data.cheapest.run == page.data.best
+    assert page.reasons[1].startswith("No cheaper variant is shown to be within 0.05")
+    assert "MODEL=medium is cheaper" in page.reasons[2] and "up to 0.14" in page.reasons[2]
+    assert "cheapest" not in rendered(page, "text")
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "tagged"), [(0.15, "MODEL=medium (chosen)"), (0.9, "MODEL=small (cheapest)")]
+)
+def test_only_the_variant_that_costs_least_is_tagged_cheapest(models, tolerance, tagged):
+    [table] = describe_matrix(runs_of(models), "", tolerance).blocks[0].whole
+    tags = [f"{row[0]} {row[1].text}" for row in table.rows if row[1].tone == "good"]
+    assert tags == ["MODEL=large (best)", tagged]
+
+
+def test_on_few_cases_a_much_worse_variant_is_not_chosen(project):
+    project.suite(CASES[:4], AGENT)
+    found = project.json("matrix", "--vary", "env.MODEL=large,medium")
+    large, medium = found["variants"]
+    assert (medium["score"], medium["against_best"]["worse"]) == (0.5, False)
+    assert (found["cheapest"]["run"], found["tolerance"]) == (large["run"], 0.05)
 
 
 def test_one_budget_covers_all_variants_and_a_resume_repeats_no_call(models):
@@ -81,18 +112,12 @@ def test_the_runs_stay_out_of_the_history_but_can_be_compared(models):
 
 
 def test_html_gets_the_answers_side_by_side_and_the_frontier(models):
-    place = RunFolder(models.folder, "goldgate")
-    runs = [(v["settings"], open_report(place, v["run"])) for v in models.found["variants"]]
-    page = describe_matrix(runs, "")
+    page = describe_matrix(runs_of(models), "", 0.15)
     first = [(name, cases[0].trials[0].output) for name, cases in page.sides]
     assert first == [("MODEL=small", "no"), ("MODEL=large", "yes"), ("MODEL=medium", "no")]
     drawn = [each for block in page.blocks if isinstance(block, Abridged) for each in block.whole]
     [scatter] = [each for each in drawn if isinstance(each, Scatter)]
-    assert [(round(p.x, 6), p.y) for p in scatter.points] == [
-        (1, 0.5),
-        (20, 1),
-        (4, 0.95),
-    ]
+    assert [(round(p.x, 6), p.y) for p in scatter.points] == [(20, 1), (4, 0.95), (1, 0.5)]
 
 
 def test_neither_an_unknown_cost_nor_an_outage_counts_as_cheap(project):

@@ -45,7 +45,7 @@ function trialPicker(columns, chosen, head) {
     return node;
   };
   const groups = [...Map.groupBy(columns, (column) => column.side)].map(([side, members]) =>
-    [head.sides?.[side] && element("span", "dim", head.sides[side]), members.map(chip)]);
+    element("span", "side", head.sides?.[side] && element("span", "dim", head.sides[side]), members.map(chip)));
   return element("div", "picker", element("span", "dim", "Side by side:"), groups);
 }
 

@@ -45,7 +45,11 @@ function example(entry, head) {
     trial.steps.findLast((step) => step.kind === kind && (!entry.turn || step.turn === entry.turn))?.text;
   const answerOf = (column) => {
     const hasNone = column.trial.stoppedIn && !(entry.turn < column.trial.stoppedIn);
-    return hasNone ? undefined : said("assistant", column);
+    if (hasNone) return undefined;
+    // A message at fault tells more than the answer that came after it.
+    const { steps, checks = [] } = column.trial;
+    const atFault = checks.filter(foundFault).flatMap((check) => check.at ?? []).map((at) => steps[at]);
+    return said("assistant", { trial: { steps: atFault } }) ?? said("assistant", column);
   };
   const texts = stretches(columns.map(answerOf));
   const rows = [];

@@ -2,6 +2,7 @@
 
 const STATES = { pass: ["good", "✓"], fail: ["bad", "✗"], ungraded: ["warn", "?"] };
 const SPEAKERS = { system: "System", user: "User", assistant: "Agent", calls: "Tool calls", tool: "Tool result" };
+const MOST_COLUMNS = 3;
 const LONG = { characters: 1500, lines: 18 };
 
 // What a server's page adds to a check and to a trial.
@@ -101,7 +102,7 @@ function checkView(check, column) {
   if (column.entry?.isTest && said) reason = textBox("mono", said);
   return element("div", className,
     element("div", "",
-      element("b", tone, `${sign} ${check.name}`, check.inDoubt && " is in doubt"), " ", reason,
+      element("b", tone, `${sign} ${check.name}`, check.inDoubt && " is in doubt:"), " ", reason,
       check.score && element("span", "dim", ` (score ${showScore(check.score)})`)),
     column.trial.number && !column.isReference && actions.check(check, column));
 }
@@ -204,9 +205,6 @@ function jumpToFailure(view) {
   if (!failure) return;
   const { top, height } = failure.getBoundingClientRect();
   if (top < 0 || top + Math.min(height + 60, innerHeight / 2) > innerHeight) scrollBy(0, top - innerHeight / 3);
-  const frame = failure.closest(".transcripts-frame");
-  const { left, right } = failure.getBoundingClientRect();
-  if (right > frame.getBoundingClientRect().right) frame.scrollLeft += left - frame.getBoundingClientRect().left;
 }
 
 // The steps that open the turn alike in every column. They are shown once.
@@ -267,6 +265,7 @@ function transcripts(given) {
   const turns = Array.from({ length: lastTurn }, (_, index) => turnView(index + 1));
   const className = columns.length > 1 ? "transcripts several" : "transcripts";
   const view = element("div", className, row("heads", headCell), turns, row("", endCell));
-  view.style.setProperty("--columns", columns.length);
+  view.classList.toggle("wrapped", columns.length > MOST_COLUMNS);
+  view.style.setProperty("--columns", Math.min(columns.length, MOST_COLUMNS));
   return element("div", "transcripts-frame", view);
 }

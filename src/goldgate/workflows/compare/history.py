@@ -14,7 +14,7 @@ from goldgate.plurals import count, first_few, format_change
 from goldgate.records import Verdict
 from goldgate.reports.page import VERDICT_TONES, Abridged, Block, Heading, Link, Page, Table, Text
 from goldgate.reports.run_page import score_trend, shows_trend
-from goldgate.reports.wording import one_line, percent, rate_interval, score
+from goldgate.reports.wording import Row, percent, rate_interval, score, short_id, table
 from goldgate.store.results import CaseReport, Report
 from goldgate.suite.spec import GateSpec
 
@@ -87,12 +87,12 @@ def describe_history(reports: Sequence[Report], fields: Sequence[str]) -> Page:
         reason = "No run is stored here yet. Start one with `goldgate run`."
         return Page(title=title, reasons=[reason], data=history, blocks=[])
 
-    table = runs_table(reports)
-    blocks: list[Block] = [table]
+    runs = runs_table(reports)
+    blocks: list[Block] = [runs]
     if len(whole) > 1:
         heading = Heading(f"Score over {len(whole)} runs")
-        short: list[Block] = [table, heading, score_trend(whole, fields, 12)]
-        full: list[Block] = [heading, score_trend(whole, fields, 60), Heading("Runs"), table]
+        short: list[Block] = [runs, heading, score_trend(whole, fields, 12)]
+        full: list[Block] = [heading, score_trend(whole, fields, 60), Heading("Runs"), runs]
         blocks = [Abridged(short, full)]
     if history.flakiest:
         tables = Abridged([_flaky_table(history.flakiest[:10])], [_flaky_table(history.flakiest)])
@@ -285,11 +285,10 @@ def runs_table(reports: Sequence[Report]) -> Table:
     source = "commit"
     if len({report.plan for report in reports}) > 1:
         source = "plan"
-    columns = ["run", source, "verdict", "cases", "score", "pass rate", "95% interval", ""]
-    return Table(columns, [_run_row(report, source) for report in reports])
+    return table(_run_row(report, source) for report in reports)
 
 
-def _run_row(report: Report, source: str) -> list[str | Text]:
+def _run_row(report: Report, source: str) -> Row:
     origin = "-"
     if source == "plan":
         origin = report.plan
@@ -312,21 +311,25 @@ def _run_row(report: Report, source: str) -> list[str | Text]:
     elif report.replayed_cases:
         remark = f"{report.replayed_cases:,} replayed"
 
-    return [
-        Link(report.run, to={"run": report.run}),
-        origin,
-        verdict,
-        f"{report.counts.cases:,}",
-        score(report.score),
-        percent(report.pass_rate),
-        rate_interval(report.pass_rate, report.pass_rate_interval),
-        Text(one_line(remark, 40), "dim"),
-    ]
+    return {
+        "run": Link(report.run, to={"run": report.run}),
+        source: origin,
+        "verdict": verdict,
+        "cases": f"{report.counts.cases:,}",
+        "score": score(report.score),
+        "pass rate": percent(report.pass_rate),
+        "95% interval": rate_interval(report.pass_rate, report.pass_rate_interval),
+        "": Text(short_id(remark), "dim"),
+    }
 
 
 def _flaky_table(flaky: Sequence[Flakiness]) -> Table:
-    rows = [
-        [one_line(c.id, 50), f"{c.passed}/{c.trials}", f"{c.mixed_runs}/{c.runs}", str(c.flips)]
-        for c in flaky
-    ]
-    return Table(["case", "trials passed", "runs with both results", "flips between runs"], rows)
+    return table(
+        {
+            "case": case.id,
+            "trials passed": f"{case.passed}/{case.trials}",
+            "runs with both results": f"{case.mixed_runs}/{case.runs}",
+            "flips between runs": str(case.flips),
+        }
+        for case in flaky
+    )

@@ -11,6 +11,7 @@ from goldgate.plurals import count
 from goldgate.reports.page import (
     Abridged,
     Block,
+    Cell,
     Fields,
     Heading,
     Link,
@@ -19,15 +20,18 @@ from goldgate.reports.page import (
     Stats,
     Table,
     Text,
+    Tone,
 )
 from goldgate.reports.wording import (
+    Row,
     change,
-    one_line,
     p_value,
     percent,
     rate_interval,
     score,
+    short_id,
     some_of,
+    table,
 )
 from goldgate.stats.intervals import wilson_interval
 from goldgate.stats.paired import Paired, compare_scores
@@ -46,7 +50,7 @@ _LEFT_OUT = {
 
 
 def describe_comparison(a: Side, b: Side, *, with_cases: bool = False) -> Page:
-    """`with_cases` is for HTML, which sets the two sides' answers next to each other."""
+    """Describe B against A. `with_cases` is for HTML, which sets their answers side by side."""
     if not (a.has_cases and b.has_cases):
         return _describe_aggregates(a, b)
     left_out = _left_out(a, b)
@@ -58,7 +62,9 @@ def describe_comparison(a: Side, b: Side, *, with_cases: bool = False) -> Page:
         raise _nothing_shared(a, b, left_out)
     result = compare_scores(shared, b.scores)
     blocks: list[Block] = [_figures(result), Heading("Sides"), _sides(a, b, result)]
-    least_s = _LEAST_KEPT_S if a.cases is None or b.cases is None else 0.0
+    least_s = 0.0
+    if a.cases is None or b.cases is None:
+        least_s = _LEAST_KEPT_S
     spent = a.ledger.spent(shared, least_s), b.ledger.spent(shared, least_s)
     blocks += _spending(a, b, spent)
     if result.better or result.worse:
@@ -83,7 +89,8 @@ def _spending(a: Side, b: Side, spent: tuple[Spent, Spent]) -> Iterator[Block]:
     if spent == (Spent(), Spent()) and models == ["-", "-"]:
         return
     rows = [[x, *each.cells(), named] for x, each, named in zip("AB", spent, models, strict=True)]
-    yield from (Heading("Cost, latency and models"), Table(["", *COLUMNS, "models"], rows))
+    yield Heading("Cost, latency and models")
+    yield Table(["", *COLUMNS, "models"], rows)
     machines = {side.provenance.machine for side in (a, b)}
     if len(machines - {None}) > 1:
         yield Text("The two sides' times are from different machines.", "dim")
@@ -96,11 +103,11 @@ def _describe_aggregates(a: Side, b: Side) -> Page:
         cause = f"{bare} has only scores by agent, and the other side has none of its agents"
         raise InputError(cause, "compare it with a run or a baseline of the same agents")
     moves = [(*key, a.aggregates[key], b.aggregates[key]) for key in shared]
-    rows = [_row(f"{agent} / {skill}" if skill else agent, *both) for agent, skill, *both in moves]
-    blocks: list[Block] = [
-        Fields([("A", a.name), ("B", b.name)]),
-        Table(["agent / skill", "A", "B", "change"], rows),
-    ]
+    rows = []
+    for agent, skill, old, new in moves:
+        name = f"{agent} / {skill}" if skill else agent
+        rows.append({"agent / skill": short_id(name), **_scores(old, new)})
+    blocks: list[Block] = [Fields([("A", a.name), ("B", b.name)]), table(rows)]
     left_out = {
         name: sorted(" / ".join(filter(None, key)) for key in one.aggregates.keys() - shared)
         for name, one in (("only_in_a", a), ("only_in_b", b))
@@ -187,7 +194,8 @@ def _findings(result: Paired) -> Iterator[str]:
 def _amount(result: Paired, delta: float) -> str:
     if result.test == "wilcoxon":
         return change(delta)
-    return f"{delta * 100:+.{1 if result.n <= 2000 else 2}f} points"
+    decimals = 1 if result.n <= 2000 else 2
+    return f"{delta * 100:+.{decimals}f} points"
 
 
 def _figures(result: Paired) -> Stats:
@@ -203,47 +211,63 @@ def _figures(result: Paired) -> Stats:
 
 
 def _sides(a: Side, b: Side, result: Paired) -> Table:
-    sides = (("A", a.name, result.a), ("B", b.name, result.b))
-    if result.test == "wilcoxon":
-        return Table(["", "mean score", "source"], [[x, score(v), name] for x, name, v in sides])
-    rows: list[list[str | Text]] = []
-    for letter, name, rate in sides:
-        interval = rate_interval(rate, _wilson(rate, result.n))
-        rows.append([letter, f"{round(rate * result.n):,}", percent(rate), interval, name])
-    return Table(["", "passed", "pass rate", "95% interval", "source"], rows)
+    rows = []
+    for letter, side, mean in (("A", a, result.a), ("B", b, result.b)):
+        row: dict[str, Cell] = {"": letter}
+        if result.test == "wilcoxon":
+            row["mean score"] = score(mean)
+        else:
+            row["passed"] = f"{round(mean * result.n):,}"
+            row["pass rate"] = percent(mean)
+            row["95% interval"] = rate_interval(mean, _wilson(mean, result.n))
+        row["source"] = side.name
+        rows.append(row)
+    return table(rows)
 
 
 def _moved(a: Side, b: Side, result: Paired, limit: int) -> Iterator[Block]:
-    rows: list[list[str | Text]] = []
-    for key in (*result.worse[:limit], *result.better[:limit]):
-        _, *figures = _row(key, a.scores[key], b.scores[key])
-        rows.append([Link(one_line(key, 60), to={"case": key}), *figures])
-    yield Table(["case", "A", "B", "change"], rows)
-    if more := len(result.worse) + len(result.better) - len(rows):
+    ids = [*result.worse[:limit], *result.better[:limit]]
+    yield table(
+        {"case": Link(key, to={"case": key}), **_scores(a.scores[key], b.scores[key])}
+        for key in ids
+    )
+    if more := len(result.worse) + len(result.better) - len(ids):
         yield Text(f"{more:,} more moved; the JSON lists them all.", "dim")
 
 
-def _row(name: str, old: float, new: float) -> list[str | Text]:
-    moved = Text(change(new - old), "good" if new > old else "bad" if new < old else "dim")
-    return [one_line(name, 60), score(old), score(new), moved]
+def _scores(old: float, new: float) -> Row:
+    tone: Tone = "dim"
+    if new > old:
+        tone = "good"
+    elif new < old:
+        tone = "bad"
+    return {"A": score(old), "B": score(new), "change": Text(change(new - old), tone)}
 
 
 def _repeats(a: Side, b: Side) -> Iterator[Block]:
-    """For the most trials that both runs have."""
+    """Yield pass@k and pass^k, for the largest k that both runs have."""
     in_b = {repeat.k: repeat for repeat in b.repeats}
-    if pairs := [(repeat, in_b[repeat.k]) for repeat in a.repeats if repeat.k in in_b]:
-        old, new = pairs[-1]
-        rows = [
-            [f"pass@{old.k} (one passes)", percent(old.pass_at_k), percent(new.pass_at_k)],
-            [f"pass^{old.k} (all pass)", percent(old.pass_hat_k), percent(new.pass_hat_k)],
-        ]
-        yield from (Heading("Repeated trials"), Table(["", "A", "B"], rows))
+    shared = [repeat for repeat in a.repeats if repeat.k in in_b]
+    if not shared:
+        return
+    old = shared[-1]
+    new = in_b[old.k]
+    rates = {
+        f"pass@{old.k} (one passes)": (old.pass_at_k, new.pass_at_k),
+        f"pass^{old.k} (all pass)": (old.pass_hat_k, new.pass_hat_k),
+    }
+    yield Heading("Repeated trials")
+    yield table({"": name, "A": percent(x), "B": percent(y)} for name, (x, y) in rates.items())
 
 
 def _classes(a: Side, b: Side, limit: int) -> Iterator[Block]:
-    in_b = {one.name: one.f1 for one in b.classes}
-    moved = [(c.name, c.f1, in_b[c.name]) for c in a.classes if in_b.get(c.name, c.f1) != c.f1]
-    if moved:
-        moved.sort(key=lambda one: -abs(one[2] - one[1]))
-        yield Heading(f"Classes whose F1 moved{' most' if len(moved) > limit else ''}")
-        yield Table(["class", "A", "B", "change"], [_row(*one) for one in moved[:limit]])
+    in_b = {each.name: each.f1 for each in b.classes}
+    moved = [each for each in a.classes if in_b.get(each.name, each.f1) != each.f1]
+    if not moved:
+        return
+    moved.sort(key=lambda each: -abs(in_b[each.name] - each.f1))
+    yield Heading("Classes whose F1 moved most" if len(moved) > limit else "Classes whose F1 moved")
+    yield table(
+        {"class": short_id(each.name), **_scores(each.f1, in_b[each.name])}
+        for each in moved[:limit]
+    )

@@ -1,7 +1,8 @@
-"""One side of a comparison: a score for each case, from wherever the user keeps it."""
+"""Read one side of a comparison: a score for each case, from wherever the user keeps it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from math import fsum, isclose
@@ -13,13 +14,13 @@ from msgspec.structs import replace
 
 from goldgate.baselines.aggregates import agent_scores, skill_scores
 from goldgate.baselines.files import Baseline, BaselineFolder, read_baseline
-from goldgate.baselines.outputs import Earlier, earlier_outputs
 from goldgate.cases.cells import flag_in, number_in
 from goldgate.cases.rows import read_rows
 from goldgate.errors import InputError, suggest
 from goldgate.gate.findings import Provenance
 from goldgate.gate.scores import DEFAULT_AGENT, status_of
 from goldgate.records import Status, Trial
+from goldgate.reports.html_cases import KeptAnswer
 from goldgate.store.queries import open_report
 from goldgate.store.results import CaseReport, ClassReport, Repeats, Report
 from goldgate.system.files.json import read_with_cases
@@ -37,49 +38,39 @@ _ROW = 'give each row an id and a score, like {"id": "a", "score": 1}'
 class Side:
     name: str
     scores: dict[str, float] = field(default_factory=dict)
-    """Each case's mean over its graded trials."""
+    """This has each case's mean over its graded trials."""
     ungraded: set[str] = field(default_factory=set)
     hashes: dict[str, str] = field(default_factory=dict)
-    """Of input and expectation. A result file has none."""
+    """These are the hashes of each case's input and checks. A result file has none."""
     repeats: list[Repeats] = field(default_factory=list)
     classes: list[ClassReport] = field(default_factory=list)
-    """Only a run has these two."""
+    """Only a run has repeats and classes."""
     aggregates: dict[tuple[str, str | None], float] = field(default_factory=dict)
-    """By agent and skill, where None is all of its skills. A result file has none."""
+    """These are the scores by agent and skill, where None is all of an agent's skills."""
     has_cases: bool = True
     ledger: Ledger = field(default_factory=Ledger)
     provenance: Provenance = field(default_factory=Provenance)
     statuses: dict[str, Status] = field(default_factory=dict)
-    """Of a baseline's cases that pass with less than a full score."""
+    """This lists a baseline's cases that pass with less than a full score."""
     cases: Sequence[CaseReport] | None = None
-    """A run's."""
-    answers: Callable[[Collection[str]], Mapping[str, Earlier]] = lambda ids: {}
-    """For any other side, what it has kept of these cases' replies."""
+    """Only a run has its cases whole."""
+    kept: Callable[[Collection[str]], Mapping[str, CaseReport]] = lambda ids: {}
+    """Any other side gives here what it has kept of these cases' inputs and trials."""
 
     def shown_cases(self, other: "Side", ids: Collection[str]) -> Sequence[CaseReport]:
-        """For a page. Where it has only scores, these cases borrow their text from the other."""
+        """Return the cases for a page. One whose text was not kept borrows the other side's."""
         if self.cases is not None:
             return self.cases
         texts = {case.id: case for case in other.cases or () if case.id in ids}
-        answers, shown = self.answers(ids), []
-        for key in ids:
-            score = self.scores[key]
-            output, trial = answers.get(key, Earlier())
-            if trial is None and output is not None:
-                trial = Trial(
-                    output,
-                    number=1,
-                    score=score,
-                    passed=score >= 1,
-                    error=None,
-                    latency_s=None,
-                    checks=[],
-                )
-            case = CaseReport(key, "pass" if score >= 1 else "fail", score, 0, None, {}, "", "", [])
-            case.status = self.statuses.get(key, case.status)
-            if text := texts.get(key):
-                case = replace(text, status=case.status, score=score, finding=None, before=None)
-            shown.append(replace(case, rounds=int(bool(trial)), trials=[trial] if trial else []))
+        kept = self.kept(ids)
+        shown = []
+        for case_id in ids:
+            score = self.scores[case_id]
+            status = self.statuses.get(case_id, "pass" if score >= 1 else "fail")
+            case = kept.get(case_id) or _bare_case(case_id, [])
+            if not case.expected and case_id in texts:
+                case = replace(texts[case_id], trials=case.trials)
+            shown.append(replace(case, status=status, score=score, finding=None, before=None))
         return shown
 
     def add(self, case_id: str, scores: Iterable[float | None]) -> None:
@@ -89,8 +80,19 @@ class Side:
             self.ungraded.add(case_id)
 
 
+def _bare_case(case_id: str, trials: list[Trial], input: Any = None) -> CaseReport:
+    """Return a case of which little is known but its trials."""
+    return CaseReport(case_id, "ungraded", None, len(trials), input, {}, "", "", trials)
+
+
+def _answer(output: Any, number: int, score: float | None, passed: bool) -> Trial:
+    return KeptAnswer(
+        output, number=number, score=score, passed=passed, error=None, latency_s=None, checks=[]
+    )
+
+
 def read_side(reference: str, place: RunFolder, baselines: Callable[[], BaselineFolder]) -> Side:
-    """A file, a baseline (a version, `current` or `git:REF`) or a run (an id or `latest`)."""
+    """Read a file, a baseline (a version, `current` or `git:REF`) or a run (an id or `latest`)."""
     path = Path(reference)
     if reference == "current" or reference.startswith("git:"):
         return _from_baseline(baselines().find(reference), place)
@@ -118,7 +120,7 @@ def _from_file(path: Path, place: RunFolder) -> Side:
 
 
 def _document_head(path: Path) -> dict[str, Any]:
-    """Empty for what is no JSON object. Reading that as rows says what is wrong with it."""
+    """Return a JSON object's fields, or none for another file, which is then read as rows."""
     if not path.is_file() or path.suffix.lower() != ".json":
         return {}
     with open_bytes(path) as stream:
@@ -145,7 +147,8 @@ def side_of_run(report: Report) -> Side:
 
 def _from_baseline(baseline: Baseline, place: RunFolder) -> Side:
     side = Side(f"baseline {baseline.version}", has_cases=baseline.has_cases)
-    side.provenance, side.answers = baseline, partial(earlier_outputs, baseline, place)
+    side.provenance = baseline
+    side.kept = partial(_kept_by_baseline, baseline, place)
     side.aggregates = {(agent, None): score for agent, score in agent_scores(baseline).items()}
     side.aggregates.update(skill_scores(baseline).items())
     for case in baseline.cases():
@@ -155,6 +158,29 @@ def _from_baseline(baseline: Baseline, place: RunFolder) -> Side:
             side.statuses[case.id] = "pass"
         side.hashes[case.id] = case.input_hash + case.expected_hash
     return side
+
+
+def _kept_by_baseline(
+    baseline: Baseline, place: RunFolder, ids: Collection[str]
+) -> dict[str, CaseReport]:
+    """Return these cases whole from the baseline's runs, or else with the one answer it kept."""
+    kept: dict[str, CaseReport] = {}
+    stored = {path.stem for path in place.files()}
+    for run in baseline.all_runs():
+        if run not in stored:
+            continue
+        with suppress(InputError):  # They only illustrate the comparison.
+            for case in open_report(place, run).cases:
+                if case.id in ids and case.trials:
+                    kept.setdefault(case.id, case)
+    outputs = {key: output for key, output in baseline.outputs() if key in ids and key not in kept}
+    for line in baseline.cases():
+        if line.id in outputs:
+            # A baseline keeps the answer of a case's best trial.
+            passed, score = max((passed, score) for score, passed in line.marks())
+            answer = _answer(outputs[line.id], 1, score, bool(passed))
+            kept[line.id] = _bare_case(line.id, [answer])
+    return kept
 
 
 def _from_rows(path: Path) -> Side:
@@ -169,7 +195,7 @@ def _from_rows(path: Path) -> Side:
             raise error.at(path, line) from None
     if not trials:
         raise InputError("it holds no results", _ROW, path)
-    side = Side(str(path), answers=partial(_outputs_in, path))
+    side = Side(str(path), kept=partial(_kept_in_rows, path))
     for case_id, scores in trials.items():
         side.add(case_id, scores)
     return side
@@ -184,25 +210,35 @@ def _from_junit(path: Path) -> Side:
         raise InputError(report.problems[0], "mend that, and run the tests again", path)
     if not report.tests:
         raise InputError("it holds no tests", "check that the runner finds some", path)
-    answers: dict[str, Earlier] = {}
-    side = Side(str(path), answers=lambda ids: answers)
+    cases: dict[str, CaseReport] = {}
+    side = Side(str(path), kept=lambda ids: cases)
     for test in report.tests:
-        if test.id in answers:
+        if test.id in cases:
             fix = "give each its own name, and turn off the runner's retries"
             raise InputError(f"two tests have the id `{test.id}`", fix, path, test.line)
         trial = trial_of(test.outcome, 1)
-        answers[test.id] = Earlier(trial.output, trial)
+        cases[test.id] = _bare_case(test.id, [trial], test.id)
         side.add(test.id, [trial.score])
     return side
 
 
-def _outputs_in(path: Path, ids: Collection[str]) -> dict[str, Earlier]:
-    rows = (row for _, row in read_rows(path) if _id(row) in ids)
-    return {_id(row): Earlier(row.get("output")) for row in rows}
+def _kept_in_rows(path: Path, ids: Collection[str]) -> dict[str, CaseReport]:
+    """Return these cases with their rows' `input`, and a trial for each row with an `output`."""
+    kept: dict[str, CaseReport] = {}
+    for _, row in read_rows(path):
+        case_id = _id(row)
+        if case_id not in ids:
+            continue
+        case = kept.setdefault(case_id, _bare_case(case_id, [], row.get("input")))
+        if row.get("output") is not None:
+            score = _score(row)
+            passed = score is not None and score >= 1
+            case.trials.append(_answer(row["output"], len(case.trials) + 1, score, passed))
+    return kept
 
 
 def _sums_up(value: float | None, trials: Iterable[list[float | None]]) -> bool:
-    """Whether it is the sum or mean of the scores so far, and so no case of that name."""
+    """Return True if the value is the sum or mean of the scores so far, and so is no case's."""
     scores = [score for case in trials for score in case if score is not None]
     if value is None or value in (0, 1) or len(scores) < 2:
         return False
@@ -225,7 +261,7 @@ def _id(row: dict[str, Any]) -> str:
 
 
 def _score(row: dict[str, Any]) -> float | None:
-    """None, or an empty cell, is an ungraded trial."""
+    """Return a row's score. A null or an empty cell gives None, which is an ungraded trial."""
     value = _field(row, "score")
     text = str(value).strip().lower()
     if value is None or not text:

@@ -1,4 +1,4 @@
-"""What a side's trials took in money and time."""
+"""Count what a side's trials took in money and time."""
 
 from array import array
 from collections.abc import Container, Iterable, Sequence
@@ -14,9 +14,12 @@ from goldgate.records import Trial
 from goldgate.reports.wording import dollars, seconds
 from goldgate.stats.intervals import mean_interval, quantile_with_interval
 
+_NO_COST = -1.0
+"""This stands for the cost of a case that has no trial to count. An unknown cost is NaN."""
+
 
 class Spent(Struct, kw_only=True):
-    """The agent's own, without judges and simulated users. None is unknown."""
+    """This is what the agent spent, without judges and simulated users. None is unknown."""
 
     cost_per_trial_usd: float | None = None
     cost_interval: tuple[float, float] | None = None
@@ -24,7 +27,7 @@ class Spent(Struct, kw_only=True):
     latency_interval: tuple[float, float | None] | None = None
 
     def cells(self) -> list[str]:
-        """For a table with `COLUMNS`."""
+        """Return the cells for a table with `COLUMNS`."""
         cost, time = self.cost_per_trial_usd, self.latency_p95_s
         costs = " to ".join(map(per_thousand, self.cost_interval or ())) or "-"
         times = "-"
@@ -38,12 +41,12 @@ COLUMNS = ("1,000 trials cost", "95% interval", "p95 latency", "95% interval")
 
 
 def per_thousand(cost: float | None) -> str:
-    """One trial's cost has too many zeros to compare at a glance."""
+    """Write the cost of 1,000 trials, since that of one has too many zeros to compare."""
     return "$0" if cost == 0 else dollars(cost and cost * 1000)
 
 
 class Ledger:
-    """Each case's mean cost and its trials' times, in arrays, so that a million cases fit."""
+    """This keeps each case's mean cost and its times in arrays, so that a million cases fit."""
 
     def __init__(self) -> None:
         self._ids: list[str] = []
@@ -63,16 +66,21 @@ class Ledger:
 
     def add_line(self, case: BaselineCase) -> None:
         self._has_usage |= COST in case.spent
-        unpriced = [nan] if TOKENS in case.spent else [0.0] * (LATENCY in case.spent)
+        unpriced = []
+        if TOKENS in case.spent:
+            unpriced = [nan]
+        elif LATENCY in case.spent:
+            unpriced = [0.0]
         self._add(case.id, case.spent.get(COST, unpriced), case.spent.get(LATENCY, ()))
 
     def spent(self, ids: Container[str], least_s: float = 0.0) -> Spent:
-        """Over these cases. Each weighs the same in the cost, and each trial in the latency."""
+        """Sum up these cases. Each weighs the same in the cost, and each trial in the latency."""
         costs, times = array("d"), array("d")
         spans = pairwise(accumulate(self._timed, initial=0))
         for case_id, cost, (start, end) in zip(self._ids, self._costs, spans, strict=True):
             if case_id in ids:
-                costs.extend([] if cost < 0 else [cost])
+                if cost != _NO_COST:
+                    costs.append(cost)
                 times.extend(max(time, least_s) for time in self._times[start:end])
         spent = Spent()
         if self._has_usage and costs and not any(map(isnan, costs)):
@@ -85,6 +93,6 @@ class Ledger:
 
     def _add(self, case_id: str, costs: Sequence[float], times: Sequence[float]) -> None:
         self._ids.append(case_id)
-        self._costs.append(sum(costs) / len(costs) if costs else -1)
+        self._costs.append(sum(costs) / len(costs) if costs else _NO_COST)
         self._times.extend(times)
         self._timed.append(len(times))

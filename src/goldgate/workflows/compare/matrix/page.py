@@ -1,8 +1,11 @@
-"""A matrix as a page: the choice, one table of the variants, and quality against cost."""
+"""Describe a matrix as a page: the choice, one table of the variants, and quality against cost."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from math import isclose
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from goldgate.gate.scores import label
 from goldgate.plurals import count, first_few
@@ -10,6 +13,7 @@ from goldgate.reports.page import (
     Abridged,
     Block,
     Bullets,
+    Cell,
     Code,
     Heading,
     Interval,
@@ -21,52 +25,85 @@ from goldgate.reports.page import (
     Text,
     cell_text,
 )
-from goldgate.reports.wording import change, dollars, one_line, percent, score, seconds
+from goldgate.reports.wording import (
+    Row,
+    change,
+    dollars,
+    one_line,
+    percent,
+    score,
+    seconds,
+    short_id,
+    table,
+)
 from goldgate.stats.power import FEWEST_PAIRS
 from goldgate.store.results import Report
-from goldgate.workflows.compare.matrix.ranking import Matrix, Result, rank
+from goldgate.workflows.compare.matrix.ranking import (
+    Matrix,
+    Measure,
+    Result,
+    measure_of,
+    possible_loss,
+    rank,
+)
 from goldgate.workflows.compare.spending import COLUMNS, per_thousand
 from goldgate.workflows.forecast import Forecast
 
 Settings = dict[str, Any]
+_WORDS = {"cost": ("cheaper", "cheapest"), "latency": ("faster", "fastest")}
 
 
-def describe_matrix(runs: Sequence[tuple[Settings, Report]], suite: str) -> Page:
-    """`suite` is the flag with which `goldgate compare` finds the runs, where it needs one."""
-    matrix = rank(runs)
-    names = dict(zip((r.run for _, r in runs), _names([each for each, _ in runs]), strict=True))
-    gaps = {r.run: "; ".join(r.reasons) for _, r in runs if r.verdict != "pass"}
-    notes = [*_notes([report for _, report in runs], names), *_doubts(matrix, names)]
-    blocks: list[Block] = [_table(matrix, names), Abridged([], [*_scatter(matrix, names)])]
-    blocks += [Heading("Notes"), Bullets(notes)] if notes else []
-    ranked = sorted(matrix.variants, key=lambda each: (each.run != matrix.best, -(each.score or 0)))
+class _Figure(NamedTuple):
+    """This is one figure of a variant. A terminal has its interval on a line of its own."""
+
+    title: str
+    value: str
+    interval: Cell | None = None
+
+
+def describe_matrix(runs: Sequence[tuple[Settings, Report]], suite: str, tolerance: float) -> Page:
+    """Rank the runs. `suite` is the flag with which `goldgate compare` finds them, if any."""
+    matrix = rank(runs, tolerance)
+    reports = [report for _, report in runs]
+    labels = _names([settings for settings, _ in runs])
+    names = {report.run: name for report, name in zip(reports, labels, strict=True)}
+    gaps = {each.run: "; ".join(each.reasons) for each in reports if each.verdict != "pass"}
+    notes = [*_notes(reports, names), *_doubts(matrix, names)]
+
+    blocks: list[Block] = [_table(matrix, names), Abridged([], list(_scatter(matrix, names)))]
+    if notes:
+        blocks += [Heading("Notes"), Bullets(notes)]
     if matrix.best and not gaps:
-        chosen = matrix.cheapest.run if matrix.cheapest else matrix.best
-        other = ranked[1].run if chosen == matrix.best else chosen
+        other = _rival(matrix).run
         blocks += [
             Heading("Next"),
             Text(f"See where {names[other]} differs from the best:"),
             Code(f"goldgate compare {matrix.best} {other}{suite}"),
         ]
 
+    reasons = []
+    for why in dict.fromkeys(gaps.values()):
+        stopped = [names[run] for run in gaps if gaps[run] == why]
+        reasons.append(f"{first_few(stopped, 3)}: {why}")
+    reasons += _findings(matrix, names)
+
     def outcomes() -> Iterator[Outcome]:
         for run, name in names.items():
-            yield Outcome(name, "error", gaps[run]) if run in gaps else Outcome(name, "passed")
+            if run in gaps:
+                yield Outcome(name, "error", gaps[run])
+            else:
+                yield Outcome(name, "passed")
 
-    stopped = [
-        f"{first_few([names[run] for run in gaps if gaps[run] == why], 3)}: {why}"
-        for why in dict.fromkeys(gaps.values())
-    ]
     return Page(
         title=f"Matrix of {count(len(runs), 'variant')} on {count(matrix.cases, 'case')}",
         subtitle=count(matrix.agent_calls, "agent call"),
         data=matrix,
         verdict="inconclusive" if gaps else None,
-        reasons=[*stopped, *_findings(matrix, names, " that is complete" * bool(gaps))],
+        reasons=reasons,
         blocks=blocks,
         outcomes=outcomes,
         notes=notes,
-        sides=[(names[report.run], report.cases) for _, report in runs],
+        sides=[(names[report.run], report.cases) for report in reports],
     )
 
 
@@ -84,66 +121,118 @@ def describe_forecasts(forecasts: Sequence[tuple[Settings, Forecast]]) -> Page:
         }
         for settings, due in forecasts
     ]
-    rows = [
-        [name, f"{due.usual_calls:,}", f"{due.usual_judge_calls:,}", dollars(due.usual_cost_usd)]
-        for name, due in zip(_names([each for each, _ in forecasts]), dues, strict=True)
-    ]
-    rows.append(["all", f"{calls:,}", f"{judged:,}", dollars(total)])
-    columns = ["variant", "agent calls", "judge calls", "cost, at its last run's price a call"]
+
+    def row(name: str, agent_calls: int, judge_calls: int, cost: float | None) -> Row:
+        return {
+            "variant": name,
+            "agent calls": f"{agent_calls:,}",
+            "judge calls": f"{judge_calls:,}",
+            "cost, at its last run's price a call": dollars(cost),
+        }
+
+    rows = []
+    for name, due in zip(_names([settings for settings, _ in forecasts]), dues, strict=True):
+        rows.append(row(name, due.usual_calls, due.usual_judge_calls, due.usual_cost_usd))
+    rows.append(row("all", calls, judged, total))
     size = f"{count(len(dues), 'variant')} on {count(dues[0].cases, 'case')}"
     notes = [*dict.fromkeys(note for due in dues for note in due.notes)]
     remarks: list[Block] = [Heading("Notes"), Bullets(notes)] if notes else []
     return Page(
         title=f"Dry run: {size}. No agent was called.",
         data={"agent_calls": calls, "judge_calls": judged, "cost_usd": total, "variants": variants},
-        blocks=[Table(columns, rows), *remarks],
+        blocks=[table(rows), *remarks],
     )
 
 
 def _names(variants: Sequence[Settings]) -> list[str]:
-    """By the keys that vary, without the sections that they are in, where that tells them apart."""
+    """Name each variant by the keys that vary, without their sections if that is clear enough."""
     keys = [key for key in variants[0] if len({label(each[key]) for each in variants}) > 1]
-    short = [key.rpartition(".")[2] for key in keys]
-    shown = dict(zip(keys, short if len({*short}) == len(keys) else keys, strict=True))
-    names = [
-        " ".join(
-            f"{shown[key]}={one_line(label(each[key]) or _blank(each[key]), 40)}" for key in keys
-        )
-        for each in variants
-    ]
-    if len({*names}) < len(names):
+    shown = {key: key.rpartition(".")[2] for key in keys}
+    if len(set(shown.values())) < len(keys):
+        shown = {key: key for key in keys}
+    names = []
+    for settings in variants:
+        names.append(" ".join(f"{shown[key]}={_value(settings[key])}" for key in keys))
+    if len(set(names)) < len(names):
         return [f"{number}: {name}" for number, name in enumerate(names, 1)]
     return names
 
 
-def _blank(value: Any) -> str:
-    return "null" if value is None else "''"
+def _value(value: Any) -> str:
+    if value is None:
+        return "null"
+    return short_id(label(value) or "''", 40)
 
 
-def _findings(matrix: Matrix, names: dict[str, str], among: str) -> Iterator[str]:
-    by_run = {each.run: each for each in matrix.variants}
+def _ranked(matrix: Matrix) -> list[Result]:
+    return sorted(matrix.variants, key=lambda each: (each.run != matrix.best, -(each.score or 0)))
+
+
+def _variant(matrix: Matrix, run: str) -> Result:
+    return next(each for each in matrix.variants if each.run == run)
+
+
+def _cheaper(matrix: Matrix) -> list[Result]:
+    """Return the variants that cost less than the chosen one, the highest score first."""
+    if matrix.cheapest is None:
+        return []
+    by = matrix.cheapest.by
+    limit = _variant(matrix, matrix.cheapest.run).price(by) or 0
+    priced = [each for each in _ranked(matrix) if each.price(by) is not None]
+    return [each for each in priced if (each.price(by) or 0) < limit]
+
+
+def _rival(matrix: Matrix) -> Result:
+    """Return the variant that is most worth a look beside the best."""
+    if matrix.cheapest and matrix.cheapest.run != matrix.best:
+        return _variant(matrix, matrix.cheapest.run)
+    return (_cheaper(matrix) or _ranked(matrix)[1:])[0]
+
+
+def _findings(matrix: Matrix, names: dict[str, str]) -> Iterator[str]:
     if matrix.best is None:
         return
-    best = by_run[matrix.best]
-    yield f"The best variant{among} is {names[best.run]}, with a score of {score(best.score)}."
-    if (choice := matrix.cheapest) is None:
+    best = _variant(matrix, matrix.best)
+    which = "variant"
+    if not all(each.complete for each in matrix.variants):
+        which = "variant that is complete"
+    yield f"The best {which} is {names[best.run]}, with a score of {score(best.score)}."
+    choice = matrix.cheapest
+    if choice is None:
         return
-    word = "cheapest" if choice.by == "cost" else "fastest"
-    if choice.run == best.run:
-        yield f"It is also the {word} that is not shown to be worse."
-        return
-    chosen = by_run[choice.run]
-    prices = [
-        per_thousand(each.cost_per_trial_usd)
-        if choice.by == "cost"
-        else seconds(each.latency_p95_s or 0)
-        for each in (chosen, best)
-    ]
-    unit = "for 1,000 trials" if choice.by == "cost" else "at p95"
-    yield (
-        f"The {word} that is not shown to be worse is {names[chosen.run]}: {prices[0]} {unit}, "
-        f"against {prices[1]}. It could still be worse by up to {score(choice.possible_loss)}."
-    )
+
+    comparative, superlative = _WORDS[choice.by]
+    near = f"shown to be within {score(matrix.tolerance)} of it"
+    if choice.run != best.run:
+        chosen = _variant(matrix, choice.run)
+        yield (
+            f"The {superlative} that is {near} is {names[chosen.run]}: "
+            f"{_prices(chosen, best, choice.by)}. "
+            f"It could be worse by up to {score(choice.possible_loss)}."
+        )
+    elif _cheaper(matrix):
+        yield f"No {comparative} variant is {near} (`gate.regression_alert`)."
+    elif any(each.price(choice.by) is None for each in matrix.variants):
+        yield f"It is also the {superlative} of those whose {choice.by} is known."
+    else:
+        yield f"It is also the {superlative}."
+
+    for each in _cheaper(matrix):
+        against = each.against_best
+        if each.complete and against and round(-against.delta, 9) <= matrix.tolerance:
+            yield (
+                f"{names[each.run]} is {comparative} ({_prices(each, best, choice.by)}), but could "
+                f"be worse by up to {score(possible_loss(against))}. More cases would narrow that."
+            )
+            break
+
+
+def _prices(variant: Result, best: Result, by: Measure) -> str:
+    if by == "cost":
+        own, other = per_thousand(variant.price(by)), per_thousand(best.price(by))
+        return f"{own} for 1,000 trials, against {other}"
+    own, other = seconds(variant.price(by) or 0), seconds(best.price(by) or 0)
+    return f"{own} at p95, against {other}"
 
 
 def _notes(reports: Sequence[Report], names: dict[str, str]) -> Iterator[str]:
@@ -171,72 +260,92 @@ def _doubts(matrix: Matrix, names: dict[str, str]) -> Iterator[str]:
 
 
 def _table(matrix: Matrix, names: dict[str, str]) -> Abridged:
-    """The best first. A terminal has room for the intervals only on a line of their own."""
-    columns = ["variant", "score", "95% interval", "pass rate", *COLUMNS]
-    columns += ["against the best", "95% interval", ""]
-    ranked = sorted(matrix.variants, key=lambda each: (each.run != matrix.best, -(each.score or 0)))
-    rows = [_row(matrix, each, names[each.run]) for each in ranked]
-    alike = all(each.score == each.pass_rate for each in ranked)
-    # Each column of the narrow table, with what stands under it.
-    pairs = [(0, 10), (1, 2), *([] if alike else [(3, None)]), (4, 5), (6, 7), (8, 9)]
-    narrow: list[list[str | Text]] = []
-    for row in rows:
-        below = [cell_text(row[at]) if at else "" for _, at in pairs[1:]]
-        narrow.append([row[at] for at, _ in pairs])
-        narrow.append([row[10], *(Text("" if text == "-" else text, "dim") for text in below)])
+    """Return the table of variants, the best first, for a terminal and for a wide page."""
+    has_pass_rate = any(
+        not isclose(each.score or 0, each.pass_rate or 0, abs_tol=1e-5) for each in matrix.variants
+    )
+    narrow: list[Row] = []
+    wide: list[list[Cell]] = []
+    columns: list[str] = []
+    for result in _ranked(matrix):
+        name, standing = names[result.run], _standing(matrix, result)
+        values: dict[str, Cell] = {"variant": name}
+        intervals: dict[str, Cell] = {"variant": standing}
+        columns = ["variant", ""]
+        cells: list[Cell] = [name, standing]
+        for figure in _figures(result, has_pass_rate):
+            values[figure.title] = figure.value
+            columns.append(figure.title)
+            cells.append(figure.value)
+            if figure.interval is not None:
+                columns.append("95% interval")
+                cells.append(figure.interval)
+                if figure.interval != "-":
+                    intervals[figure.title] = Text(cell_text(figure.interval), "dim")
+        narrow += [values, intervals]
+        wide.append(cells)
     legend = Text("Under each figure is its 95% interval.", "dim")
-    order = [at for pair in pairs for at in pair if at is not None]
-    wide = Table([columns[at] for at in order], [[row[at] for at in order] for row in rows])
-    return Abridged([Table([columns[at] for at, _ in pairs], narrow), legend], [wide])
+    return Abridged([table(narrow), legend], [Table(columns, wide)])
 
 
-def _row(matrix: Matrix, result: Result, name: str) -> list[str | Text]:
-    low, high = result.score_interval
-    interval: str | Text = "-"
+def _figures(result: Result, has_pass_rate: bool) -> Iterator[_Figure]:
+    interval: Cell = "-"
     if result.score is not None:
+        low, high = result.score_interval
         text = f"{score(low)} to {score(high)}"
         interval = Interval(text, "dim", low=low, value=result.score, high=high)
-    against = result.against_best
-    standing = Text("")
+    yield _Figure("score", score(result.score), interval)
+    if has_pass_rate:
+        yield _Figure("pass rate", percent(result.pass_rate))
+    cost, costs, latency, latencies = result.cells()
+    yield _Figure(COLUMNS[0], cost, costs)
+    yield _Figure(COLUMNS[2], latency, latencies)
+    if against := result.against_best:
+        low, high = against.interval
+        yield _Figure("against the best", change(against.delta), f"{change(low)} to {change(high)}")
+    else:
+        yield _Figure("against the best", "-", "-")
+
+
+def _standing(matrix: Matrix, result: Result) -> Text:
     if not result.complete:
-        standing = Text("(incomplete)", "warn")
-    elif result.run == matrix.best:
-        standing = Text("(best)", "good")
-    elif against and against.worse:
-        standing = Text("(worse)", "bad")
-    elif matrix.cheapest and matrix.cheapest.run == result.run:
-        standing = Text("(cheapest)" if matrix.cheapest.by == "cost" else "(fastest)", "good")
-    return [
-        name,
-        score(result.score),
-        interval,
-        percent(result.pass_rate),
-        *result.cells(),
-        change(against.delta) if against else "-",
-        " to ".join(map(change, against.interval)) if against else "-",
-        standing,
-    ]
+        return Text("(incomplete)", "warn")
+    if result.run == matrix.best:
+        return Text("(best)", "good")
+    if matrix.cheapest and matrix.cheapest.run == result.run:
+        if _cheaper(matrix):
+            return Text("(chosen)", "good")
+        _, superlative = _WORDS[matrix.cheapest.by]
+        return Text(f"({superlative})", "good")
+    if result.against_best and result.against_best.worse:
+        return Text("(worse)", "bad")
+    return Text("")
 
 
 def _scatter(matrix: Matrix, names: dict[str, str]) -> Iterator[Block]:
-    """The marked points are the frontier: no other variant is as good for less."""
-    by_cost = any(each.cost_per_trial_usd for each in matrix.variants if each.complete)
-    placed = [
-        (each, x, each.score)
-        for each in matrix.variants
-        if each.complete and each.score is not None
-        if (x := each.cost_per_trial_usd if by_cost else each.latency_p95_s) is not None
-    ]
-    points = [
-        Point(
-            names[each.run],
-            x * 1000 if by_cost else x,
-            y,
-            each.score_interval,
-            not any(x2 <= x and y2 >= y and (x2, y2) != (x, y) for _, x2, y2 in placed),
-        )
-        for each, x, y in placed
-    ]
-    if len(points) > 1:
-        yield Heading(f"Quality against {'cost' if by_cost else 'latency'}")
-        yield Scatter("USD for 1,000 trials" if by_cost else "p95 latency (s)", "score", points)
+    """Yield the chart. Its marked points are the frontier: no other is as good for less."""
+    by = measure_of(matrix.variants)
+    placed = []
+    left_out = []
+    for each in _ranked(matrix):
+        price = each.price(by)
+        if not each.complete or each.score is None or price is None:
+            left_out.append(names[each.run])
+        elif by == "cost":
+            placed.append(Point(names[each.run], price * 1000, each.score, each.score_interval))
+        else:
+            placed.append(Point(names[each.run], price, each.score, each.score_interval))
+    if len(placed) < 2:
+        return
+
+    def is_beaten(point: Point) -> bool:
+        as_good = [other for other in placed if other.x <= point.x and other.y >= point.y]
+        return any(other.x < point.x or other.y > point.y for other in as_good)
+
+    points = [replace(point, marked=not is_beaten(point)) for point in placed]
+    yield Heading(f"Quality against {by}")
+    yield Scatter("USD for 1,000 trials" if by == "cost" else "p95 latency (s)", "score", points)
+    legend = "The line joins the variants that no other beats. Bars are 95% intervals."
+    if left_out:
+        legend += f" Not drawn, as incomplete or of unknown {by}: {first_few(left_out, 6)}."
+    yield Text(legend, "dim")
