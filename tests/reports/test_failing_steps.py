@@ -51,11 +51,14 @@ def test_the_reply_to_a_farewell_is_not_blamed_for_the_answer_before_it():
 
 def test_a_fixed_case_stands_beside_the_baselines_worst_trial(tmp_path):
     def suite(agent):
-        cases = [GoldenExample(name, name, {"equals": "yes"}) for name in "ab"]
+        cases = [GoldenExample(name, name, {"must_mention": ["yes", "sir"]}) for name in "ab"]
         return Suite.of(cases=cases, agent=agent, folder=tmp_path, trials=8)
 
-    update_baseline(
-        suite(lambda text, context: "yes" if text == "b" or context.trial == 1 else "no")
-    )
-    fixed = next(iter(run_suite(suite(lambda text: "yes")).cases))
+    def poor(text, context):
+        if text == "b":
+            return "yes sir"
+        return "yes" if context.trial == 1 else "no"
+
+    update_baseline(suite(poor))
+    fixed = next(iter(run_suite(suite(lambda text: "yes sir")).cases))
     assert (fixed.finding, fixed.before.output) == ("fixed", "no")
