@@ -22,16 +22,20 @@ function labelLinks(labels = {}) {
 
 // Every trial that can be shown. The key of one is its side's number, a dot and its own.
 function columnsOf(entry, head) {
-  const trials = entry.sides.flatMap((side, at) => (side?.trials ?? []).map((trial, index) => {
-    const steps = Array.isArray(trial.steps) ? trial.steps : side.trials[trial.steps].steps;
-    const name = head.sides?.[at];
-    const title = !name ? `Trial ${trial.number}` : side.trials.length > 1 ? `${name}, trial ${trial.number}` : name;
-    const key = `${at + 1}.${trial.number}`;
-    return { key, title, entry, side: at, trial: { ...trial, steps }, usual: index === side.shown };
-  }));
+  const columns = [];
   const { reference } = entry;
-  const first = reference && { key: "0", title: reference.title, trial: reference, isReference: true, usual: true };
-  return first ? [first, ...trials] : trials;
+  if (reference) columns.push({ key: "0", title: reference.title, trial: reference, isReference: true, usual: true });
+  for (const [at, side] of entry.sides.entries()) {
+    for (const [index, trial] of (side?.trials ?? []).entries()) {
+      // A trial that repeats another's steps has that one's index in their place.
+      const steps = Array.isArray(trial.steps) ? trial.steps : side.trials[trial.steps].steps;
+      let title = head.sides?.[at] ?? `Trial ${trial.number}`;
+      if (head.sides && side.trials.length > 1) title += `, trial ${trial.number}`;
+      const key = `${at + 1}.${trial.number}`;
+      columns.push({ key, title, entry, side: at, trial: { ...trial, steps }, usual: index === side.shown });
+    }
+  }
+  return columns;
 }
 
 function trialPicker(columns, chosen, head) {

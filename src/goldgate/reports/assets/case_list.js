@@ -27,6 +27,26 @@ function searchTerms(query) {
     .filter(({ text }) => text);
 }
 
+function outputCell(side) {
+  return [
+    element("div", "clip", side?.output ?? element("span", "dim", absenceOf(side))),
+    side?.reason && element("div", "clip one small bad", side.reason),
+  ];
+}
+
+function sideCell(side, name) {
+  if (!side) return outputCell(side);
+  const [tone, sign] = STATES[side.status];
+  const score = element("div", `small ${tone}`, element("span", "side-name", `${name} `), `${sign} ${showScore(side.score)}`);
+  return [score, outputCell(side)];
+}
+
+function changeCell({ change }) {
+  if (!change) return "";
+  if (change < 0) return element("span", "bad", "-", showScore(-change));
+  return element("span", "good", "+", showScore(change));
+}
+
 class CaseList {
   constructor() {
     this.body = document.querySelector("#list tbody");
@@ -92,24 +112,20 @@ class CaseList {
 
   // Each column's class, title, value to sort by, and cell.
   columns() {
-    const { sides } = this.head;
-    const output = (side) => [
-      element("div", "clip", side?.output ?? element("span", "dim", absenceOf(side))),
-      side?.reason && element("div", "clip one small bad", side.reason),
-    ];
-    const change = (entry) => entry.change
-      ? element("span", entry.change < 0 ? "bad" : "good", entry.change > 0 ? "+" : "-", showScore(Math.abs(entry.change))) : "";
-    const ofSide = (name, at) => [`output side${at + 1}`, name, (entry) => entry.sides[at]?.score, ({ sides: { [at]: side } }) => [
-      side && element("div", `small ${STATES[side.status][0]}`,
-        element("span", "side-name", `${name} `), `${STATES[side.status][1]} ${showScore(side.score)}`), output(side)]];
-    return [
-      ...this.firstColumns(),
-      ...(sides?.map(ofSide) ?? [
-        ["output", "output", (entry) => entry.sides[0].output, (entry) => output(entry.sides[0])],
-        ["score number", "score", (entry) => entry.score, (entry) => showScore(entry.score)],
-        this.entries.some((entry) => !Number.isNaN(entry.change)) && ["change number", "change", (entry) => entry.change, change],
-      ]),
-    ].filter(Boolean);
+    const columns = this.firstColumns();
+    if (this.head.sides) {
+      for (const [at, name] of this.head.sides.entries()) {
+        const score = (entry) => entry.sides[at]?.score;
+        columns.push([`output side${at + 1}`, name, score, (entry) => sideCell(entry.sides[at], name)]);
+      }
+      return columns;
+    }
+    columns.push(["output", "output", (entry) => entry.sides[0].output, (entry) => outputCell(entry.sides[0])]);
+    columns.push(["score number", "score", (entry) => entry.score, (entry) => showScore(entry.score)]);
+    if (this.entries.some((entry) => !Number.isNaN(entry.change))) {
+      columns.push(["change number", "change", (entry) => entry.change, changeCell]);
+    }
+    return columns;
   }
 
   firstColumns() {
@@ -256,7 +272,10 @@ class CaseList {
     byId("overview").hidden = isListed;
     byId("browser").hidden = !isListed;
     [...byId("tabs").children].forEach((tab, at) => (tab.ariaCurrent = Boolean(at) === isListed ? "page" : null));
-    if (!isListed) return void (this.drawnCase = undefined);
+    if (!isListed) {
+      this.drawnCase = undefined;
+      return;
+    }
     if (arrives) scrollTo(0, 0);
     if (this.search.value !== (now.get("q") ?? "")) this.search.value = now.get("q") ?? "";
     const list = route.with({ case: null, cases: null, trials: null, page: null });

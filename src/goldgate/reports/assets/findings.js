@@ -25,11 +25,22 @@ function groupsOf(entries, head) {
 // A short stretch of each text, from just before the first place where any differs.
 function stretches(texts) {
   const known = texts.filter(Boolean).map(squeeze);
+  const [first] = known;
   let alike = 0;
-  while (known.length > 1 && alike < known[0].length && known.every((text) => text[alike] === known[0][alike])) alike++;
-  const from = alike > STRETCH / 2 && known.some((text) => text.length > STRETCH) ? known[0].lastIndexOf(" ", alike - 40) + 1 || alike - 40 : 0;
-  return texts.map((text) => text && squeeze(text)).map((text) => text
-    && [from > 0 && "… ", text.slice(from, from + STRETCH), text.length > from + STRETCH && "…"].filter(Boolean).join(""));
+  while (known.length > 1 && alike < first.length && known.every((text) => text[alike] === first[alike])) alike++;
+  let from = 0;
+  if (alike > STRETCH / 2 && known.some((text) => text.length > STRETCH)) {
+    const startOfWord = first.lastIndexOf(" ", alike - 40) + 1;
+    from = startOfWord || alike - 40;
+  }
+  return texts.map((text) => {
+    if (!text) return text;
+    const line = squeeze(text);
+    let stretch = line.slice(from, from + STRETCH);
+    if (from > 0) stretch = `… ${stretch}`;
+    if (line.length > from + STRETCH) stretch += "…";
+    return stretch;
+  });
 }
 
 // What a side's row says where it has no output.

@@ -42,7 +42,9 @@ COLUMNS = ("1,000 trials cost", "95% interval", "p95 latency", "95% interval")
 
 def per_thousand(cost: float | None) -> str:
     """Write the cost of 1,000 trials, since that of one has too many zeros to compare."""
-    return "$0" if cost == 0 else dollars(cost and cost * 1000)
+    if cost is None:
+        return dollars(None)
+    return dollars(cost * 1000) if cost else "$0"
 
 
 class Ledger:
