@@ -212,6 +212,8 @@ class CheckResult(Struct, omit_defaults=True):
     """This is set if the check did not pass for want of evidence, and saw nothing wrong."""
     cause: str | None = None
     """If `reason` goes on to give context, this is the part that says what went wrong."""
+    failed_parts: tuple[str, ...] = ()
+    """A failed check that asks for several things names those that failed. Empty means all."""
 
     def __post_init__(self) -> None:
         if self.passed is None:
