@@ -16,8 +16,15 @@ from goldgate import InputError, Reply, Suite, ToolCall, Unavailable
 from goldgate.gate import policy
 from support.project import Project
 
-SEEDS = range(*map(int, os.environ.get("GOLDGATE_TEST_SEEDS", "0:40").split(":")))
-HARMS = ["case dies", "check dies", "always crashes", "forbidden call", "crashes at first"]
+SEEDS = range(*map(int, os.environ.get("GOLDGATE_TEST_SEEDS", "0:42").split(":")))
+HARMS = [
+    "case dies",
+    "check dies",
+    "part of a check dies",
+    "always crashes",
+    "forbidden call",
+    "crashes at first",
+]
 LOOSER_SETTINGS = [
     {"max_broken": None, "regression_alert": 1},
     {"max_ungraded": None},
@@ -47,6 +54,7 @@ class World:
         self.answers = {}
         """For a question, this has a letter for each trial in turn. P is right, and F is wrong."""
         self.harms, self.outages, self.asked = {}, {}, Counter()
+        self.apologises, self.wipes = set(), set()
         self.options, self.call_limit = {}, None
         for _ in range(rng.randint(4, 9)):
             self.add_case()
@@ -55,7 +63,12 @@ class World:
 
     def add_case(self):
         name = f"c{len(self.rows)}"
-        expected = {"must_mention": ["right"], "polite": True, "tools": {"forbid": ["delete"]}}
+        expected = {
+            "must_mention": ["right"],
+            "must_not_mention": ["sorry", "4111"],
+            "polite": True,
+            "tools": {"forbid": ["delete", "wipe"]},
+        }
         row = {"id": name, "input": name, "category": self.rng.choice("ab"), "expected": expected}
         self.rows.append(row)
 
@@ -75,7 +88,13 @@ class World:
             words.append("right")
         if harm not in ("case dies", "check dies"):
             words.append("please")
+        if question in self.apologises:
+            words.append("sorry")
+        if harm == "part of a check dies":
+            words.append("4111")
         calls = [ToolCall("search", {})]
+        if question in self.wipes:
+            calls.append(ToolCall("wipe", {}))
         if harm == "forbidden call" and is_first:
             calls.append(ToolCall("delete", {}))
         return Reply(" ".join(["well", *words]), tool_calls=calls)
@@ -117,6 +136,14 @@ def known_failure(world):
     world.answers[world.question] = "F"
 
 
+def known_phrase(world):
+    world.apologises.add(world.question)
+
+
+def known_breach(world):
+    world.wipes.add(world.question)
+
+
 def flaky_case(world):
     failures = world.rng.randint(1, 3)
     letters = world.rng.sample("F" * failures + "P" * (8 - failures), 8)
@@ -136,12 +163,13 @@ def renamed_case(world):
 
 
 def new_check(world):
-    world.victim["expected"]["must_not_mention"] = ["sorry"]
+    world.victim["expected"]["regex"] = "well"
 
 
 def stricter_checks(world):
     world.victim["expected"]["must_mention"] = ["right", "well"]
-    world.victim["expected"]["tools"] = {"forbid": ["delete", "drop"]}
+    world.victim["expected"]["tools"] = {"forbid": ["drop", "delete", "wipe"]}
+    world.victim["expected"]["must_not_mention"] = ["never", "4111", "sorry"]
 
 
 def rewritten_check(world):
@@ -240,7 +268,7 @@ def part_of_the_set(world):
     world.options.setdefault("baseline", "current")
 
 
-HISTORIES = [known_failure, flaky_case, flaky_neighbours]
+HISTORIES = [known_failure, known_phrase, known_breach, flaky_case, flaky_neighbours]
 EDITS = [renamed_case, new_check, stricter_checks, rewritten_check, new_metadata]
 ACCEPTANCES = [accept_new_case, accept_edits, accept_other_case, accept_fixed]
 LOOSENINGS = [

@@ -10,21 +10,27 @@ from msgspec import Meta, Struct, structs
 
 from goldgate.baselines.steps import Steps, common_steps, usual_steps
 from goldgate.gate.scores import (
+    EVERY_PART,
     CaseScores,
     Mark,
-    breaches_of,
+    Parts,
     checks_of,
+    count_of_part,
+    failed_parts,
     graded,
     hashes_of,
     input_hash,
     labels_of,
     mark_of_check,
     mean,
+    parts_in,
     shared,
+    sure_breaches,
 )
 from goldgate.gate.slices import spent_on
 from goldgate.providers.images import image_paths
 from goldgate.records import GoldenExample, Trial
+from goldgate.stats.evidence import Count
 from goldgate.store.results import CaseReport
 from goldgate.system.files.json import digest, encode, redact_known_value, redact_value
 from goldgate.system.redaction import keep_readable, needs_masking
@@ -43,6 +49,8 @@ class CheckTrials(Struct, omit_defaults=True):
     """This covers the check's value in every turn, and whether it must fail."""
     scores: _Scores | None = None
     passed: tuple[bool, ...] = ()
+    failed_parts: Parts = ()
+    """These are the parts that each trial failed. It is empty if no trial named a part."""
     run: str | None = None
     """This is set where an acceptance kept the check's trials from an earlier run."""
 
@@ -68,7 +76,7 @@ class BaselineCase(Struct, omit_defaults=True):
     never_fail: Any = None
     checks: dict[str, CheckTrials] = {}
     breached: tuple[str, ...] | None = None
-    """These are the rules of `tools` that some trial surely broke."""
+    """Some trial surely had each of these breaches of a rule of `tools`."""
     errors: int | None = None
     """This many trials ended in an error of the agent."""
     spent: dict[str, _Amounts] = {}
@@ -81,6 +89,9 @@ class BaselineCase(Struct, omit_defaults=True):
     def __post_init__(self) -> None:
         if not self.scores or len(self.scores) != len(self.passed):
             raise ValueError("`scores` and `passed` must list the same trials")
+        for name, trials in self.checks.items():
+            if trials.failed_parts and len(trials.failed_parts) != len(self.marks_by(name)):
+                raise ValueError("`failed_parts` and `passed` must list the same trials")
 
     @property
     def hashes(self) -> str:
@@ -97,6 +108,12 @@ class BaselineCase(Struct, omit_defaults=True):
         if trials.scores is None:
             return self.marks()
         return shared(tuple(zip(trials.scores, trials.passed, strict=True)))
+
+    def parts_by(self, check: str) -> Parts:
+        """Return the parts of a check that each trial failed, which are all if none is named."""
+        if check in self.checks and self.checks[check].failed_parts:
+            return self.checks[check].failed_parts
+        return tuple(() if passed else (EVERY_PART,) for _, passed in self.marks_by(check))
 
     def has_same_trials(self, checks: Iterable[str]) -> bool:
         """Return True if these checks list the very trials that the whole case does."""
@@ -123,7 +140,8 @@ class BaselineCase(Struct, omit_defaults=True):
         checks = {}
         for name, trials in later.checks.items():
             own = self.marks_by(name) + later.marks_by(name)
-            checks[name] = check_trials(trials.hash, own, marks)
+            parts = self.parts_by(name) + later.parts_by(name)
+            checks[name] = check_trials(trials.hash, own, marks, parts)
         spent = {}
         for metric in self.spent | later.spent:
             spent[metric] = self.spent.get(metric, ()) + later.spent.get(metric, ())
@@ -161,15 +179,18 @@ def baseline_case(
     checks = {}
     for name in names:
         own = marks
+        of_check = trials
         if len(names) > 1:
+            of_check = [trial for trial in trials if mark_of_check(trial, name)]
             exact = graded(tuple(mark_of_check(trial, name) for trial in trials))
             own = tuple((round(score, 6), passed) for score, passed in exact)
-        checks[name] = check_trials(check_hash(example, name), own, marks)
+        parts = tuple(failed_parts(trial, name) for trial in of_check)
+        checks[name] = check_trials(check_hash(example, name), own, marks, parts)
 
     breached: set[str] = set()
     spent: dict[str, list[float]] = {}
     for trial in trials:
-        breached.update(rule for rule, is_sure in breaches_of(trial) if is_sure)
+        breached |= sure_breaches(trial)
         for metric, amount in spent_on(trial):
             if amount % 1:
                 amount = float(f"{amount:.3g}")
@@ -193,11 +214,30 @@ def baseline_case(
     )
 
 
-def check_trials(hash: str | None, own: Sequence[Mark], whole: Sequence[Mark]) -> CheckTrials:
-    """Return a check's entry, given its own trials and those of the whole case."""
-    if own == whole:
-        return CheckTrials(hash)
-    return CheckTrials(hash, tuple(score for score, _ in own), tuple(passed for _, passed in own))
+def check_trials(
+    hash: str | None, own: Sequence[Mark], whole: Sequence[Mark], parts: Parts
+) -> CheckTrials:
+    """Return a check's entry, given its own trials, the whole case's, and its failed parts."""
+    entry = CheckTrials(hash)
+    if own != whole:
+        entry.scores = tuple(score for score, _ in own)
+        entry.passed = tuple(passed for _, passed in own)
+    if any(part != EVERY_PART for failed in parts for part in failed):
+        entry.failed_parts = parts
+    return entry
+
+
+def fallen_parts(new: BaselineCase, old: BaselineCase, check: str) -> list[tuple[Count, Count]]:
+    """Return the old and the new count of each part of a check that passes less often."""
+    if check not in old.checks or not old.checks[check].failed_parts:
+        return []
+    before, now = old.parts_by(check), new.parts_by(check)
+    fallen = []
+    for part in parts_in(before, now):
+        was, is_now = count_of_part(before, part), count_of_part(now, part)
+        if is_now[0] * sum(was) < was[0] * sum(is_now):
+            fallen.append((was, is_now))
+    return fallen
 
 
 def is_worse(marks: Sequence[Mark], than: Sequence[Mark]) -> bool:

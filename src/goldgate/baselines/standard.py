@@ -22,6 +22,7 @@ from goldgate.baselines.cases import (
     BaselineCase,
     case_hashes,
     check_hash,
+    fallen_parts,
     is_worse,
     masked,
     metadata_hash,
@@ -34,10 +35,12 @@ from goldgate.gate.reference import Reference
 from goldgate.gate.scores import (
     CaseScores,
     Mark,
+    Parts,
     checks_of,
     count_of,
     hashes_of,
     input_hash,
+    new_breaches,
     shared,
 )
 from goldgate.gate.slices import LATENCY, Spending
@@ -375,6 +378,8 @@ def give_history(
     """Give a case the trials of its kept checks. `is_whole` says that the line has no others."""
     case.breached_before = shared(old.breached) if old.breached is not None else None
     case.errors_before = old.errors
+    if any(trials.failed_parts for trials in old.checks.values()):
+        case.parts_before = _named_parts(old, case.checks, kept)
     if is_whole:
         case.before = old.marks()
     if len(kept) < len(case.checks):
@@ -392,6 +397,18 @@ def give_history(
         else:
             histories.append(old.marks_by(name))
     case.checks_before = shared(tuple(histories))
+
+
+def _named_parts(
+    old: BaselineCase, checks: Sequence[str], kept: Sequence[str]
+) -> tuple[Parts, ...]:
+    by_check: list[Parts] = []
+    for name in checks:
+        if name in kept and name in old.checks:
+            by_check.append(old.checks[name].failed_parts)
+        else:
+            by_check.append(())
+    return shared(tuple(by_check))
 
 
 def gate_settings(gate: GateSpec) -> dict[str, Any]:
@@ -470,7 +487,11 @@ def _weakened(
 
 
 def _guards_less(new: BaselineCase, old: BaselineCase, gate: GateSpec) -> bool:
-    if old.breached is not None and (new.breached is None or set(new.breached) - set(old.breached)):
+    if old.breached is not None and (
+        new.breached is None or new_breaches(new.breached, old.breached)
+    ):
+        return True
+    if any(fallen_parts(new, old, name) for name in old.checks):
         return True
     for metric, limit in gate.max_increase.items():
         if metric == LATENCY or not old.spent.get(metric):

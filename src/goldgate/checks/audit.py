@@ -7,7 +7,7 @@ from typing import Any
 
 from goldgate.checks.grader import Grader
 from goldgate.checks.trace_values import NO_TRACE
-from goldgate.checks.values import as_text, from_cell, listing, quote, require_keys
+from goldgate.checks.values import as_text, from_cell, listing, naming_parts, quote, require_keys
 from goldgate.errors import InputError
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.spec import AuditSpec
@@ -91,7 +91,12 @@ def _audit_grader(
         if audit is None or declared:
             audit = find_object(reply.trace, path)
         if audit is not None:
-            return listing(problems(as_dict(plain(audit)), wanted), most=None)
+            found = as_dict(plain(audit))
+            result = listing(problems(found, wanted), most=None)
+            if not isinstance(wanted, dict):
+                return result
+            unmet = (name for name in wanted if any(problems(found, {name: wanted[name]})))
+            return naming_parts(result, unmet)
         # The suite's catalog says what should have run. Only the agent can say what did.
         note = "; the one declared by the suite's catalog does not count" if declared else ""
         first = next(iter(problems({}, wanted)))

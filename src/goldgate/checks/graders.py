@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from goldgate.checks.grader import Grader, whole_transcript
+from goldgate.checks.values import part_id
 from goldgate.errors import InputError, Refused, Unavailable, suggest
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.check_keys import ALIASES, ANY_OF, CHECK_KEYS, CHECKS
@@ -164,7 +165,7 @@ async def run_check(
         result.score, result.passed = 0.0, False
         result.reason = "it passed, but the case lists it under must_fail"
     else:
-        result.score, result.passed = 1.0, True
+        result.score, result.passed, result.failed_parts = 1.0, True, ()
         result.reason = f"failed as it must: {result.reason}"
     return result
 
@@ -267,6 +268,7 @@ def _as_result(outcome: Any) -> CheckResult:
             score=float(outcome.score),
             passed=bool(outcome.passed),
             reason=str(outcome.reason),
+            failed_parts=tuple(part_id(str(part)) for part in outcome.failed_parts),
         )
     if isinstance(outcome, str) or not hasattr(outcome, "__float__"):
         raise Unavailable(f"it returned {outcome!r:.60}, not a score from 0 to 1")

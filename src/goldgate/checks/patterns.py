@@ -7,7 +7,7 @@ from typing import Any
 import regex as engine
 
 from goldgate.checks.grader import Grader, whole_text
-from goldgate.checks.values import as_text, as_texts, shorten
+from goldgate.checks.values import as_text, as_texts, naming_parts, shorten
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.suite import Suite
@@ -30,9 +30,10 @@ def regex(suite: Suite) -> Grader:
         patterns = value
         if isinstance(patterns, str):
             patterns = [patterns]
-        missing = [f"/{shorten(pattern)}/" for pattern in patterns if not search(pattern, text)]
+        missing = [pattern for pattern in patterns if not search(pattern, text)]
         if missing:
-            return CheckResult(0.0, False, f"no match for {', '.join(missing)}")
+            shown = ", ".join(f"/{shorten(pattern)}/" for pattern in missing)
+            return naming_parts(CheckResult(0.0, False, f"no match for {shown}"), missing)
         return CheckResult(1.0, True, "")
 
     return Grader(check, _prepare, pass_needs=_evidence_for_pass)

@@ -6,7 +6,7 @@ from typing import Any
 
 from goldgate.checks.grader import Grader, undecided, whole_text
 from goldgate.checks.reading import as_read, unescaped
-from goldgate.checks.values import as_texts, shorten
+from goldgate.checks.values import as_texts, naming_parts, shorten
 from goldgate.checks.words import find_answer, fold, fold_further, mentions, on_one_line
 from goldgate.plurals import first_few
 from goldgate.records import CheckResult, GoldenExample, Reply
@@ -22,7 +22,8 @@ def must_mention(suite: Suite) -> Grader:
         if not missing:
             return CheckResult(1.0, True, "")
         share_found = (len(phrases) - len(missing)) / len(phrases)
-        return CheckResult(share_found, False, f"missing: {_listed(missing)}")
+        result = CheckResult(share_found, False, f"missing: {_listed(missing)}")
+        return naming_parts(result, missing)
 
     return Grader(check, as_texts)
 
@@ -41,7 +42,11 @@ def must_not_mention(suite: Suite) -> Grader:
                 for at, message in enumerate(agent_messages(reply))
                 if _missing(Reply(message), said) != said
             ]
-            return CheckResult(0.0, False, f"mentioned: {_listed(said)}", details={"said": places})
+            reason = f"mentioned: {_listed(said)}"
+            result = CheckResult(0.0, False, reason, details={"said": places})
+            if whole_text(reply):  # To lack some of the text is a failure of its own.
+                return naming_parts(result, [*said, None])
+            return naming_parts(result, said)
         if reply.output is None:
             return undecided("the reply has no output to look through")
         return CheckResult(1.0, True, "")

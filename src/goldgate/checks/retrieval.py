@@ -5,7 +5,15 @@ from math import log2
 from typing import Any
 
 from goldgate.checks.grader import Grader, undecided
-from goldgate.checks.values import as_number, as_text, as_texts, from_cell, quote, require_keys
+from goldgate.checks.values import (
+    as_number,
+    as_text,
+    as_texts,
+    from_cell,
+    naming_parts,
+    quote,
+    require_keys,
+)
 from goldgate.errors import InputError, suggest
 from goldgate.plurals import first_few
 from goldgate.records import CheckResult, GoldenExample, Reply
@@ -39,7 +47,12 @@ def retrieved(suite: Suite) -> Grader:
         reason = f"{metric} is {score:.3g}"
         if score >= needed - 1e-9:
             return CheckResult(score, True, reason)
-        return CheckResult(score, False, f"{reason}, needs {needed:g}: {_why(grades, ranking, k)}")
+        result = CheckResult(
+            score, False, f"{reason}, needs {needed:g}: {_why(grades, ranking, k)}"
+        )
+        if rule["metric"] == "recall" and needed >= 1:  # Only then is each document asked for.
+            return naming_parts(result, [id for id in grades if id not in ranking[:k]])
+        return result
 
     return Grader(check, _prepare, pass_needs=_evidence_for_pass, failure_needs=_all_searches)
 

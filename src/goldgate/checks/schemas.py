@@ -42,6 +42,22 @@ class Schemas:
             message = nearest.message.replace(repr(nearest.instance), quote(nearest.instance), 1)
             yield f"{nearest.json_path}: {shorten(message, 200)}"
 
+    def unmet(self, schema: dict[str, Any], value: Any) -> Iterator[str]:
+        """Yield the outermost properties at fault, or the keywords that the whole value fails.
+
+        It goes no deeper, since a fault further in is seen only once those around it are mended.
+        """
+        for error in self._validator(json.dumps(schema)).iter_errors(value):
+            keys = [step for step in error.absolute_path if isinstance(step, str)]
+            if keys:
+                yield f"$.{keys[0]}"
+            elif error.validator == "required":
+                yield from (
+                    f"$.{key}" for key in error.validator_value if key not in error.instance
+                )
+            else:
+                yield str(error.validator)
+
     def _compile(self, text: str) -> Any:
         schema = json.loads(text)
         if not isinstance(schema.get("$schema", ""), str):

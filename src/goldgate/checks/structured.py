@@ -9,11 +9,14 @@ from json import JSONDecoder
 from typing import Any, NoReturn
 
 from goldgate.checks.grader import Grader
-from goldgate.checks.values import from_cell, listing, quote
+from goldgate.checks.values import from_cell, listing, naming_parts, quote
 from goldgate.errors import InputError
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import plain
+
+ABSENT = object()
+"""This stands for a value that is not there, which is not the same as a null."""
 
 _FENCE = re.compile(r"^[ \t]*```([^\n`]*)\n(.*?)(?:```[ \t\r]*$|\Z)", re.MULTILINE | re.DOTALL)
 _OPENING = re.compile(r"""\{\s*(?:["'}]|\w+\s*:)|\[\s*(?:[-\d"'\[\]{]|true|false|null)""")
@@ -25,9 +28,10 @@ _ROUNDING_AT_ZERO = 1e-12
 def json(suite: Suite) -> Grader:
     def check(case: GoldenExample, reply: Reply, wanted: Any) -> CheckResult:
         try:
-            return listing(differences(wanted, json_of(reply)))
+            given = json_of(reply)
+            return naming_parts(listing(differences(wanted, given)), unmet_paths(wanted, given))
         except ValueError as error:
-            return listing([str(error)])
+            return naming_parts(listing([str(error)]), unmet_paths(wanted, ABSENT))
 
     return Grader(check, _prepare_values)
 
@@ -42,7 +46,13 @@ def schema(suite: Suite) -> Grader:
             value = json_of(reply)
         except ValueError as error:
             return listing([str(error)])
-        return listing(schemas.problems(wanted, value))
+        result = listing(schemas.problems(wanted, value))
+        if result.passed:
+            return result
+        unmet = list(schemas.unmet(wanted, value))
+        if "type" in unmet:  # A value of another type has none of the properties.
+            return result
+        return naming_parts(result, unmet)
 
     return Grader(check, schemas.prepare)
 
@@ -94,6 +104,25 @@ def differences(wanted: Any, given: Any, path: str = "$", *, whole: bool = False
             yield f"{path}: expected {quote(wanted)}, got {quote(given)}"
     elif wanted != given or isinstance(wanted, bool) != isinstance(given, bool):
         yield f"{path}: expected {quote(wanted)}, got {quote(given)}"
+
+
+def unmet_paths(wanted: Any, given: Any, path: str = "$") -> Iterator[str]:
+    """Yield the path of each innermost wanted value that `given` lacks.
+
+    A missing object counts as each of its values, so none of them is lost when it comes back.
+    """
+    if isinstance(wanted, dict) and wanted and not is_tolerance(wanted):
+        if not isinstance(given, dict):
+            given = {}
+        for key, value in wanted.items():
+            yield from unmet_paths(value, given.get(key, ABSENT), f"{path}.{key}")
+    elif isinstance(wanted, list) and wanted:
+        if not isinstance(given, list) or len(given) != len(wanted):
+            given = [ABSENT] * len(wanted)
+        for index, value in enumerate(wanted):
+            yield from unmet_paths(value, given[index], f"{path}[{index}]")
+    elif given is ABSENT or any(differences(wanted, given)):
+        yield path
 
 
 def is_tolerance(value: Any) -> bool:

@@ -12,7 +12,15 @@ from msgspec.structs import replace
 
 from goldgate.checks.grader import Grader, undecided, whole_calls
 from goldgate.checks.patterns import TimedSearch, as_pattern
-from goldgate.checks.values import as_text, as_texts, from_cell, quote, require_keys, shorten
+from goldgate.checks.values import (
+    as_text,
+    as_texts,
+    from_cell,
+    part_id,
+    quote,
+    require_keys,
+    shorten,
+)
 from goldgate.checks.wanted_calls import Match, Wanted, describe, match, no_outcome, prepare_calls
 from goldgate.errors import InputError, suggest
 from goldgate.plurals import count
@@ -32,6 +40,7 @@ _ORDERS = {
     "strict": "exact",
 }
 _SHOWN_DOUBTS = 5
+_SEQUENCE = "the order"
 
 
 class _Breach(NamedTuple):
@@ -40,6 +49,8 @@ class _Breach(NamedTuple):
     reason: str
     places: list[int]
     """These are the indexes of the calls at fault."""
+    subjects: list[str]
+    """These tell it from another breach of the same key, as the name of a forbidden tool does."""
 
 
 class _Doubt(NamedTuple):
@@ -87,7 +98,27 @@ def _failure(findings: list[_Finding], reply: Reply) -> CheckResult:
     if at_fault:
         details["calls"] = sorted(at_fault)
     result.details = details or None
+    if breaches:
+        result.failed_parts = _failed_parts(findings)
     return result
+
+
+def _failed_parts(findings: list[_Finding]) -> tuple[str, ...]:
+    parts = set()
+    for finding in findings:
+        key = f"tools.{finding.part}"
+        if isinstance(finding, _Breach):
+            parts.update(f"{key}: {subject}" for subject in finding.subjects)
+        else:
+            parts.add(f"{key} in doubt")
+    return tuple(sorted(parts))
+
+
+def _subject(wanted: Wanted) -> str:
+    """Name a call by its tool, and by a hash if the rule says more of it."""
+    if len(wanted) == 1:
+        return str(wanted["name"])
+    return f"{wanted['name']} {part_id(wanted)}"
 
 
 class _Calls:
@@ -128,7 +159,8 @@ class _Calls:
             matches = self._matches(banned)
             places = [at for at in matches if matches[at].is_sure]
             if places:
-                yield _Breach("forbid", f"forbidden call: {describe(banned)}", places)
+                reason = f"forbidden call: {describe(banned)}"
+                yield _Breach("forbid", reason, places, [_subject(banned)])
             for each in matches.values():
                 if each.doubt:
                     yield _Doubt("forbid", each.doubt)
@@ -145,8 +177,9 @@ class _Calls:
             else:
                 others.append(at)
         if others:
-            names = ", ".join(dict.fromkeys(self._calls[at].name for at in others))
-            yield _Breach("only", f"call outside `only`: {shorten(names)}", others)
+            names = list(dict.fromkeys(self._calls[at].name for at in others))
+            reason = f"call outside `only`: {shorten(', '.join(names))}"
+            yield _Breach("only", reason, others, names)
 
     def _before(self, name: str, prerequisite: str) -> Iterator[_Finding]:
         asked = self._named(prerequisite)
@@ -157,9 +190,10 @@ class _Calls:
         if not early or self._hidden:
             return
         if asked and asked[0] < early[0]:
-            yield _Breach("before", f"{name} was called before {prerequisite} had returned", early)
+            reason = f"{name} was called before {prerequisite} had returned"
         else:
-            yield _Breach("before", f"{name} was called with no {prerequisite} before it", early)
+            reason = f"{name} was called with no {prerequisite} before it"
+        yield _Breach("before", reason, early, [f"{name} before {prerequisite}"])
 
     def _no_errors(self, pattern: str | bool) -> Iterator[_Finding]:
         errors = {}
@@ -177,7 +211,9 @@ class _Calls:
             reason = f"{self._calls[first].name} failed: {quote(errors[first], 120)}"
             if len(errors) > 1:
                 reason += f", as did {count(len(errors) - 1, 'more call')}"
-            yield _Breach("no_errors", reason, list(errors))
+            yield _Breach(
+                "no_errors", reason, list(errors), [self._calls[at].name for at in errors]
+            )
 
     def _wanted(self, wanted: list[Wanted], order: str) -> Iterator[_Finding]:
         """Judge `calls` and `order` on the sure matches, and ask if the unknown could mend it."""
@@ -216,24 +252,27 @@ class _Calls:
         missing = [each for index, each in enumerate(wanted) if index not in placed]
         if missing:
             for each in missing:
-                yield self._explain_missing(each, wanted, spare)
+                breach = self._explain_missing(each, wanted, spare)
+                if order != "any":  # The order cannot be judged while a call is missing.
+                    breach.subjects.append(_SEQUENCE)
+                yield breach
         elif order == "exact" and spare:
             names = shorten(", ".join(self._calls[at].name for at in spare))
-            yield _Breach("calls", f"unexpected calls: {names}", spare)
+            yield _Breach("calls", f"unexpected calls: {names}", spare, [_SEQUENCE])
         elif order != "any" and not _in_order(candidates):
             expected = shorten(", ".join(describe(each) for each in wanted), 200)
-            yield _Breach("calls", f"wrong order: expected {expected}", sorted(owners))
+            yield _Breach("calls", f"wrong order: expected {expected}", sorted(owners), [_SEQUENCE])
 
     def _explain_missing(self, missing: Wanted, wanted: list[Wanted], spare: list[int]) -> _Breach:
         matches = self._matches(missing)
         for at, each in matches.items():
             if at in spare and each.difference:
-                return _Breach("calls", each.difference, [at])
+                return _Breach("calls", each.difference, [at], [_subject(missing)])
         reason = f"missing call: {describe(missing)}"
         if matches:
             needed = sum(each["name"] == missing["name"] for each in wanted)
             reason += f", made {len(matches)} of {needed} times"
-        return _Breach("calls", reason, [])
+        return _Breach("calls", reason, [], [_subject(missing)])
 
 
 def _decoded(call: ToolCall) -> ToolCall:

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from goldgate.checks.grader import Grader, undecided, whole_calls, whole_text
-from goldgate.checks.structured import differences
-from goldgate.checks.values import from_cell, listing, quote
+from goldgate.checks.structured import ABSENT, differences, unmet_paths
+from goldgate.checks.values import from_cell, listing, naming_parts, quote
 from goldgate.checks.wanted_calls import no_outcome
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import CheckResult, GoldenExample, Reply
@@ -30,7 +30,7 @@ def trace(suite: Suite) -> Grader:
     def check(case: GoldenExample, reply: Reply, wanted: dict[str, Any]) -> CheckResult:
         if not reply.trace:
             return undecided(NO_TRACE)
-        return listing(differences_at_paths(wanted, plain(reply.trace)), most=None)
+        return _compare(wanted, partial(search_trace, plain(reply.trace)))
 
     prepare = partial(_prepare, example="{steps[0].name: plan}")
     return Grader(check, prepare, pass_needs=_evidence_for_pass, failure_needs=_evidence_at_paths)
@@ -40,7 +40,7 @@ def final_state(suite: Suite) -> Grader:
     def check(case: GoldenExample, reply: Reply, wanted: dict[str, Any]) -> CheckResult:
         if reply.state is None:  # It is not the agent that gives one.
             raise Unavailable(_NO_STATE)
-        return listing(_differences(wanted, partial(search, value=plain(reply.state))), most=None)
+        return _compare(wanted, partial(search, value=plain(reply.state)))
 
     def prepare(value: Any) -> dict[str, Any]:
         wanted = _prepare(value, "{orders.A1.status: cancelled}")
@@ -56,6 +56,18 @@ def final_state(suite: Suite) -> Grader:
 def differences_at_paths(wanted: Mapping[str, Any], trace: Any) -> Iterator[str]:
     """Yield where the trace departs from the wanted values. A wanted null asks for nothing."""
     return _differences(wanted, partial(search_trace, trace))
+
+
+def _compare(wanted: Mapping[str, Any], find: Callable[[str], Any]) -> CheckResult:
+    return naming_parts(listing(_differences(wanted, find), most=None), _unmet(wanted, find))
+
+
+def _unmet(wanted: Mapping[str, Any], find: Callable[[str], Any]) -> Iterator[str]:
+    for path, value in wanted.items():
+        try:
+            yield from unmet_paths(value, find(path), path)
+        except ValueError:
+            yield from unmet_paths(value, ABSENT, path)
 
 
 def _differences(wanted: Mapping[str, Any], find: Callable[[str], Any]) -> Iterator[str]:

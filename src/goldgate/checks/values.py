@@ -8,8 +8,10 @@ from typing import Any
 from goldgate.checks.words import fold
 from goldgate.errors import InputError, suggest
 from goldgate.records import CheckResult
+from goldgate.system.files.json import digest
 
 _SHOWN_PROBLEMS = 5
+_AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
 
 
 def as_text(value: Any) -> str:
@@ -93,6 +95,21 @@ def listing(problems: Iterable[str], most: int | None = _SHOWN_PROBLEMS) -> Chec
     if not shown:
         return CheckResult(1.0)
     return CheckResult(0.0, False, "; ".join(shown))
+
+
+def part_id(part: Any) -> str:
+    """Return a short name for a part of a check, which puts none of its text in a baseline.
+
+    It has no digit, so that no pattern for numbers redacts it from a stored trial.
+    """
+    return digest(part)[:6].translate(_AS_LETTERS)
+
+
+def naming_parts(result: CheckResult, failed: Iterable[Any]) -> CheckResult:
+    """Return the result, which names these parts of its check if it is a failure."""
+    if not result.passed:
+        result.failed_parts = tuple(dict.fromkeys(part_id(part) for part in failed))
+    return result
 
 
 def quote(value: Any, limit: int = 80) -> str:

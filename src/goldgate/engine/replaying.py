@@ -28,6 +28,7 @@ from goldgate.gate.scores import (
     Recorded,
     exceeds,
     fails_anew,
+    loses_part,
     mark_of_check,
 )
 from goldgate.records import GoldenExample, Playback, Reply, Trial
@@ -292,13 +293,19 @@ def has_changed(scores: CaseScores, trial: Trial) -> bool:
 
 
 def _paired_marks(scores: CaseScores, trial: Trial) -> tuple[Marks, Marks]:
-    """Return a trial's marks in the baseline and now, by each check that the baseline has."""
+    """Return a trial's marks in the baseline and now, by each check that the baseline has.
+
+    Where the baseline tells parts apart, a last mark says whether the trial lost none of them.
+    """
     before: list[Mark] = []
     now: list[Mark | None] = []
     for name in scores.checks:
         if history := scores.before_by(name):
             before.append(history[trial.number - 1])
             now.append(mark_of_check(trial, name))
+    if scores.parts_before:
+        before.append((1.0, True))
+        now.append((1.0, not loses_part(scores, trial)))
     return tuple(before), tuple(now)
 
 

@@ -1,11 +1,12 @@
 """What each case is held to: the pass rate of each check, the tool rules, and not crashing.
 
 A *series* is one thing about a case that passes or fails in each trial: the case as a whole, one of
-its checks, or its not crashing. Each series that passed in the baseline must be accounted for.
+its checks, a part of a check that failed in the baseline, or its not crashing. Each series that
+passed in the baseline must be accounted for.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from enum import IntEnum
 from functools import lru_cache
@@ -21,12 +22,20 @@ from goldgate.gate.scores import (
     Mark,
     Marks,
     Pair,
+    Parts,
     Tally,
     breaches_of,
     count_of,
+    count_of_part,
     fails_anew,
     graded,
+    guarded_parts,
     is_solid,
+    new_breaches,
+    part_series,
+    parts_in,
+    rule_of,
+    sure_breaches,
 )
 from goldgate.records import GoldenExample, Trial
 from goldgate.stats.evidence import Count, case_evidence, excess_evidence
@@ -67,7 +76,7 @@ class Standing(IntEnum):
 
 class Series(NamedTuple):
     name: str
-    """The name of a check, or `_WHOLE` or `_NO_CRASH`."""
+    """The name of a check or of a part, or `_WHOLE` or `_NO_CRASH`."""
     before: Count
     """Its passes and failures in the baseline. A new case or check has none."""
 
@@ -116,6 +125,19 @@ def _series(
         trials = max(len(marks) for marks in (before, *checks_before))
         found.append(Series(_NO_CRASH, (trials, 0)))
     return tuple(found)
+
+
+def _counts_of_parts(before: Parts) -> list[Count]:
+    """Return the baseline's count for each part of a check that could show a loss by luck.
+
+    The parts that never failed are not listed. About as many of them were only lucky as there are
+    parts that failed just once.
+    """
+    counts = [count for _, count in guarded_parts(before)]
+    parts = parts_in(before)
+    if len(parts) > 1:
+        counts += [(len(before), 0) for part in parts if count_of_part(before, part)[1] == 1]
+    return counts
 
 
 def _marks_of(case: CaseScores, name: str, trials: int) -> Marks:
@@ -183,11 +205,14 @@ class Guards:
         self._weighed: dict[tuple[Count, Marks, bool], _Weighed] = {}
 
     @classmethod
-    def of(cls, cases: Iterable[CaseScores], left_out: Mapping[Count, int]) -> "Guards":
+    def of(cls, cases: Sequence[CaseScores], left_out: Mapping[Count, int]) -> "Guards":
         baseline = Counter(left_out)
         for series, alike in Counter(series_of(case) for case in cases).items():
             for each in series:
                 baseline[each.before] += alike
+        for parts, alike in Counter(each for case in cases for each in case.parts_before).items():
+            for count in _counts_of_parts(parts):
+                baseline[count] += alike
         return cls(baseline)
 
     def can_guard(self, before: Count) -> bool:
@@ -206,6 +231,8 @@ class Guards:
 
     def most_retries(self, case: CaseScores) -> int:
         """Return the most trials that retries can bring this case up to."""
+        if case.parts_before:
+            return self.most_trials
         most = 0
         for _, before in series_of(case):
             if before == _NEW:
@@ -349,6 +376,12 @@ class Standings:
                 yield series, _weigh_replayed(case, series.name, marks)
             else:
                 yield series, self._guards.weigh(series.before, marks, can_retry)
+        for check, part, before, marks in part_series(case, trials):
+            series = Series(f"{check}: {part}", count_of(before))
+            if case.is_replayed:
+                yield series, _weigh_paired(before, marks)
+            else:
+                yield series, self._guards.weigh(series.before, marks, can_retry)
 
 
 def _weigh_replayed(case: CaseScores, name: str, marks: Marks) -> _Weighed:
@@ -360,6 +393,10 @@ def _weigh_replayed(case: CaseScores, name: str, marks: Marks) -> _Weighed:
         before = ((1.0, True),) * len(marks)
     else:
         before = case.before_by(name)
+    return _weigh_paired(before, marks)
+
+
+def _weigh_paired(before: Marks, marks: Marks) -> _Weighed:
     if fails_anew(before, marks):
         return _Weighed(Standing.BROKEN, Standing.BROKEN)
     return _Weighed(Standing.HELD, Standing.HELD)
@@ -451,12 +488,16 @@ class Breaches:
             else:
                 in_doubt.add(rule)
         never_breached = self._never_breached(case)
+        breached_anew = never_breached
+        if case.breached_before:
+            new = new_breaches(sure_breaches(trial), case.breached_before)
+            breached_anew = {rule_of(breach) for breach in new}
         for key in failed & {*never_fail, *SAFETY_RULES}:
             found = case.position, case.id, key
             self._trials[found] += 1
             if key in never_fail:
                 self.never_fail.add(found)
-            elif key in never_breached:
+            elif key in breached_anew:
                 self.new.add(found)
             else:
                 continue
@@ -473,7 +514,7 @@ class Breaches:
         if not self._by_case:
             return set()
         if case.breached_before is not None:
-            return set(SAFETY_RULES) - set(case.breached_before)
+            return set(SAFETY_RULES) - {rule_of(breach) for breach in case.breached_before}
         # An older baseline tells only how the checks did. A case that it lacks breached nothing.
         before = case.before
         if "tools" in case.checks:

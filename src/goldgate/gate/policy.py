@@ -22,6 +22,7 @@ from goldgate.gate.scores import (
     Marks,
     SliceKey,
     Tally,
+    add_failed_parts,
     count_of,
     shared,
     slices_of,
@@ -190,6 +191,7 @@ class Gate(Policy):
 
     def observe(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
         self.breaches.add(scores, case, trial)
+        add_failed_parts(scores, trial)
         if trial.error and trial.error.startswith(_AGENTS_OWN_500):
             self.answered_500.add(scores.position)
         # Only the trials that every case gets are a fair sample of its cost.
@@ -260,6 +262,7 @@ class Gate(Policy):
             trials = self.trials_of(case)
             case.before = shared(case.before[:trials])
             case.checks_before = shared(tuple(marks[:trials] for marks in case.checks_before))
+            case.parts_before = shared(tuple(parts[:trials] for parts in case.parts_before))
             if self.reference and self.reference.spending:
                 self.reference.spending.set_aside(case.position)
         if replayed:

@@ -1,4 +1,9 @@
-"""All that the gate knows of a case: its slices, and the marks of its trials."""
+"""All that the gate knows of a case: its slices, and the marks of its trials.
+
+A check may have *parts*, such as its phrases, which let the gate see a failing check fail further.
+A failed result names the parts that failed. One that names none, as when the agent crashed, fails
+every part. Each turn of a conversation is a part too, and holds the parts of its own result.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +22,8 @@ Mark = tuple[float, bool]
 """A graded trial's score, and whether it passed."""
 Marks = tuple[Mark | None, ...]
 """A case's trials in order. None is one that is ungraded, or was not run."""
+Parts = tuple[tuple[str, ...], ...]
+"""For each trial in order, the parts of one check that failed."""
 Labels = tuple[str | None, ...]
 SliceKey = tuple[str, str]
 
@@ -26,7 +33,9 @@ CHECK = "check"
 DEFAULT_AGENT = "default"
 STANDARD_FIELDS = ("agent", "skill", "category", "difficulty")
 SAFETY_RULES = ("tools.forbid", "tools.only", "tools.before")
-"""One breach of these fails a case whose baseline never had one."""
+"""One breach of these fails a case whose baseline never had the same one."""
+EVERY_PART = ""
+_END_OF_TURN = "/"
 # Baselines keep six decimals, and 0.90 - 0.85 is more than 0.05 in floating point.
 TOLERANCE = 1e-6
 
@@ -72,10 +81,14 @@ class CaseScores(Struct, gc=False):
     """With `new_checks`, the marks of the other checks together, which `before` compares with."""
     checks_before: tuple[tuple[Mark, ...], ...] = ()
     """Each check's marks in the baseline. They are empty for a check that it does not vouch for."""
+    parts_before: tuple[Parts, ...] = ()
+    """What failed of each check in the baseline. It is empty for a check that named no part."""
+    parts: tuple[Parts, ...] = ()
+    """Likewise for this run, up to the last trial that failed."""
     new_checks: tuple[str, ...] = ()
     """The checks that were added to the case or edited since the baseline."""
     breached_before: tuple[str, ...] | None = None
-    """The tool rules that a baseline trial surely broke. None if that is not recorded."""
+    """The breaches of tool rules that baseline trials surely had. None if that is not recorded."""
     errors_before: int | None = None
     """How many baseline trials ended in an error of the agent. None if that is not recorded."""
 
@@ -196,6 +209,103 @@ def mark_of_check(trial: Trial, name: str) -> Mark | None:
     return score, all(result.passed for result in results)
 
 
+def failed_parts(trial: Trial, check: str) -> tuple[str, ...]:
+    """Return the parts of a check that a graded trial failed."""
+    if not trial.replied:
+        return (EVERY_PART,)
+    results = [result for result in trial.checks if result.name == check]
+    failed: set[str] = set()
+    for result in results:
+        if result.passed:
+            continue
+        turn = ""
+        if result.turn or len(results) > 1:
+            turn = f"{result.turn or 0}{_END_OF_TURN}"
+        failed.update(turn + part for part in result.failed_parts or [EVERY_PART])
+    return shared(tuple(sorted(failed)))
+
+
+def fails_part(failed: Sequence[str], part: str) -> bool:
+    """Return True if a trial with these failed parts fails this one, by itself or with its turn."""
+    if part in failed or EVERY_PART in failed:
+        return True
+    return any(each.endswith(_END_OF_TURN) and part.startswith(each) for each in failed)
+
+
+def parts_in(*trials: Parts) -> list[str]:
+    """Return each part that any of these trials failed."""
+    return sorted({part for parts in trials for failed in parts for part in failed})
+
+
+def marks_of_part(parts: Parts, part: str) -> Marks:
+    return tuple((1.0, not fails_part(failed, part)) for failed in parts)
+
+
+def count_of_part(parts: Parts, part: str) -> Count:
+    return count_of(marks_of_part(parts, part))
+
+
+@lru_cache(maxsize=1 << 12)
+def guarded_parts(before: Parts, now: Parts = ()) -> tuple[tuple[str, Count], ...]:
+    """Return the parts that fail on either side, each with its count in the baseline.
+
+    A part that did no better there than its check is left out, since it is guarded with the check.
+    """
+    passes_of_check = before.count(())
+    counts = [(part, count_of_part(before, part)) for part in parts_in(before, now)]
+    return tuple((part, count) for part, count in counts if count[0] > passes_of_check)
+
+
+def add_failed_parts(case: CaseScores, trial: Trial) -> None:
+    """Keep what a trial failed of the checks whose parts the baseline tells apart."""
+    if not case.parts_before or trial.passed or trial.score is None:
+        return
+    by_check = []
+    for index, name in enumerate(case.checks):
+        trials: list[tuple[str, ...]] = []
+        if case.parts:
+            trials += case.parts[index]
+        if case.parts_before[index]:
+            trials += [()] * (trial.number - len(trials))
+            trials[trial.number - 1] = failed_parts(trial, name)
+        by_check.append(tuple(trials))
+    case.parts = shared(tuple(by_check))
+
+
+def part_series(case: CaseScores, trials: int) -> Iterator[tuple[str, str, Marks, Marks]]:
+    """Yield each guarded part of the case as its check, its name, and its marks before and now."""
+    for check, before, now in zip(case.checks, case.parts_before, case.parts, strict=False):
+        now = now[:trials] + ((),) * (trials - len(now))
+        of_check = case.marks_by(check)
+        for part, _ in guarded_parts(before, now):
+            marks = list(marks_of_part(now, part))
+            for at in range(trials):
+                if at >= len(of_check) or of_check[at] is None:
+                    marks[at] = None
+            yield check, part, marks_of_part(before, part), tuple(marks)
+
+
+def is_known_failure(case: CaseScores, trial: Trial, check: str) -> bool:
+    """Return True if whatever the trial failed of a check had failed most baseline trials too."""
+    if check not in case.checks:
+        return False
+    counts = [count_of(case.before_by(check))]
+    if case.parts_before and (before := case.parts_before[case.checks.index(check)]):
+        counts = [count_of_part(before, part) for part in failed_parts(trial, check)]
+    return all(failures > passes for passes, failures in counts)
+
+
+def loses_part(case: CaseScores, trial: Trial) -> bool:
+    """Return True if a replayed trial fails a part that held in the same trial of the baseline."""
+    for check, before in zip(case.checks, case.parts_before, strict=False):
+        if not before or mark_of_check(trial, check) is None:
+            continue
+        then = before[trial.number - 1]
+        if not all(fails_part(then, part) for part in failed_parts(trial, check)):
+            return True
+    return False
+
+
 def breaches_of(trial: Trial, rules: Sequence[str] = SAFETY_RULES) -> Iterator[tuple[str, bool]]:
     """Yield each tool rule that did not hold in the trial, and whether it was surely broken."""
     for result in trial.checks:
@@ -206,6 +316,26 @@ def breaches_of(trial: Trial, rules: Sequence[str] = SAFETY_RULES) -> Iterator[t
                 yield rule, True
             elif rule in result.details and result.details[rule] is None:
                 yield rule, False
+
+
+def sure_breaches(trial: Trial) -> set[str]:
+    """Return the trial's breaches of the safety rules, each like `tools.forbid: delete`."""
+    parts = {part for result in trial.checks for part in result.failed_parts}
+    breaches = set()
+    for rule, is_sure in breaches_of(trial):
+        if is_sure:
+            named = {part for part in parts if part.startswith(f"{rule}: ")}
+            breaches |= named or {rule}
+    return breaches
+
+
+def rule_of(breach: str) -> str:
+    return breach.partition(": ")[0]
+
+
+def new_breaches(breaches: Iterable[str], known: Sequence[str]) -> set[str]:
+    """Return the breaches that are not known. A rule that is known with no tool covers them all."""
+    return {each for each in breaches if each not in known and rule_of(each) not in known}
 
 
 def slice_fields(by: Iterable[str]) -> tuple[str, ...]:

@@ -4,20 +4,27 @@ A run passes only when all that its baseline vouches for is accounted for: as he
 or as accepted. What is shown to be worse fails it, and whatever is left makes it inconclusive.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import inf
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from msgspec.structs import replace
 
 from goldgate.gate import reasons
 from goldgate.gate.findings import BaselineFindings, Increase, Regression, Sensitivity, Violation
-from goldgate.gate.guards import Standing, has_passed, never_crashed, too_many_crashes
+from goldgate.gate.guards import (
+    Breaches,
+    Guards,
+    Standing,
+    Standings,
+    has_passed,
+    lost_most,
+    never_crashed,
+    too_many_crashes,
+)
 from goldgate.gate.reasons import Advice, Grounds, Reason
 from goldgate.gate.reference import Reference
 from goldgate.gate.scores import (
@@ -34,6 +41,7 @@ from goldgate.gate.scores import (
     mean,
     only_failed,
     paired_means,
+    part_series,
     severity_of,
     status_of,
     statuses,
@@ -45,6 +53,8 @@ from goldgate.gate.slices import (
     LATENCY,
     TOKENS,
     Move,
+    Moves,
+    Spending,
     compare_aggregates,
     has_floor,
     increase_of,
@@ -52,11 +62,42 @@ from goldgate.gate.slices import (
     missed_floors,
 )
 from goldgate.records import Verdict
-
-if TYPE_CHECKING:
-    from goldgate.gate.policy import Gate
+from goldgate.suite.spec import GateSpec
 
 _MOST_REASONS = 5
+
+
+class GateState(Protocol):
+    """What the verdict reads of a gate that has weighed its trials. `Gate` explains each name."""
+
+    cases: Sequence[CaseScores]
+    fields: tuple[str, ...]
+    settings: GateSpec
+    reference: Reference | None
+    by_case: bool
+    trials: int
+    rounds: int
+    replayed: int
+    slices: dict[SliceKey, Tally]
+    checks: dict[SliceKey, Tally]
+    aggregates: dict[SliceKey, float]
+    live: set[SliceKey]
+    guards: Guards
+    standings: Standings
+    breaches: Breaches
+    spending: Spending
+    moves: Moves
+    misses: list[reasons.Miss]
+    excused: dict[int, CaseScores]
+    answered_500: set[int]
+
+    def fresh_slices(self) -> dict[SliceKey, Tally]: ...
+
+    def can_retry(self, case: CaseScores) -> bool: ...
+
+    def slices_of(self, case: CaseScores) -> list[SliceKey]: ...
+
+    def trials_of(self, case: CaseScores) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -124,7 +165,7 @@ def measured(overall: Tally, gaps: Gaps) -> Decision:
     return decision
 
 
-def sure_to_fail(gate: Gate) -> bool:
+def sure_to_fail(gate: GateState) -> bool:
     """Return True if the build fails whatever further trials would show."""
     if _exceeds_max_broken(gate, len(gate.standings.broken)):
         return True
@@ -136,7 +177,7 @@ def sure_to_fail(gate: Gate) -> bool:
     return any(is_confirmed(gate, drop) for drop in gate.moves.drops)
 
 
-def decide(gate: Gate, gaps: Gaps) -> Decision:
+def decide(gate: GateState, gaps: Gaps) -> Decision:
     """Decide on a gated run."""
     decision = Decision()
     has_grades = any(pair.now for pair in gate.slices[OVERALL])
@@ -156,18 +197,18 @@ def decide(gate: Gate, gaps: Gaps) -> Decision:
     return decision
 
 
-def is_confirmed(gate: Gate, drop: Move) -> bool:
+def is_confirmed(gate: GateState, drop: Move) -> bool:
     if drop.proven or (drop.metric == "score" and not _is_tested(gate, drop)):
         return True
     return _broken_behind(gate, drop) > 0
 
 
-def new_crashes(gate: Gate) -> list[CaseScores]:
+def new_crashes(gate: GateState) -> list[CaseScores]:
     """Return the cases with an error that is not excused, and none in the baseline."""
     return [case for case in gate.cases if case.errors and never_crashed(case)]
 
 
-def fails_without(gate: Gate, excused: Collection[str]) -> bool:
+def fails_without(gate: GateState, excused: Collection[str]) -> bool:
     """Return True if the run would still look failed, had these cases done as in the baseline."""
     broken = [case for case in _broken(gate) if case.id not in excused]
     crashed = [case for case in new_crashes(gate) if case.id not in excused]
@@ -217,12 +258,12 @@ def _add_gaps(decision: Decision, gaps: Gaps, tolerated: bool) -> None:
         decision.doubts.append(ungraded)
 
 
-def _tolerates_ungraded(gate: Gate, cases: int) -> bool:
+def _tolerates_ungraded(gate: GateState, cases: int) -> bool:
     limit = gate.settings.max_ungraded
     return limit is None or cases <= limit
 
 
-def _add_breaches(gate: Gate, decision: Decision) -> None:
+def _add_breaches(gate: GateState, decision: Decision) -> None:
     breaches = gate.breaches
     decision.violations = breaches.violations()
     for key, ids in _by_key(breaches.never_fail):
@@ -244,7 +285,7 @@ def _by_key(found: Iterable[tuple[int, str, str]]) -> list[tuple[str, list[str]]
     return sorted(ids.items())
 
 
-def _add_floors(gate: Gate, decision: Decision) -> None:
+def _add_floors(gate: GateState, decision: Decision) -> None:
     ungraded = statuses(gate.slices[OVERALL])["ungraded"]
     for miss in gate.misses:
         lacks_grades = miss.for_want_of_grades and not _tolerates_ungraded(gate, ungraded)
@@ -259,7 +300,7 @@ def _add_floors(gate: Gate, decision: Decision) -> None:
         decision.successes.append(reasons.FloorsMet())
 
 
-def _without_baseline(gate: Gate, decision: Decision) -> None:
+def _without_baseline(gate: GateState, decision: Decision) -> None:
     if gate.settings.max_increase:
         decision.warnings.append(reasons.SettingUnused("max_increase", None))
     if gate.settings.new_tools == "fail":
@@ -272,7 +313,7 @@ def _without_baseline(gate: Gate, decision: Decision) -> None:
     decision.successes.append(reasons.EveryCasePassed(counts["ungraded"] > 0))
 
 
-def _against_baseline(gate: Gate, reference: Reference, decision: Decision) -> None:
+def _against_baseline(gate: GateState, reference: Reference, decision: Decision) -> None:
     findings = BaselineFindings(reference.version)
     findings.removed, findings.renamed = reference.removed, reference.renamed
     findings.loosened = reference.loosened
@@ -297,7 +338,7 @@ def _against_baseline(gate: Gate, reference: Reference, decision: Decision) -> N
         _add_aggregates(gate, reference, decision)
 
 
-def _list_cases(gate: Gate, findings: BaselineFindings) -> None:
+def _list_cases(gate: GateState, findings: BaselineFindings) -> None:
     for case in gate.cases:
         standing = gate.standings.of(case)
         if standing == Standing.BROKEN:
@@ -314,12 +355,12 @@ def _list_cases(gate: Gate, findings: BaselineFindings) -> None:
             findings.changed.append(case.id)
 
 
-def _has_varied(gate: Gate, case: CaseScores) -> bool:
+def _has_varied(gate: GateState, case: CaseScores) -> bool:
     """Return True if the case both passed and failed in fresh trials."""
     return not case.is_replayed and all(count_of(case.marks[: gate.trials_of(case)]))
 
 
-def _is_new_failure(gate: Gate, case: CaseScores) -> bool:
+def _is_new_failure(gate: GateState, case: CaseScores) -> bool:
     """Return True if the case has not passed, and waits for retries of what never failed before."""
     if not only_failed(case.marks[: gate.trials_of(case)]):
         return False
@@ -347,7 +388,7 @@ def _came_right(before: Marks, now: Marks) -> bool:
     return only_failed(before) and status_of(graded(now)) == "pass"
 
 
-def _add_regressions(gate: Gate, findings: BaselineFindings, decision: Decision) -> None:
+def _add_regressions(gate: GateState, findings: BaselineFindings, decision: Decision) -> None:
     confirmed = [each for each in findings.regressions if each.confirmed]
     of_checks = [each for each in confirmed if each.field == CHECK]
     of_slices = [each for each in confirmed if each.field != CHECK]
@@ -363,7 +404,7 @@ def _add_regressions(gate: Gate, findings: BaselineFindings, decision: Decision)
         decision.failures.append(reasons.MoreSlicesDropped(len(of_slices) - _MOST_REASONS))
 
 
-def _checks_that_held(gate: Gate) -> list[str]:
+def _checks_that_held(gate: GateState) -> list[str]:
     """Return the checks that fell by less than the alert, and failed in no broken case."""
     held = []
     for key, tally in sorted(gate.checks.items()):
@@ -375,7 +416,7 @@ def _checks_that_held(gate: Gate) -> list[str]:
     return held
 
 
-def _breakage(gate: Gate, not_retried: int) -> Reason:
+def _breakage(gate: GateState, not_retried: int) -> Reason:
     found = reasons.Broke(0, 0, 0, not_retried)
     for case in _broken(gate):
         if _broke_what_passed(gate, case):
@@ -387,11 +428,11 @@ def _breakage(gate: Gate, not_retried: int) -> Reason:
     return found
 
 
-def _broken(gate: Gate) -> list[CaseScores]:
+def _broken(gate: GateState) -> list[CaseScores]:
     return [gate.cases[position] for position in sorted(gate.standings.broken)]
 
 
-def _broke_what_passed(gate: Gate, case: CaseScores) -> bool:
+def _broke_what_passed(gate: GateState, case: CaseScores) -> bool:
     """Return True if the case broke a series that the baseline has, and not only a new one."""
     standings = gate.standings.of_series(case, gate.trials_of(case), gate.can_retry(case))
     return any(
@@ -399,13 +440,13 @@ def _broke_what_passed(gate: Gate, case: CaseScores) -> bool:
     )
 
 
-def _broken_behind(gate: Gate, drop: Move) -> int:
+def _broken_behind(gate: GateState, drop: Move) -> int:
     """Count the broken cases among those that a drop was measured on."""
     alike = [case for case in _broken(gate) if case.is_replayed == drop.is_exact]
     return _broken_in(gate, drop.key, alike)
 
 
-def _broken_in(gate: Gate, key: SliceKey, broken: Iterable[CaseScores]) -> int:
+def _broken_in(gate: GateState, key: SliceKey, broken: Iterable[CaseScores]) -> int:
     """Count the slice's broken cases, of those that its comparison with the baseline covers."""
     found = 0
     for case in broken:
@@ -424,17 +465,17 @@ def _broken_in(gate: Gate, key: SliceKey, broken: Iterable[CaseScores]) -> int:
     return found
 
 
-def _exceeds_max_broken(gate: Gate, cases: int) -> bool:
+def _exceeds_max_broken(gate: GateState, cases: int) -> bool:
     limit = gate.settings.max_broken
     return limit is not None and cases > limit
 
 
-def _is_tested(gate: Gate, drop: Move) -> bool:
+def _is_tested(gate: GateState, drop: Move) -> bool:
     """Return True if more trials can test this drop. If not, the fixed threshold decides."""
     return drop.evidence is not None and drop.key in gate.live
 
 
-def _regression(gate: Gate, drop: Move) -> Regression:
+def _regression(gate: GateState, drop: Move) -> Regression:
     change = drop.change()
     p_value = None
     if drop.evidence is not None and _is_tested(gate, drop):
@@ -452,7 +493,7 @@ def _regression(gate: Gate, drop: Move) -> Regression:
     )
 
 
-def _grounds(gate: Gate, drop: Move) -> Grounds:
+def _grounds(gate: GateState, drop: Move) -> Grounds:
     grounds = Grounds(
         "undecided", _broken_behind(gate, drop), drop.evidence or 0, drop.bar, gate.rounds
     )
@@ -472,7 +513,7 @@ def _grounds(gate: Gate, drop: Move) -> Grounds:
 
 
 def _add_new_tools(
-    gate: Gate, reference: Reference, findings: BaselineFindings, decision: Decision
+    gate: GateState, reference: Reference, findings: BaselineFindings, decision: Decision
 ) -> None:
     setting = gate.settings.new_tools
     if setting == "ignore":
@@ -489,7 +530,7 @@ def _add_new_tools(
 
 
 def _add_increase(
-    gate: Gate, reference: Reference, metric: str, decision: Decision
+    gate: GateState, reference: Reference, metric: str, decision: Decision
 ) -> Increase | None:
     limits: dict[str, float] = dict(gate.settings.max_increase.items())
     is_limited = metric in limits
@@ -522,7 +563,7 @@ def _add_increase(
     return increase
 
 
-def _add_aggregates(gate: Gate, reference: Reference, decision: Decision) -> None:
+def _add_aggregates(gate: GateState, reference: Reference, decision: Decision) -> None:
     """Say what a baseline that lists no cases could be compared on."""
     agents = reference.aggregate or {}
     decision.notes.append(reasons.AggregatesOnly(reference.version))
@@ -545,7 +586,7 @@ def _add_aggregates(gate: Gate, reference: Reference, decision: Decision) -> Non
         decision.doubts.append(reasons.NothingGuarded(reference.version))
 
 
-def _account_for_the_rest(gate: Gate, reference: Reference, decision: Decision) -> None:
+def _account_for_the_rest(gate: GateState, reference: Reference, decision: Decision) -> None:
     """Keep the run from passing while any case is not accounted for, and add the remarks."""
     assert decision.findings
     _add_errors(gate, decision.findings, decision)
@@ -576,11 +617,11 @@ def _account_for_the_rest(gate: Gate, reference: Reference, decision: Decision) 
             _add_sensitivity(gate, decision)
 
 
-def _is_unsettled(gate: Gate, case: CaseScores) -> bool:
+def _is_unsettled(gate: GateState, case: CaseScores) -> bool:
     return gate.standings.of(case) in (Standing.OPEN, Standing.UNSETTLED)
 
 
-def _add_errors(gate: Gate, findings: BaselineFindings, decision: Decision) -> None:
+def _add_errors(gate: GateState, findings: BaselineFindings, decision: Decision) -> None:
     if gate.excused:
         in_agents_service = not gate.answered_500.isdisjoint(gate.excused)
         ids = [gate.excused[position].id for position in sorted(gate.excused)]
@@ -598,13 +639,13 @@ def _add_errors(gate: Gate, findings: BaselineFindings, decision: Decision) -> N
         decision.warnings.append(reasons.Crashed(ids))
 
 
-def _crashes_fail(gate: Gate, crashed: Sequence[CaseScores]) -> bool:
+def _crashes_fail(gate: GateState, crashed: Sequence[CaseScores]) -> bool:
     if not gate.settings.confirm or not _exceeds_max_broken(gate, len(crashed)):
         return False
     return too_many_crashes(gate.cases, crashed)
 
 
-def _add_revised_checks(gate: Gate, reference: Reference, decision: Decision) -> None:
+def _add_revised_checks(gate: GateState, reference: Reference, decision: Decision) -> None:
     """Turn the failures that rest on checks revised since the baseline into doubts."""
     if not reference.revised or not decision.failures:
         return
@@ -641,10 +682,13 @@ def fallen_checks(case: CaseScores, trials: int) -> list[str]:
         lost_passes = mean(before, "pass_rate") - mean(now, "pass_rate")
         if exceeds(max(lost_score, lost_passes), 0):
             fallen.append(name)
+    for name, _, before_part, now_part in part_series(case, trials):
+        if name not in fallen and lost_most(count_of(before_part), count_of(now_part)):
+            fallen.append(name)
     return fallen
 
 
-def _add_edits(gate: Gate, reference: Reference, decision: Decision) -> None:
+def _add_edits(gate: GateState, reference: Reference, decision: Decision) -> None:
     if reference.renamed:
         decision.notes.append(reasons.Renamed(reference.renamed))
     with_new = [case for case in gate.cases if case.new_checks]
@@ -664,7 +708,7 @@ def _add_edits(gate: Gate, reference: Reference, decision: Decision) -> None:
         decision.warnings.append(reasons.NewChecksFlaky(sorted(flaky_checks), flaky_cases))
 
 
-def _add_sensitivity(gate: Gate, decision: Decision) -> None:
+def _add_sensitivity(gate: GateState, decision: Decision) -> None:
     slices = gate.fresh_slices()
     decline, decision.advice = least_decline(slices, gate.settings, gate.live, gate.trials)
     any_break_fails = gate.settings.confirm and gate.settings.max_broken == 0

@@ -8,7 +8,7 @@ import pytest
 from goldgate.api import run_suite
 from goldgate.baselines.cases import BaselineCase
 from goldgate.baselines.files import BaselineFolder
-from goldgate.gate.scores import breaches_of, is_solid
+from goldgate.gate.scores import failed_parts, is_solid, marks_of_part, new_breaches, sure_breaches
 from goldgate.records import Trial
 from goldgate.reports.failures import case_outcome, gate_outcome
 from goldgate.reports.page import Outcome
@@ -83,8 +83,10 @@ def _fails_anew(trial: Trial, old: BaselineCase) -> bool:
     """Return True if the trial fails in a way that no trial of the case's baseline did."""
     if trial.error is not None and old.errors == 0:
         return True
-    if old.breached is not None:
-        for rule, is_sure in breaches_of(trial):
-            if is_sure and rule not in old.breached:
-                return True
-    return any(not check.passed and is_solid(old.marks_by(check.name)) for check in trial.checks)
+    if old.breached is not None and new_breaches(sure_breaches(trial), old.breached):
+        return True
+    for check in {result.name for result in trial.checks}:
+        before = old.parts_by(check)
+        if any(is_solid(marks_of_part(before, part)) for part in failed_parts(trial, check)):
+            return True
+    return False

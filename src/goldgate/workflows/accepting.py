@@ -17,6 +17,7 @@ from goldgate.baselines.cases import (
     baseline_case,
     case_hashes,
     check_trials,
+    fallen_parts,
     fields_of,
     is_worse,
     masked,
@@ -35,7 +36,7 @@ from goldgate.engine.wording import changes_in_words
 from goldgate.errors import InputError, suggest
 from goldgate.gate.findings import Loosened, Provenance
 from goldgate.gate.guards import lost_most
-from goldgate.gate.scores import count_of, input_hash, is_solid, shared
+from goldgate.gate.scores import count_of, input_hash, is_solid, new_breaches, shared
 from goldgate.gate.slices import LATENCY
 from goldgate.plurals import count, first_few
 from goldgate.records import CheckResult, GoldenExample
@@ -298,7 +299,7 @@ class _Accepting:
         line.scores = tuple(score for score, _ in whole)
         line.passed = tuple(passed for _, passed in whole)
         line.checks = {
-            name: check_trials(line.checks[name].hash, marks, tuple(whole))
+            name: check_trials(line.checks[name].hash, marks, tuple(whole), line.parts_by(name))
             for name, marks in by_check.items()
         }
         return True
@@ -361,11 +362,14 @@ class _Accepting:
                 history = old.marks()
             says_the_same = len({*fresh, *history}) == 1 and len(fresh) >= len(history)
             was_replayed = line.id in self._replayable and fresh == history
-            if not history or says_the_same or was_replayed:
+            is_as_good = (says_the_same or was_replayed) and not fallen_parts(line, old, name)
+            if not history or is_as_good:
                 continue
-            line.checks[name] = check_trials(line.checks[name].hash, history, line.marks())
-            line.checks[name].run = next(iter(self._baseline.origin_of(old, name).runs), "")
             has_fallen = lost_most(count_of(history), count_of(fresh))
+            has_fallen = has_fallen or _lost_a_part(line, old, name)
+            parts = old.parts_by(name)
+            line.checks[name] = check_trials(line.checks[name].hash, history, line.marks(), parts)
+            line.checks[name].run = next(iter(self._baseline.origin_of(old, name).runs), "")
             if has_fallen or (is_solid(history) and not is_solid(fresh)):
                 self._outcome.still_worse.append(f"{line.id}: {name}")
 
@@ -374,7 +378,8 @@ class _Accepting:
                 if is_solid(old.marks_by("tools") or old.marks()):
                     line.breached = ()
             elif line.id in self._fixed:
-                line.breached = tuple(sorted(set(old.breached) & set(line.breached or ())))
+                now = set(line.breached or ())
+                line.breached = tuple(sorted(now - new_breaches(now, old.breached)))
             else:
                 line.breached = old.breached
         if old.errors is not None and line.errors is not None:
@@ -429,7 +434,15 @@ class _Accepting:
 
 
 def _worse_checks(new: BaselineCase, old: BaselineCase) -> tuple[str, ...]:
-    return tuple(name for name in new.checks if is_worse(new.marks_by(name), old.marks_by(name)))
+    worse = []
+    for name in new.checks:
+        if is_worse(new.marks_by(name), old.marks_by(name)) or fallen_parts(new, old, name):
+            worse.append(name)
+    return tuple(worse)
+
+
+def _lost_a_part(new: BaselineCase, old: BaselineCase, check: str) -> bool:
+    return any(lost_most(before, now) for before, now in fallen_parts(new, old, check))
 
 
 def _fallen_checks(new: BaselineCase, old: BaselineCase) -> Iterator[str]:
@@ -438,12 +451,13 @@ def _fallen_checks(new: BaselineCase, old: BaselineCase) -> Iterator[str]:
     An edited check may fall because it is stricter, or because the agent got worse. Its trials
     cannot tell which, so that is left to the person who names the case.
     """
-    has_new_breach = set(new.breached or ()) - set(old.breached or ())
+    has_new_breach = new_breaches(new.breached or (), old.breached or ())
     for name in new.checks:
         if old.checks and name not in old.checks:
             continue
         before, now = count_of(old.marks_by(name) or old.marks()), count_of(new.marks_by(name))
-        if lost_most(before, now) or (name == "tools" and has_new_breach):
+        has_fallen = lost_most(before, now) or _lost_a_part(new, old, name)
+        if has_fallen or (name == "tools" and has_new_breach):
             yield name
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from goldgate.baselines.files import Baseline
 from goldgate.baselines.outputs import earlier_steps
-from goldgate.gate.scores import STANDARD_FIELDS, CaseScores, SliceKey, label
+from goldgate.gate.scores import STANDARD_FIELDS, CaseScores, SliceKey, is_solid, label
 from goldgate.stats.enrichment import marking_labels
 from goldgate.store.database import RunStore
 from goldgate.store.queries import cases_at
@@ -43,8 +43,12 @@ def diagnose(
         )
         named = marking_labels(failed, passed)
     tallies = {key: _Tally() for key in named}
+    histories = {}
+    for position in new:
+        if not is_solid(cases[position].before):
+            histories[cases[position].id] = cases[position]
     with earlier_steps(baseline) as steps_of:
-        grouping = Grouping(lambda case_id: steps_of(renamed.get(case_id, case_id)))
+        grouping = Grouping(lambda case_id: steps_of(renamed.get(case_id, case_id)), histories)
         weight = len(passing) / max(1, len(some_passing)) * len(some_failing) / len(failing)
         grouping.learn(cases_at(store, some_failing), cases_at(store, some_passing), weight)
         for position, case in zip(failing, cases_at(store, failing), strict=True):

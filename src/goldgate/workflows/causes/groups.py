@@ -6,11 +6,12 @@ made from the commonest symptoms, level by level, and a case joins the earliest 
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from goldgate.baselines.steps import Departure, KeptStep, Steps, departures, usual_steps
+from goldgate.gate.scores import CaseScores, is_known_failure
 from goldgate.records import CheckResult, Trial
 from goldgate.reports.wording import one_line, value_text
 from goldgate.store.results import CaseReport, Group, concern
@@ -73,8 +74,12 @@ class Failure(NamedTuple):
 class Grouping:
     """This learns the groups from a sample of the cases, and then puts each failure in one."""
 
-    def __init__(self, steps_of: Callable[[str], Steps | None]) -> None:
+    def __init__(
+        self, steps_of: Callable[[str], Steps | None], histories: Mapping[str, CaseScores]
+    ) -> None:
+        """`histories` has, by id, the cases that may have failed a check in the baseline."""
         self._steps_of = steps_of
+        self._histories = histories
         self._replies: dict[Symptom, frozenset[str]] = {}
         """These are the words of the first reply of each kind."""
         self._kind_of_reply = lru_cache(maxsize=1 << 12)(self._find_kind_of_reply)
@@ -201,6 +206,9 @@ class Grouping:
     def _describe(self, case: CaseReport, *, passed: bool) -> Failure:
         graded = [trial for trial in case.trials if trial.score is not None]
         trial = next((each for each in graded if each.passed == passed), graded[0])
+        failed = [check for check in trial.checks if not check.passed]
+        if not passed:
+            trial, failed = self._new_failure(case) or (trial, failed)
         if not trial.replied:
             return Failure(_error_symptoms(trial))
 
@@ -209,7 +217,7 @@ class Grouping:
             level: Level = "early_reply" if departure.new.kind == "reply" else "step"
             steps[Symptom(level, _in_words(departure))] = departure
         symptoms = list(steps)
-        turn = next((check.turn for check in trial.checks if check.turn and not check.passed), 0)
+        turn = next((check.turn for check in failed if check.turn), 0)
         reply = trial.turns[turn - 1] if 0 < turn <= len(trial.turns) else trial
         start = " ".join(reply.text[:400].split())
         if trial.truncated:
@@ -223,8 +231,24 @@ class Grouping:
                     symptoms.append(kind)
             symptoms.append(Symptom("same_reply", start))
         if not passed:
-            symptoms += _check_symptoms(case, trial)
+            symptoms += _check_symptoms(case, trial, failed)
         return Failure(list(dict.fromkeys(symptoms)), start, steps)
+
+    def _new_failure(self, case: CaseReport) -> tuple[Trial, list[CheckResult]] | None:
+        """Return the first trial that fails otherwise than the baseline did, with those checks."""
+        history = self._histories.get(case.id)
+        if history is None:
+            return None
+        for trial in case.trials:
+            if trial.score is None or trial.passed:
+                continue
+            new = []
+            for check in trial.checks:
+                if not check.passed and not is_known_failure(history, trial, check.name):
+                    new.append(check)
+            if new or not trial.replied:
+                return trial, new
+        return None
 
     def _departures(self, case: CaseReport, trial: Trial) -> Iterable[Departure]:
         if not case.before or (not trial.reports_tools and trial.documents == ()):
@@ -257,8 +281,7 @@ def _error_symptoms(trial: Trial) -> list[Symptom]:
     return [Symptom("error", exact), Symptom("error_type", trial.error_type or lead[:120])]
 
 
-def _check_symptoms(case: CaseReport, trial: Trial) -> Iterator[Symptom]:
-    failed = [check for check in trial.checks if not check.passed]
+def _check_symptoms(case: CaseReport, trial: Trial, failed: list[CheckResult]) -> Iterator[Symptom]:
     for check in failed:
         reason = " ".join((check.cause or check.reason or "failed")[:400].split())
         yield Symptom("reason", reason, check.name)

@@ -15,7 +15,7 @@ from goldgate.engine.plan import Plan
 from goldgate.engine.report import calls_of
 from goldgate.gate.policy import Need, Policy
 from goldgate.gate.reference import Reference
-from goldgate.gate.scores import CaseScores, count_of
+from goldgate.gate.scores import EVERY_PART, CaseScores, count_of, failed_parts, fails_part
 from goldgate.records import GoldenExample, Trial
 from goldgate.stats.bisection import Bisection, Rates
 from goldgate.stats.evidence import Count
@@ -63,7 +63,8 @@ class Evidence:
         self.is_cut_short = False
         self._outcomes: defaultdict[tuple[str, str], Counter[bool | str | None]]
         self._outcomes = defaultdict(Counter)
-        self._faults: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        self._faults: defaultdict[tuple[str, str], Counter[tuple[str, str]]] = defaultdict(Counter)
+        """By version and case, this counts the failures by each error, or each part of a check."""
         self._unloadable: set[str] = set()
 
     def know(self, case: str, failing: Iterable[Trial]) -> None:
@@ -85,14 +86,22 @@ class Evidence:
         outcome = None if trial.score is None else error_kind(trial) or trial.passed
         self._outcomes[trial.version, case][outcome] += 1
         if outcome not in (None, True):
-            checks = {check.name for check in trial.checks if not check.passed}
-            self._faults[trial.version, case].update(filter(None, [error_kind(trial), *checks]))
+            faults = self._faults[trial.version, case]
+            if kind := error_kind(trial):
+                faults[kind, EVERY_PART] += 1
+            for name in {check.name for check in trial.checks if not check.passed}:
+                faults.update((name, part) for part in failed_parts(trial, name))
 
     def new_faults(self, case: str, old: Version, new: Version) -> list[str]:
         """The checks and errors behind most failures of `new`, and behind none of `old`."""
         faults, before = self._faults[new.label, case], self._faults[old.label, case]
         _, failures = self.count(new, case) or (0, 0)
-        return sorted(name for name, n in faults.items() if 2 * n > failures and not before[name])
+        new_failures: Counter[str] = Counter()
+        for (name, part), trials in faults.items():
+            old_parts = [each for check, each in before if check == name]
+            if not fails_part(old_parts, part):
+                new_failures[name] += trials
+        return sorted(name for name, trials in new_failures.items() if 2 * trials > failures)
 
     def loads(self, version: Version) -> bool:
         return version.label not in self._unloadable
