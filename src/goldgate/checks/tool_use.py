@@ -104,7 +104,7 @@ def _failure(findings: list[_Finding], reply: Reply) -> CheckResult:
 
 
 def _failed_parts(findings: list[_Finding]) -> tuple[str, ...]:
-    parts = set()
+    parts: set[str] = set()
     for finding in findings:
         key = f"tools.{finding.part}"
         if isinstance(finding, _Breach):

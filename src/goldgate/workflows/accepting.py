@@ -378,8 +378,8 @@ class _Accepting:
                 if is_solid(old.marks_by("tools") or old.marks()):
                     line.breached = ()
             elif line.id in self._fixed:
-                now = set(line.breached or ())
-                line.breached = tuple(sorted(now - new_breaches(now, old.breached)))
+                breaches = set(line.breached or ())
+                line.breached = tuple(sorted(breaches - new_breaches(breaches, old.breached)))
             else:
                 line.breached = old.breached
         if old.errors is not None and line.errors is not None:
