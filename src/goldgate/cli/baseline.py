@@ -12,7 +12,7 @@ from goldgate.cli import options as flags
 from goldgate.cli.output import Output, show_progress, suite_argument, warn_of, with_output
 from goldgate.cli.report import open_run
 from goldgate.engine.experiment import Experiment
-from goldgate.engine.suites import RunOptions
+from goldgate.engine.suites import RunOptions, is_local
 from goldgate.reports.baseline_page import describe_baseline, describe_baselines
 from goldgate.workflows import accepting
 from goldgate.workflows.recording import BASELINE_TRIALS, Recorded, Recorder, Update
@@ -53,7 +53,7 @@ def _recorder(
     max_cost: float | None,
     **given: Any,
 ) -> Iterator[Recorder]:
-    calls_here = calls and flags.is_local(given["cluster"])
+    calls_here = calls and is_local(given["cluster"])
     suite = flags.suite_with(suite_path, settings, calls_here=calls_here)
     options = RunOptions(**given, in_worker=True, outputs=output.files)
     experiment = Experiment(resume=resume, max_calls=max_calls, max_cost=max_cost)

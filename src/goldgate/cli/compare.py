@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from goldgate.baselines.files import BaselineFolder
-from goldgate.cli.options import read_suite_here
 from goldgate.cli.output import Output, with_output
 from goldgate.cli.report import runs_of, suite_if_any
+from goldgate.engine.suites import read_suite_here
 from goldgate.suite.suite import is_python_suite
 from goldgate.workflows.compare.page import describe_comparison
 from goldgate.workflows.compare.sides import read_side

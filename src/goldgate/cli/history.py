@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from goldgate.baselines.files import BaselineFolder
-from goldgate.cli.options import read_suite_here
 from goldgate.cli.output import Output, suite_argument, warn_of, with_output
 from goldgate.cli.report import runs_of, suite_if_any
+from goldgate.engine.suites import read_suite_here
 from goldgate.errors import InputError, suggest
 from goldgate.reports.run_page import USUAL_FIELDS
 from goldgate.store.queries import list_reports, open_report

@@ -11,7 +11,7 @@ from goldgate.cli import options as flags
 from goldgate.cli.output import Output, show_progress, suite_argument, with_output
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.subsets import Subset
-from goldgate.engine.suites import RunOptions
+from goldgate.engine.suites import RunOptions, read_suite_here
 from goldgate.suite.settings import parse_override
 from goldgate.suite.suite import Suite, is_python_suite, read_suite, with_overrides
 from goldgate.workflows.compare.matrix.page import describe_forecasts, describe_matrix
@@ -69,7 +69,7 @@ def matrix(
     def read(values: Mapping[str, Any]) -> Suite:
         changes = dict(map(parse_override, settings)) | dict(values)
         if is_python_suite(suite_path):
-            found = with_overrides(flags.read_suite_here(suite_path), changes)
+            found = with_overrides(read_suite_here(suite_path), changes)
         else:
             found = read_suite(suite_path, changes)
         alerts.append(found.gate.regression_alert)

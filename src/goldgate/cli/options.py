@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from goldgate.suite.settings import parse_override, read_env_file
-from goldgate.suite.suite import Suite, is_python_suite, read_suite, with_overrides
+from goldgate.engine.suites import read_suite_here
+from goldgate.suite.settings import read_env_file
+from goldgate.suite.suite import Suite
 from goldgate.system.user_code import environment_defaults
 
 trials = click.option(
@@ -44,24 +45,9 @@ cluster = click.option(
 )
 
 
-def read_suite_here(path: Path, overrides: Sequence[str] = (), *, calls_here: bool = True) -> Suite:
-    """Read the suite and apply `--set`. If this process calls no agent, keys may be missing."""
-    changes = dict(map(parse_override, overrides))
-    if not is_python_suite(path):
-        return read_suite(path, changes, need_secrets=calls_here)
-    from goldgate.engine.worker import import_suite_in_worker
-
-    return with_overrides(import_suite_in_worker(str(path)), changes)
-
-
 def suite_with(path: Path, overrides: Sequence[str] = (), *, calls_here: bool = True) -> Suite:
     """Read a command's one suite, and set its `env_file`'s variables until the command ends."""
     suite = read_suite_here(path, overrides, calls_here=calls_here)
     variables = read_env_file(suite.folder, suite.env_file)
     click.get_current_context().with_resource(environment_defaults(variables))
     return suite
-
-
-def is_local(cluster: str | None) -> bool:
-    """Return True if the trials run on this machine."""
-    return cluster in (None, "local")

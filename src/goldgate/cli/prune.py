@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from goldgate.baselines.files import BaselineFolder
-from goldgate.cli.options import read_suite_here
 from goldgate.cli.output import Output, suite_argument, with_output
 from goldgate.cli.report import runs_of, suite_if_any
+from goldgate.engine.suites import read_suite_here
 from goldgate.plurals import count, first_few
 from goldgate.reports.page import Block, Bullets, Heading, Page, Text
 from goldgate.suite.suite import is_python_suite

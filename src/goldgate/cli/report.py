@@ -7,7 +7,6 @@ from threading import Thread
 
 import click
 
-from goldgate.cli.options import read_suite_here
 from goldgate.cli.output import (
     Output,
     results_stream,
@@ -17,6 +16,7 @@ from goldgate.cli.output import (
     warn_of,
     with_output,
 )
+from goldgate.engine.suites import read_suite_here
 from goldgate.errors import InputError
 from goldgate.reports.formats import write_page
 from goldgate.reports.page import Page

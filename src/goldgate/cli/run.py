@@ -19,7 +19,7 @@ from goldgate.cli.output import (
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.plan import Plan
 from goldgate.engine.subsets import NothingFailed, Subset
-from goldgate.engine.suites import RunOptions, plan_of
+from goldgate.engine.suites import RunOptions, is_local, plan_of, read_suite_here
 from goldgate.errors import InputError
 from goldgate.plurals import count
 from goldgate.reports.formats import format_of
@@ -103,10 +103,10 @@ def run(
         diagnose=diagnose,
         dry_run=dry_run,
     )
-    calls_here = flags.is_local(options.cluster)
+    calls_here = is_local(options.cluster)
     plans = []
     for path in dict.fromkeys(suite_paths or [Path()]):
-        suite = flags.read_suite_here(path, settings, calls_here=calls_here)
+        suite = read_suite_here(path, settings, calls_here=calls_here)
         plan = plan_of(suite, options)
         if control or control_ref is not None:
             from goldgate.workflows.causes.control import with_control

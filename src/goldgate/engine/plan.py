@@ -10,7 +10,6 @@ from goldgate.baselines.files import Baseline
 from goldgate.baselines.provenance import Declared
 from goldgate.baselines.standard import Standard
 from goldgate.checks.grader import Grader
-from goldgate.engine.budget import Budget
 from goldgate.engine.executor import Executor
 from goldgate.engine.roster import Roster
 from goldgate.gate.policy import Gate, Policy
@@ -126,8 +125,8 @@ class Plan:
     """The whole run happens inside this context, which may set environment variables."""
     reports: Path | None = None
     """This folder gets a copy of the JSON report."""
-    join: Callable[[Budget, Sequence[CaseScores]], None] | None = None
-    """An executor that makes calls besides its trials gets the budget and the run's cases here."""
+    join: Callable[..., None] | None = None
+    """An executor that makes calls besides its trials is given the Budget and the cases by this."""
     replay: ReplayStep | None = None
     keys: Collection[str] = ()
     """Recorded calls took their keys from these variables, so the agent may load without them."""

@@ -152,9 +152,9 @@ def _sample(size: int, seed: int, suite: Suite, cases: Iterable[GoldenExample]) 
 def select(
     cases: Iterable[GoldenExample],
     only: Sequence[str],
-    keep: Callable[[GoldenExample], bool] | None,
+    ids: Collection[str] | None,
 ) -> Iterator[GoldenExample]:
-    """Yield the cases that pass the `--only` filters and `keep`. Finding none is an error."""
+    """Yield the cases that pass the `--only` filters, and are among `ids` if given."""
     wanted = _wanted_values(only)
     seen: dict[str, set[str]] = {field: set() for field in wanted}
     unmatched = {field: set(values) for field, values in wanted.items()}
@@ -168,7 +168,7 @@ def select(
             unmatched[field].difference_update(values)
             if wanted[field].isdisjoint(values):
                 matches = False
-        if matches and (keep is None or keep(case)):
+        if matches and (ids is None or case.id in ids):
             found = True
             yield case
     if not found:

@@ -1,6 +1,6 @@
-"""From a suite, and what a command or a call says beside it, to a plan."""
+"""Turn a suite, and the options of one run, into a plan."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -18,9 +18,9 @@ from goldgate.cases.cases import GoldenSet
 from goldgate.checks.grader import Grader
 from goldgate.checks.graders import Graders
 from goldgate.engine.executor import Executor
-from goldgate.engine.plan import Diagnose, Origin, Plan, measure
+from goldgate.engine.plan import Diagnose, MakePolicy, Origin, Plan, measure
 from goldgate.engine.resume import fingerprint, input_files
-from goldgate.engine.subsets import Subset, passes_filters, select
+from goldgate.engine.subsets import NothingToRun, Subset, passes_filters, select
 from goldgate.engine.trials import TrialRunner
 from goldgate.errors import InputError, suggest
 from goldgate.gate.guards import check_of
@@ -36,9 +36,9 @@ from goldgate.gate.scores import (
     slice_fields,
 )
 from goldgate.records import GoldenExample
-from goldgate.suite.settings import read_env_file
+from goldgate.suite.settings import parse_override, read_env_file
 from goldgate.suite.spec import GateSpec
-from goldgate.suite.suite import Suite
+from goldgate.suite.suite import Suite, is_python_suite, read_suite, with_overrides
 from goldgate.system.git import inspect_work_tree
 from goldgate.system.importing import own_modules
 from goldgate.system.layout import RunFolder
@@ -51,23 +51,23 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    """What one run may do differently from its suite."""
+    """These are the ways in which one run may differ from its suite."""
 
     trials: int | None = None
     concurrency: int | None = None
     only: Sequence[str] = ()
-    """`FIELD=VALUE` filters. Values of one field add up; different fields must all match."""
+    """These are `FIELD=VALUE` filters. Values of one field add up, and all fields must match."""
     subset: Subset | None = None
     gated: bool = True
-    """False only measures: no baseline, no floors, no retries, and failures are no `fail`."""
+    """A run that is not gated only measures. It has no baseline, floors or retries."""
     baseline: str | None = None
     agent: Callable[..., Any] | None = None
-    """In place of the suite's agents."""
+    """This function is called in place of the suite's agents."""
     in_worker: bool = False
-    """Run the suite's own code in a worker process, and not in the caller's."""
+    """This runs the suite's own code in a worker process, and not in the caller's."""
     cluster: str | None = None
     outputs: Sequence[Path] = ()
-    """Files that the caller writes, which are therefore no change to the work tree."""
+    """The caller writes these files, so they do not count as changes to the work tree."""
     diagnose: Diagnose | None = None
     """This explains a run that does not pass."""
     dry_run: bool = False
@@ -93,7 +93,26 @@ class Cases(Protocol):
     def gate_defaults(self) -> dict[str, Any]: ...
 
 
+def read_suite_here(path: Path, overrides: Sequence[str] = (), *, calls_here: bool = True) -> Suite:
+    """Read a suite for the command line, and apply its `--set` flags.
+
+    A Python suite is imported in a worker. If this process calls no agent, keys may be missing.
+    """
+    changes = dict(map(parse_override, overrides))
+    if not is_python_suite(path):
+        return read_suite(path, changes, need_secrets=calls_here)
+    from goldgate.engine.worker import import_suite_in_worker
+
+    return with_overrides(import_suite_in_worker(str(path)), changes)
+
+
+def is_local(cluster: str | None) -> bool:
+    """Return True if the trials run on this machine."""
+    return cluster in (None, "local")
+
+
 def plan_of(suite: Suite, options: RunOptions) -> Plan:
+    """Return the plan for one run of the suite. Its cases are read only once it runs."""
     _check_outputs(suite, options.outputs)
     graders = Graders(suite, import_own=False)
     baseline = _choose_baseline(suite, options)
@@ -107,18 +126,24 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
         executor = executor_of(suite, options, graders)
     own = written_by_goldgate(suite, options.outputs)
     tree = inspect_work_tree(suite.folder, own)
-    foreign = other_suite(baseline if options.baseline is None else None, suite)
+    baseline_notes = other_suite(baseline, suite) if options.baseline is None else []
     gate = _settings(suite, golden)
     applied = gate
     if options.only or options.subset:  # The floors are for the whole set.
         applied = msgspec.structs.replace(gate, minimum_score=None, minimum_pass_rate=None)
+    policy: MakePolicy = measure
+    reports = None
+    if options.gated:
+        policy = partial(_gate, applied, options.subset, suite.runs)
+        if suite.reports:
+            reports = suite.folder / suite.reports
     plan = Plan(
         place=suite.runs,
         cases=_cases(suite, options, golden),
         doubts=lambda: golden.doubts,
         executor=executor,
         join=join,
-        policy=partial(_gate, applied, options.subset, suite.runs) if options.gated else measure,
+        policy=policy,
         trials=suite.trials if options.trials is None else options.trials,
         fields=slice_fields(suite.gate.by),
         concurrency=suite.concurrency if options.concurrency is None else options.concurrency,
@@ -131,7 +156,7 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
         identity=fingerprint(suite, tree),
         inputs=input_files(suite, tree, own),
         scope=partial(scope_of, suite),
-        reports=suite.folder / suite.reports if suite.reports and options.gated else None,
+        reports=reports,
         diagnose=options.diagnose,
         origin=Origin(
             suite=suite.reference,
@@ -139,14 +164,11 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
             only=options.only,
             subset=options.subset.flags if options.subset else None,
             machine=this_machine(options.cluster),
-            overrides=[
-                f"{key}={MASK if is_secret_name(key) else redact(label(value) or 'null')}"
-                for key, value in suite.overrides.items()
-            ],
+            overrides=[_override_text(key, value) for key, value in suite.overrides.items()],
             baseline_reference=options.baseline,
             declared=declared_prompts(suite),
             dataset_version=golden.version,
-            notes=lambda: [*foreign, *golden.notes],
+            notes=lambda: [*baseline_notes, *golden.notes],
         ),
     )
     if suite.replay_spec and baseline and not options.live:
@@ -181,6 +203,13 @@ def _tests_of(
     return tests, BatchExecutor(tests)
 
 
+def _override_text(key: str, value: Any) -> str:
+    """Return a `--set` flag as a report shows it, without any secret."""
+    if is_secret_name(key):
+        return f"{key}={MASK}"
+    return f"{key}={redact(label(value) or 'null')}"
+
+
 def _built_in_check(graders: Graders, name: str) -> Grader | None:
     if name not in graders.names or graders.is_own(name):
         return None
@@ -188,12 +217,16 @@ def _built_in_check(graders: Graders, name: str) -> Grader | None:
 
 
 def written_by_goldgate(suite: Suite, outputs: Sequence[Path]) -> list[Path]:
-    paths = [*outputs, *(suite.folder / n for n in (suite.baselines, suite.reports) if n)]
+    """Return the paths that goldgate itself writes, which are no change of the user's."""
+    paths = list(outputs)
+    for name in (suite.baselines, suite.reports):
+        if name:
+            paths.append(suite.folder / name)
     return [path for path in paths if path.resolve() != suite.folder.resolve()]
 
 
 def executor_of(suite: Suite, options: RunOptions, graders: Graders | None = None) -> Executor:
-    """Where the suite's agents and checks run."""
+    """Return the executor that runs the suite's agents and checks."""
     if suite.tests:
         cause = "this command needs an agent or checks, and this suite has only tests"
         raise suite.place(InputError(cause, "use `goldgate run`"), "tests")
@@ -216,7 +249,7 @@ def executor_of(suite: Suite, options: RunOptions, graders: Graders | None = Non
 
 @contextmanager
 def scope_of(suite: Suite) -> Iterator[None]:
-    """The suite's own variables and modules, which the next suite in this process must not meet."""
+    """Set the suite's variables and modules, and keep them from the next suite in this process."""
     with (
         environment_defaults(read_env_file(suite.folder, suite.env_file)),
         own_modules((suite.folder.resolve(), *suite.python_targets)),
@@ -238,27 +271,48 @@ def _gate(
     return Gate(cases, trials, fields, settings, reference)
 
 
-def _cases(suite: Suite, options: RunOptions, golden: Cases) -> Iterator[GoldenExample]:
-    """Refuses a name under `gate` that no case has: a misspelt one would silently gate nothing."""
-    keep = None
+def _cases(suite: Suite, options: RunOptions, golden: Cases) -> Iterable[GoldenExample]:
+    """Return the cases that the run takes."""
+    is_whole_set = not options.only and not options.subset
+    cases = _with_gate_names_checked(suite, golden, is_whole_set)
+    if is_whole_set:
+        return cases
+    return _selected(suite, options, golden, cases)
+
+
+def _selected(
+    suite: Suite, options: RunOptions, golden: Cases, cases: Iterable[GoldenExample]
+) -> Iterator[GoldenExample]:
+    """Yield those of the cases that `--only` and the subset choose."""
+    ids = None
     if options.subset:
         ids = options.subset.ids(suite, select(golden, options.only, None))
-        keep = lambda case: case.id in ids  # noqa: E731
-    fields = [] if options.only or keep else [*set(suite.gate.by) - {*STANDARD_FIELDS}]
+    yield from select(cases, options.only, ids)
+
+
+def _with_gate_names_checked(
+    suite: Suite, golden: Cases, is_whole_set: bool
+) -> Iterator[GoldenExample]:
+    """Yield every case, and then refuse any name under `gate` that no case had.
+
+    A misspelt name would silently gate nothing.
+    """
+    unseen_fields = set(suite.gate.by) - set(STANDARD_FIELDS)
     checks: set[str] = set()
-
-    def all_cases() -> Iterator[GoldenExample]:
-        for case in golden:
+    is_empty = True
+    for case in golden:
+        is_empty = False
+        if unseen_fields:
+            unseen_fields = {field for field in unseen_fields if field_value(case, field) is None}
+        if suite.gate.never_fail:
             checks.update(checks_of(case))
-            yield case
-
-    for case in select(all_cases() if suite.gate.never_fail else golden, options.only, keep):
-        if fields:
-            fields = [field for field in fields if field_value(case, field) is None]
         yield case
-    if fields:
+    if is_empty:
+        raise NothingToRun("there are no cases to run", "add some to the golden set")
+    if unseen_fields and is_whole_set:
+        cause = f"no case has the field `{min(unseen_fields)}`"
         fix = "use agent, skill, scenario, category, difficulty, or a key of the cases' metadata"
-        raise suite.place(InputError(f"no case has the field `{min(fields)}`", fix), "gate", "by")
+        raise suite.place(InputError(cause, fix), "gate", "by")
     for key in suite.gate.never_fail:
         if check_of(key) not in checks:
             error = InputError(f"no case has the check `{key}`", suggest(key, checks))
@@ -266,6 +320,7 @@ def _cases(suite: Suite, options: RunOptions, golden: Cases) -> Iterator[GoldenE
 
 
 def _check_outputs(suite: Suite, outputs: Sequence[Path]) -> None:
+    """Refuse to write a report over a baseline or the golden set."""
     for path in outputs:
         target = path.resolve()
         baselines = (suite.folder / suite.baselines).resolve()
@@ -283,6 +338,7 @@ def _baselines(suite: Suite) -> BaselineFolder:
 
 
 def _choose_baseline(suite: Suite, options: RunOptions) -> Baseline | None:
+    """Return the baseline that the run is held to, or None if every case must pass."""
     folder = _baselines(suite)
     named = None if options.baseline is None else folder.find(options.baseline)
     if not options.gated or (options.only and not named and not options.subset):
@@ -294,6 +350,7 @@ def _choose_baseline(suite: Suite, options: RunOptions) -> Baseline | None:
 
 
 def _settings(suite: Suite, golden: Cases) -> GateSpec:
+    """Return the suite's `gate`, with the golden set's own defaults for what it leaves out."""
     written = suite.written.data.get("gate") or {}
     changes = {key: value for key, value in golden.gate_defaults.items() if key not in written}
     return msgspec.structs.replace(suite.gate, **changes)
