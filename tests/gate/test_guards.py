@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from goldgate.agents.faults import reads_like_outage
 from goldgate.gate.findings import Loosened
 from goldgate.gate.scores import Recorded
+from goldgate.providers.causes import reads_like_outage
 from support.marks import SOLID, Gated, set_trials, trial_of
 
 NEVER = "F" * 8

@@ -9,7 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from goldgate.errors import AgentFailure, Unavailable
-from goldgate.providers.causes import OUTAGE_STATUSES, Cause, classify, status_within, words_of
+from goldgate.providers.causes import (
+    OUTAGE_CLASSES,
+    OUTAGE_STATUSES,
+    SDK_GAVE_UP,
+    Cause,
+    classify,
+    is_aws_outage,
+    status_within,
+    words_of,
+)
 from goldgate.system.user_code import Raised
 
 _NO_ROUTE = {errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH}
@@ -18,57 +27,10 @@ _MODEL_PACKAGES = re.compile(
     r"|pydantic_ai|langchain_(?!core|community)\w+"
 )
 _HTTP_PACKAGES = re.compile(r"aiohttp|httpcore2?|httpx2?|requests|urllib3?")
-# An SDK that finds no key, or no reply in what it was sent, raises an error with only words.
-_SDK_GAVE_UP = re.compile(
-    r"Missing credentials|api_key client option must be set|Could not resolve authentication"
-    r"|No API key was provided|Missing key inputs|Set the `\w+` environment variable"
-    r"|Invalid response from .{1,60} endpoint|null value for .choices"
-)
-# AWS answers 400 to these.
-_AWS_OUTAGES = re.compile(r"(?i)throttl|ThroughputExceeded|ExpiredToken|UnrecognizedClient")
-# By name, so that none of these libraries has to be imported: requests, httpx, aiohttp, urllib3,
-# botocore, and the providers' SDKs.
-_OUTAGE_CLASSES = {
-    "APIConnectionError",
-    "ClientConnectionError",
-    "ConnectError",
-    "ConnectTimeout",
-    "ConnectionError",
-    "DefaultCredentialsError",
-    "EndpointConnectionError",
-    "NetworkError",
-    "NewConnectionError",
-    "NoCredentialsError",
-    "RateLimitError",
-    "RemoteProtocolError",
-    "ServiceUnavailableError",
-    "ThrottlingException",
-}
-# A report names an exception without its bases.
-_OUTAGE_SUBCLASSES = {
-    "APITimeoutError",
-    "ClientConnectorError",
-    "ConnectException",
-    "ConnectionAbortedError",
-    "ConnectionRefusedError",
-    "ConnectionResetError",
-    "UnknownHostException",
-}
-_OUTAGE_WORDS = re.compile(
-    r"(?i)(http|status|code|error)\W{1,3}(429|5[02]\d)\b|internal.?server.?error|bad gateway"
-    r"|gateway time|(service|temporarily).?unavailable|overloaded|rate.?limit|too many requests"
-    r"|connection (was )?(refused|reset|aborted|error)"
-)
 _PLACED = re.compile(r"([\w.]+)(?::.*)? \(([^()\n]+:\d+)\)", re.DOTALL)
 _EXCEPTION = re.compile(r"^\s*(?:.*: )?([\w.]*(?:Error|Exception))(?::|$)", re.MULTILINE)
 _PYTHON_FRAME = re.compile(r'File "(?:[^"]*[/\\])?([^"/\\]+)", line (\d+)')
 _OTHER_FRAME = re.compile(r"\b([\w-]+\.[a-z]{1,4}):(\d+)(?::\d+|:in )")
-# The providers' SDKs begin a message with its status. Node names a network's faults by their codes.
-_SDK_STATUS = re.compile(r"(?:Error code: )?([45]\d\d) ")
-_NO_CONNECTION = re.compile(
-    r"(fetch failed|Connection error\.|Request timed out\.)$|Cannot connect to API"
-    r"|\w+ (ECONNREFUSED|ECONNRESET|ENOTFOUND|EAI_AGAIN|ENETUNREACH|EHOSTUNREACH)\b"
-)
 _OWN_CODE = Path(__file__).parents[1]
 
 
@@ -77,25 +39,6 @@ def is_outage(error: BaseException) -> bool:
     if isinstance(error, AgentFailure):
         return False
     return any(map(_shows_outage, _causes(error, set())))
-
-
-def is_reported_outage(exception: str, message: str) -> bool:
-    """Return True for an outage that is known only by its exception's name and its message."""
-    name = exception.rpartition(".")[2]
-    if name in _OUTAGE_CLASSES or name in _OUTAGE_SUBCLASSES or _NO_CONNECTION.match(message):
-        return True
-    status = _SDK_STATUS.match(message)
-    if status:
-        return classify(int(status[1]), words_of(message)).is_outage
-    return bool(_SDK_GAVE_UP.search(message))
-
-
-def reads_like_outage(error: str) -> bool:
-    """Return True if the words of an error that was graded as the agent's fault suggest an outage.
-
-    Words prove nothing, so the gate excuses such an error only if it does not come back.
-    """
-    return bool(_OUTAGE_WORDS.search(error))
 
 
 def describe(error: BaseException) -> str:
@@ -166,15 +109,15 @@ def _shows_outage(error: BaseException) -> bool:
     if isinstance(error, OSError) and error.errno in _NO_ROUTE:
         return True
     classes = type(error).__mro__
-    if any(each.__name__ in _OUTAGE_CLASSES for each in classes):
+    if any(each.__name__ in OUTAGE_CLASSES for each in classes):
         return not isinstance(error, BrokenPipeError)
     packages = [_raising_package(error), *(each.__module__.partition(".")[0] for each in classes)]
     from_sdk = any(map(_MODEL_PACKAGES.fullmatch, packages))
-    if from_sdk and _SDK_GAVE_UP.search(str(error)[:4000]):
+    if from_sdk and SDK_GAVE_UP.search(str(error)[:4000]):
         return True
     response = getattr(error, "response", None)
     if isinstance(response, Mapping) and isinstance(response.get("Error"), Mapping):
-        return _shows_aws_outage(response)
+        return is_aws_outage(response)
     status, body = _status(error), _body(error)
     if status < 300 and isinstance(body, Mapping):
         status = status_within(body, 500 if from_sdk else 0)
@@ -189,14 +132,6 @@ def _shows_outage(error: BaseException) -> bool:
     said = words_of(body)
     is_providers = said.lstrip("[").startswith(('{"error": {', '{"type": "error"'))
     return is_providers and cause in (Cause.WRONG_KEY, Cause.NO_CREDIT)
-
-
-def _shows_aws_outage(response: Mapping[str, Any]) -> bool:
-    """By the code alone, since the message may be about a tool's bucket or table."""
-    code = str(response["Error"].get("Code"))
-    status = response.get("ResponseMetadata", {}).get("HTTPStatusCode") or 0
-    status = status if status >= 300 else status_within({"code": code})
-    return bool(_AWS_OUTAGES.search(code)) or (status != 409 and classify(status, "").is_outage)
 
 
 def _raising_package(error: BaseException) -> str:

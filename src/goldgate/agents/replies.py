@@ -16,8 +16,16 @@ from goldgate.traces.calls import failure_in, read_call
 from goldgate.traces.reasoning import split_reasoning
 from goldgate.traces.values import decoded
 
-_OTHER_PARTS = ("reasoning", "tool_calls", "trace", "prompt_audit", "model", "documents", "remarks")
-_WRITTEN = (
+_SIZE_LIMITED_FIELDS = (
+    "reasoning",
+    "tool_calls",
+    "trace",
+    "prompt_audit",
+    "model",
+    "documents",
+    "remarks",
+)
+_JSON_FIELDS = (
     *("reasoning", "tool_calls", "trace", "prompt_audit", "model"),
     *("usage", "truncated", "latency_s"),
 )
@@ -30,7 +38,7 @@ _SHAPES = {
 }
 # Runs that 0.2.0 stored list a part that could not be read as a call with such a name.
 _STAND_IN = re.compile("<unknown: (.*)>", re.DOTALL)
-_other_parts = attrgetter(*_OTHER_PARTS)
+_size_limited_parts = attrgetter(*_SIZE_LIMITED_FIELDS)
 
 
 def as_reply(value: Any, places: AuditSpec | None = None, asked: Any = None) -> Reply:
@@ -66,7 +74,7 @@ def _set_reasoning_apart(reply: Reply) -> None:
 
 def reply_from_fields(given: dict[str, Any], asked: Any = None) -> Reply:
     """Read a Reply that is written as a JSON object. The object's other fields are ignored."""
-    fields = {key: given[key] for key in _WRITTEN if given.get(key) not in (None, "")}
+    fields = {key: given[key] for key in _JSON_FIELDS if given.get(key) not in (None, "")}
     # A file may well have a column of one of these names for another purpose.
     fields |= {key: given[key] for key, kind in _SHAPES.items() if type(given.get(key)) is kind}
     # An output that is a list of messages brings its own tool calls and usage.
@@ -98,9 +106,9 @@ def check_size(reply: Reply, limit: int) -> None:
     # A character takes at most four bytes, so a short text need not be encoded to tell.
     if type(output) is not str or 4 * len(output) > limit:
         _check_part("output", output, limit)
-    parts = _other_parts(reply)
+    parts = _size_limited_parts(reply)
     if any(parts):
-        for name, part in zip(_OTHER_PARTS, parts, strict=True):
+        for name, part in zip(_SIZE_LIMITED_FIELDS, parts, strict=True):
             if part:
                 _check_part(name, part, limit)
 

@@ -8,7 +8,7 @@ from goldgate.records import CheckResult, GoldenExample, Reply
 
 Score = CheckResult | bool | float
 
-Need = Callable[[Reply, Any], str | None]
+EvidenceRule = Callable[[Reply, Any], str | None]
 """Given a reply and a check's value, returns what evidence is missing, or None if none is."""
 
 
@@ -65,10 +65,10 @@ class Grader:
     prepare: Callable[[Any], Any] | None = None
     """This validates a case's value before any call, and returns the JSON value to store, hash and
     pass to `check`. It accepts a table cell's text and its own result, and raises InputError."""
-    pass_needs: Need | None = None
+    pass_needs: EvidenceRule | None = None
     """A check which asserts that something did not happen names here the evidence that must be
     complete. Without that evidence its pass becomes a doubt."""
-    failure_needs: Need | None = whole_text
+    failure_needs: EvidenceRule | None = whole_text
     """Under `must_fail` a failure counts as a pass, so it needs this evidence to be complete."""
     unset: tuple[Any, ...] = ()
     """These values ask for nothing. A case that gives one does not have the check."""

@@ -51,7 +51,7 @@ class Experiment:
         Whatever is wrong with the plan is refused before the first call, and leaves no trace.
         """
         with ExitStack() as stack:
-            aside_before = self._budget.calls_aside
+            non_trial_calls_before = self._budget.non_trial_calls
             store = None
             if self.resume:
                 store = reopen(plan, self._first_run_id, stack)
@@ -79,8 +79,8 @@ class Experiment:
                     scheduler.restore()
                 self.loop.run(scheduler.serve(slots))
 
-            calls_aside = self._budget.calls_aside - aside_before
-            scheduler.totals.calls += calls_aside
+            non_trial_calls = self._budget.non_trial_calls - non_trial_calls_before
+            scheduler.totals.calls += non_trial_calls
             gaps = Gaps(
                 skipped=scheduler.skipped,
                 halt=scheduler.halt,
@@ -100,10 +100,10 @@ class Experiment:
             else:  # A run that only measures vouches for nothing.
                 decision.notes += plan.doubts()
             decision.notes += self._notes(scheduler, is_resumed)
-            if calls_aside:
+            if non_trial_calls:
                 decision.notes.append(
-                    f"Besides the trials, tests ran {count(calls_aside, 'time')}, to give a retry"
-                    " the tests before it or to see whether a new test skips itself."
+                    f"Besides the trials, tests ran {count(non_trial_calls, 'time')}, to give a "
+                    "retry the tests before it or to see whether a new test skips itself."
                 )
 
             finished = Finished(
@@ -132,8 +132,8 @@ class Experiment:
         _check_limits(plan)
         with plan.scope(), ExitStack() as stack:
             stack.callback(lambda: self.loop.run(plan.executor.close()))
-            if plan.join:
-                plan.join(self._budget, roster.scores)
+            if plan.share_budget:
+                plan.share_budget(self._budget, roster.scores)
             rows = roster.read(plan.cases, plan.checks_of, plan.place.project)
             if store:
                 store.add_cases(rows)

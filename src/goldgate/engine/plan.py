@@ -125,7 +125,7 @@ class Plan:
     """The whole run happens inside this context, which may set environment variables."""
     reports: Path | None = None
     """This folder gets a copy of the JSON report."""
-    join: Callable[..., None] | None = None
+    share_budget: Callable[..., None] | None = None
     """An executor that makes calls besides its trials is given the Budget and the cases by this."""
     replay: ReplayStep | None = None
     keys: Collection[str] = ()

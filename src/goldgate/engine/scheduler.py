@@ -9,13 +9,13 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from goldgate.agents.faults import reads_like_outage
 from goldgate.checks.graders import mean_score
 from goldgate.engine.plan import Plan
 from goldgate.engine.report import Totals, calls_of
 from goldgate.engine.roster import Roster
 from goldgate.gate.policy import Need, Policy
 from goldgate.gate.scores import CaseScores, Mark, Marks, mark_of_check, shared
+from goldgate.providers.causes import reads_like_outage
 from goldgate.records import GoldenExample, Trial, total_usage
 from goldgate.store.database import TRIAL_BITS, RunStore, decode_trial
 from goldgate.system.files.json import encode_redacted
@@ -40,8 +40,8 @@ class Budget:
     calls: int = 0
     cost_usd: float | None = 0.0
     """This becomes None once any price is unknown."""
-    calls_aside: int = 0
-    """This many of the calls were no trials, such as the tests that ran before a retried one."""
+    non_trial_calls: int = 0
+    """This many of the calls were not trials, such as the tests that ran before a retried one."""
 
     def spend(self, calls: int) -> str | None:
         """Count these calls, or say why they may not be made."""
@@ -54,11 +54,11 @@ class Budget:
         self.calls += calls
         return None
 
-    def spend_aside(self, calls: int) -> str | None:
-        """Do as `spend` does, for calls that are no trials."""
+    def spend_outside_trials(self, calls: int) -> str | None:
+        """Do as `spend` does, for calls that are not trials."""
         stop = self.spend(calls)
         if stop is None:
-            self.calls_aside += calls
+            self.non_trial_calls += calls
         return stop
 
     def pay(self, trial: Trial) -> None:

@@ -117,10 +117,11 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
     graders = Graders(suite, import_own=False)
     baseline = _choose_baseline(suite, options)
     golden: Cases
-    join = None
+    share_budget = None
     if suite.tests:
         tests, executor = _tests_of(suite, options, baseline)
-        golden, join = tests, tests.join
+        golden = tests
+        share_budget = tests.share_budget
     else:
         golden = GoldenSet(suite, graders)
         executor = executor_of(suite, options, graders)
@@ -142,7 +143,7 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
         cases=_cases(suite, options, golden),
         doubts=lambda: golden.doubts,
         executor=executor,
-        join=join,
+        share_budget=share_budget,
         policy=policy,
         trials=suite.trials if options.trials is None else options.trials,
         fields=slice_fields(suite.gate.by),

@@ -53,6 +53,55 @@ _BAD_REQUEST = re.compile(r"invalid|validation|policy|image")
 # Fields in which an error repeats the prompt or the reply, whose words say nothing of the fault.
 _ECHOES = ("failed_generation", "flagged_input", "input")
 
+# An SDK that finds no key, or no reply in what it was sent, raises an error with only words.
+SDK_GAVE_UP = re.compile(
+    r"Missing credentials|api_key client option must be set|Could not resolve authentication"
+    r"|No API key was provided|Missing key inputs|Set the `\w+` environment variable"
+    r"|Invalid response from .{1,60} endpoint|null value for .choices"
+)
+# AWS answers 400 to these.
+_AWS_OUTAGES = re.compile(r"(?i)throttl|ThroughputExceeded|ExpiredToken|UnrecognizedClient")
+# By name, so that none of these libraries has to be imported: requests, httpx, aiohttp, urllib3,
+# botocore, and the providers' SDKs.
+OUTAGE_CLASSES = {
+    "APIConnectionError",
+    "ClientConnectionError",
+    "ConnectError",
+    "ConnectTimeout",
+    "ConnectionError",
+    "DefaultCredentialsError",
+    "EndpointConnectionError",
+    "NetworkError",
+    "NewConnectionError",
+    "NoCredentialsError",
+    "RateLimitError",
+    "RemoteProtocolError",
+    "ServiceUnavailableError",
+    "ThrottlingException",
+}
+# A report names an exception without its bases.
+_OUTAGE_SUBCLASSES = {
+    "APITimeoutError",
+    "ClientConnectorError",
+    "ConnectException",
+    "ConnectionAbortedError",
+    "ConnectionRefusedError",
+    "ConnectionResetError",
+    "UnknownHostException",
+}
+# These words only suggest an outage, so they excuse an error only if it does not come back.
+_HINT_OF_OUTAGE = re.compile(
+    r"(?i)(http|status|code|error)\W{1,3}(429|5[02]\d)\b|internal.?server.?error|bad gateway"
+    r"|gateway time|(service|temporarily).?unavailable|overloaded|rate.?limit|too many requests"
+    r"|connection (was )?(refused|reset|aborted|error)"
+)
+# The providers' SDKs begin a message with its status. Node names a network's faults by their codes.
+_SDK_STATUS = re.compile(r"(?:Error code: )?([45]\d\d) ")
+_NO_CONNECTION = re.compile(
+    r"(fetch failed|Connection error\.|Request timed out\.)$|Cannot connect to API"
+    r"|\w+ (ECONNREFUSED|ECONNRESET|ENOTFOUND|EAI_AGAIN|ENETUNREACH|EHOSTUNREACH)\b"
+)
+
 
 class Cause(Enum):
     DOWN = auto()
@@ -121,6 +170,33 @@ def tells_of_outage(error: Any) -> bool:
     if any(int(status) in OUTAGE_STATUSES for status in _STATUS_IN_WORDS.findall(said)):
         return not _is_about_content(said)
     return bool(_OUTAGE_IN_WORDS.search(said) or _NO_CREDIT.search(said))
+
+
+def is_reported_outage(exception: str, message: str) -> bool:
+    """Return True for an outage that is known only by its exception's name and its message."""
+    name = exception.rpartition(".")[2]
+    if name in OUTAGE_CLASSES or name in _OUTAGE_SUBCLASSES or _NO_CONNECTION.match(message):
+        return True
+    status = _SDK_STATUS.match(message)
+    if status:
+        return classify(int(status[1]), words_of(message)).is_outage
+    return bool(SDK_GAVE_UP.search(message))
+
+
+def reads_like_outage(error: str) -> bool:
+    """Return True if the words of an error that was graded as the agent's fault suggest an outage.
+
+    Words prove nothing, so the gate excuses such an error only if it does not come back.
+    """
+    return bool(_HINT_OF_OUTAGE.search(error))
+
+
+def is_aws_outage(response: Mapping[str, Any]) -> bool:
+    """Judge an AWS error by its code alone, since its message may be about a tool's bucket."""
+    code = str(response["Error"].get("Code"))
+    status = response.get("ResponseMetadata", {}).get("HTTPStatusCode") or 0
+    status = status if status >= 300 else status_within({"code": code})
+    return bool(_AWS_OUTAGES.search(code)) or (status != 409 and classify(status, "").is_outage)
 
 
 def status_within(error: Any, otherwise: int = 500) -> int:

@@ -93,7 +93,7 @@ def _control(control: Control) -> Iterator[Block]:
         yield Text(CONTROL_LIMIT, "dim")
 
 
-def with_telling_slices(report: Report) -> Report:
+def with_relevant_slices(report: Report) -> Report:
     """Return the report without the slices that many failures only dragged down with them."""
     baseline = report.baseline
     if not baseline or not _has_many_new_failures(report):
@@ -230,7 +230,7 @@ def gate_outcome(report: Report, group: str = "") -> Outcome:
     if report.verdict == "pass":
         return Outcome("gate", "passed", group=group)
     lines = list(report.reasons)
-    findings = with_telling_slices(report).baseline
+    findings = with_relevant_slices(report).baseline
     if findings:
         for drop in findings.regressions[:_MOST_DROPS]:
             lines.append(f"{drop.field} {drop.value}: {drop.explanation}")

@@ -82,10 +82,10 @@ def describe_run(
     is_pass = report.verdict == "pass"
     worst: list[CaseReport] = []
     known_failures = 0
-    telling = report
+    relevant = report
     if _not_passing(report) or not is_pass:
         worst, known_failures = failures.worst_cases(report)
-        telling = failures.with_telling_slices(report)
+        relevant = failures.with_relevant_slices(report)
         blocks.append(Abridged(list(failures.why_it_failed(report)), []))
     blocks.append(_summary(report, known_failures))
     if report.sensitivity:
@@ -98,7 +98,7 @@ def describe_run(
         heading = [Heading("Notes")]
         blocks += [Abridged(heading, heading, verbose=is_pass), Bullets(report.notes)]
 
-    blocks.append(Abridged(_slices(telling, _LOG_ROWS), _slices(report, _PAGE_ROWS), verbose=True))
+    blocks.append(Abridged(_slices(relevant, _LOG_ROWS), _slices(report, _PAGE_ROWS), verbose=True))
     blocks.append(Abridged([], _trend(report, history)))
     blocks.append(Abridged([*_repeats(report), *_classes(report, _LOG_ROWS)], [], verbose=True))
     blocks.append(Abridged(list(_moved_cases(report, _LOG_ROWS)), [], verbose=is_pass))

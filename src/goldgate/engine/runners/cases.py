@@ -55,7 +55,7 @@ class CasesOfTests:
         variables = read_env_file(suite.folder, suite.env_file) | dict(os.environ)
         self.runner = self.runner_in(Place(suite.folder.resolve(), variables))
 
-    def join(self, budget: Budget, cases: Sequence[CaseScores]) -> None:
+    def share_budget(self, budget: Budget, cases: Sequence[CaseScores]) -> None:
         """Take the budget for the runs that are no trials, and the cases that will be selected."""
         self._history.budget = budget
         self._history.cases = cases

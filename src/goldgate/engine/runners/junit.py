@@ -15,9 +15,9 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from goldgate.agents.faults import is_reported_outage
 from goldgate.engine.runners.runner import Outcome
 from goldgate.errors import InputError
+from goldgate.providers.causes import is_reported_outage
 from goldgate.system.files.text import open_bytes
 
 NODE_CLASS = "test"

@@ -92,7 +92,7 @@ class RetryOrder:
         if not batch:
             return
         if others:
-            stop = self._history.budget.spend_aside(len(others))
+            stop = self._history.budget.spend_outside_trials(len(others))
             if stop:
                 yield from ((job.id, Outcome("outage", stop, is_refusal=True)) for job in jobs)
                 return

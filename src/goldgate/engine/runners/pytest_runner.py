@@ -79,7 +79,7 @@ class PytestRunner:
         unknown = [test.id for test in selected if not is_guarded(test)]
         for phase in ("setup", "call"):
             jobs = [Job(each) for each in unknown if found.may_skip_in[each] == phase]
-            if phase == "call" and jobs and self._history.budget.spend_aside(len(jobs)):
+            if phase == "call" and jobs and self._history.budget.spend_outside_trials(len(jobs)):
                 tests = count(len(jobs), "new or edited test")
                 cause = f"listing must run {tests} that may skip, which is beyond the budget"
                 raise InputError(cause, "raise --max-calls, or choose fewer tests with --only")
