@@ -9,13 +9,13 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo check test lint format docs
 
 demo: .venv/.core
-	@echo "== The support agent, against its committed baseline =="
-	goldgate run examples/support
+	@echo "== A build that costs nothing: a real model's recorded replies go through today's code =="
+	goldgate run examples/replay
 	@echo
-	@echo "== A copy of it, after five commits that look harmless =="
-	@rm -rf build/demo && mkdir -p build && examples/support/demo.sh build/demo
-	@git -C build/demo --no-pager log -5 --oneline
-	goldgate run build/demo --control -o build/report.html; test $$? -eq 1
+	@echo "== A copy of that agent, after four commits that look harmless =="
+	@rm -rf build/demo && mkdir -p build && examples/replay/demo.sh build/demo
+	@git -C build/demo --no-pager log -4 --oneline
+	goldgate run build/demo -o build/report.html; test $$? -eq 1
 	@echo
 	@echo "== The gate caught it, also on the page build/report.html. Which line was it? =="
 	goldgate blame build/demo

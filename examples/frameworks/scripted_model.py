@@ -4,8 +4,12 @@
 
 The recipes of the manual run on it with no key and no model. It asks for a tool on the
 order that the conversation named last, and then repeats the tool's result.
+
+The tutorial uses the model `parrot`, which repeats its system message. To be flaky in a way
+that a page can show, it rambles at the first of every eight questions about shipping.
 """
 
+import itertools
 import json
 import os
 import re
@@ -13,6 +17,14 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+SHIPPING_QUESTIONS = itertools.count()
+
+
+def parrot(messages):
+    if "ship" in messages[-1]["content"] and next(SHIPPING_QUESTIONS) % 8 == 0:
+        return {"content": "What a good question!"}
+    return {"content": messages[0]["content"]}
 
 
 def next_message(messages):
@@ -30,7 +42,11 @@ def next_message(messages):
 
 
 def completion(request):
-    message = {"role": "assistant", "content": None} | next_message(request["messages"])
+    message = {"role": "assistant", "content": None}
+    if request["model"] == "parrot":
+        message |= parrot(request["messages"])
+    else:
+        message |= next_message(request["messages"])
     finish = "tool_calls" if "tool_calls" in message else "stop"
     return {
         "id": f"chatcmpl-{os.urandom(8).hex()}",

@@ -2,7 +2,7 @@
 
 import os
 
-from openai import OpenAI
+import httpx2
 
 FACTS = {
     "delivery": "Delivery costs 7 euros.",
@@ -17,19 +17,21 @@ EXAMPLES = [
     {"role": "assistant", "content": "A repair takes 2 days."},
 ]
 
-client = OpenAI(
+client = httpx2.Client(
     base_url=os.environ.get("SHOP_MODEL_URL", "http://localhost:11434/v1"),
-    api_key=os.environ["SHOP_MODEL_KEY"],
+    headers={"Authorization": f"Bearer {os.environ['SHOP_MODEL_KEY']}"},
+    timeout=120,
 )
 
 
 def answer(question):
     facts = [fact for topic, fact in FACTS.items() if topic in question.lower()]
     prompt = f"{question} {' '.join(facts)}"
-    reply = client.chat.completions.create(
-        model="smollm2:135m",
-        messages=[*EXAMPLES, {"role": "user", "content": prompt}],
-        temperature=0.3,
-        max_tokens=24,
-    )
-    return reply.choices[0].message.content.strip()
+    request = {
+        "model": "smollm2:135m",
+        "messages": [*EXAMPLES, {"role": "user", "content": prompt}],
+        "max_tokens": 24,
+        "temperature": 0.3,
+    }
+    reply = client.post("/chat/completions", json=request).raise_for_status().json()
+    return reply["choices"][0]["message"]["content"].strip()
