@@ -1,7 +1,11 @@
 """The prompt and the tools that the Python agents share."""
 
+import gc
 import json
 from pathlib import Path
+
+# Each agent imports this first, in a short-lived worker. Collecting would only slow its imports.
+gc.disable()
 
 
 def setting(name):
