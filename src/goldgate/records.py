@@ -242,7 +242,9 @@ class Exchange(Struct, omit_defaults=True):
     """These are the response's headers that a client acts on. No `content-type` means JSON."""
     caller: Caller = "agent"
     host: str = ""
-    """This names the tool's service. It is empty for a model, which is known on any host."""
+    """This names the tool's service. It is empty for a model."""
+    address: str = ""
+    """This says where a model is served. It is the part of the URL that comes before the route."""
     hidden: str = ""
     """This is a hash of what counts in the request and is not kept, such as a beta header."""
     keys: tuple[str, ...] = ()
@@ -278,6 +280,8 @@ class Miss(Struct, omit_defaults=True):
     """This is the first text that differs, as it was recorded and as it was sent."""
     ignore: str | None = None
     """Where only something like a date or an id differs, this `ignore` pattern covers it."""
+    headers: tuple[str, ...] = ()
+    """These are the names of the new request's headers that count."""
 
 
 class Traffic(Struct, omit_defaults=True):

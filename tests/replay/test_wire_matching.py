@@ -18,6 +18,7 @@ import requests
 
 from goldgate import Suite
 from goldgate.replay.requests import describe, diff
+from goldgate.replay.unseen import watching_native
 from goldgate.system.files.json import encode
 from goldgate.system.redaction import NO_KEY
 from support.model_server import Fault, ModelServer, Say
@@ -99,6 +100,8 @@ def replay_after(trials, agent, before, after):
         ({"schema": {"why": 1, "answer": 2}}, {"schema": {"answer": 2, "why": 1}}),
         ({}, {"headers": {"anthropic-beta": "context-1m"}}),
         ({"headers": {"OpenAI-Beta": "v1"}}, {"headers": {"OpenAI-Beta": "v2"}}),
+        ({}, {"headers": {"x-portkey-provider": "other"}}),
+        ({"headers": {"x-prompt-candidate": "1"}}, {"headers": {"x-prompt-candidate": "2"}}),
         ({"text": "password=hunter2-a7x"}, {"text": "password=hunter2-b8y"}),
     ],
 )
@@ -112,20 +115,82 @@ def test_any_difference_is_a_miss_even_if_the_agent_swallows_it(trials, agent, b
     assert (replayed.score, replayed.passed) == (None, False)
 
 
-def test_versions_keys_hosts_and_our_session_id_are_no_difference(trials, agent):
+def test_versions_keys_free_ports_and_our_session_id_are_no_difference(trials, agent):
     agent.server.steps = [lambda request: f"ok {request.last}"]
 
     def ask_as(version):
         headers = {"x-stainless-package-version": version, "authorization": f"Bearer {version}"}
+        for name in ("cookie", "traceparent", "x-amz-date", "x-session-id", "openai-project"):
+            headers[name] = version
         return lambda context: agent.ask(context.session_id, headers)
 
     def elsewhere(context):
-        agent.server.url = agent.server.url.replace("127.0.0.1", "localhost") + "/gateway"
+        agent.server.url = "http://localhost:65000"
         return ask_as("2")(context)
 
     replayed = replay_after(trials, agent, ask_as("1"), elsewhere)
     assert replayed.traffic.reproduced
     assert replayed.output == f"ok {replayed.session_id}"
+
+
+def asking_at(agent, url):
+    def act(context):
+        agent.server.url = url
+        return agent.ask()
+
+    return act
+
+
+@pytest.mark.parametrize(
+    ("base", "address"),
+    [
+        ("{url}/other", "localhost/other/v1"),
+        ("http://localhost:8000", "localhost:8000/v1"),
+        ("http://me:pw@other.invalid", "other.invalid/v1"),
+    ],
+)
+def test_another_address_is_a_miss_unless_both_are_ignored(trials_with, agent, base, address):
+    before = asking_at(agent, agent.server.url)
+    after = asking_at(agent, base.format(url=agent.server.url))
+    with trials_with({"ignore": [r"\d+", "other"]}) as trials:
+        miss = replay_after(trials, agent, before, after).traffic.miss
+    assert miss.varies == ("localhost/v1", address)
+    assert f"+POST {address}/chat/completions" in diff(miss)
+    with trials_with({"ignore": [miss.ignore]}) as trials:
+        assert replay_after(trials, agent, before, after).traffic.reproduced
+
+
+def test_a_key_in_an_address_is_not_kept(trials, agent):
+    agent.act = asking_at(agent, f"{agent.server.url}/4f9Xq2Lm8Zr7Tb1Nc6")
+    (trial,) = trials.record()
+    assert trial.traffic.exchanges and b"4f9Xq2" not in encode(trial.traffic)
+
+
+@pytest.mark.parametrize("place", ["model", "anthropic-beta", "anthropic-version", "api-version"])
+def test_a_pattern_for_dates_hides_no_change_of_a_release(trials_with, agent, place):
+    def released(date):
+        def act(context):
+            values = {place: f"v-{date}"}
+            url = f"{agent.server.url}/v1/chat/completions?api-version={values.get('api-version')}"
+            headers = {name: values[name] for name in values if name.startswith("anthropic")}
+            body = {"model": values.get("model", "m"), "messages": []}
+            return client.post(url, json=body, headers=headers).text
+
+        return act
+
+    with trials_with({"ignore": [r"\d{4}-\d\d-\d\d"]}) as trials:
+        replayed = replay_after(trials, agent, released("2024-08-06"), released("2024-11-20"))
+    assert replayed.traffic.miss and replayed.traffic.miss.ignore is None
+
+
+def test_a_header_that_differs_is_named_and_can_be_ignored(trials_with, agent):
+    def tagged(context):
+        return agent.ask(headers={"x-build": uuid4().hex})
+
+    with trials_with() as trials:
+        assert "(it has x-build)" in replay_after(trials, agent, tagged, tagged).error
+    with trials_with({"ignore": ["x-build: .*"]}) as trials:
+        assert replay_after(trials, agent, tagged, lambda _: agent.ask()).traffic.reproduced
 
 
 def test_a_session_template_that_is_left_unfilled_is_a_miss(trials, agent):
@@ -250,12 +315,81 @@ def test_a_request_with_a_secret_is_masked_and_still_matches(trials, agent, monk
     assert trials.replay(recorded)[0].traffic.reproduced
 
 
+@pytest.mark.parametrize("headers", [{}, {"authorization": "Bearer None"}])
+def test_a_call_that_has_lost_its_key_is_not_replayed(trials, agent, monkeypatch, headers):
+    monkeypatch.setenv("SHOP_API_KEY", KEY)
+    replayed = replay_after(
+        trials,
+        agent,
+        lambda _: agent.ask(headers={"authorization": f"Bearer {KEY}"}),
+        lambda _: agent.ask(headers=headers),
+    )
+    assert replayed.score is None and "had SHOP_API_KEY" in replayed.traffic.doubt
+
+
 def test_a_reply_with_a_secret_reaches_the_agent_whole_and_is_not_kept(trials, agent, monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", KEY)
     agent.server.steps = [f"ok {KEY}"]
     (trial,) = trials.record()
     assert trial.output == f"ok {KEY}"
     assert trial.traffic.exchanges == [] and "secret" in trial.traffic.doubt
+
+
+@pytest.mark.parametrize("layout", ["{}", "data: {}\n\n"], ids=["whole", "streamed"])
+def test_a_token_with_its_log_probability_is_no_secret(trials, agent, layout):
+    def doubt_about(content):
+        logprobs = {"content": [{"token": "internationalization1", "logprob": -1}]}
+        reply = {"choices": [{"message": {"content": content}, "logprobs": logprobs}]}
+        agent.server.steps = [Fault(200, layout.format(encode(reply).decode()))]
+        agent.act = lambda _: agent.post().text
+        return trials.record()[0].traffic.doubt
+
+    assert doubt_about("ok") is None
+    assert "secret" in doubt_about(f"ok {KEY}")
+
+
+def test_an_async_stream_is_replayed_in_its_events(trials, agent):
+    async def stream(text):
+        body = {"model": "m", "messages": [{"role": "user", "content": text}], "stream": True}
+        url = f"{agent.server.url}/v1/chat/completions"
+        async with (
+            httpx.AsyncClient(verify=False) as own,
+            own.stream("POST", url, json=body) as reply,
+        ):
+            return "|".join([line async for line in reply.aiter_lines() if line])
+
+    agent.act = lambda _: asyncio.run(stream("Hi"))
+    recorded = trials.record()
+    (replayed,) = trials.replay(recorded)
+    assert replayed.traffic.reproduced and replayed.output == recorded[0].output
+    assert replayed.output.count("data: ") > 1
+    agent.act = lambda _: asyncio.run(stream("Ho"))
+    assert trials.replay(recorded)[0].traffic.miss and len(agent.server.requests) == 1
+
+
+def test_a_native_connection_is_a_doubt_while_it_is_open(trials, agent):
+    opened = []
+
+    class Connection:
+        closed = False
+
+        def __init__(self):
+            opened.append(self)
+
+    Connection.__init__ = watching_native(Connection.__init__, "a driver")
+    plain = agent.act
+
+    def connecting(context):
+        Connection()
+        return agent.ask()
+
+    assert "a driver" in replay_after(trials, agent, plain, connecting).traffic.doubt
+    assert opened == []
+    assert "a driver" in trials.record()[0].traffic.doubt
+    agent.act = plain
+    assert "a driver" in trials.record()[0].traffic.doubt
+    opened[0].closed = True
+    assert trials.record()[0].traffic.doubt is None
 
 
 def on_bare_thread(agent, service):

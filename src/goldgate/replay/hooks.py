@@ -194,12 +194,29 @@ def _hook_transformers(generation: Any) -> None:
     generation.GenerationMixin.generate = generate
 
 
+def _hook_grpc(channels: Any) -> None:
+    channels.Channel.__init__ = unseen.watching_native(channels.Channel.__init__, "gRPC")
+
+
+def _hook_psycopg(psycopg: Any) -> None:
+    base = psycopg.BaseConnection
+    base.__init__ = unseen.watching_native(base.__init__, "psycopg")
+
+
+def _hook_psycopg2(psycopg2: Any) -> None:
+    psycopg2.connect = unseen.watching_native(psycopg2.connect, "psycopg2")
+
+
 _HOOKS: dict[str, Callable[[Any], None]] = {
     "httpx": _hook_httpx,
     "httpx2": _hook_httpx,
     "requests.adapters": _hook_requests,
     "google.genai._api_client": _hook_genai,
     "transformers.generation.utils": _hook_transformers,
+    "grpc._channel": _hook_grpc,
+    "grpc.aio._channel": _hook_grpc,
+    "psycopg": _hook_psycopg,
+    "psycopg2": _hook_psycopg2,
 }
 
 

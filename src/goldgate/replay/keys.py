@@ -10,6 +10,9 @@ from goldgate.replay.requests import Request
 from goldgate.suite.settings import read_nearest_env_file
 from goldgate.system.redaction import NO_KEY, is_secret_name
 
+# This is how Python and JavaScript write a variable that is not set.
+_UNSET = ("", "none", "undefined")
+
 
 @contextmanager
 def stand_in_keys(names: Collection[str], folder: Path) -> Iterator[None]:
@@ -37,6 +40,16 @@ def key_variables(request: Request) -> tuple[str, ...]:
     sent = {value.rpartition(" ")[2] for value in values} - {""}
     names = [name for name, value in os.environ.items() if value.strip() in sent]
     return tuple(sorted(filter(is_secret_name, names)))
+
+
+def has_key(request: Request) -> bool:
+    """Return True if the request has anything in a key's place, be it only the stand-in."""
+    fields = [*request.headers.items(), *parse_qsl(urlsplit(request.url).query)]
+    for name, value in fields:
+        is_given = value.lower().removeprefix("bearer").strip() not in _UNSET
+        if is_given and name != "cookie" and is_secret_name(name):
+            return True
+    return bool(key_variables(request))
 
 
 def missing_key(request: Request) -> str | None:

@@ -20,17 +20,19 @@ from goldgate.providers.causes import PASSING_STATUSES, classify, status_within,
 from goldgate.providers.client import Call, recording
 from goldgate.providers.transport import Response, public_url
 from goldgate.records import Caller, Exchange, Miss, Playback, Traffic
-from goldgate.replay.keys import key_variables, missing_key
+from goldgate.replay.keys import has_key, key_variables, missing_key
 from goldgate.replay.requests import (
     Request,
     comparable,
     describe,
     headers_that_count,
     miss_of,
+    model_address,
     model_route,
     read_body,
     service_route,
     without_ignored,
+    without_ignored_headers,
     write_body,
 )
 from goldgate.suite.spec import ReplaySpec
@@ -162,11 +164,21 @@ class Recorder:
                 return None
             route = service_route(request.method, url)
         exchange = Exchange(route, value, caller=caller, host=host)
-        headers = headers_that_count(request.headers, is_model=not host)
+        if not host:
+            exchange.address = model_address(url, route)
+        headers = self._headers(request, is_model=not host)
         if headers:
-            counted = self._with_placeholders("\n".join(headers).encode()).decode()
-            exchange.hidden = digest(without_ignored(redact_known_value(counted), self._ignore))
+            exchange.hidden = digest(headers)
         return exchange
+
+    def _headers(self, request: Request, is_model: bool) -> list[str]:
+        """Return the request's headers that count, in a form that is equal for equal requests."""
+        lines = headers_that_count(request.headers, is_model)
+        if not lines:
+            return []
+        lines = [self._with_placeholders(line.encode()).decode() for line in lines]
+        lines = redact_known_value(_without_stand_in(lines))
+        return without_ignored_headers(lines, self._ignore)
 
     def listed_host(self, url: SplitResult) -> str:
         """Return the entry of `hosts` that the URL is on, or an empty text."""
@@ -207,11 +219,17 @@ class Recorder:
             why = f"a recorded call took {recorded.seconds:g} s, over its client's time limit"
             self.doubt(why)
             return refusal(why)
+        if recorded and self.is_replay and _has_lost_key(request, recorded):
+            why = f"a call has no key, where the recorded one had {' and '.join(recorded.keys)}"
+            self.doubt(why)
+            return refusal(why)
         if recorded:
             return Call(self._replay(request, recorded))
         if self.is_replay:
             unused = [self._recorded[place] for place in self._unused()]
             log.traffic.miss = miss_of(self._masked(sent), unused, self._ignore)
+            headers = self._headers(request, is_model=not sent.host)
+            log.traffic.miss.headers = tuple(line.partition(":")[0] for line in headers)
             self._on_stop()
             return refusal(describe(log.traffic.miss))
         missing = missing or missing_key(request)
@@ -344,7 +362,7 @@ class Recorder:
         # A tool may pass a service's JSON on as text, so that has to keep its very spacing.
         body = read_body(self._with_placeholders(response.body), is_json and not sent.host)
         where = public_url(request.url)
-        if _holds_secret(body, headers):
+        if _holds_secret(body, headers, is_model=not sent.host):
             self.doubt(f"a reply from {where} holds what looks like a secret, so it is not kept")
             return None
         if any(each.encode() in response.body for each in self.log.placeholders.values()):
@@ -402,7 +420,8 @@ class Tap:
     def model_call(
         self, url: str, headers: Mapping[str, str], body: bytes, missing: str | None
     ) -> Iterator[Call]:
-        request = Request("POST", url, {name.lower(): headers[name] for name in headers}, body)
+        headers = {name.lower(): value for name, value in headers.items()}
+        request = Request("POST", url, headers, body, is_own=True)
         sent = self.recorder.read(request, self.caller)
         assert sent, "every route of goldgate's own client is a model's"
         with self.recorder.call(request, sent, missing) as call:
@@ -448,11 +467,20 @@ def _would_time_out(request: Request, recorded: Exchange) -> bool:
     return not is_stream and request.timeout_s is not None and recorded.seconds > request.timeout_s
 
 
+def _has_lost_key(request: Request, recorded: Exchange) -> bool:
+    """Return True if the recorded call had a key, and today's code sends none."""
+    return bool(recorded.keys) and not request.is_own and not has_key(request)
+
+
 def _hash(sent: Exchange) -> str:
     return digest([sent.host, comparable(sent).decode()])
 
 
-def _holds_secret(body: Any, headers: dict[str, str]) -> bool:
+def _holds_secret(body: Any, headers: dict[str, str], is_model: bool) -> bool:
+    text = write_body(body)
+    if is_model and b'"logprob"' in text:
+        # Beside a log probability, a `token` is a piece of the reply's text, and no credential.
+        body = read_body(text.replace(b'"token"', b'"text"'))
     value = [body, decoded(body), *headers.values()]
     return needs_masking(encode(value)) and redact_value(value) != value
 

@@ -1,7 +1,7 @@
 """Read a request as an exchange, and say how two requests differ.
 
-Whatever could change the answer is part of a request: its route, its whole body with the order of
-its keys, and a beta header. Its host, its key and the version of its SDK are not.
+Whatever could change the answer is part of a request: its address, its route, its headers, and its
+whole body with the order of its keys. Its key, its tracing and the version of its SDK are not.
 """
 
 import re
@@ -15,7 +15,7 @@ import msgspec
 from rapidfuzz.distance import Postfix, Prefix
 
 from goldgate.records import Exchange, Miss
-from goldgate.system.files.json import encode
+from goldgate.system.files.json import digest, encode
 from goldgate.system.redaction import is_secret_name
 
 Patterns = Sequence[re.Pattern[str]]
@@ -34,8 +34,22 @@ _MODEL_IN_PATH = re.compile(
 # These differ between two sendings of one request, or between two versions of a client.
 _INCIDENTAL_HEADER = re.compile(
     r"host|connection|user-agent|accept-encoding|content-length|transfer-encoding|baggage"
-    r"|sec-fetch-.*|x-stainless-.*|.*(date|timestamp|trace|request-id|correlation|idempotency).*"
+    r"|sec-fetch-.*|x-stainless-.*|x-datadog-.*|(x-)?b3(-.*)?|newrelic"
+    r"|.*(\bdate\b|timestamp|trace|request-id|correlation|idempotency).*"
 )
+# These say who calls a model, or with which library. Any other header may choose the model or the
+# prompt, as a gateway's do.
+_ABOUT_THE_CALLER = re.compile(
+    r"accept(-language)?|content-type|(http-)?referer|x-title|x-server-timeout|x-fern-.*"
+    r"|openai-(organization|project)|x-goog-(api-client|user-project)|x-amz-content-sha256"
+    r"|amz-sdk-.*|.*user-?agent|.*(client|sdk)-(name|version)"
+    r"|.*\b(session|conversation|thread|run|call|user)[-_]id"
+)
+# The system picks a port from this one upwards when a server or a tunnel asks for any free port.
+_FIRST_FREE_PORT = 32768
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# A segment of a path that is this long may be an account's id or a key.
+_LONG_SEGMENT = re.compile(r"[^/]{16,}")
 _BINARY = "data:application/octet-stream;base64,"
 _IGNORED = "{{ignored}}"
 _SHOWN = 60
@@ -68,6 +82,8 @@ class Request(NamedTuple):
     body: bytes
     timeout_s: float | None = None
     """The client waits this long for an answer, where that is known."""
+    is_own: bool = False
+    """This is True for goldgate's own client, which sends no stand-in for a key that is not set."""
 
 
 def model_route(method: str, url: SplitResult, body: Any) -> str | None:
@@ -81,6 +97,19 @@ def model_route(method: str, url: SplitResult, body: Any) -> str | None:
     if not found:
         return None
     return f"POST {found[0]}{_query(url, keeps_keys=False)}"
+
+
+def model_address(url: SplitResult, route: str) -> str:
+    """Return the host of a model's URL, and the path up to its route."""
+    host = url.hostname or ""
+    if host in _LOOPBACK:
+        host = "localhost"
+    is_any_free_port = host == "localhost" and (url.port or 0) >= _FIRST_FREE_PORT
+    if url.port not in (None, 80, 443) and not is_any_free_port:
+        host += f":{url.port}"
+    route_path = route.removeprefix("POST ").partition("?")[0]
+    prefix = url.path.rstrip("/").removesuffix(route_path)
+    return host + _LONG_SEGMENT.sub(lambda found: digest(found[0])[:6], prefix)
 
 
 def service_route(method: str, url: SplitResult) -> str:
@@ -98,19 +127,35 @@ def _query(url: SplitResult, keeps_keys: bool = True) -> str:
 
 
 def headers_that_count(headers: Mapping[str, str], is_model: bool) -> list[str]:
-    """Return the headers that could change the answer. Of a key, only its presence counts."""
+    """Return the headers that could change the answer.
+
+    Of a service's key, only the presence counts. A model's key may be absent, as it is in a fork.
+    """
     counted = []
     for name, value in headers.items():
-        if is_model:
-            if "beta" in name:
-                counted.append(f"{name}: {value}")
-        elif _INCIDENTAL_HEADER.fullmatch(name):
+        if _INCIDENTAL_HEADER.fullmatch(name):
             continue
-        elif is_secret_name(name):
+        if is_model and (is_secret_name(name) or _ABOUT_THE_CALLER.fullmatch(name)):
+            continue
+        if is_secret_name(name):
             counted.append(name)
         else:
             counted.append(f"{name}: {value.partition('; boundary=')[0]}")
     return sorted(counted)
+
+
+def without_ignored_headers(lines: Sequence[str], ignore: Patterns) -> list[str]:
+    """Apply the patterns to each `name: value`. A header that is matched whole is dropped."""
+    kept = []
+    for line in lines:
+        name = line.partition(":")[0]
+        if _is_ignored_whole(line, ignore):
+            continue
+        if "beta" in name or "version" in name:  # A date here names a release.
+            kept.append(line)
+        else:
+            kept.append(without_ignored(line, ignore))
+    return kept
 
 
 def read_body(body: bytes, as_json: bool = True) -> Any:
@@ -143,11 +188,31 @@ def write_body(value: Any) -> bytes:
 
 
 def comparable(exchange: Exchange, ignore: Patterns = ()) -> bytes:
-    """Return the route and the body in a form that is equal for equal requests."""
-    value = [exchange.route, exchange.request]
-    if ignore:
-        value = without_ignored(value, ignore)
-    return encode(value)
+    """Return the request in a form that is equal for equal requests."""
+    return encode(_what_counts(exchange, ignore))
+
+
+def _what_counts(exchange: Exchange, ignore: Patterns) -> list[Any]:
+    """Return a request's route, body and address, without the text that is ignored.
+
+    Models and APIs are named after dates, and a pattern for today's date must not hide a change of
+    those. So no pattern applies to a model's name or route, and only a whole match to its address.
+    """
+    route, request, address = exchange.route, exchange.request, exchange.address
+    if not ignore:
+        return [route, request, address]
+    request = without_ignored(request, ignore)
+    if exchange.host:
+        return [without_ignored(route, ignore), request, address]
+    if "model" in request:
+        request["model"] = exchange.request["model"]
+    if _is_ignored_whole(address, ignore):
+        address = _IGNORED
+    return [route, request, address]
+
+
+def _is_ignored_whole(text: str, ignore: Patterns) -> bool:
+    return any(pattern.fullmatch(text) for pattern in ignore)
 
 
 def without_ignored(value: Any, ignore: Patterns) -> Any:
@@ -160,7 +225,7 @@ def without_ignored(value: Any, ignore: Patterns) -> Any:
         return {key: without_ignored(item, ignore) for key, item in value.items()}
     if isinstance(value, list):
         return [without_ignored(item, ignore) for item in value]
-    if type(value) in (int, float) and any(each.fullmatch(str(value)) for each in ignore):
+    if type(value) in (int, float) and _is_ignored_whole(str(value), ignore):
         return _IGNORED
     return value
 
@@ -176,14 +241,14 @@ def miss_of(sent: Exchange, unused: Sequence[Exchange], ignore: Patterns) -> Mis
     varies = _first_difference(recorded, sent, ignore)
     if varies is None:
         return Miss(recorded, sent)
+    if varies == (recorded.address, sent.address):
+        return Miss(recorded, sent, varies, "|".join(re.escape(address) for address in varies))
     return Miss(recorded, sent, _excerpts(*varies), _fitting_pattern(recorded, sent, ignore))
 
 
 def _first_difference(old: Exchange, new: Exchange, ignore: Patterns) -> tuple[str, str] | None:
     """Return the first pair of texts that differ, or of larger parts if their shapes do."""
-    before = without_ignored([old.route, old.request], ignore)
-    after = without_ignored([new.route, new.request], ignore)
-    return next(_differences(before, after), None)
+    return next(_differences(_what_counts(old, ignore), _what_counts(new, ignore)), None)
 
 
 def _differences(old: Any, new: Any) -> Iterator[tuple[str, str]]:
@@ -240,7 +305,8 @@ def describe(miss: Miss) -> str:
         old, new = miss.varies
         return f"{whose} has {new!r} where the recording has {old!r}"
     if miss.recorded.hidden != miss.sent.hidden:
-        return f"{whose} differs in a header, or in a text that looks like a secret"
+        names = ", ".join(miss.headers) or "none that counts"
+        return f"{whose} differs in a header (it has {names}), or in what looks like a secret"
     return f"{whose} comes before a call that it used to follow"
 
 
@@ -261,4 +327,5 @@ def _lines(exchange: Exchange | None) -> list[str]:
     body = msgspec.json.format(encode(exchange.request), indent=2).decode()
     # A prompt is one string in JSON, and a diff of that whole string would show nothing.
     body = re.sub(r"\\.", lambda found: "\\n\n" if found[0] == "\\n" else found[0], body)
-    return [_place(exchange), *body.split("\n")]
+    method, _, path = exchange.route.partition(" ")
+    return [f"{method} {exchange.host or exchange.address}{path}", *body.split("\n")]

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import threading
 import traceback
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -42,7 +43,8 @@ _UNTIED = (
 
 _open_recorders: set[Recorder] = set()
 _sole_taps: list[Tap] = []
-_lasting_children: list[tuple[str, Callable[[], bool]]] = []
+_lasting: list[tuple[str, Callable[[], bool]]] = []
+"""Each is the doubt about a process or a connection, and a test of whether that is still there."""
 _loading = threading.local()
 _names: dict[str, str] = {}
 """This gives the host's name for each address that was looked up."""
@@ -129,12 +131,13 @@ def notice_host(host: str, can_be_recorded: bool) -> str | None:
 
 
 def notice_what_lasts(recorder: Recorder) -> None:
-    """Put the trial in doubt if the agent keeps a process or a model that it can call unseen."""
-    for name, is_alive in list(_lasting_children):
+    """Put the trial in doubt if the agent keeps a process, a connection or a model, unseen."""
+    for why, is_alive in list(_lasting):
         if is_alive():
-            recorder.doubt(_about_process(name), hides_calls=True)
+            recorder.doubt(why, hides_calls=True)
         else:
-            _lasting_children.remove((name, is_alive))
+            with suppress(ValueError):  # Another trial's thread has removed it.
+                _lasting.remove((why, is_alive))
     for name in _LOCAL_MODELS:
         if name in sys.modules:
             recorder.doubt(about_local_model(name), hides_calls=True)
@@ -231,18 +234,46 @@ def _watching_start(original: Any) -> Any:
         is_loading = getattr(_loading, "is_set", False)
         if not (is_loading or is_watched()) or _is_harmless_start():
             return original(subject, *arguments, **options)
-        name = _program_name(subject, arguments)
-        why = None if is_loading else notice(_about_process(name))
+        doubt = _about_process(_program_name(subject, arguments))
+        why = None if is_loading else notice(doubt)
         if why:
             raise PermissionError(f"goldgate did not start this: {why}")
         result = original(subject, *arguments, **options)
         if isinstance(subject, subprocess.Popen):
-            _lasting_children.append((name, lambda: _exists(subject.pid, subject.returncode)))
+            _lasting.append((doubt, lambda: _exists(subject.pid, subject.returncode)))
         elif isinstance(subject, BaseProcess):
-            _lasting_children.append((name, lambda: subject in active_children()))
+            _lasting.append((doubt, lambda: subject in active_children()))
         return result
 
     return start
+
+
+def watching_native(open_connection: Any, library: str) -> Any:
+    """Wrap a function or an `__init__` that opens a connection whose socket Python never sees.
+
+    What is sent on it cannot be told, so every trial is in doubt for as long as it stays open.
+    """
+    doubt = f"the agent has a connection of {library}, whose calls and effects cannot be recorded"
+
+    @wraps(open_connection)
+    def watched(*arguments: Any, **options: Any) -> Any:
+        is_loading = getattr(_loading, "is_set", False)
+        may_be_the_agents = is_loading or is_watched() or current_tap() is None
+        if not may_be_the_agents or is_housekeeping():
+            return open_connection(*arguments, **options)
+        why = notice(doubt)
+        if why:
+            raise PermissionError(f"goldgate did not open this: {why}")
+        result = open_connection(*arguments, **options)
+        connection = weakref.ref(arguments[0] if result is None else result)
+        _lasting.append((doubt, lambda: _is_open(connection())))
+        return result
+
+    return watched
+
+
+def _is_open(connection: Any) -> bool:
+    return connection is not None and not getattr(connection, "closed", False)
 
 
 def _exists(pid: int, returncode: int | None) -> bool:

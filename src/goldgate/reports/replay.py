@@ -33,7 +33,8 @@ def replay_blocks(replay: Replay, is_pass: bool) -> Iterator[Block]:
         yield Text(f"The agent reached {names}, which is not recorded. To record it:", "warn")
         yield Code(f"replay: {{hosts: [{', '.join(_quoted(host) for host in replay.hosts)}]}}")
     if replay.touched:
-        yield Text("A case runs live until `goldgate baseline update` records it again.", "dim")
+        how = "`goldgate accept --case ID` or `goldgate baseline update`"
+        yield Text(f"A changed case runs live until {how} records it again.", "dim")
 
 
 def ignore_line(pattern: str) -> str:
