@@ -2,7 +2,8 @@
 # Copy this example to a new repository, the folder given, and make four commits there. One of
 # them cuts the model's replies short.
 set -eu
-cp -R "$(dirname "$0")" "$1"
+mkdir "$1"
+cp -R "$(dirname "$0")/." "$1"
 cd "$1"
 rm -rf .goldgate __pycache__
 unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
