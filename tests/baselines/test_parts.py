@@ -6,6 +6,8 @@ import pytest
 
 import goldgate
 from goldgate import CheckResult, Reply, Suite, ToolCall
+from goldgate.baselines.files import read_baseline
+from goldgate.checks.values import part_id
 
 STEADY = {"id": "steady", "input": "steady", "expected": {"must_mention": ["fine"]}}
 
@@ -14,6 +16,7 @@ class Agent:
     """A suite of one steady case, and one whose reply is set by the test."""
 
     def __init__(self, folder, case, reply, **settings):
+        folder.mkdir(exist_ok=True)
         self.folder, self.reply, self.settings = folder, reply, settings
         self.case = {"id": "known", **case}
         if "turns" not in case:
@@ -136,6 +139,15 @@ def test_a_lost_part_is_accepted_only_by_name(tmp_path):
     assert agent.run("sorry 4111").verdict == "fail"
     agent.call(goldgate.accept, cases=["known"])
     assert agent.run("sorry 4111").verdict == "pass"
+
+
+def test_an_extended_baseline_keeps_the_parts_of_all_its_trials(tmp_path):
+    lines = []
+    for reply in ("sorry", "fine"):
+        Agent(tmp_path / reply, {"expected": {"must_not_mention": ["sorry", "4111"]}}, reply)
+        lines.append(next(read_baseline(tmp_path / reply / "baselines/current.json").cases()))
+    parts = lines[0].followed_by(lines[1]).checks["must_not_mention"].failed_parts
+    assert parts == ((part_id("sorry"),),) * 8 + ((),) * 8
 
 
 def own_check(case, reply, value):

@@ -135,6 +135,17 @@ def test_one_reply_that_is_mishandled_fails_the_build_with_no_call(project, serv
     assert (culprit["agent_calls"], server.requests) == (0, [])
 
 
+def test_a_replay_shows_a_known_failure_that_loses_another_part(project, server):
+    cases = shop_cases(2)
+    cases[1]["expected"] = {"regex": ["never said", "shipped"]}
+    write_shop(project, cases)
+    record(project, server)
+    assert run_suite(project.folder).verdict == "pass"
+    change(project, **{"shouts": True, "if": "A-1 "})
+    report = run_suite(project.folder)
+    assert (report.verdict, report.baseline.broken, server.requests) == ("fail", ["order-1"], [])
+
+
 def test_only_the_touched_cases_count_as_calls(recorded, server):
     change(recorded, refund="refunded in full")
     forecast = recorded.json("run", "--dry-run")

@@ -67,11 +67,21 @@ def test_what_must_never_fail_is_not_excused(project):
 
 
 def test_a_drop_that_the_suspects_do_not_account_for_stands(project):
+    check = "\n    def half(case, reply, value):\n        return ('done' in reply.text) / 2\n"
+    partly = {"id": "partly", "input": "refund", "expected": {"half": True}}
+    project.suite([case("greet"), partly], AGENT + check, checks={"half": "agent.py:half"})
+    project.write("prompt.md", PROMPT)
+    record_baseline(project)
+    break_refunds(project)  # It lowers the score of a case that failed already.
+    assert control(project, env=MOVED)[:2] == (1, {"both": ["greet"]})
+
+
+def test_old_code_that_fails_another_part_of_the_check_excuses_nothing(project):
     partly = {"id": "partly", "input": "refund", "expected": {"must_mention": ["done", "zz"]}}
     project.suite([case("greet"), partly], AGENT).write("prompt.md", PROMPT)
     record_baseline(project)
-    break_refunds(project)  # It halves the score of a case that failed already.
-    assert control(project, env=MOVED)[:2] == (1, {"both": ["greet"]})
+    break_refunds(project)
+    assert control(project)[:2] == (1, {"unclear": ["partly"]})
 
 
 def test_the_old_code_is_graded_by_todays_checks(project):
