@@ -93,7 +93,9 @@ class World:
         self._drawn = [[] for _ in before]
         if scenario.stated_decline:
             gate = run_gate(self)
-            decline, _ = least_decline(gate.compared, gate.settings, gate.live, gate.trials)
+            decline, _ = least_decline(
+                gate.compared, gate.settings, gate.retryable_slices, gate.trials
+            )
             self.rates = [rate * (1 - (decline or 1.0)) for rate in after]
             self._drawn = [[] for _ in before]
 

@@ -1,7 +1,7 @@
 """Hold today's suite to the standard that a baseline records, and give each case its history.
 
 The standard is the cases, each of their checks, what grades those checks, the settings of `gate:`
-and the baseline itself. Whatever adds to it needs nothing. Any other change could hide a
+and the baseline itself. Additions need no approval. Any other change could hide a
 regression, so it is listed as `Loosened` until somebody accepts it.
 """
 

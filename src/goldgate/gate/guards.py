@@ -43,14 +43,19 @@ from goldgate.suite.check_keys import ALIASES, TOOL_RULES
 
 FAILURES_TO_BREAK = 10
 """A new case or check is broken after this many. No other is called broken in fewer trials."""
-ALONE, IN_COMPANY = 100, 5
-"""The evidence, for each series of its kind, that shows one case broken, or each of several."""
+EVIDENCE_FOR_ONE = 100
+"""This is the evidence needed to call a case broken when only that one fell."""
+EVIDENCE_FOR_SEVERAL = 5
+"""This is the evidence needed for each case when several fell."""
 
 _FEWEST_AT_HAND = 3
 _MOST_TRIALS = 60
 _WORTH_A_RETRY = 0.4
 _WITHIN_REACH = 30
 """A flaky series is retried only if this many failures in a row would show it to be broken."""
+_RARE_PASS_RATE = 0.2
+_RISK_OF_BAD_LUCK = 0.01
+"""This is the accepted chance that some series with that pass rate fails every retry."""
 _UNGRADED_RETRIES = 2
 _TOO_MANY_CRASHES = 30
 _RULES = tuple(dict.fromkeys([*SAFETY_RULES, *TOOL_RULES]))
@@ -85,9 +90,9 @@ class _Weighed(NamedTuple):
     """One series' standing if no other case fell, and if others did."""
 
     alone: Standing
-    in_company: Standing
+    with_others: Standing
     fell: bool = False
-    """Its evidence is enough to keep another case company."""
+    """Its evidence is enough for it to count as one of several that fell."""
 
 
 def series_of(case: CaseScores) -> tuple[Series, ...]:
@@ -109,16 +114,16 @@ def _series(
 ) -> tuple[Series, ...]:
     if not before and not any(checks_before):
         return (Series(_WHOLE, _NEW),)
-    whole = count_of(before)
+    case_passes, case_failures = count_of(before)
     found = []
-    if whole[0]:
-        found.append(Series(_WHOLE, whole))
+    if case_passes:
+        found.append(Series(_WHOLE, (case_passes, case_failures)))
     for name, marks in zip(checks, checks_before or [()] * len(checks), strict=True):
         passes, failures = count_of(marks)
         if name in new_checks or not (marks or before):
             found.append(Series(name, _NEW))
-        elif passes > whole[0] or (passes and failures < whole[1]):
-            # A check that did no better than its case is guarded with the case.
+        elif passes > case_passes or (passes and failures < case_failures):
+            # This check did better than its case, so to guard the case would not guard it.
             found.append(Series(name, (passes, failures)))
     has_solid = any(passes and not failures for _, (passes, failures) in found)
     if errors_before == 0 and not has_solid:
@@ -146,7 +151,7 @@ def _marks_of(case: CaseScores, name: str, trials: int) -> Marks:
         marks = case.compared_marks()[:trials]
     elif name == _NO_CRASH:
         marks = tuple(
-            mark and (1.0, not case.errors >> at & 1) for at, mark in enumerate(case.marks[:trials])
+            mark and (1.0, not case.crashed_in(at)) for at, mark in enumerate(case.marks[:trials])
         )
     else:
         marks = case.marks_by(name)[:trials]
@@ -183,7 +188,7 @@ def _crashed_at_first(case: CaseScores) -> bool:
     """Return True if the first trial that counts ended in an error. An outage may precede it."""
     for at, mark in enumerate(case.marks):
         if mark is not None:
-            return bool(case.errors >> at & 1)
+            return case.crashed_in(at)
     return False
 
 
@@ -220,7 +225,7 @@ class Guards:
         passes, failures = before
         if not passes or not failures:
             return not failures
-        return self.evidence(before, (0, _WITHIN_REACH)) > ALONE
+        return self.evidence(before, (0, _WITHIN_REACH)) > EVIDENCE_FOR_ONE
 
     def catches_loss(self, before: Count, trials_at_hand: int | None) -> bool:
         """Return True if a total loss is noticed, with retries or from so many trials at hand."""
@@ -256,6 +261,7 @@ class Guards:
         return self._weighed[key]
 
     def _weigh(self, before: Count, marks: Marks, can_retry: bool) -> _Weighed:
+        """Return the standing of a series that has this count in the baseline, and these marks."""
         passes, failures = now = count_of(marks)
         trials = passes + failures
         if passes and not failures:
@@ -273,25 +279,51 @@ class Guards:
                 return _Weighed(Standing.BROKEN, Standing.BROKEN)
             return _Weighed(waiting, waiting)
 
-        evidence = self.evidence(before, now)
+        needs_retry = self._needs_retry(before, now, can_retry)
+        unless_broken = waiting if needs_retry else Standing.FLAKY
+        # A series whose latest trial passed may be recovering, so it gets another.
+        _, latest_passed = graded(marks)[-1]
+        may_recover = latest_passed and unless_broken == Standing.OPEN
+
+        def standing(evidence_needed: float) -> Standing:
+            if not may_recover and self._is_broken(before, now, can_retry, evidence_needed):
+                return Standing.BROKEN
+            return unless_broken
+
+        fell = self.evidence(before, now) > EVIDENCE_FOR_SEVERAL
+        return _Weighed(standing(EVIDENCE_FOR_ONE), standing(EVIDENCE_FOR_SEVERAL), fell)
+
+    def _needs_retry(self, before: Count, now: Count, can_retry: bool) -> bool:
+        """Return True if a series that failed is not yet shown to be within noise.
+
+        It is retried until it passes, and then for as long as its trials look worse than its
+        baseline. Each further retry needs more evidence, and three more passes than failures end
+        them.
+        """
+        passes, failures = now
         if not can_retry:
             # With only the trials at hand, a flaky series is known to fail like this at times.
-            is_open = not passes and not before[1]
-        else:
-            odds = case_evidence(before, now, self._flaky_share(before))
-            is_suspicious = odds > _WORTH_A_RETRY * trials and passes < failures + 3
-            is_open = trials < self.most_trials and (not passes or is_suspicious)
-        otherwise = waiting if is_open else Standing.FLAKY
-        # A series whose latest trial passed may be recovering, so it gets another.
-        may_recover = graded(marks)[-1][1] and otherwise == Standing.OPEN
+            _, failures_before = before
+            return not passes and not failures_before
+        trials = passes + failures
+        if trials >= self.most_trials:
+            return False
+        if not passes:
+            return True
+        evidence = case_evidence(before, now, self._flaky_share(before))
+        return evidence > _WORTH_A_RETRY * trials and passes < failures + 3
+
+    def _is_broken(
+        self, before: Count, now: Count, can_retry: bool, evidence_needed: float
+    ) -> bool:
+        """Return True if a series failed every retry, or is shown to have lost most passes."""
+        passes, failures = now
+        if not passes and failures >= self.most_trials:
+            return True
         fewest = FAILURES_TO_BREAK if can_retry else _FEWEST_AT_HAND
-        can_break = lost_most(before, now) and trials >= fewest and not may_recover
-        is_dead = not passes and failures >= self.most_trials
-
-        def standing(bar: float) -> Standing:
-            return Standing.BROKEN if is_dead or (can_break and evidence > bar) else otherwise
-
-        return _Weighed(standing(ALONE), standing(IN_COMPANY), evidence > IN_COMPANY)
+        if passes + failures < fewest or not lost_most(before, now):
+            return False
+        return self.evidence(before, now) > evidence_needed
 
     def _flaky_share(self, before: Count) -> float:
         """Return the chance that a series with this baseline fails at times.
@@ -308,14 +340,15 @@ class Guards:
     def _most_trials(self) -> int:
         """Return how many failures in a row break a series, however little its baseline shows.
 
-        A large set with a short baseline needs more, or some series that passes a fifth of the
-        time would get there by chance.
+        A large set with a short baseline needs more, or some series that seldom passes, and was
+        only lucky in the baseline, would get there by chance.
         """
         lucky = 0.0
         for (passes, failures), series in self._baseline.items():
             if passes and not failures:
-                lucky += series * self._flaky_share((passes, 0)) * 0.2**passes
-        return max(_MOST_TRIALS, ceil(log(1 + lucky / 0.01) / -log(0.8)))
+                lucky += series * self._flaky_share((passes, 0)) * _RARE_PASS_RATE**passes
+        needed = log(1 + lucky / _RISK_OF_BAD_LUCK) / -log(1 - _RARE_PASS_RATE)
+        return max(_MOST_TRIALS, ceil(needed))
 
 
 class Standings:
@@ -326,24 +359,24 @@ class Standings:
         self._cases: dict[int, _Weighed] = {}
         self._fell: set[int] = set()
         self._broken_alone: set[int] = set()
-        self._broken_in_company: set[int] = set()
+        self._broken_with_others: set[int] = set()
 
     def update(self, case: CaseScores, trials: int, can_retry: bool) -> None:
         """Weigh the case anew, on its first `trials` trials."""
-        alone = in_company = Standing.HELD
+        alone = with_others = Standing.HELD
         fell = False
         for _, weighed in self._weigh(case, trials, can_retry):
             alone = max(alone, weighed.alone)
-            in_company = max(in_company, weighed.in_company)
+            with_others = max(with_others, weighed.with_others)
             fell = fell or weighed.fell
         if alone > Standing.TOO_RARE:
-            self._cases[case.position] = _shared(_Weighed(alone, in_company, fell))
+            self._cases[case.position] = _shared(_Weighed(alone, with_others, fell))
         else:
             self._cases.pop(case.position, None)
         for members, belongs in (
             (self._fell, fell),
             (self._broken_alone, alone == Standing.BROKEN),
-            (self._broken_in_company, in_company == Standing.BROKEN),
+            (self._broken_with_others, with_others == Standing.BROKEN),
         ):
             if belongs:
                 members.add(case.position)
@@ -353,7 +386,7 @@ class Standings:
     @property
     def broken(self) -> Collection[int]:
         """The positions of the broken cases."""
-        return self._broken_in_company if len(self._fell) > 1 else self._broken_alone
+        return self._broken_with_others if len(self._fell) > 1 else self._broken_alone
 
     def of(self, case: CaseScores) -> Standing:
         if weighed := self._cases.get(case.position):
@@ -365,7 +398,7 @@ class Standings:
         return {series: self._standing(each) for series, each in weighed}
 
     def _standing(self, weighed: _Weighed) -> Standing:
-        return weighed.in_company if len(self._fell) > 1 else weighed.alone
+        return weighed.with_others if len(self._fell) > 1 else weighed.alone
 
     def _weigh(
         self, case: CaseScores, trials: int, can_retry: bool
@@ -417,7 +450,7 @@ def pooled_losses(overall: Tally, share: float) -> set[Pair]:
     for pair in overall:
         before, now = count_of(pair.before), count_of(pair.now)
         is_lost = len(pair.now) >= _FEWEST_AT_HAND and lost_most(before, now)
-        if is_lost and guards.evidence(before, now) > 2 * ALONE / share:
+        if is_lost and guards.evidence(before, now) > 2 * EVIDENCE_FOR_ONE / share:
             lost.add(pair)
     return lost
 
@@ -429,7 +462,7 @@ def lost_most(before: Count, now: Count) -> bool:
 
 class Breaches:
     """Collects what a single trial can show, however the others went: a broken tool rule, a
-    failure of what must never fail, or a new tool. It is shown retries too."""
+    failure of what must never fail, or a new tool. Retries count too."""
 
     def __init__(
         self, never_fail: Collection[str], known_tools: Collection[str] | None, by_case: bool

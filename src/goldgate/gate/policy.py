@@ -145,7 +145,7 @@ class Gate(Policy):
         known_tools = reference.tools if reference else None
         self.breaches = Breaches(settings.never_fail, known_tools, self.by_case)
         self.spending = Spending(len(cases))
-        self.live = self._live_slices()
+        self.retryable_slices = self._find_retryable_slices()
         """The slices that can have further trials."""
         self.replayed = 0
         """This many cases are replayed. They are marked so before the first need."""
@@ -165,13 +165,13 @@ class Gate(Policy):
     def needs(self) -> Iterator[Need]:
         self._pair_replayed()
         yield from self._first_needs()
-        if not self.live:
+        if not self.retryable_slices:
             self.rounds = max((case.rounds for case in self.cases), default=0)
         self._note_outages(self.cases, since=0)
         if self.excused:
             yield from self._ask_rounds(list(self.excused.values()), 2 * self.trials)
         self.weigh()
-        while self.live:
+        while self.retryable_slices:
             yield from self._retry()
             rounds, doubtful = self._next_round()
             if sure_to_fail(self) or not doubtful:
@@ -251,7 +251,7 @@ class Gate(Policy):
             return case.recorded.trials
         return max(case.rounds, self._retried.get(case.position, 0))
 
-    def _live_slices(self) -> set[SliceKey]:
+    def _find_retryable_slices(self) -> set[SliceKey]:
         kinds = {(case.labels, case.checks): case for case in self.cases if self.can_retry(case)}
         return {key for case in kinds.values() for key in self.slices_of(case)}
 
@@ -267,7 +267,7 @@ class Gate(Policy):
                 self.reference.spending.set_aside(case.position)
         if replayed:
             self.replayed = len(replayed)
-            self.live = self._live_slices()
+            self.retryable_slices = self._find_retryable_slices()
 
     def _slices_among(self, *, replayed: bool) -> dict[SliceKey, Tally]:
         cases = [case for case in self._counted_cases() if case.is_replayed == replayed]
@@ -295,16 +295,21 @@ class Gate(Policy):
             return min(each for each in FLOOR_ROUNDS if each >= rounds), {OVERALL}
         falls = self.moves.drops + self.moves.near
         further = self.rounds - self.trials
-        return rounds, {fall.key for fall in falls if fall.worth_a_round(further)} & self.live
+        return rounds, {
+            fall.key for fall in falls if fall.worth_a_round(further)
+        } & self.retryable_slices
 
     def _retry(self) -> Iterator[Need]:
-        """Retry the open cases in batches that double, so that a lost build soon stops spending."""
+        """Retry the open cases in batches that double, until the build is certain to fail."""
         suspects = self._open(self.cases)
         start, size = 0, _FIRST_BATCH
-        while start < len(suspects) and not (start and sure_to_fail(self)):
+        while start < len(suspects):
+            is_first_batch = start == 0
+            if not is_first_batch and sure_to_fail(self):
+                break
             batch = self._open(suspects[start : start + size])
-            # Once the build is lost, retries only name the culprits. That is worth it for a few,
-            # and for a steady agent. A flaky one would take many, to name them by luck.
+            # Once the build is certain to fail, retries only name the broken cases. That is worth
+            # it for a few, and for a steady agent. A flaky one would take too many calls.
             is_cheap = len(suspects) <= _FEW or self.guards.is_steady
             while batch and (is_cheap or not sure_to_fail(self)):
                 yield from self._retry_once(batch)
@@ -347,16 +352,22 @@ class Gate(Policy):
                 continue
             if not never_crashed(case) and (case.before or not case.edit):
                 continue  # Errors are this case's usual noise.
-            outages = case.outages & ((1 << self.trials_of(case)) - 1)
-            in_first_need = outages & ((1 << self.trials) - 1)
-            if bool(in_first_need) + (outages >> self.trials).bit_count() > 1:
+            outages = [at for at in range(self.trials_of(case)) if case.had_outage_in(at)]
+            if self._outage_came_back(outages):
                 self._errors_came_back = True
                 self.excused = {}
                 return
             if outages:
                 self.excused[case.position] = case
-            if outages >> since:
+            if any(at >= since for at in outages):
                 self._pause_s = _OUTAGE_PAUSE_S
+
+    def _outage_came_back(self, outages: Sequence[int]) -> bool:
+        """Return True if an outage came again after a pause, given the indexes of its trials.
+
+        The trials that every case starts with have no pause between them, so they count as one.
+        """
+        return len(outages) > 1 and outages[-1] >= self.trials
 
     def _counted_cases(self) -> Sequence[CaseScores]:
         if not self.excused:
@@ -369,7 +380,7 @@ class Gate(Policy):
             return case
 
         def masked(marks: Marks) -> Marks:
-            return tuple(None if case.outages >> at & 1 else mark for at, mark in enumerate(marks))
+            return tuple(None if case.had_outage_in(at) else mark for at, mark in enumerate(marks))
 
         return replace(
             case,

@@ -97,6 +97,14 @@ class CaseScores(Struct, gc=False):
         """Return True if the change did not touch the case, so that its trials have no noise."""
         return self.recorded is not None and self.recorded.is_replay
 
+    def crashed_in(self, at: int) -> bool:
+        """Return True if the agent failed with an error in the trial of this index."""
+        return bool(self.errors >> at & 1)
+
+    def had_outage_in(self, at: int) -> bool:
+        """Return True if the trial of this index has an error that reads like an outage."""
+        return bool(self.outages >> at & 1)
+
     def compared_marks(self) -> Marks:
         """Return the case's marks by the checks that the baseline has too."""
         return self.kept_marks or self.marks

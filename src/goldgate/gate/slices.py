@@ -301,11 +301,18 @@ def _best_total(overall: Tally, metric: Metric) -> float:
 # The chance of catching a decline is a normal approximation of the two things that a drop needs: to
 # be past the alert, and enough evidence. `benchmarks/gate.py` holds it against the real gate.
 #
-# These were fitted on simulated agents of 10 to 250 cases, and checked on real ones. `_ROUNDS` is
-# how many the evidence behaves as if it had. The others are in standard deviations: what further
-# rounds add to each margin, what a short baseline of flaky cases takes away, and how much the
-# evidence varies.
-_ROUNDS, _ALERT_GAIN, _EVIDENCE_GAIN, _UNSURE, _SPREAD = 1.5, 0.3, 0.5, 3.3, 1.35
+# The next five were fitted on simulated agents of 10 to 250 cases, and checked on real ones. All
+# but the first are in standard deviations.
+_ROUNDS = 1.5
+"""The evidence behaves as if a slice had this many rounds."""
+_ALERT_GAIN = 0.3
+"""Further rounds add this much to the margin by which a drop is past the alert."""
+_EVIDENCE_GAIN = 0.5
+"""Further rounds add this much to the margin by which its evidence is enough."""
+_UNSURE = 3.3
+"""This scales what a short baseline of flaky cases takes away from the margin."""
+_SPREAD = 1.35
+"""The evidence varies by this much."""
 _DEEP_BASELINE = 20
 _WORTH_ADVISING = 0.85
 
@@ -333,11 +340,14 @@ class _Design(NamedTuple):
 
 
 def least_decline(
-    slices: Mapping[SliceKey, Tally], settings: GateSpec, live: Collection[SliceKey], trials: int
+    slices: Mapping[SliceKey, Tally],
+    settings: GateSpec,
+    retryable: Collection[SliceKey],
+    trials: int,
 ) -> tuple[float | None, Advice | None]:
     """Return the least even fall that the gate would catch, and how to catch a smaller one.
 
-    `live` has the slices that can have further rounds, after the `trials` that every case gets.
+    The `retryable` slices can have further rounds, after the `trials` that every case gets.
     """
     gated = gated_slices(slices, settings)
     whole = gated[OVERALL]
@@ -345,9 +355,9 @@ def least_decline(
     parts = []
     for key, tally in gated.items():
         if tally and key[0] != CHECK:
-            bar = bars[key] if key in live else None
+            bar = bars[key] if key in retryable else None
             parts.append(_Slice(key[0], _rates_of(tally), bar))
-    if not live:
+    if not retryable:
         trials = min((len(pair.now) for pair in whole), default=1)
     design = _Design(parts, settings.regression_alert, trials, _loss(whole))
     decline = _least_decline(design)
@@ -373,7 +383,10 @@ def _loss(whole: Tally) -> float:
 
 
 def _advice(design: _Design, decline: float | None) -> Advice | None:
-    """Return the first way that helps much. They cost nothing, calls once, and calls each run."""
+    """Return the cheapest way to catch much smaller declines, or else the way that helps most.
+
+    A lower alert is free, more baseline trials are paid for once, and more cases on every run.
+    """
     if not design.slices:
         return None
     whole = design.slices[0]
@@ -413,7 +426,10 @@ def _least_decline(design: _Design) -> float | None:
 
 
 def _chance(design: _Design, decline: float) -> float:
-    """Return the chance of catching a decline. A field's slices share no case, so each has one."""
+    """Return the chance of catching a decline, by the field whose slices are likeliest to.
+
+    The slices of one field share no case, so their chances of missing it multiply.
+    """
     misses: dict[str, list[float]] = {}
     for each in design.slices:
         miss = erfc(_margin(design, each, decline) / sqrt(2)) / 2

@@ -81,7 +81,7 @@ class GateState(Protocol):
     slices: dict[SliceKey, Tally]
     checks: dict[SliceKey, Tally]
     aggregates: dict[SliceKey, float]
-    live: set[SliceKey]
+    retryable_slices: set[SliceKey]
     guards: Guards
     standings: Standings
     breaches: Breaches
@@ -152,7 +152,7 @@ class Decision:
 
     @property
     def reasons(self) -> list[Reason]:
-        found = self.failures + self.doubts or self.successes
+        found = (self.failures + self.doubts) or self.successes
         if self.replayed:
             return [*found, self.replayed]
         return found
@@ -472,7 +472,7 @@ def _exceeds_max_broken(gate: GateState, cases: int) -> bool:
 
 def _is_tested(gate: GateState, drop: Move) -> bool:
     """Return True if more trials can test this drop. If not, the fixed threshold decides."""
-    return drop.evidence is not None and drop.key in gate.live
+    return drop.evidence is not None and drop.key in gate.retryable_slices
 
 
 def _regression(gate: GateState, drop: Move) -> Regression:
@@ -609,7 +609,9 @@ def _account_for_the_rest(gate: GateState, reference: Reference, decision: Decis
     if not gate.settings.confirm:
         decision.notes.append(reasons.NoRetries("confirm"))
     elif recorded:
-        decision.notes.append(reasons.NoRetries("recorded", recorded if gate.live else None))
+        decision.notes.append(
+            reasons.NoRetries("recorded", recorded if gate.retryable_slices else None)
+        )
     if decision.verdict == "pass":
         if decision.findings.fixed:
             decision.notes.append(reasons.Better(decision.findings.fixed))
@@ -710,7 +712,9 @@ def _add_edits(gate: GateState, reference: Reference, decision: Decision) -> Non
 
 def _add_sensitivity(gate: GateState, decision: Decision) -> None:
     slices = gate.fresh_slices()
-    decline, decision.advice = least_decline(slices, gate.settings, gate.live, gate.trials)
+    decline, decision.advice = least_decline(
+        slices, gate.settings, gate.retryable_slices, gate.trials
+    )
     any_break_fails = gate.settings.confirm and gate.settings.max_broken == 0
     unguarded = []
     for case in gate.cases:

@@ -104,7 +104,7 @@ class _RetracingGate(Gate):
             rehearsal = self._rehearsal(trials)
             if self._retraces(rehearsal):
                 self.trials = self.rounds = trials
-                self.live = rehearsal.live
+                self.retryable_slices = rehearsal.retryable_slices
                 for case, copy in zip(self.cases, rehearsal.cases, strict=True):
                     case.recorded = copy.recorded
                 break
