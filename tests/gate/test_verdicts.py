@@ -29,7 +29,9 @@ def test_with_no_baseline_and_no_floor_every_case_must_pass(planned):
     report = planned.gate(env=plan(c1="H"))
     assert (report["verdict"], report["baseline"]) == ("fail", None)
     assert report["score"] == pytest.approx(2.5 / 3)
-    assert report["cases"][1]["trials"][0]["checks"] == [
+    checks = report["cases"][1]["trials"][0]["checks"]
+    assert len(checks[0].pop("failed_parts")) == 1
+    assert checks == [
         {"name": "must_mention", "score": 0.5, "passed": False, "reason": "missing: answer"}
     ]
 
