@@ -1,8 +1,10 @@
 import os
+from copy import deepcopy
 
 import pytest
 from hypothesis import settings
 
+from goldgate.system import redaction
 from support.browser import chromium
 from support.planned import Planned
 from support.project import Project
@@ -16,6 +18,12 @@ if os.environ.get("CI") == "true":
     os.environ["TESTS_IN_CI"] = "true"
 for name in ("CI", "TF_BUILD", "JENKINS_URL"):
     os.environ.pop(name, None)
+
+
+@pytest.fixture(autouse=True)
+def forget_secrets(monkeypatch):
+    """A secret that one test declares in this process is not masked in the next."""
+    monkeypatch.setattr(redaction, "_known", deepcopy(redaction._known))
 
 
 @pytest.fixture

@@ -108,7 +108,8 @@ def serve(line):
         import_module(name)
     for module in pkgutil.walk_packages(goldgate.__path__, "goldgate."):
         if not any(part in module.name for part in LEFT_COLD):
-            import_module(module.name)
+            with suppress(ModuleNotFoundError):  # It needs an extra that is not installed.
+                import_module(module.name)
     gc.freeze()
     while True:
         request, descriptors, _, _ = socket.recv_fds(line, MESSAGE_BYTES, 3)
