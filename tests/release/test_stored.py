@@ -91,7 +91,11 @@ def test_states_conversations_proposals_and_marked_verdicts_are_kept(release, tm
     marked = stored.json("judge", "calibrate", "--suite", "acting.yaml", "--check", "tools")
     assert (marked["n"], marked["agreement"]) == (1, 1)
     assert stored.json("run", "acting.yaml")["verdict"] == "pass"
-    assert stored.json("run", "acting.yaml", env={"BROKEN": "yes"})["groups"] == report["groups"]
+    (group,) = stored.json("run", "acting.yaml", env={"BROKEN": "yes"})["groups"]
+    assert (group["kind"], group["cases"]) == ("step", report["groups"][0]["cases"])
+    assert group["summary"] == (
+        'at step 3, cancel fails with "locked", where it works in the baseline'
+    )
 
 
 @pytest.mark.parametrize(
