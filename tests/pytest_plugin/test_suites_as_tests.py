@@ -105,7 +105,7 @@ def test_the_options_reach_the_run(shop):
     lenient = ["--goldgate-set=gate.max_broken=1", "--goldgate-set=gate.regression_alert=1"]
     result = run_pytest(shop, *lenient, "--goldgate-trials=2", env=AFTER)
     # The looser settings excuse the broken case, and are themselves a change to be accepted.
-    assert "failed" not in result.states.values()
+    assert "failure" not in result.states.values()
     assert result.states["gate"] == "error"
     assert "loosened" in result.out and "max_broken" in result.out
     assert calls(shop).count("solid-0") == 2
