@@ -68,3 +68,21 @@ def test_a_rerun_that_is_cut_short_is_no_pass_and_resumes(planned):
     assert any("not shown to be mended (c1 passed 2 of 2)" in each for each in cut["reasons"])
     assert planned.gate("--failed", "--resume")["verdict"] == "pass"
     assert planned.calls() == {"c1": 5}
+
+
+def test_a_failed_case_that_has_left_the_set_is_not_passed_over(planned):
+    planned.setup(3).baseline()
+    planned.setup(4).gate("-o", "red.json", env=plan(c1="F", c3="F"))
+    rerun = ("--failed", "--run", "red.json")
+    assert planned.gate(*rerun, "--only", "id=c1")["verdict"] == "pass"
+    refused = planned.setup(3).run("run", *rerun)
+    assert (refused.code, "lacks 1 case that failed (c3)" in refused.err) == (2, True), refused
+
+
+def test_an_unmended_case_shows_its_failure_though_it_mostly_passes(planned):
+    planned.setup(3).baseline()
+    planned.gate(env=plan(c1="F"))
+    result = planned.run("run", "--failed", env=plan(c1="PPPPF"))
+    assert result.code == 1
+    assert "c1  flaky: passed 4 of 5" in result.out
+    assert "missing: right" in result.out and "goldgate run --failed" in result.out

@@ -16,6 +16,10 @@ import pytest
 from goldgate import GoldenExample, Reply, Suite, run_suite, update_baseline
 from goldgate.gate.scores import OVERALL, Pair
 from goldgate.gate.slices import least_decline
+from goldgate.reports.replay import replay_blocks
+from goldgate.reports.text import plain_text
+from goldgate.reports.wording import short_id
+from goldgate.store.results import Replay, Touched
 from goldgate.suite.spec import GateSpec
 from support import regression
 from support.planned import cases as planned_cases
@@ -300,3 +304,40 @@ def test_a_slow_day_is_no_warning_about_the_agent(tmp_path, before, now, warns):
 
     update_baseline(suite(before))
     assert bool(run_suite(suite(now)).warnings) is warns
+
+
+def test_a_pass_names_what_it_took_for_noise(planned):
+    planned.setup(5).baseline()
+    assert "noise" not in planned.run("run").out
+    result = planned.run("run", env=plan(c1="FP"))
+    assert result.code == 0
+    assert "Taken for noise: 1 flaky case (c1) and 1 drop (overall 1.00 -> " in result.out
+
+
+def test_a_known_failure_is_not_given_as_the_cause_of_a_doubt(planned):
+    planned.setup(4).baseline(env=plan(c0="F"))
+    result = planned.setup(3).run("run", env=plan(c0="F"))
+    assert result.code == 3
+    assert "goldgate accept" in result.out and "c0" not in result.out
+
+
+@pytest.mark.parametrize(
+    ("is_pass", "ignore", "is_shown"),
+    [(True, None, False), (True, "[0-9]+", True), (False, None, True)],
+)
+def test_a_requests_diff_takes_verbose_only_on_a_pass_with_nothing_to_judge(
+    is_pass, ignore, is_shown
+):
+    touched = Touched("poll", "-Be kind.\n+Be brief.", "its prompt differs", ignore=ignore)
+    blocks = list(replay_blocks(Replay(0, [touched]), is_pass))
+    short = plain_text(blocks, verbose=False)
+    assert "1 case (poll) ran live: its prompt differs." in short
+    assert ("+Be brief." in short) == is_shown
+    assert "+Be brief." in plain_text(blocks, verbose=True)
+
+
+def test_a_long_node_id_keeps_its_tests_name():
+    place = "tests/integration/support/test_routing.py::TestIncomingMessages::"
+    assert short_id(f"{place}test_refund[a::b]") == "...test_refund[a::b]"
+    cut = short_id(f"{place}test_refund[{'long ' * 20}end]")
+    assert (cut.startswith("...test_refund["), cut.endswith("end]"), len(cut)) == (True, True, 60)

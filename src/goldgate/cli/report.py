@@ -20,11 +20,12 @@ from goldgate.engine.suites import read_suite_here
 from goldgate.errors import InputError
 from goldgate.reports.formats import write_page
 from goldgate.reports.page import Page
-from goldgate.reports.run_page import Reader, describe_run, in_ci
+from goldgate.reports.run_page import Reader, describe_run
 from goldgate.store.queries import list_reports, open_report, unfinished_since
 from goldgate.store.results import Report
 from goldgate.suite.settings import SUITE_NAMES, find_suite
 from goldgate.suite.suite import is_python_suite
+from goldgate.system.ci import in_ci
 from goldgate.system.files.text import replacing
 from goldgate.system.layout import RunFolder, run_folders, state_folder
 

@@ -24,9 +24,10 @@ from goldgate.errors import InputError
 from goldgate.plurals import count
 from goldgate.reports.formats import format_of
 from goldgate.reports.page import Block, Bullets, Heading, Page
-from goldgate.reports.run_page import Reader, describe_run, in_ci
+from goldgate.reports.run_page import Reader, describe_run
 from goldgate.reports.wording import table
 from goldgate.store.queries import list_reports
+from goldgate.system.ci import in_ci
 from goldgate.workflows.causes import diagnose
 
 _RUNS_IN_TREND = 20

@@ -39,6 +39,7 @@ from goldgate.stats.intervals import wilson_interval
 from goldgate.store.database import RunStore
 from goldgate.store.queries import keep_dated_report
 from goldgate.store.results import (
+    NEW_FAILURE,
     Before,
     CheckReport,
     ClassReport,
@@ -254,6 +255,9 @@ def store_report(plan: Plan, run: Finished, store: RunStore) -> Report:
     )
     store.add_outcomes(_outcome_rows(policy.cases, findings, _earlier_outputs(plan, findings)))
     has_failures = counts.failed or (findings and findings.broken)
+    if report.verdict == "inconclusive":
+        # Known failures can miss a floor, but they never leave a run in doubt.
+        has_failures = any(level >= NEW_FAILURE for _, level in store.concerns())
     if plan.diagnose and report.gated and report.verdict != "pass" and has_failures:
         renamed = findings.renamed if findings else {}
         report.groups, report.markers = plan.diagnose(store, policy.cases, plan.baseline, renamed)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from goldgate.errors import InputError, suggest
 from goldgate.gate.mending import EarlierFailure
 from goldgate.gate.scores import DEFAULT_AGENT, Labels, field_value, label, labels_of, slice_fields
+from goldgate.plurals import count, first_few
 from goldgate.records import GoldenExample
 from goldgate.store.queries import list_reports, open_report, unfinished_since
 from goldgate.store.results import CaseReport, Report
@@ -65,6 +66,20 @@ class Subset(NamedTuple):
         """Return the subset that an earlier run took."""
         return cls(report.subset or "", lambda *_: {case.id for case in report.cases})
 
+    def refuse_lost_failures(self, place: RunFolder, golden: Iterable[GoldenExample]) -> None:
+        """Refuse `--failed` if a case that it must show to be mended has left the golden set."""
+        if self.failures is None:
+            return
+        lost = {case_id for case_id, each in self.failures(place).items() if each.must_mend}
+        lost.difference_update(case.id for case in golden)
+        if lost:
+            names = first_few(sorted(lost), 5)
+            raise InputError(
+                f"the golden set lacks {count(len(lost), 'case')} that failed ({names})",
+                "check out the branch that failed; if you removed or renamed a case on purpose, "
+                "run without --failed",
+            )
+
 
 def _earlier_run(reference: str | None, resume: bool, place: RunFolder) -> Report:
     """Return the run whose failures `--failed` takes. A resumed run takes the same as before."""
@@ -91,20 +106,16 @@ def _failed(
 def _not_passed(run: Report) -> Iterator[CaseReport]:
     breached = {violation.case for violation in run.violations}
     for case in run.cases:
-        is_unmended = _is_rerun(run) and not all(trial.passed for trial in case.trials)
+        is_unmended = run.is_rerun and not all(trial.passed for trial in case.trials)
         if case.status != "pass" or case.finding == "broken" or case.id in breached or is_unmended:
             yield case
-
-
-def _is_rerun(run: Report) -> bool:
-    return (run.subset or "").startswith(_FAILED)
 
 
 def _failures(run: Report) -> dict[str, EarlierFailure]:
     """Return how each failing case did, and whether its failure counted against the run."""
     # Beside a broken case, a flaky one is taken for noise. Without one, it is the only lead.
     tolerated = {"known"}
-    if run.baseline and run.baseline.broken and not _is_rerun(run):
+    if run.baseline and run.baseline.broken and not run.is_rerun:
         tolerated.add("flaky")
     found = {}
     for case in _not_passed(run):

@@ -288,6 +288,7 @@ def _selected(
     ids = None
     if options.subset:
         ids = options.subset.ids(suite, select(golden, options.only, None))
+        options.subset.refuse_lost_failures(suite.runs, golden)
     yield from select(cases, options.only, ids)
 
 

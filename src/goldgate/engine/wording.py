@@ -9,6 +9,7 @@ from goldgate.gate.scores import slice_name
 from goldgate.gate.slices import COST, LATENCY, TOKENS
 from goldgate.gate.verdict import Decision
 from goldgate.plurals import count, digits_apart, first_few, format_change
+from goldgate.system.ci import in_ci
 
 _FIGURES = {COST: "cost", TOKENS: "use of tokens", LATENCY: "time", "new_tools": "tools"}
 _BREACHES = {
@@ -72,6 +73,8 @@ def _measured(reason: Reason) -> str | None:
 
 def _unmeasured(reason: Reason) -> str | None:
     match reason:
+        case reasons.Stopped(why) if in_ci():
+            return why  # The trials that `--resume` needs are gone with the runner.
         case reasons.Stopped(why):
             return f"{why}; add --resume to go on"
         case reasons.StoppedEarlier(trials):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from goldgate.baselines.outputs import typical_trial
+from goldgate.engine.runners.runner import CHECK as TEST_CHECK
 from goldgate.plurals import count
 from goldgate.records import CheckResult, Reply, Trial
 from goldgate.reports.failing_steps import (
@@ -89,6 +90,14 @@ def _check_reason(check: CheckResult) -> str:
     return f"{turn}{check.name}: {check.reason or 'failed'}"
 
 
+def is_test(case: CaseReport) -> bool:
+    """Return True for a test of a suite of tests. Its output is what it printed."""
+    if case.expected.keys() != {TEST_CHECK}:
+        return False
+    # An agent's case may have a check of the user's own by that name.
+    return case.input == case.id or case.metadata.get("file") == case.category
+
+
 def is_chat(input: Any) -> bool:
     """Return True if an input is a list of messages."""
     if not isinstance(input, list) or not input:
@@ -125,6 +134,8 @@ def _diff(old: Any, new: Any, old_label: str, new_label: str, is_right: bool) ->
 
 def case_blocks(case: CaseReport) -> list[Block]:
     trial = telling_trial(case)
+    if is_test(case):
+        return [Fields(_test_rows(case, trial))]
     turn = failing_turn(case, trial) if trial else None
     asked = value_text(case.turns[turn - 1].input) if turn else input_text(case)
     rows: list[_Row] = [(f"turn {turn}" if turn else "input", one_line(asked, 240))]
@@ -137,7 +148,7 @@ def case_blocks(case: CaseReport) -> list[Block]:
     if trial is None:
         return [Fields(rows)]
     diff = output_diff(case, trial)
-    if (trial.replied or trial.output) and not diff:  # A test that crashed may have printed.
+    if (trial.replied or trial.output) and not diff:
         output = one_line(Reply(output_at(trial, turn)).text, 300)
         rows.append(("output", output or Text("(empty)", "dim")))
     elif not diff and (earlier := earlier_output(case, turn)) is not None:
@@ -147,6 +158,22 @@ def case_blocks(case: CaseReport) -> list[Block]:
     if trial.diff is not None and not trial.passed:
         rows.append(("changes", _changes(trial.diff)))
     return [Fields(rows), diff] if diff else [Fields(rows)]
+
+
+def _test_rows(case: CaseReport, trial: Trial | None) -> list[_Row]:
+    """Return a test's parameters, why it failed, and the two ends of what it printed."""
+    rows: list[_Row] = []
+    if isinstance(case.input, dict) and case.input.get("parameters"):
+        rows.append(("input", one_line(value_text(case.input["parameters"]), 240)))
+    if trial:
+        rows += _telling_steps(case, trial, None)
+    rows += [("reason", _shorten(reason)) for reason in failure_reasons(trial)]
+    if trial and trial.output:
+        # pytest starts with an E the lines of a traceback that repeat the reason.
+        printed = value_text(trial.output).splitlines()
+        lines = [line for line in printed if line.strip() and not line.startswith("E ")]
+        rows.append(("output", _shorten("\n".join(lines))))
+    return rows
 
 
 def _telling_steps(case: CaseReport, trial: Trial, turn: int | None) -> list[_Row]:

@@ -10,6 +10,7 @@ from goldgate.plurals import count
 from goldgate.reports.case_blocks import (
     case_blocks,
     failure_reasons,
+    is_test,
     remark,
     standing,
     telling_trial,
@@ -125,6 +126,8 @@ def worst_cases(report: Report) -> tuple[list[CaseReport], int]:
         known = report.counts.failed + report.counts.ungraded - len(worst)
     if not worst and report.verdict == "fail":
         worst = notable
+        if report.is_rerun:  # A case that is not mended may still pass most of its trials.
+            worst = [case for case in report.cases if case.finding == "flaky"] or notable
     # A few failures all fit. Of many, a group that tells of a cause needs only its example.
     if len(worst) > _MOST_CASES and _groups_tell_causes(report):
         ungrouped = {case.id for case in worst}
@@ -185,6 +188,8 @@ def _case_detail(report: Report, case: CaseReport) -> Detail:
     for group in report.groups:
         if group.cases[0] == case.id and len(group.cases) > 1 and len(report.groups) > 1:
             blocks.insert(0, Text(f"One of {len(group.cases):,}: {group.summary}", "dim"))
+    if is_test(case):  # Its whole id is what its runner takes.
+        return Detail(short_id(case.id, 400), remark(case), blocks)
     return Detail(short_id(case.id, 120), remark(case), blocks)
 
 

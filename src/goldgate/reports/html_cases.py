@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from goldgate.engine.runners.runner import CHECK as TEST_CHECK
 from goldgate.gate.findings import Loosened
 from goldgate.gate.scores import DEFAULT_AGENT, STANDARD_FIELDS, field_value, label
 from goldgate.records import CheckResult, Reply, Trial
@@ -17,6 +16,7 @@ from goldgate.reports.case_blocks import (
     STANDING_TONES,
     failure_reasons,
     input_text,
+    is_test,
     remark,
     standing,
     telling_trial,
@@ -173,7 +173,7 @@ class CaseEntries:
             control=self._control.get(case.id),
             sides=[side and _side(side, rivals, turn, whole) for side in sides],
         )
-        if _has_input(case) and not _is_test(case):
+        if _has_input(case) and not is_test(case):
             entry |= filled(input=_in_row(input_text(case)))
         if self._report and self._report.replay:
             entry["replay"] = "replayed" if case.is_replayed else "live"
@@ -189,7 +189,7 @@ class CaseEntries:
             metadata=shown(case.metadata or None),
             user=[(shown(key), shown(value_text(value))) for key, value in user.items()],
         )
-        if _is_test(case):
+        if is_test(case):
             entry["isTest"] = True
         else:
             entry |= filled(expected=list(_expectations(case)))
@@ -322,14 +322,6 @@ def _has_input(case: CaseReport) -> bool:
     return case.input is not None or bool(case.turns)
 
 
-def _is_test(case: CaseReport) -> bool:
-    """Return True for a test of a suite of tests. Its output is what it printed."""
-    if case.expected.keys() != {TEST_CHECK}:
-        return False
-    # An agent's case may have a check of the user's own by that name.
-    return case.input == case.id or case.metadata.get("file") == case.category
-
-
 def _shows_whole_input(case: CaseReport, sides: Sequence[CaseReport]) -> bool:
     """Return True if some side's transcript has every message of the case."""
     for side in sides:
@@ -435,7 +427,7 @@ def _trial(case: CaseReport, trial: Trial) -> Entry:
     if isinstance(trial, KeptAnswer):
         return entry | _one_answer(case, trial.output)
     steps = transcript(case, trial)
-    if _is_test(case):
+    if is_test(case):
         # What a test printed is no answer, and the test's name is no question.
         steps = [step for step in steps if step.kind not in ("user", "assistant")]
         entry |= filled(printed=shown(trial.output))

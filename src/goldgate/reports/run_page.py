@@ -4,7 +4,6 @@ A terminal gets the verdict, the cause of a failure and the headline figures. Th
 other formats, and for `--verbose`. What only a failed run shows is in `failures.py`.
 """
 
-import os
 import shlex
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -47,6 +46,7 @@ from goldgate.reports.wording import (
     table,
 )
 from goldgate.store.results import CaseReport, CheckReport, Report, SliceReport
+from goldgate.system.ci import in_ci
 
 USUAL_FIELDS = ("overall", "agent", "category", "difficulty")
 _DIFFICULTIES = {"easy": 0, "medium": 1, "hard": 2}
@@ -68,12 +68,6 @@ class Reader(NamedTuple):
     """This is False if the run is stored on another machine, such as a CI runner."""
 
 
-def in_ci() -> bool:
-    """Return True on a CI runner, whose reports are read on other machines."""
-    values = [os.environ.get(name, "").lower() for name in ("CI", "TF_BUILD", "JENKINS_URL")]
-    return any(value not in ("", "0", "false") for value in values)
-
-
 def describe_run(
     report: Report, history: Sequence[Report] = (), reader: Reader | None = None
 ) -> Page:
@@ -88,6 +82,10 @@ def describe_run(
         relevant = failures.with_relevant_slices(report)
         blocks.append(Abridged(list(failures.why_it_failed(report)), []))
     blocks.append(_summary(report, known_failures))
+    if is_pass and report.baseline:
+        figures_show_noise = report.counts.failed > known_failures
+        if report.baseline.regressions or not figures_show_noise:
+            blocks += _taken_for_noise(report.baseline)
     if report.sensitivity:
         blocks.append(Text(report.sensitivity.summary, "dim"))
     if report.replay:
@@ -174,6 +172,23 @@ def _summary(report: Report, known_failures: int) -> Stats:
     return Stats(stats)
 
 
+def _taken_for_noise(baseline: BaselineFindings) -> Iterator[Block]:
+    """Name what a pass put down to chance, since its figures can be 100% all the same."""
+    found = []
+    if baseline.flaky:
+        flaky = count(len(baseline.flaky), "flaky case")
+        found.append(f"{flaky} ({some_of(baseline.flaky, 3)})")
+    if baseline.regressions:
+        worst = min(baseline.regressions, key=lambda drop: drop.delta)
+        drops = count(len(baseline.regressions), "drop")
+        figures = f"{_name(worst)} {score(worst.baseline)} -> {score(worst.current)}"
+        if len(baseline.regressions) > 1:
+            figures = f"at worst {figures}"
+        found.append(f"{drops} ({figures})")
+    if found:
+        yield Text(f"Taken for noise: {' and '.join(found)}.", "warn")
+
+
 def _counted(numbers: dict[str, int]) -> list[str]:
     return [f"{number:,} {name}" for name, number in numbers.items() if number]
 
@@ -227,9 +242,12 @@ def _steps_to_a_fix(
 
 
 def _cases_to_blame(report: Report) -> list[str]:
-    """Return the cases that got worse, if there are two commits to search between."""
+    """Return the cases that got worse, if the run has a commit to search back from.
+
+    The baseline need not name one, as `blame` can start from the commit that added its file.
+    """
     found = report.baseline
-    if found and report.purpose == "run" and report.commit and report.baseline_commit:
+    if found and report.purpose == "run" and report.commit:
         return [*found.broken, *found.failing]
     return []
 

@@ -68,7 +68,14 @@ def short_id(name: str, limit: int = 60) -> str:
     name = " ".join(redact(name).split())
     if len(name) <= limit:
         return name
-    start = (limit - 3) // 3
+    test, bracket, parameters = name.partition("[")
+    if "::" in test:  # A test's own name says more than its folders and its class.
+        name = f"...{test.rpartition('::')[2]}{bracket}{parameters}"
+        if len(name) <= limit:
+            return name
+        start = (limit - 3) * 2 // 3
+    else:
+        start = (limit - 3) // 3
     return f"{name[:start]}...{name[start + 3 - limit :]}"
 
 

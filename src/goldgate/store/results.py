@@ -272,6 +272,11 @@ class Report(Struct, kw_only=True):
     """These are in the golden set's order. A stored run reads them from disk as it goes."""
 
     @property
+    def is_rerun(self) -> bool:
+        """Return True if the run took an earlier run's failures, with `--failed`."""
+        return (self.subset or "").startswith("--failed")
+
+    @property
     def is_partial(self) -> bool:
         """Return True if the run took only some of the golden set."""
         return bool(self.only or self.subset)

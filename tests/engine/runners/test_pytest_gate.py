@@ -186,3 +186,12 @@ def test_a_suite_without_tests_imports_no_runner(project):
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=project.folder, text=True)
     assert "goldgate.engine.suites" in modules
     assert "goldgate.engine.runners" not in modules
+
+
+def test_failed_tests_are_told_by_their_assertion_and_not_by_what_they_print(gated):
+    edit(gated, "agent.py", 'return "billing"', 'print("looking it up")')
+    text = gated.run("run").out
+    assert "2 cases: test: assert 'support' == 'billing'" in text
+    assert 'input   {"row": {"text": "a refund"}}' in text
+    assert "looking it up" in text and "tests/test_agent.py:" in text
+    assert "+ after" not in text

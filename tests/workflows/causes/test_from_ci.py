@@ -80,3 +80,18 @@ def test_the_skill_for_coding_agents_leads_from_a_red_run_to_a_green_one(laptop)
             pattern = ".*".join(re.escape(part) for part in shown.split("..."))
             assert re.search(f"^{pattern}$", result.out, re.MULTILINE), result
     assert laptop.git("status", "--short") == "M prompt.md"
+
+
+def test_a_run_that_a_limit_stopped_offers_resume_only_where_its_trials_stay(laptop):
+    assert "add --resume" in laptop.run("run", "--max-calls", 1).out
+    stopped = laptop.run("run", "--max-calls", 1, env=IN_CI).out
+    assert "stopped at --max-calls 1" in stopped and "--resume" not in stopped
+
+
+def test_blame_is_offered_for_a_baseline_that_was_recorded_outside_git(planned):
+    planned.setup(3).baseline()
+    planned.write(".gitignore", "calls.log\n__pycache__\n")
+    planned.commit()
+    change(planned, "agent.py", "right answer", "no idea")
+    assert ["blame"] in hints(planned.run("run").out)
+    assert planned.run("blame").code == 0

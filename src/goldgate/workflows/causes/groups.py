@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 from goldgate.baselines.steps import Departure, KeptStep, Steps, departures, usual_steps
 from goldgate.gate.scores import CaseScores, is_known_failure
 from goldgate.records import CheckResult, Trial
+from goldgate.reports.case_blocks import is_test
 from goldgate.reports.wording import one_line, value_text
 from goldgate.store.results import CaseReport, Group, concern
 
@@ -222,6 +223,8 @@ class Grouping:
         start = " ".join(reply.text[:400].split())
         if trial.truncated:
             symptoms.append(Symptom("no_answer", "the reply is cut off at the token limit"))
+        elif is_test(case):
+            pass  # What a test printed is no reply, and its assertion tells the cause.
         elif not start:
             symptoms.append(Symptom("no_answer", "the reply is empty"))
         else:
