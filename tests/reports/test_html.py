@@ -372,7 +372,7 @@ def test_of_3000_cases_every_text_call_and_trial_can_be_opened_and_found(browser
     assert browser.execute_script("return scrollY") == 0
     assert search(browser, "needle tool149") == ["case-2900"]
     follow(browser, "case-2900")
-    until(browser, ".picker button:last-child", ["✗ 40"])
+    until(browser, ".picker .side:last-child button:last-child", ["✗ 40"])
     browser.find_element("id", "trial-1.40").click()
     assert "needle" in texts(browser, "#case")[0] and "tool149" in texts(browser, "#case")[0]
 
