@@ -3,6 +3,8 @@
 An earlier test may leave something that a later one needs, or that breaks it. Retried alone, the
 first kind would fail every time, and the second would pass and be taken for a flake. So a retry
 follows the same tests as its first trial did, until it is known that they make no difference.
+That is once it has passed both in its place and alone, or has failed three times in its place and
+also alone.
 """
 
 from collections import Counter, defaultdict

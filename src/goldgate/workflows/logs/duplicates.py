@@ -1,4 +1,10 @@
-"""Find an input's near-duplicate among very many, in about constant time."""
+"""Find an input's near-duplicate among very many, in about constant time.
+
+Two inputs are near-duplicates if their wordings are equal. They also are if their questions are
+85% alike and at most 20 edits apart, the ends of their contexts are 85% alike, and they have the
+same kind and number of English negations. Past 2,000 inputs, only those that share a hashed pair
+of words are compared, so a few near-duplicates stay apart.
+"""
 
 import re
 from collections import defaultdict

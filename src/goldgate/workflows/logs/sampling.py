@@ -1,4 +1,11 @@
-"""Choose a few groups that between them show the most of a log."""
+"""Choose a few groups that between them show the most of a log.
+
+The sample first takes a group for each tool that failed or was used, starting with errors and rare
+tools. It adds more errors, up to a quarter of its size. The rest are the groups least like those
+already chosen, with a bonus for common ones, and one that is 80% like a chosen group comes last.
+In a large log it draws from 5,000 groups: the commonest, and one for each combination of tools and
+errors. The same log always gives the same sample.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
