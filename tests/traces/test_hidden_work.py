@@ -202,6 +202,52 @@ def test_a_stated_call_fails_as_the_same_call_in_messages_does(outcome):
     assert "a failed" in result.reason
 
 
+@pytest.mark.parametrize(
+    ("outcome", "has_returned"),
+    [
+        ({"status": "pending"}, False),
+        ({"status": "IN_PROGRESS"}, False),
+        ({"state": "running", "result": "half done"}, False),
+        ({"status": "completed"}, True),
+        ({}, True),
+    ],
+)
+def test_a_prerequisite_that_is_still_pending_has_not_returned(outcome, has_returned):
+    calls = [{"name": "confirm"} | outcome, {"name": "find"}, {"name": "pay"}]
+    reply = as_reply(Reply("Done.", calls))
+    assert graded(reply, tools={"before": {"pay": "confirm"}}).passed == has_returned
+
+
+def test_a_pending_call_has_returned_once_its_result_follows():
+    messages = [{"role": "user", "content": ASKED}]
+    for name in ("confirm", "pay"):
+        call = {"id": name, "name": name, "args": {}, "status": "in_progress"}
+        messages.append({"role": "assistant", "tool_calls": [call]})
+        messages.append({"role": "tool", "tool_call_id": name, "content": "ok"})
+    messages.append({"role": "assistant", "content": "Done."})
+    assert graded(as_reply(messages), tools={"before": {"pay": "confirm"}}).passed
+
+
+@pytest.mark.parametrize(
+    ("relayed", "is_in_doubt"),
+    [
+        ({"event": "on_tool_start", "name": "wipe", "data": {"input": {}}}, True),
+        ({"type": "tool_usage_started", "id": "wipe"}, True),
+        ({"type": "tool_use", "name": "wipe", "input": {}}, True),
+        ({"event": "on_chain_start", "name": "agent", "data": {}}, False),
+    ],
+)
+def test_a_call_in_a_raw_event_of_ag_ui_leaves_the_calls_in_doubt(relayed, is_in_doubt):
+    events = [
+        {"type": "RUN_STARTED"},
+        {"type": "RAW", "event": relayed},
+        {"type": "TEXT_MESSAGE_CONTENT", "messageId": "1", "delta": "Done."},
+        {"type": "RUN_FINISHED"},
+    ]
+    result = graded(streamed(events), tools={"forbid": ["wipe"]})
+    assert (result.passed, result.in_doubt) == (not is_in_doubt, is_in_doubt)
+
+
 def test_a_stated_call_needs_a_name():
     with pytest.raises(AgentFailure, match="has no name"):
         as_reply(Reply("Done.", [ToolCall("")]))

@@ -10,13 +10,20 @@ from typing import Any
 import msgspec
 
 from goldgate.records import Reply, ToolCall
-from goldgate.traces.values import as_dict, as_text, decoded, first
+from goldgate.traces.values import as_dict, as_text, decoded, first, word
 
 _FAILED_STATUSES = (
     *("error", "failed", "denied", "interrupted", "retried", "skipped"),
     *("failure", "errored", "rejected", "cancelled", "canceled", "aborted", "timeout", "timed_out"),
     *("output-error", "output-denied", "outcome_failed"),
 )
+_PENDING_STATUSES = (
+    *("pending", "queued", "started", "running", "inprogress", "waiting"),
+    *("awaitingapproval", "pendingapproval", "approvalrequested", "requiresaction"),
+)
+# A call that never returned overlaps every later call, including those of later turns.
+_ALL_LATER_CALLS = 1_000_000_000
+_GRAPHQL_FIELDS = {"data", "errors", "extensions"}
 # Many tools, and the frameworks that catch their exceptions, tell of a failure only in the first
 # words of the result. A text that is merely about errors ("Error handling in Go") does not fit.
 _FAILURE_IN_WORDS = re.compile(
@@ -51,6 +58,8 @@ class Call:
     """Calls of one message that have the same step were asked for together."""
     is_hosted: bool = False
     """This is True if the provider runs the tool, and the caller only hears of it."""
+    is_pending: bool = False
+    """This is True if the call's status says that it has not returned, and no result followed."""
 
     @property
     def is_answered(self) -> bool:
@@ -58,6 +67,7 @@ class Call:
 
     def settle(self, result: Any, failed: bool = False) -> None:
         """Record what the tool gave back. `failed` says that the trace marks it as a failure."""
+        self.is_pending = False
         if failed:
             self.error = error_text(result or True)
         elif result is None:
@@ -68,6 +78,9 @@ class Call:
 
     def as_tool_call(self) -> ToolCall:
         arguments, doubt = read_arguments(self.arguments)
+        overlaps = self.overlaps
+        if self.is_pending:
+            overlaps = _ALL_LATER_CALLS
         return ToolCall(
             self.name,
             arguments,
@@ -75,7 +88,7 @@ class Call:
             self.error or failure_in(self.result),
             self.turn,
             arguments_doubt=self.arguments_doubt or doubt,
-            overlaps=self.overlaps,
+            overlaps=overlaps,
         )
 
 
@@ -104,6 +117,10 @@ def failure_in(result: Any) -> str | None:
     # A number under this name is a measurement, such as a fit's error.
     if error is True or (error and isinstance(error, str | dict | list)):
         return error_text(error)
+    # Beside other fields, a list of errors may be the tool's own data, such as a linter's findings.
+    errors = fields.get("errors")
+    if errors and isinstance(errors, list) and fields.keys() <= _GRAPHQL_FIELDS:
+        return error_text(errors)
     if fields.get("ok") is False or fields.get("success") is False:
         return error_text(fields)
     # A status of "failed" is left alone, since a tool may be reporting on a job that failed.
@@ -214,4 +231,6 @@ def read_call(value: Any) -> Call | None:
         call.settle(result, failed=True)
     elif result is not None:
         call.settle(result)
+    status = word(as_text(first(fields, "status", "state")))
+    call.is_pending = call.error is None and status in _PENDING_STATUSES
     return call

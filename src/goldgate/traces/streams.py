@@ -14,7 +14,7 @@ from goldgate.traces.dialects import could_hold_call, holds_prose
 from goldgate.traces.endings import Ending, ending_of, finish_of, wants_tools
 from goldgate.traces.messages import summarize_messages
 from goldgate.traces.summary import Summary
-from goldgate.traces.values import as_dict, as_list, as_text, first, word
+from goldgate.traces.values import as_dict, as_list, as_text, decoded, first, word
 
 Fields = dict[str, Any]
 DONE = "[DONE]"
@@ -105,7 +105,7 @@ class _Assembly:
             self._is_closed = True
             return
         event = as_dict(data)
-        label = as_text(event.get("type")) or as_text(event.get("event")) or name
+        label = _label_of(event) or name
         kind = word(label)
         self._tells_of_calls |= kind in _TELLS_OF_CALLS and bool(event)
         for read in (self._chunk, self._anthropic, self._responses, self._gemini, self._ui):
@@ -392,6 +392,10 @@ class _Assembly:
             self._say_or_repeat(text, closes)
         if is_about_tools or not text or could_hold_call("", [_without_role(event)]):
             self._unread.append((label, data))
+        if kind == "raw":
+            # AG-UI relays a framework's own event, whose name may be the only sign of a call.
+            relayed = decoded(event.get("event"))
+            self._unread.append((_label_of(as_dict(relayed)) or label, relayed))
         if closes:
             self._stop(finish, closes=True)
 
@@ -521,6 +525,10 @@ class _Assembly:
         if not self._found and holds_prose(data):
             fix = "give `stream` a path that finds it, or leave the event out"
             self._text_doubt = self._text_doubt or f"{named} may hold more text; {fix}"
+
+
+def _label_of(event: Fields) -> str:
+    return as_text(event.get("type")) or as_text(event.get("event"))
 
 
 def _how_it_closes(kind: str, event: Fields) -> tuple[bool, str]:
