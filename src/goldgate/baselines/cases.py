@@ -1,4 +1,4 @@
-"""One line of a baseline: a case's hashes, its trials by each check, and what they took."""
+"""A line of a baseline has one case's hashes, its trials by each check, and what they took."""
 
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -43,7 +43,7 @@ _UNHASHED_METADATA = ("tags", "never_fail")
 
 
 class CheckTrials(Struct, omit_defaults=True):
-    """One check of a case. It lists no trials where they are the same as the whole case's."""
+    """This is one check of a case. It lists no trials where they equal the whole case's."""
 
     hash: str | None = None
     """This covers the check's value in every turn, and whether it must fail."""
@@ -60,7 +60,7 @@ class CheckTrials(Struct, omit_defaults=True):
 
 
 class BaselineCase(Struct, omit_defaults=True):
-    """A case as the baseline holds it. A field is empty where an older format lacks it."""
+    """This is a case as the baseline holds it. A field is empty where an older format lacks it."""
 
     id: str
     input_hash: str

@@ -1,4 +1,4 @@
-"""Baseline files: versions that are never overwritten, `current.json`, and acceptances.
+"""A baseline's files are its acceptances, `current.json`, and versions that are never overwritten.
 
 A version holds every case. An acceptance is a small file beside it, which holds only the cases that
 `goldgate accept` added, replaced or removed. Since no acceptance edits a file, branches merge with
@@ -53,7 +53,7 @@ class _Output(Struct):
 
 @dataclass(frozen=True)
 class Place:
-    """A folder of baselines, in the work tree or as a git commit has it."""
+    """A place is a folder of baselines, in the work tree or as a git commit has it."""
 
     folder: Path
     commit: str | None = None
@@ -88,7 +88,7 @@ class Place:
 
 
 class Source(NamedTuple):
-    """The file that a head was read from, and from which its cases are read when they are asked."""
+    """A head was read from this file, and its cases are read from there when they are needed."""
 
     place: Place
     file: str
@@ -101,7 +101,7 @@ class Source(NamedTuple):
 
 
 class Head(Provenance, kw_only=True):
-    """What a version and an acceptance both say of where their trials came from."""
+    """A head is what a version and an acceptance both say of where their trials came from."""
 
     schema: int = 1
     version: str
@@ -167,7 +167,7 @@ class Head(Provenance, kw_only=True):
 
 
 class Acceptance(Head, kw_only=True):
-    """The head of one acceptance. Its `version` is the one that it was made onto."""
+    """This is the head of one acceptance. Its `version` is the one that it was made onto."""
 
     id: str
     reason: str | None = None
@@ -177,7 +177,7 @@ class Acceptance(Head, kw_only=True):
     onto: str
     """This tells the version from another branch's that has the same number."""
     follows: list[str] = field(default_factory=list)
-    """It overrules these earlier acceptances, which speak of some of the same cases."""
+    """The acceptance overrules these earlier ones, which speak of some of the same cases."""
 
     @property
     def stem(self) -> str:
@@ -185,7 +185,7 @@ class Acceptance(Head, kw_only=True):
 
 
 class Baseline(Head, kw_only=True):
-    """A baseline's head. Its cases stay on disk until they are iterated."""
+    """This is a baseline's head. Its cases stay on disk until they are iterated."""
 
     suite: str | None = None
     """This names the suite's file, since two suites in one folder would share `baselines/`."""
@@ -297,7 +297,7 @@ def _mean_score(tally: Counter[tuple[Mark, ...]]) -> float:
 
 
 class _Entry(NamedTuple):
-    """What one file says of a case. A removal has no hashes."""
+    """An entry is what one file says of a case. A removal has no hashes."""
 
     head: Head
     hashes: str | None
@@ -305,7 +305,7 @@ class _Entry(NamedTuple):
 
 
 class _Overlay:
-    """The acceptances on a version, and for each case that they name, the file that holds it."""
+    """This has the acceptances on a version, and the file that holds each case that they name."""
 
     def __init__(self, base: Baseline, acceptances: list[Acceptance]) -> None:
         self.base = base
@@ -460,7 +460,7 @@ def _version_order(version: str) -> tuple[int, ...]:
 
 
 class BaselineFolder:
-    """A suite's `baselines`, which may also be a single file that is only read."""
+    """This is a suite's `baselines`, which may also be a single file that is only read."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -1,4 +1,4 @@
-"""Which code, prompts, models and graders made a run's scores, and how a baseline's differ."""
+"""Say which code, prompts, models and graders made a run's scores, and how a baseline's differ."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,7 +24,7 @@ _PATHS_AT_ONCE = 200
 
 
 class Declared(NamedTuple):
-    """The suite's prompt catalog. It says what should have been used, not what was."""
+    """This is the suite's prompt catalog. It says what should have been used, not what was."""
 
     audit: dict[str, Any] | None = None
     hashes: dict[str, str] = {}  # noqa: RUF012

@@ -58,7 +58,7 @@ _OWN_PARTS = re.compile(r", (prompt|rules) \w+")
 
 @dataclass(frozen=True)
 class Standard:
-    """What today's suite asks for, whichever of its cases a run takes."""
+    """A standard is what today's suite asks for, whichever of its cases a run takes."""
 
     cases: Iterable[GoldenExample]
     """This is the whole golden set, which can be read more than once."""
@@ -79,7 +79,7 @@ class Standard:
 
 @dataclass
 class Match:
-    """A case of the golden set beside its line in the baseline. One of the two may be missing."""
+    """A match is a case of the golden set and its line in the baseline. Either may be missing."""
 
     case: GoldenExample | None
     old: BaselineCase | None
@@ -110,7 +110,7 @@ class Match:
 
 
 class Matcher:
-    """Pairs the golden set's cases with a baseline's lines, and says how each pair differs."""
+    """This pairs the golden set's cases with a baseline's lines, and says how each pair differs."""
 
     def __init__(self, baseline: Baseline, standard: Standard, graders: Mapping[str, str]) -> None:
         """`graders` has the identity of each check that is loaded, which may be empty text."""
@@ -157,7 +157,10 @@ class Matcher:
             if not waiting or not len(lines):
                 break
             for case in self._standard.cases:
-                if case.id in waiting and (old := find(case, lines)):
+                if case.id not in waiting:
+                    continue
+                old = find(case, lines)
+                if old:
                     waiting.remove(case.id)
                     lines.remove(old.id)
                     yield self._compare(case, old)

@@ -16,7 +16,7 @@ REVIEW_FIELD = "golden_review"
 
 ReviewStatus = Literal["proposed", "pending", "approved", "rejected"]
 Prepare = Callable[[Any, bool], dict[str, Any]]
-"""Turns a written `expected` into checks. The flag adds those that the suite gives every case."""
+"""This turns a written `expected` into checks. The flag adds those that every case gets."""
 
 _LABELS = frozenset(["agent", "skill", "scenario", "category", "difficulty", "description"])
 _MOST_NAMES_SHOWN = 8

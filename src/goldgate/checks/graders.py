@@ -18,7 +18,7 @@ from goldgate.system.user_code import Overran, ThreadPool, call_within, is_cance
 
 
 class Graders:
-    """The checks of a suite. Each is built when first needed, so a run imports only its own."""
+    """This builds each of a suite's checks when first needed, so a run imports only its own."""
 
     def __init__(self, suite: Suite, *, import_own: bool = True) -> None:
         """Pass `import_own=False` to prepare cases whose checks will run in another process."""

@@ -1,4 +1,4 @@
-"""The checks that look for phrases: `must_mention`, `must_not_mention` and `answers`."""
+"""The checks `must_mention`, `must_not_mention` and `answers` look for phrases."""
 
 import re
 from collections.abc import Iterator

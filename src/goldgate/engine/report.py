@@ -270,6 +270,9 @@ def store_report(plan: Plan, run: Finished, store: RunStore) -> Report:
 def _provenance(plan: Plan, run: Finished) -> Provenance:
     origin, totals = plan.origin, run.totals
     declared_audit = origin.declared.audit or {}
+    code = origin.code
+    if code is None:
+        code = run.code
     return Provenance(
         origin.dataset_version,
         run.loaded.graders,
@@ -278,7 +281,7 @@ def _provenance(plan: Plan, run: Finished) -> Provenance:
         prompts_used(origin.declared, totals.prompt_versions),
         CHECK_REVISION,
         origin.machine,
-        run.code if origin.code is None else origin.code,
+        code,
     )
 
 
@@ -299,12 +302,15 @@ def _counts(plan: Plan, run: Finished) -> Counts:
             if status_of(graded(case.marks[: case.rounds])) == "pass":
                 cases["pass"] -= 1
                 cases["fail"] += 1
+    agent_calls = run.totals.calls
+    if plan.purpose == "regrade":
+        agent_calls = 0
     return Counts(
         cases=cases.total(),
         passed=cases["pass"],
         failed=cases["fail"],
         ungraded=cases["ungraded"],
-        agent_calls=0 if plan.purpose == "regrade" else run.totals.calls,
+        agent_calls=agent_calls,
         ungraded_trials=run.totals.ungraded.total(),
         truncated_trials=run.totals.truncated,
         skipped_trials=run.gaps.skipped + run.gaps.skipped_earlier,
@@ -369,11 +375,16 @@ def _slice_report(key: SliceKey, tally: Tally, compared: Tally) -> SliceReport:
     counts = statuses(tally)
     decided = counts["pass"] + counts["fail"]
     score = current_mean(tally, "score")
+    if score is not None:
+        score = round(score, 12)
+    pass_rate = None
+    if decided:
+        pass_rate = counts["pass"] / decided
     report = SliceReport(
         *key,
         cases=tally.total(),
-        score=None if score is None else round(score, 12),
-        pass_rate=counts["pass"] / decided if decided else None,
+        score=score,
+        pass_rate=pass_rate,
         pass_rate_interval=wilson_interval(counts["pass"], decided),
     )
     means = paired_means(compared, "score")

@@ -52,7 +52,7 @@ class Start(msgspec.Struct):
     purpose: str
     timestamp: str
     fingerprint: dict[str, str]
-    """Its keys are part of the store's format, and errors show them."""
+    """The fingerprint's keys are part of the store's format, and errors show them."""
     experiment: str | None = None
     """This is the id of the first run of the same experiment."""
     inputs: dict[str, str] = {}

@@ -338,7 +338,8 @@ class TrialRunner:
             message = agent.next_input(context)
         elif len(conversation.replies) < max_turns(user):
             history = _history(conversation.inputs, conversation.replies)
-            with self._replayer.calls_of("simulator") if self._replayer else nullcontext():
+            recording = self._replayer.calls_of("simulator") if self._replayer else nullcontext()
+            with recording:
                 message = await self._simulator.reply(user, history, conversation.simulator_usage)
         else:
             return

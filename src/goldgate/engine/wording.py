@@ -1,4 +1,4 @@
-"""The gate's reasons in words, as a run's report keeps them."""
+"""Put the gate's reasons into the words that a run's report keeps."""
 
 from collections.abc import Sequence
 

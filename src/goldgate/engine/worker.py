@@ -1,4 +1,4 @@
-"""The command line's executor, which runs a plan's agents and checks in one worker process.
+"""The command line's executor runs a plan's agents and checks in one worker process.
 
 Whatever users' code does to that process fails one trial, and the run goes on in a new process.
 A worker that is about to end says which trial is the culprit. If it dies without a word, the

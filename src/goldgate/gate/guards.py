@@ -1,4 +1,4 @@
-"""What each case is held to: the pass rate of each check, the tool rules, and not crashing.
+"""Hold each case to the pass rate of each check, to the tool rules, and to not crashing.
 
 A *series* is one thing about a case that passes or fails in each trial: the case as a whole, one of
 its checks, a part of a check that failed in the baseline, or its not crashing. Each series that
@@ -42,7 +42,7 @@ from goldgate.stats.evidence import Count, case_evidence, excess_evidence
 from goldgate.suite.check_keys import ALIASES, TOOL_RULES
 
 FAILURES_TO_BREAK = 10
-"""A new case or check is broken after this many. No other is called broken in fewer trials."""
+"""A new case or check is broken after this many failures. No other is broken in fewer trials."""
 EVIDENCE_FOR_ONE = 100
 """This is the evidence needed to call a case broken when only that one fell."""
 EVIDENCE_FOR_SEVERAL = 5
@@ -64,35 +64,35 @@ _NEW: Count = (0, 0)
 
 
 class Standing(IntEnum):
-    """How a series is accounted for. A case has the worst standing of its series."""
+    """A standing says how a series is accounted for. A case has the worst one of its series."""
 
     HELD = 0
-    """It did not fail."""
+    """The series did not fail."""
     TOO_RARE = 1
-    """It passed so rarely in the baseline that no trials within reach could show a loss."""
+    """The series passed so rarely in the baseline that no trials within reach could show a loss."""
     FLAKY = 2
-    """Its failures are within noise."""
+    """The series' failures are within noise."""
     UNSETTLED = 3
-    """It needs a further trial, and cannot have one."""
+    """The series needs a further trial, and cannot have one."""
     OPEN = 4
-    """It needs a further trial."""
+    """The series needs a further trial."""
     BROKEN = 5
 
 
 class Series(NamedTuple):
     name: str
-    """The name of a check or of a part, or `_WHOLE` or `_NO_CRASH`."""
+    """This is the name of a check or of a part, or `_WHOLE` or `_NO_CRASH`."""
     before: Count
-    """Its passes and failures in the baseline. A new case or check has none."""
+    """These are the series' passes and failures in the baseline. A new case or check has none."""
 
 
 class _Weighed(NamedTuple):
-    """One series' standing if no other case fell, and if others did."""
+    """This has one series' standing if no other case fell, and its standing if others did."""
 
     alone: Standing
     with_others: Standing
     fell: bool = False
-    """Its evidence is enough for it to count as one of several that fell."""
+    """The series' evidence is enough for it to count as one of several that fell."""
 
 
 def series_of(case: CaseScores) -> tuple[Series, ...]:
@@ -118,7 +118,9 @@ def _series(
     found = []
     if case_passes:
         found.append(Series(_WHOLE, (case_passes, case_failures)))
-    for name, marks in zip(checks, checks_before or [()] * len(checks), strict=True):
+    if not checks_before:
+        checks_before = tuple(() for _ in checks)
+    for name, marks in zip(checks, checks_before, strict=True):
         passes, failures = count_of(marks)
         if name in new_checks or not (marks or before):
             found.append(Series(name, _NEW))
@@ -193,7 +195,7 @@ def _crashed_at_first(case: CaseScores) -> bool:
 
 
 class Guards:
-    """Weighs single series, in the light of how flaky the whole baseline is."""
+    """This weighs single series, in the light of how flaky the whole baseline is."""
 
     def __init__(self, baseline: Mapping[Count, int]) -> None:
         """`baseline` tells how many series have each count of passes and failures."""
@@ -205,7 +207,7 @@ class Guards:
             elif passes:
                 self._solid += series
         self.is_steady = not self._mixed
-        """True if every series did the same in all of its baseline trials."""
+        """This is True if every series did the same in all of its baseline trials."""
         self.most_trials = self._most_trials()
         self._weighed: dict[tuple[Count, Marks, bool], _Weighed] = {}
 
@@ -352,7 +354,7 @@ class Guards:
 
 
 class Standings:
-    """Keeps the standing of each case that failed a series, as its trials come in."""
+    """This keeps the standing of each case that failed a series, as its trials come in."""
 
     def __init__(self, guards: Guards) -> None:
         self._guards = guards
@@ -385,7 +387,7 @@ class Standings:
 
     @property
     def broken(self) -> Collection[int]:
-        """The positions of the broken cases."""
+        """Return the positions of the broken cases."""
         return self._broken_with_others if len(self._fell) > 1 else self._broken_alone
 
     def of(self, case: CaseScores) -> Standing:
@@ -461,23 +463,25 @@ def lost_most(before: Count, now: Count) -> bool:
 
 
 class Breaches:
-    """Collects what a single trial can show, however the others went: a broken tool rule, a
-    failure of what must never fail, or a new tool. Retries count too."""
+    """This collects what a single trial can show, however the others went.
+
+    That is a broken tool rule, a failure of what must never fail, or a new tool. Retries count too.
+    """
 
     def __init__(
         self, never_fail: Collection[str], known_tools: Collection[str] | None, by_case: bool
     ) -> None:
         """`by_case` tells whether there is a baseline that lists its cases."""
         self.never_fail: set[tuple[int, str, str]] = set()
-        """The failures of what must never fail, by position, id and key."""
+        """These are the failures of what must never fail, by position, id and key."""
         self.new: set[tuple[int, str, str]] = set()
-        """The breaches of a tool rule that the case's baseline never had, likewise."""
+        """These are the tool rules' breaches that the baseline lacks, by position, id and key."""
         self.first_fatal: dict[int, int] = {}
-        """By position, the number of the first trial with one of those two."""
+        """By position, this is the number of the first trial that is in `never_fail` or `new`."""
         self.unknown: set[tuple[int, str, str]] = set()
-        """Where it could not be told whether one of those two happened."""
+        """Here it could not be told whether a trial belongs in `never_fail` or `new`."""
         self.misnamed: dict[str, str] = {}
-        """By id, what a case's `never_fail` names that the case does not check."""
+        """By id, this is what a case's `never_fail` names that the case does not check."""
         self.reports_tools = False
         self._keys = {ALIASES.get(key, key) for key in never_fail}
         self._known_tools = known_tools

@@ -1,4 +1,4 @@
-"""Which trials a run makes. The policy asks for every one, and the engine only fills its needs.
+"""A policy asks for every trial that a run makes, and the engine only fills its needs.
 
 A policy is a function of the marks alone, and reads no mark that it has not asked for. So a
 resumed run asks for the same trials as an undisturbed one, and a simulation can stand in for the
@@ -52,16 +52,16 @@ _AGENTS_OWN_500 = "HTTP 500 from "
 
 
 class Need(NamedTuple):
-    """Asks the engine to bring each of these cases up to this many trials."""
+    """A need asks the engine to bring each of these cases up to this many trials."""
 
     cases: Sequence[CaseScores]
     trials: int
     pause_s: float = 0.0
-    """How long to wait first, unless the trials exist already."""
+    """The engine waits this long first, unless the trials exist already."""
 
 
 class Policy:
-    """Asks for the same number of trials of each case, and only measures: no failure fails it."""
+    """This asks for the same number of trials of each case. It only measures, and gates nothing."""
 
     def __init__(
         self, cases: Sequence[CaseScores], trials: int, fields: tuple[str, ...] = STANDARD_FIELDS
@@ -70,12 +70,12 @@ class Policy:
         self.trials = trials
         self.fields = fields
         self.slices: dict[SliceKey, Tally] = {}
-        """The marks that count so far."""
+        """These are the marks that count so far."""
         self.compared = self.slices
-        """The same marks, but without the checks that the baseline lacks."""
+        """These are the marks of `slices`, but without the checks that the baseline lacks."""
         self.checks: dict[SliceKey, Tally] = {}
         self.aggregates: dict[SliceKey, float] = {}
-        """The slices' scores in a baseline that lists no cases."""
+        """These are the slices' scores in a baseline that lists no cases."""
 
     def needs(self) -> Iterator[Need]:
         """Fulfil each need before asking for the next. A trial that cannot be had stays None."""
@@ -123,8 +123,10 @@ class Policy:
 
 
 class Gate(Policy):
-    """Holds the cases to a baseline and the floors, and asks for more trials until they cannot
-    change the verdict."""
+    """A gate holds the cases to a baseline and to the floors.
+
+    It asks for more trials until they cannot change the verdict.
+    """
 
     def __init__(
         self,
@@ -138,15 +140,16 @@ class Gate(Policy):
         self.settings = settings
         self.reference = reference
         self.by_case = reference is not None and reference.aggregate is None
-        """True if there is a baseline, and it lists its cases."""
+        """This is True if there is a baseline, and it lists its cases."""
         if reference and not self.by_case:
             self.aggregates = reference.slice_scores(cases)
-        self.guards = Guards.of(cases, reference.left_out if reference else {})
+        left_out = reference.left_out if reference else {}
+        self.guards = Guards.of(cases, left_out)
         known_tools = reference.tools if reference else None
         self.breaches = Breaches(settings.never_fail, known_tools, self.by_case)
         self.spending = Spending(len(cases))
         self.retryable_slices = self._find_retryable_slices()
-        """The slices that can have further trials."""
+        """These slices can have further trials."""
         self.replayed = 0
         """This many cases are replayed. They are marked so before the first need."""
         self.rounds = trials
@@ -154,13 +157,13 @@ class Gate(Policy):
         self.moves = Moves([], [], [])
         self.misses: list[Miss] = []
         self.excused: dict[int, CaseScores] = {}
-        """By position, the cases whose errors are put down to an outage, and are no evidence."""
+        """By position, these are the cases whose errors count as an outage and not as evidence."""
         self.answered_500: set[int] = set()
-        """The positions of the cases for which the agent's own service answered HTTP 500."""
+        """The agent's own service answered HTTP 500 for the cases at these positions."""
         self._errors_came_back = False
         self._pause_s = 0.0
         self._retried: dict[int, int] = {}
-        """By position, the trials that a case was brought up to, beyond its rounds."""
+        """By position, a case was brought up to this many trials, beyond its rounds."""
 
     def needs(self) -> Iterator[Need]:
         self._pair_replayed()

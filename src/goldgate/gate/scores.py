@@ -1,4 +1,4 @@
-"""All that the gate knows of a case: its slices, and the marks of its trials.
+"""The gate knows a case only by its slices and by the marks of its trials.
 
 A check may have *parts*, such as its phrases, which let the gate see a failing check fail further.
 A failed result names the parts that failed. One that names none, as when the agent crashed, fails
@@ -19,17 +19,17 @@ from goldgate.system.files.json import digest, encode
 
 Metric = Literal["score", "pass_rate"]
 Mark = tuple[float, bool]
-"""A graded trial's score, and whether it passed."""
+"""A mark is a graded trial's score, and whether it passed."""
 Marks = tuple[Mark | None, ...]
-"""A case's trials in order. None is one that is ungraded, or was not run."""
+"""These are a case's trials in order. None is one that is ungraded, or was not run."""
 Parts = tuple[tuple[str, ...], ...]
-"""For each trial in order, the parts of one check that failed."""
+"""For each trial in order, these are the parts of one check that failed."""
 Labels = tuple[str | None, ...]
 SliceKey = tuple[str, str]
 
 OVERALL: SliceKey = ("overall", "overall")
 CHECK = "check"
-"""The field of the slices that hold one check's marks."""
+"""This is the field of the slices that hold one check's marks."""
 DEFAULT_AGENT = "default"
 STANDARD_FIELDS = ("agent", "skill", "category", "difficulty")
 SAFETY_RULES = ("tools.forbid", "tools.only", "tools.before")
@@ -41,7 +41,7 @@ TOLERANCE = 1e-6
 
 
 class Recorded(NamedTuple):
-    """How many outputs of a case are at hand, and how many of those are rounds."""
+    """This says how many outputs of a case are at hand, and how many of those are rounds."""
 
     trials: int
     rounds: int
@@ -50,7 +50,7 @@ class Recorded(NamedTuple):
 
 
 class CaseScores(Struct, gc=False):
-    """Small enough to hold a million: cases with equal marks or labels share the tuples.
+    """This holds one case's marks. Equal marks or labels share a tuple, so a million cases fit.
 
     The scheduler adds to the marks and the errors, and the policy sets `rounds`. The rest is fixed
     before the first trial.
@@ -58,39 +58,39 @@ class CaseScores(Struct, gc=False):
 
     id: str
     labels: Labels
-    """The case's value for each of the run's slice fields."""
+    """This has the case's value for each of the run's slice fields."""
     hashes: str = ""
-    """The hash of its input, followed by that of its expectation."""
+    """This is the hash of the case's input, followed by that of its expectation."""
     position: int = 0
     marks: Marks = ()
     rounds: int = 0
-    """How many of `marks` count. The rest are retries, which must not flatter a score."""
+    """This many of `marks` count. The rest are retries, which must not flatter a score."""
     errors: int = 0
-    """A bit for each trial, from the lowest, that is set where the agent failed with an error."""
+    """This has a bit for each trial, from the lowest, which is set if the agent had an error."""
     outages: int = 0
-    """Those bits of `errors` whose error reads like the outage of a service."""
+    """This has those bits of `errors` whose error reads like the outage of a service."""
     before: tuple[Mark, ...] = ()
-    """The baseline's trials, if the case still has the same input and all the checks it had."""
+    """These are the baseline's trials, if the case has the same input and all the checks it had."""
     edit: Literal["added", "changed"] | None = None
     recorded: Recorded | None = None
     """This is set where its outputs exist already, so that no further trial can be had."""
     checks: tuple[str, ...] = ()
     check_marks: tuple[Marks, ...] = ()
-    """The marks of each check, if the case has several."""
+    """These are the marks of each check, if the case has several."""
     kept_marks: Marks = ()
-    """With `new_checks`, the marks of the other checks together, which `before` compares with."""
+    """With `new_checks`, these are the other checks' marks together, to compare with `before`."""
     checks_before: tuple[tuple[Mark, ...], ...] = ()
-    """Each check's marks in the baseline. They are empty for a check that it does not vouch for."""
+    """These are each check's marks in the baseline. A check that it does not vouch for has none."""
     parts_before: tuple[Parts, ...] = ()
-    """What failed of each check in the baseline. It is empty for a check that named no part."""
+    """This is what failed of each check in the baseline. It is empty if a check named no part."""
     parts: tuple[Parts, ...] = ()
-    """Likewise for this run, up to the last trial that failed."""
+    """This is what failed of each check in this run, up to the last trial that failed."""
     new_checks: tuple[str, ...] = ()
-    """The checks that were added to the case or edited since the baseline."""
+    """These checks were added to the case or edited since the baseline."""
     breached_before: tuple[str, ...] | None = None
-    """The breaches of tool rules that baseline trials surely had. None if that is not recorded."""
+    """Baseline trials surely had these breaches of tool rules. None means that it is unrecorded."""
     errors_before: int | None = None
-    """How many baseline trials ended in an error of the agent. None if that is not recorded."""
+    """This many baseline trials ended in an agent's error. None means that it is unrecorded."""
 
     @property
     def is_replayed(self) -> bool:
@@ -298,8 +298,10 @@ def is_known_failure(case: CaseScores, trial: Trial, check: str) -> bool:
     if check not in case.checks:
         return False
     counts = [count_of(case.before_by(check))]
-    if case.parts_before and (before := case.parts_before[case.checks.index(check)]):
-        counts = [count_of_part(before, part) for part in failed_parts(trial, check)]
+    if case.parts_before:
+        before = case.parts_before[case.checks.index(check)]
+        if before:
+            counts = [count_of_part(before, part) for part in failed_parts(trial, check)]
     return all(failures > passes for passes, failures in counts)
 
 
@@ -369,14 +371,14 @@ def labels_of(case: GoldenExample, fields: Sequence[str]) -> Labels:
 
 
 class Pair(NamedTuple):
-    """A case's graded trials in the baseline, and the ones that count now."""
+    """A pair is a case's graded trials in the baseline, and the ones that count in this run."""
 
     before: tuple[Mark, ...]
     now: tuple[Mark, ...]
 
 
 Tally = Counter[Pair]
-"""How many of a slice's cases have each pair. Most are alike, so statistics on this are quick."""
+"""A tally counts a slice's cases by their pairs. Most are alike, so its statistics are quick."""
 
 
 def tally_slices(cases: Iterable[CaseScores], fields: tuple[str, ...]) -> dict[SliceKey, Tally]:
@@ -440,7 +442,8 @@ def comparable(tally: Tally) -> Tally:
 def paired_means(tally: Tally, metric: Metric) -> tuple[float, float] | None:
     """Return the baseline's mean and the current one, over the cases that both have graded."""
     both = comparable(tally)
-    if (current := current_mean(both, metric)) is None:
+    current = current_mean(both, metric)
+    if current is None:
         return None
     before = sum(mean(pair.before, metric) * count for pair, count in both.items())
     return before / both.total(), current

@@ -34,11 +34,11 @@ from goldgate.stats.ratios import Amounts, rose
 from goldgate.suite.spec import GateSpec
 
 CONVINCING = 25
-"""The evidence that confirms a drop, where only one thing is tested."""
+"""This much evidence confirms a drop, where only one thing is tested."""
 MOST_FURTHER_ROUNDS = 19
 """This is for a slice that has not scored at all. A short baseline of few cases needs them."""
 FLOOR_ROUNDS = (3, 5)
-"""The rounds that a floor gets while it is missed within noise."""
+"""A floor gets these numbers of rounds while it is missed within noise."""
 
 _USUAL_FURTHER_ROUNDS = 7
 _WORTH_A_ROUND, _GROWTH = 1.4, 0.6
@@ -74,17 +74,17 @@ def fall_evidence(tally: Tally, metric: Metric = "score") -> float:
 
 
 class Move(NamedTuple):
-    """The change of one slice's mean since the baseline."""
+    """A move is the change of one slice's mean since the baseline."""
 
     key: SliceKey
     metric: Metric
     baseline: float
     current: float
     evidence: float | None = None
-    """The evidence that the slice fell, or None where it is not weighed."""
+    """This is the evidence that the slice fell, or None where it is not weighed."""
     bar: float = CONVINCING
     share: float = 1
-    """The slice's share of the cases, and so of what a round of the whole set costs."""
+    """This is the slice's share of the cases, and so of what a round of the whole set costs."""
     is_exact: bool = False
     """The means are those of the slice's replayed cases, so chance has no part in the change."""
 
@@ -113,12 +113,12 @@ class Move(NamedTuple):
 
 
 class Moves(NamedTuple):
-    """The gated slices that moved. A slice is listed once, by its score where that serves."""
+    """These gated slices have moved. Each is listed once, by its score where that serves."""
 
     drops: list[Move]
     gains: list[Move]
     near: list[Move]
-    """The drops within the alert that more rounds could well take past it."""
+    """These drops are within the alert, but more rounds could well take them past it."""
 
 
 def compare_slices(slices: Mapping[SliceKey, Tally], settings: GateSpec) -> Moves:
@@ -320,23 +320,23 @@ _WORTH_ADVISING = 0.85
 class _Slice(NamedTuple):
     field: str
     counts: Mapping[tuple[float, int], int]
-    """How many of its cases have each pass rate and number of baseline trials."""
+    """This counts the slice's cases by their pass rate and their number of baseline trials."""
     bar: float | None
-    """The evidence that it needs, or None where the plain threshold decides."""
+    """The slice needs this much evidence. With None, the plain threshold decides."""
 
 
 class _Design(NamedTuple):
-    """Holds all that the gate's power depends on."""
+    """A design holds all that the gate's power depends on."""
 
     slices: list[_Slice]
     alert: float
     trials: float
     loss: float
-    """How much lower a failed trial scores than one that passed."""
+    """A failed trial scores this much lower than one that passed."""
     depth: float = 1
-    """The baseline's trials, as a multiple of what it has."""
+    """Suppose that the baseline had this many times its trials."""
     size: float = 1
-    """The cases, as a multiple of what there are."""
+    """Suppose that there were this many times the cases."""
 
 
 def least_decline(
@@ -483,7 +483,7 @@ def spent_on(trial: Trial) -> Iterator[tuple[str, float]]:
 
 
 class Spending:
-    """Holds the amounts of one side, by metric and by the case's position. A million cases fit."""
+    """This holds one side's amounts, by metric and by the case's position. A million cases fit."""
 
     def __init__(self, cases: int) -> None:
         self._cases = cases

@@ -1,4 +1,4 @@
-"""The verdict on a run, and the reasons for it. It is made here and nowhere else.
+"""The verdict on a run is made here and nowhere else, along with the reasons for it.
 
 A run passes only when all that its baseline vouches for is accounted for: as held, as within noise,
 or as accepted. What is shown to be worse fails it, and whatever is left makes it inconclusive.
@@ -68,7 +68,7 @@ _MOST_REASONS = 5
 
 
 class GateState(Protocol):
-    """What the verdict reads of a gate that has weighed its trials. `Gate` explains each name."""
+    """The verdict reads this of a gate that has weighed its trials. `Gate` explains each name."""
 
     cases: Sequence[CaseScores]
     fields: tuple[str, ...]
@@ -102,39 +102,39 @@ class GateState(Protocol):
 
 @dataclass(frozen=True)
 class Gaps:
-    """Says what a run could not measure. None of it may end in a pass unremarked."""
+    """Gaps are what a run could not measure. None of them may end in a pass unremarked."""
 
     skipped: int = 0
-    """The trials that were asked for and not started."""
+    """This many trials were asked for and not started."""
     halt: str | None = None
-    """Why those trials were not started."""
+    """This says why the skipped trials were not started."""
     skipped_earlier: int = 0
-    """When regrading: the trials that were still due when the outputs' own run stopped."""
+    """When regrading, this many trials were still due when the original run stopped."""
     errors: Counter[str] = field(default_factory=Counter)
-    """How many trials were ungraded, by the error."""
+    """This counts the ungraded trials, by error."""
     ungraded_cases: int = 0
-    """How many cases have an ungraded trial."""
+    """This many cases have an ungraded trial."""
 
 
 @dataclass
 class Decision:
-    """Holds the reasons for a verdict. A caller may add warnings and notes in its own words."""
+    """A decision holds the reasons for a verdict. A caller may add its own warnings and notes."""
 
     failures: list[Reason] = field(default_factory=list)
     doubts: list[Reason] = field(default_factory=list)
-    """Why the run cannot pass, even if nothing fails it."""
+    """For these reasons the run cannot pass, even if nothing fails it."""
     successes: list[Reason] = field(default_factory=list)
     warnings: list[Reason | str] = field(default_factory=list)
-    """What a reader must see first, although it fails no build."""
+    """A reader must see these first, although they fail no build."""
     notes: list[Reason | str] = field(default_factory=list)
     findings: BaselineFindings | None = None
     grounds: list[Grounds] = field(default_factory=list)
-    """Why each of `findings.regressions` is confirmed, or is not."""
+    """These say why each of `findings.regressions` is confirmed, or is not."""
     violations: list[Violation] = field(default_factory=list)
     sensitivity: Sensitivity | None = None
     advice: Advice | None = None
     firm: list[Reason] = field(default_factory=list)
-    """The failures that stand even if the old code does the same."""
+    """These failures stand even if the old code does the same."""
     replayed: reasons.Replayed | None = None
     """This ends the reasons whatever the verdict, since a replay cannot see a provider's drift."""
 
@@ -609,9 +609,8 @@ def _account_for_the_rest(gate: GateState, reference: Reference, decision: Decis
     if not gate.settings.confirm:
         decision.notes.append(reasons.NoRetries("confirm"))
     elif recorded:
-        decision.notes.append(
-            reasons.NoRetries("recorded", recorded if gate.retryable_slices else None)
-        )
+        how_many = recorded if gate.retryable_slices else None
+        decision.notes.append(reasons.NoRetries("recorded", how_many))
     if decision.verdict == "pass":
         if decision.findings.fixed:
             decision.notes.append(reasons.Better(decision.findings.fixed))

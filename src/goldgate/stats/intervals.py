@@ -82,4 +82,8 @@ def quantile_with_interval(
 
     low, high = map(float, quantile_test(values, p=share).confidence_interval())
     value = float(numpy.quantile(values, share, method="inverted_cdf"))
-    return value, (0.0 if isnan(low) else low, None if isnan(high) else high)
+    if isnan(low):
+        low = 0.0
+    if isnan(high):
+        return value, (low, None)
+    return value, (low, high)

@@ -183,9 +183,9 @@ class Control(Struct):
 
     commit: str
     change: list[str] = field(default_factory=list)
-    """The old code passes them, so the change broke them."""
+    """The old code passes these cases, so the change broke them."""
     both: list[str] = field(default_factory=list)
-    """The old code fails them too."""
+    """The old code fails these cases too."""
     unclear: list[str] = field(default_factory=list)
 
 

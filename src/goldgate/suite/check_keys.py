@@ -1,4 +1,4 @@
-"""The table of built-in checks: where the code of each is, and what kind of value it takes.
+"""This table of built-in checks says where the code of each is, and what kind of value it takes.
 
 To add a check, write a function of its name that takes the suite and returns a `Grader`, in a
 module of `goldgate.checks`, and give it a row here. Everything else reads this table.

@@ -29,7 +29,7 @@ class Section(Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class ModelSpec(Section, kw_only=True):
-    """A model, as `provider/name`, and how to call it."""
+    """This names a model as `provider/name`, and says how to call it."""
 
     model: str = ""
     system: str | None = None
@@ -51,13 +51,13 @@ class ModelSpec(Section, kw_only=True):
 
 
 class JudgeSpec(ModelSpec, kw_only=True):
-    """The model behind `rubric` and `reference`."""
+    """This model grades `rubric` and `reference`."""
 
     cache: bool = True
 
 
 class Price(Section, kw_only=True):
-    """US dollars for a million tokens."""
+    """A price is in US dollars for a million tokens."""
 
     input: Annotated[float, Meta(ge=0)]
     output: Annotated[float, Meta(ge=0)]
@@ -100,7 +100,7 @@ def with_prompts_read(spec: Spec, folder: Path) -> Spec:
 
 
 class SemanticSpec(Section, kw_only=True):
-    """The local models behind `similar` and `grounded: local`: Hugging Face names, or folders."""
+    """`similar` and `grounded: local` use these models, given as Hugging Face names or folders."""
 
     embedding_model: str = "sentence-transformers/all-MiniLM-L6-v2"
     entailment_model: str = "cross-encoder/nli-deberta-v3-xsmall"
@@ -127,7 +127,7 @@ def _require_paths(*paths: str | None) -> None:
 
 
 class RequestSpec(Section, kw_only=True):
-    """An HTTP request. Its URL, headers and body may hold placeholders like `{{session_id}}`."""
+    """A request's URL, headers and body may hold placeholders like `{{session_id}}`."""
 
     url: str
     method: str | None = None
@@ -140,7 +140,7 @@ class RequestSpec(Section, kw_only=True):
 
 
 class TraceSpec(RequestSpec, kw_only=True):
-    """A second request, which is repeated until the session's trace is there."""
+    """This second request is repeated until the session's trace is there."""
 
     path: str | None = None
     """This is a JMESPath to the trace, where the reply wraps it."""
@@ -154,7 +154,7 @@ class TraceSpec(RequestSpec, kw_only=True):
 
 
 class HttpSpec(RequestSpec, kw_only=True):
-    """A request for each trial. `output`, `session` and `trace` are JMESPaths into the reply."""
+    """Each trial sends this. `output`, `session` and `trace` are JMESPaths into the reply."""
 
     output: str | None = None
     stream: str | None = None
@@ -175,7 +175,7 @@ class HttpSpec(RequestSpec, kw_only=True):
 
 
 class AuditSpec(Section, kw_only=True):
-    """Where a trace holds its audit metadata, as JMESPaths."""
+    """These JMESPaths say where a trace holds its audit metadata."""
 
     prompt_audit: str = _PROMPT_AUDIT
     gatekeeper_result: str = _GATEKEEPER
@@ -188,7 +188,7 @@ class AuditSpec(Section, kw_only=True):
 
 
 class StepSpec(RequestSpec, kw_only=True):
-    """A preflight's request. It needs a 2xx reply, with the values of `expect` at its JMESPaths."""
+    """A preflight's request needs a 2xx reply, with the values of `expect` at its JMESPaths."""
 
     expect: dict[str, Any] = field(default_factory=dict)
 
@@ -198,26 +198,26 @@ class StepSpec(RequestSpec, kw_only=True):
 
 
 class SummarySpec(Section, kw_only=True):
-    """Where the trace holds what a preflight's summary shows, as JMESPaths."""
+    """These JMESPaths say where the trace holds what a preflight's summary shows."""
 
     verdict: str = f"{_EVALUATION}.verdict"
     gatekeeper_rule_version: str | None = None
-    """It defaults to the Gatekeeper result's `rule_set_version`, `rule_version` or `version`."""
+    """This defaults to the Gatekeeper result's `rule_set_version`, `rule_version` or `version`."""
 
     def __post_init__(self) -> None:
         _require_paths(self.verdict, self.gatekeeper_rule_version)
 
 
 class PreflightSpec(Section, kw_only=True):
-    """One round trip through a live service: readiness, chat, trace and feedback."""
+    """A preflight is one round trip through a live service: readiness, chat, trace and feedback."""
 
     base_url: str | None = None
     """Routes are relative to this. It defaults to the scheme, host and port of the chat's URL."""
     ready: str | StepSpec | None = None
     chat: HttpSpec | None = None
-    """It defaults to the request of the suite's `http` agent."""
+    """The chat defaults to the request of the suite's `http` agent."""
     trace: str | TraceSpec | None = None
-    """It defaults to the chat's own `trace`."""
+    """This defaults to the chat's own `trace`."""
     feedback: str | StepSpec | None = None
     case: str | None = None
     """This is the id of the golden case to send and check. It defaults to the service's first."""
@@ -240,7 +240,7 @@ class PreflightSpec(Section, kw_only=True):
 
 
 class WorkspaceSpec(Section, kw_only=True):
-    """A folder of which each trial gets its own copy."""
+    """Each trial gets its own copy of this folder."""
 
     folder: str
     sandbox: bool = False
@@ -258,7 +258,7 @@ class WorkspaceSpec(Section, kw_only=True):
 
 
 class SimulatorSpec(ModelSpec, kw_only=True):
-    """Who plays each case's `simulated_user`: a `model`, or a `python` function."""
+    """A `model` or a `python` function plays each case's `simulated_user`."""
 
     python: str | None = None
 
@@ -320,7 +320,7 @@ AGENT_KINDS = Registry(
 
 
 class AgentSpec(ModelSpec, kw_only=True):
-    """The agent under test: one of `python`, `command`, `http`, `model` and `recorded`.
+    """The agent under test is one of `python`, `command`, `http`, `model` and `recorded`.
 
     A kind that a plugin adds is written like those, or as the one key of `plugin`.
     """
@@ -361,7 +361,7 @@ class AgentSpec(ModelSpec, kw_only=True):
 
 
 class GateSpec(Section, kw_only=True):
-    """When a run fails the build."""
+    """The gate says when a run fails the build."""
 
     regression_alert: Share = 0.05
     critical_drop: Share = 0.10
@@ -380,7 +380,7 @@ class GateSpec(Section, kw_only=True):
 
 
 class CoverageSpec(Section, kw_only=True):
-    """How many cases an agent should have, and on what."""
+    """This says how many cases an agent should have, and on what."""
 
     minimum: Count | None = None
     target: Count | None = None
@@ -389,7 +389,7 @@ class CoverageSpec(Section, kw_only=True):
 
 
 class ReplaySpec(Section, kw_only=True):
-    """What is recorded beside the model calls, and what is no change of a request."""
+    """This says what is recorded beside the model calls, and what is no change of a request."""
 
     hosts: list[str] = field(default_factory=list)
     """These are the tools' services, each as `name` or `name:port`."""
@@ -409,7 +409,7 @@ class ReplaySpec(Section, kw_only=True):
 
 
 class RunnerSpec(Section, kw_only=True):
-    """The project's own tests, each of which is a case: under `pytest`, or any `command`."""
+    """Each of the project's own tests is a case. They run under `pytest`, or any `command`."""
 
     pytest: list[str] | None = None
     """These are pytest's own arguments, which choose the tests."""
@@ -422,7 +422,7 @@ class RunnerSpec(Section, kw_only=True):
 
 
 class SuiteFile(Section, kw_only=True):
-    """A goldgate suite: a golden set, the agent to run on it, and the gate."""
+    """A goldgate suite has a golden set, the agent to run on it, and the gate."""
 
     dataset: str | list[str] = field(default_factory=list)
     agent: AgentSpec | None = None

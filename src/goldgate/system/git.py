@@ -57,7 +57,7 @@ def require_trusted(folder: Path) -> None:
 
 
 class WorkTree(NamedTuple):
-    """The commit that a run is made on, and the files that differ from it."""
+    """This has the commit that a run is made on, and the files that differ from it."""
 
     commit: str | None = None
     dirty: bool = False

@@ -1,4 +1,4 @@
-"""Child processes that end, with all that they started, however goldgate ends; and file locks."""
+"""Run child processes that end with all they started, however goldgate ends, and lock files."""
 
 import asyncio
 import io
@@ -61,7 +61,7 @@ def describe_exit(code: int) -> str:
 
 
 class Capture:
-    """Keeps the start and the end of a stream, which is where programs say what matters."""
+    """This keeps the start and the end of a stream, which is where programs say what matters."""
 
     def __init__(self, keep: int, most: float = float("inf")) -> None:
         """Keep `keep` bytes. A program that writes over `most` bytes is stopped."""
@@ -133,7 +133,7 @@ async def run_program(
 
 
 class _Watcher(asyncio.SubprocessProtocol):
-    """Collects a program's output, and signals when there is no more to wait for."""
+    """This collects a program's output, and signals when there is no more to wait for."""
 
     def __init__(self, output: Capture, errors: Capture) -> None:
         self._streams = {1: output, 2: errors}
@@ -206,7 +206,7 @@ def _tell_reaper() -> None:
 
 
 class _Log(io.FileIO):
-    """A stream that drops what it cannot write, so that a print never becomes an agent's error."""
+    """This stream drops what it cannot write, so that a print never becomes an agent's error."""
 
     def write(self, data: Any) -> int:
         with suppress(OSError):

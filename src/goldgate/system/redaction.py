@@ -162,9 +162,9 @@ _SIGN_OF_FORM = re.compile(rb"A(?:[KS]IA|Iza|TE KEY)")
 class _Known:
     secrets: frozenset[str] = frozenset()
     spellings: list[str] = field(default_factory=list)
-    """Of the secrets, longest first."""
+    """These are the spellings of the secrets, longest first."""
     signs: dict[bytes, str] = field(default_factory=dict)
-    """What gives each secret away in JSON."""
+    """These bytes give each secret away in JSON."""
     names: set[str] = field(default_factory=set)
     environment: Any = None
 
@@ -285,11 +285,11 @@ def redact_known(text: str) -> str:
 
 @dataclass
 class Redactor:
-    """Masks the texts of one record, and remembers the secrets that it finds in them."""
+    """A redactor masks the texts of one record, and remembers the secrets that it finds in them."""
 
     finds: bool
     nearby: Collection[str] = ()
-    """The known secrets that show somewhere in the record, and so may be in any text in part."""
+    """These known secrets show somewhere in the record, and so may be in any text in part."""
     found: list[str] = field(default_factory=list)
 
     def text(self, text: str) -> str:
@@ -524,7 +524,10 @@ def _by_name(text: str) -> Iterator[Span]:
 def _in_list(text: str, at: int) -> Iterator[Span]:
     """Find the secrets in a list of quoted texts that opens at this place."""
     gap = _LIST_START.match(text, at)
-    while gap and (quoted := _QUOTED.match(text, gap.end())):
+    while gap:
+        quoted = _QUOTED.match(text, gap.end())
+        if not quoted:
+            break
         if is_secret_pair("secret", quoted["value"]):
             yield quoted.span("value")
         gap = _LIST_GAP.match(text, quoted.end())
@@ -546,8 +549,11 @@ def _value_after(named: re.Match[str], kind: NameKind) -> tuple[Span, bool]:
         return cut.span(), is_secret_value(kind, cut[0])
     if named["quote"] and named["quote"][-1] in "\"'":
         return (start, start), False  # In JSON this is a number, a flag or a container.
-    if kind == "cookie" and (line := _REST_OF_LINE.match(text, start)):
-        return line.span(), "=" in line[0].partition(" ")[0] and is_secret_value(kind, line[0])
+    if kind == "cookie":
+        line = _REST_OF_LINE.match(text, start)
+        if line:
+            starts_with_pair = "=" in line[0].partition(" ")[0]
+            return line.span(), starts_with_pair and is_secret_value(kind, line[0])
     scheme = _HEADER_SCHEME.match(text, start)
     bare = _BARE.match(text, scheme.end() if scheme else start)
     if not bare or _PLACEHOLDER.match(bare[0]):

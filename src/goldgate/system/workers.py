@@ -73,9 +73,10 @@ class Worker:
             their_requests.set_inheritable(True)
             their_responses.set_inheritable(True)
             descriptors = [their_requests.fileno(), their_responses.fileno()]
+            arguments = [str(descriptor) for descriptor in descriptors]
             is_posix = os.name == "posix"
             self._process = subprocess.Popen(
-                [*launcher, sys.executable, "-P", "-c", script, *map(str, descriptors)],
+                [*launcher, sys.executable, "-P", "-c", script, *arguments],
                 stdout=2,
                 pass_fds=descriptors if is_posix else (),
                 close_fds=is_posix,
@@ -200,7 +201,10 @@ class Coordinator:
         # Nothing is ever sent this way, so the read returns only when goldgate has gone.
         _receive(self._responses)
         # Under a launcher, this process may not be its group's leader.
-        kill_group(os.getpid() if sys.platform == "win32" else os.getpgrp())
+        if sys.platform == "win32":
+            kill_group(os.getpid())
+        else:
+            kill_group(os.getpgrp())
         os._exit(1)
 
 

@@ -18,11 +18,11 @@ from goldgate.system.files.json import MAX_DEPTH, too_deep
 from goldgate.system.files.text import MIB, read_text
 
 KeyPath = tuple[str | int, ...]
-"""The keys and indexes that lead to a value, such as `("gate", "by", 0)`."""
+"""These keys and indexes lead to a value, as `("gate", "by", 0)` does."""
 IsText = Callable[[KeyPath], bool]
-"""Tells whether the scalar at a path stays as it is written, as `007` or `1.10` may have to."""
+"""This tells whether the scalar at a path stays as written, as `007` or `1.10` may have to."""
 Node = Any
-"""A node of ruamel's tree. Its `id` is `mapping`, `sequence` or `scalar`."""
+"""This is a node of ruamel's tree. Its `id` is `mapping`, `sequence` or `scalar`."""
 T = TypeVar("T")
 
 MAX_YAML_BYTES = 8 * MIB

@@ -123,13 +123,16 @@ def redact_known_value(value: Any) -> Any:
 
 @dataclasses.dataclass
 class _Walk:
-    """Copies a value, and changes the users' texts in it."""
+    """A walk copies a value, and changes the users' texts in it."""
 
     change: Callable[[str], str]
     is_secret: Callable[[NameKind, str], bool] | None = None
 
     def copy(self, value: Any, kind: NameKind | None = None, *, by_name: bool = True) -> Any:
-        """`kind` is that of the name above the value. `by_name` is for users' own mappings."""
+        """Return a copy of the value with its texts changed.
+
+        `kind` is that of the name above the value. `by_name` is for users' own mappings.
+        """
         if isinstance(value, str):
             if kind and self.is_secret and self.is_secret(kind, value):
                 return MASK

@@ -14,7 +14,7 @@ from goldgate.errors import InputError
 MIB = 1024 * 1024
 MAX_LINE = 16 * MIB
 MAX_FILE = 256 * MIB
-"""The most bytes of a file that is read whole."""
+"""A file that is read whole may have at most this many bytes."""
 
 BYTE_ORDER_MARK = "\ufeff"
 
