@@ -48,14 +48,6 @@ def answer(text):
 REFUNDS = ["order-0", "order-4"]
 
 
-@pytest.fixture
-def server(monkeypatch):
-    with ModelServer(shop_model) as server:
-        for name, value in variables(server).items():
-            monkeypatch.setenv(name, value)
-        yield server
-
-
 def write_shop(project, cases=None, **settings):
     if not (project / "shop.json").exists():
         change(project, **SHOP)

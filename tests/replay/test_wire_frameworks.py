@@ -2,17 +2,8 @@
 
 import pytest
 
-from support.model_server import ModelServer
-from support.replayed import SHOP, change, shop_model, variables, write_agent
+from support.replayed import SHOP, change, write_agent
 from support.replayed.trials import trials_of
-
-
-@pytest.fixture
-def server(monkeypatch):
-    with ModelServer(shop_model) as server:
-        for name, value in variables(server).items():
-            monkeypatch.setenv(name, value)
-        yield server
 
 
 def record(trials, server):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from hashlib import blake2b
 from pathlib import Path
 from socket import gethostname
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from goldgate.baselines.files import Baseline
 from goldgate.errors import InputError
 from goldgate.gate.findings import PromptVersion, Provenance
 from goldgate.suite.suite import Suite
-from goldgate.system.files.json import digest
+from goldgate.system.files.json import content_digest, digest
 from goldgate.system.git import WorkTree, git, git_stream
 
 FILE = "the file "
@@ -118,10 +117,6 @@ class CodeVersion(NamedTuple):
     commit: str | None
     parts: Mapping[str, str] | None
     """This has a hash of each thing that the commit does not pin. It is None if not recorded."""
-
-
-def content_digest(content: bytes) -> str:
-    return blake2b(content, digest_size=8).hexdigest()
 
 
 def code_changes(

@@ -16,7 +16,6 @@ import re
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from hashlib import blake2b
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +25,7 @@ from msgspec.structs import replace
 from goldgate.baselines.files import RECORDINGS, Place
 from goldgate.errors import InputError
 from goldgate.records import Exchange
-from goldgate.system.files.json import encode
+from goldgate.system.files.json import content_digest, encode
 
 _SHARED = "shared"
 _NAME = re.compile(r"[\w-]*\.([0-9a-f]{16})", re.ASCII)
@@ -69,10 +68,6 @@ class _Line(msgspec.Struct, omit_defaults=True):
 _decode_line = msgspec.json.Decoder(_Line).decode
 
 
-def _hash(content: bytes) -> str:
-    return blake2b(content, digest_size=8).hexdigest()
-
-
 class Packer:
     """Turns a case's recording into lines. Parts whose hashes are in `shared` are left out."""
 
@@ -109,7 +104,7 @@ class Packer:
 
     def _part(self, value: Any) -> str:
         body = encode(value)
-        name = _hash(body)
+        name = content_digest(body)
         if name not in self.parts:
             self.parts[name] = body
             if name not in self._shared:
@@ -173,7 +168,7 @@ class RecordingReader:
             raise Unreadable("its recording has a name that goldgate did not give")
         # Git may have checked the file out with other line ends.
         content = b"\n".join(self._content(f"{name}.jsonl").splitlines())
-        if _hash(content) != found[1]:
+        if content_digest(content) != found[1]:
             raise Unreadable("its recording is damaged, or is not the baseline's")
         try:
             header = msgspec.json.decode(content.partition(b"\n")[0], type=_Header)
@@ -185,7 +180,7 @@ class RecordingReader:
         if not _PART.fullmatch(name):
             raise ValueError(name)
         value = msgspec.json.decode(self._content(f"{_SHARED}/{name}.json"))
-        if _hash(encode(value)) != name:
+        if content_digest(encode(value)) != name:
             raise ValueError(name)
         return value
 
@@ -221,7 +216,7 @@ class RecordingWriter:
                 self._write(f"{_SHARED}/{part}.json", msgspec.json.format(packed.parts[part]))
                 self._written.add(part)
         label = re.sub(r"[^\w-]+", "-", case_id, flags=re.ASCII)[:40]
-        name = f"case-{label}.{_hash(packed.content)}"
+        name = f"case-{label}.{content_digest(packed.content)}"
         self._write(f"{name}.jsonl", packed.content)
         return name
 

@@ -1,8 +1,6 @@
 """The checks `must_mention`, `must_not_mention` and `answers` look for phrases."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
 
 from goldgate.checks.grader import Grader, undecided, whole_text
 from goldgate.checks.reading import as_read, unescaped
@@ -11,6 +9,7 @@ from goldgate.checks.words import find_answer, fold, fold_further, mentions, on_
 from goldgate.plurals import first_few
 from goldgate.records import CheckResult, GoldenExample, Reply
 from goldgate.suite.suite import Suite
+from goldgate.system.files.json import strings_in
 from goldgate.traces.transcript import agent_messages
 
 _LETTER_OR_NUMBER = r"\w|-?\d[\d.,]*"
@@ -79,7 +78,7 @@ def _missing(reply: Reply, phrases: list[str]) -> list[str]:
     written = text
     if not isinstance(reply.output, str) and "\\" in text:
         # The escapes in a JSON value's text could hide a phrase that one of its strings holds.
-        written = "\0".join([text, *_strings(reply.output)])
+        written = "\0".join([text, *strings_in(reply.output)])
     missing = _absent_from(written, phrases)
     if not missing:
         return missing
@@ -101,18 +100,6 @@ def _missing(reply: Reply, phrases: list[str]) -> list[str]:
 def _absent_from(text: str, phrases: list[str]) -> list[str]:
     folded = fold(text)
     return [phrase for phrase in phrases if not mentions(folded, fold(phrase))]
-
-
-def _strings(value: Any) -> Iterator[str]:
-    """Yield each string inside a JSON value."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict):
-        for item in value.values():
-            yield from _strings(item)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _strings(item)
 
 
 def _listed(phrases: list[str]) -> str:

@@ -20,9 +20,10 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from goldgate.system.files.json import digest
+from goldgate.system.importing import is_installed
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IGNORED_FIELDS = {"ctx", "kind", "type_comment", "annotation", "returns"}
 _MUTATORS = {"append", "extend", "insert", "add", "update", "setdefault"}
 _MUTATORS |= {"remove", "discard", "pop", "clear"}
@@ -95,7 +96,7 @@ class SourceReader:
         if file is None:
             return
         for statement in self._parse(file).setters.get(name, ()):
-            if isinstance(statement, (ast.Assign, ast.AnnAssign, *_DEFINITIONS)):
+            if isinstance(statement, (ast.Assign, ast.AnnAssign, *DEFINITIONS)):
                 self._add_node(file, statement)
                 self._needs_values = False
 
@@ -222,7 +223,7 @@ class SourceReader:
         """Follow an import into the user's other file, if it is what binds the name."""
         for alias in statement.names:
             if isinstance(statement, ast.Import):
-                if _bound_name(alias) != name:
+                if bound_name(alias) != name:
                     continue
                 if alias.asname or "." not in alias.name:
                     self._add_module(alias.name, attribute)
@@ -230,7 +231,7 @@ class SourceReader:
                     self._add_module(alias.name, None)
             elif alias.name == "*":
                 self.add_name(find_file(absolute_name(statement, file)), name, attribute)
-            elif _bound_name(alias) == name:
+            elif bound_name(alias) == name:
                 module = absolute_name(statement, file)
                 source = find_file(module)
                 if source is None:
@@ -262,7 +263,7 @@ class SourceReader:
 def is_users(path: str) -> bool:
     """Return True for a file that is no part of Python, goldgate or an installed library."""
     file = Path(path).resolve()
-    if path.startswith("<frozen") or {"site-packages", "dist-packages"} & set(file.parts):
+    if path.startswith("<frozen") or is_installed(file):
         return False
     return not file.is_relative_to(_GOLDGATE) and not file.is_relative_to(_standard_library())
 
@@ -325,7 +326,8 @@ def absolute_name(statement: ast.ImportFrom, file: SourceFile) -> str:
         return statement.module or ""
 
 
-def _bound_name(alias: ast.alias) -> str:
+def bound_name(alias: ast.alias) -> str:
+    """Return the name that an import binds."""
     return alias.asname or alias.name.partition(".")[0]
 
 
@@ -358,12 +360,12 @@ def _children(node: ast.AST) -> Iterator[ast.AST]:
 
 def _set_by(node: ast.AST) -> set[str]:
     """Return the names that a statement binds or changes in its own scope."""
-    if isinstance(node, _DEFINITIONS):
+    if isinstance(node, DEFINITIONS):
         return {node.name}
     if isinstance(node, ast.Lambda | ast.comprehension):
         return set()
     if isinstance(node, ast.alias):
-        return {_bound_name(node)}
+        return {bound_name(node)}
     if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
         return {node.id}
     names = set(_mutated_by(node))

@@ -14,7 +14,7 @@ from typing import Self
 
 import msgspec
 
-from goldgate.baselines.provenance import INPUT, CodeVersion, content_digest
+from goldgate.baselines.provenance import INPUT, CodeVersion
 from goldgate.engine.plan import Plan
 from goldgate.engine.roster import Roster
 from goldgate.errors import InputError
@@ -22,7 +22,7 @@ from goldgate.plurals import first_few
 from goldgate.store.database import RunStore
 from goldgate.suite.settings import read_env_file, variables_in
 from goldgate.suite.suite import Suite
-from goldgate.system.files.json import digest, redact_known_value
+from goldgate.system.files.json import content_digest, digest, redact_known_value
 from goldgate.system.git import WorkTree
 from goldgate.system.layout import RunFolder
 from goldgate.system.redaction import is_secret_name

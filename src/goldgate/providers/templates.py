@@ -6,6 +6,7 @@ from typing import Any
 
 from goldgate.errors import InputError, Unavailable, suggest
 from goldgate.records import Context, Reply
+from goldgate.system.files.json import strings_in
 
 NAMES = (
     *("input", "metadata", "case_id", "trial", "session_id", "turn", "history", "messages", "env"),
@@ -73,11 +74,10 @@ def is_message_list(input: Any) -> bool:
 
 
 def _paths(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield from (found[2] for found in _PLACEHOLDER.finditer(value) if not found[1])
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _paths(item)
+    for text in strings_in(value):
+        for found in _PLACEHOLDER.finditer(text):
+            if not found[1]:
+                yield found[2]
 
 
 def _look_up(path: str, input: Any, context: Context) -> Any:

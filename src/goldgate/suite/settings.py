@@ -14,6 +14,7 @@ from goldgate.errors import InputError
 from goldgate.suite.check_keys import holds_text
 from goldgate.suite.spec import AGENT_KINDS, AgentSpec, SuiteFile
 from goldgate.system.files.document import Document, KeyPath, convert, parse_yaml, read_yaml
+from goldgate.system.files.json import strings_in
 from goldgate.system.files.text import read_text
 from goldgate.system.redaction import (
     NO_KEY,
@@ -152,13 +153,8 @@ def read_nearest_env_file(folder: Path) -> dict[str, str]:
 
 def variables_in(value: Any) -> Iterator[str]:
     """Yield the names of the environment variables that a value reads."""
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list):
-        for item in value:
-            yield from variables_in(item)
-    elif isinstance(value, str):
-        for found in _VARIABLE.finditer(value):
+    for text in strings_in(value):
+        for found in _VARIABLE.finditer(text):
             if not found["escape"]:
                 yield found["name"]
 

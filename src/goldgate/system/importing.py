@@ -104,7 +104,7 @@ def own_modules(suite: Hashable) -> Iterator[None]:
         yield
     finally:
         new_entries = [entry for entry in sys.path if entry not in path_before]
-        own_entries = [entry for entry in new_entries if not _is_installed(entry)]
+        own_entries = [entry for entry in new_entries if not is_installed(entry)]
         sys.path[:] = path_before + [entry for entry in new_entries if entry not in own_entries]
         own = _take_private_modules(modules_before)
         stamps = [_stamp(module) for module in own.values()]
@@ -163,7 +163,8 @@ def _is_same(one: Any, other: Any) -> bool:
     return bool(here and there and here.resolve() == there.resolve())
 
 
-def _is_installed(place: str | Path) -> bool:
+def is_installed(place: str | Path) -> bool:
+    """Return True for a path among the installed libraries."""
     return not {"site-packages", "dist-packages"}.isdisjoint(Path(place).parts)
 
 
@@ -173,7 +174,7 @@ def _is_users(name: str, module: ModuleType) -> bool:
     if top in sys.stdlib_module_names or top in ("goldgate", "__main__"):
         return False
     place = _location(module)
-    return place is not None and not _is_installed(place)
+    return place is not None and not is_installed(place)
 
 
 def _stamp(module: ModuleType) -> tuple[int, int] | None:
@@ -283,6 +284,6 @@ def _import_error(source: str, folder: Path, error: BaseException) -> InputError
         return InputError(cause, fix, error.filename, error.lineno)
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         file = Path(frame.filename)
-        if file.is_relative_to(folder) and not _is_installed(file) and frame.filename != __file__:
+        if file.is_relative_to(folder) and not is_installed(file) and frame.filename != __file__:
             return InputError(cause, fix, frame.filename, frame.lineno)
     return InputError(cause, fix)

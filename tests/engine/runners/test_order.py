@@ -1,7 +1,5 @@
 """A retry follows the tests that its first trial followed, and those runs are paid for."""
 
-import shutil
-
 import pytest
 
 from support.project import Project
@@ -68,12 +66,6 @@ def recorded(tmp_path_factory):
     project.commit()
     (project / "calls").unlink()
     return project
-
-
-@pytest.fixture
-def gated(recorded, tmp_path):
-    shutil.copytree(recorded.folder, tmp_path / "copy", ignore=shutil.ignore_patterns("*.pyc"))
-    return Project(tmp_path / "copy")
 
 
 def change(project, old, new):

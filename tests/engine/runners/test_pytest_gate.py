@@ -1,6 +1,5 @@
 """A suite of pytest tests, through the command line."""
 
-import shutil
 import subprocess
 import sys
 
@@ -56,12 +55,6 @@ def recorded(tmp_path_factory):
     assert result.code == 0, result
     project.commit()
     return project
-
-
-@pytest.fixture
-def gated(recorded, tmp_path):
-    shutil.copytree(recorded.folder, tmp_path / "copy", ignore=shutil.ignore_patterns("*.pyc"))
-    return Project(tmp_path / "copy")
 
 
 def edit(project, file, old, new):

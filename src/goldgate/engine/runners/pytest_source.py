@@ -25,10 +25,12 @@ from typing import Any, Literal, NamedTuple
 import pytest
 
 from goldgate.checks.source import (
+    DEFINITIONS,
     ParsedFile,
     SourceFile,
     SourceReader,
     absolute_name,
+    bound_name,
     file_of,
     find_file,
     is_users,
@@ -262,7 +264,7 @@ class _Reader(SourceReader):
         """Add where a name is imported from, so that a stand-in cannot take the agent's place."""
         module = getattr(statement, "module", None) or ""
         for alias in statement.names:
-            if name == (alias.asname or alias.name.partition(".")[0]):
+            if name == bound_name(alias):
                 self.parts.add(f"{name} is {module}:{alias.name}")
             elif alias.name == "*":
                 self.parts.add(f"all of {module}")
@@ -274,7 +276,7 @@ class _Reader(SourceReader):
 
     def _without_other_tests(self, node: Any) -> Any:
         """Return a definition without its other test methods, and its other tests' parameters."""
-        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        if not isinstance(node, DEFINITIONS):
             return node
         node = copy(node)
         if not self._with_parameters:
@@ -445,7 +447,7 @@ def _parametrizes(decorator: ast.expr) -> bool:
 
 def _run_at_import(node: ast.AST) -> Iterator[ast.AST]:
     """Yield the parts of a statement, less its functions, its classes and a block for scripts."""
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda):
+    if isinstance(node, (*DEFINITIONS, ast.Lambda)):
         return
     if isinstance(node, ast.If) and "__name__" in ast.unparse(node.test):
         return
@@ -470,7 +472,7 @@ def _patches(statement: ast.stmt, module: ast.Module) -> bool:
 
 def _imported_names(module: ast.Module) -> set[str]:
     aliases = (node for node in _run_at_import(module) if isinstance(node, ast.alias))
-    return {alias.asname or alias.name.partition(".")[0] for alias in aliases}
+    return {bound_name(alias) for alias in aliases}
 
 
 def _has_effect(statement: ast.stmt) -> bool:

@@ -216,6 +216,18 @@ def _parts_of(hint: Any) -> Iterator[Any]:
         yield hint
 
 
+def strings_in(value: Any) -> Iterator[str]:
+    """Yield each string inside a JSON value, but not the keys of its objects."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        for item in value.values():
+            yield from strings_in(item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from strings_in(item)
+
+
 def check_depth(value: Any) -> None:
     """Refuse nesting that would overflow the stack of whatever walks the value next."""
     level = [value]
@@ -234,6 +246,11 @@ def check_depth(value: Any) -> None:
 
 def too_deep() -> InputError:
     return InputError(f"nested over {MAX_DEPTH} deep", "flatten it")
+
+
+def content_digest(content: bytes) -> str:
+    """Return a short hash of these bytes. Baselines store it, so it must not change."""
+    return blake2b(content, digest_size=8).hexdigest()
 
 
 def digest(value: Any) -> str:
