@@ -16,8 +16,7 @@ from goldgate.engine.scheduler import Budget, Progress, Scheduler
 from goldgate.errors import InputError
 from goldgate.gate.policy import Gate, Policy
 from goldgate.gate.reasons import DoubtfulCases
-from goldgate.gate.verdict import Gaps
-from goldgate.plurals import count
+from goldgate.gate.verdict import Decision, Gaps
 from goldgate.store.database import TRIAL_BITS, RunStore
 from goldgate.store.results import Report
 from goldgate.suite.check_keys import revised_since
@@ -51,17 +50,12 @@ class Experiment:
         Whatever is wrong with the plan is refused before the first call, and leaves no trace.
         """
         with ExitStack() as stack:
-            non_trial_calls_before = self._budget.non_trial_calls
-            store = None
-            if self.resume:
-                store = reopen(plan, self._first_run_id, stack)
-            is_resumed = store is not None
-            if store is None:
-                store = stack.enter_context(RunStore.create(plan.place))
+            store, is_resumed = self._open_store(plan, stack)
             roster = Roster(plan.fields, store)
-            store_for_cases = None if is_resumed else store
-            # Tests may have to run to be listed, and write their logs as they do.
+            # Loading may already make calls and write files, as when tests run to be listed.
+            non_trial_calls_before = self._budget.non_trial_calls
             inputs = InputWatch(plan, store)
+            store_for_cases = None if is_resumed else store
             policy, loaded = stack.enter_context(self.prepare(plan, roster, store_for_cases))
 
             started = time.perf_counter()
@@ -78,33 +72,20 @@ class Experiment:
                 if is_resumed or replay:
                     scheduler.restore()
                 self.loop.run(scheduler.serve(slots))
-
             non_trial_calls = self._budget.non_trial_calls - non_trial_calls_before
             scheduler.totals.calls += non_trial_calls
-            gaps = Gaps(
-                skipped=scheduler.skipped,
-                halt=scheduler.halt,
-                skipped_earlier=plan.origin.skipped_earlier,
-                errors=scheduler.totals.ungraded,
-                ungraded_cases=len(scheduler.totals.ungraded_cases),
-            )
-            decision = policy.decide(gaps)
+
+            gaps = scheduler.gaps()
+            decision = _decide(plan, policy, gaps)
             control = None
-            if isinstance(policy, Gate):
-                decision.doubts += [DoubtfulCases(why) for why in plan.doubts()]
-                if plan.control and decision.failures:
-                    calls_before = self._budget.calls
-                    run = partial(self.run, progress=progress)
-                    control = plan.control(run, plan, policy, decision, roster, store)
-                    scheduler.calls += self._budget.calls - calls_before
-            else:  # A run that only measures vouches for nothing.
-                decision.notes += plan.doubts()
+            if plan.control and isinstance(policy, Gate) and decision.failures:
+                calls_before = self._budget.calls
+                run = partial(self.run, progress=progress)
+                control = plan.control(run, plan, policy, decision, roster, store)
+                scheduler.calls += self._budget.calls - calls_before
             decision.notes += self._notes(scheduler, is_resumed)
-            if non_trial_calls:
-                decision.notes.append(
-                    f"Besides the trials, tests ran {count(non_trial_calls, 'time')}, to give a "
-                    "retry the tests before it or to see whether a new test skips itself."
-                )
+            if plan.non_trial_calls and non_trial_calls:
+                decision.notes.append(plan.non_trial_calls.explain_calls(non_trial_calls))
 
             finished = Finished(
                 policy=policy,
@@ -132,8 +113,8 @@ class Experiment:
         _check_limits(plan)
         with plan.scope(), ExitStack() as stack:
             stack.callback(lambda: self.loop.run(plan.executor.close()))
-            if plan.share_budget:
-                plan.share_budget(self._budget, roster.scores)
+            if plan.non_trial_calls:
+                plan.non_trial_calls.share_budget(self._budget, roster.scores)
             rows = roster.read(plan.cases, plan.checks_of, plan.place.project)
             if store:
                 store.add_cases(rows)
@@ -155,6 +136,14 @@ class Experiment:
                     case.recorded = loaded.recorded(case)
             yield plan.policy(roster.scores, plan.trials, plan.fields, reference), loaded
 
+    def _open_store(self, plan: Plan, stack: ExitStack) -> tuple[RunStore, bool]:
+        """Return the run's store, and True if it is that of a run which is being resumed."""
+        if self.resume:
+            store = reopen(plan, self._first_run_id, stack)
+            if store is not None:
+                return store, True
+        return stack.enter_context(RunStore.create(plan.place)), False
+
     def _notes(self, scheduler: Scheduler, is_resumed: bool) -> Iterator[str]:
         if self._budget.max_cost is not None and scheduler.calls and not scheduler.totals.usage:
             yield "The agent reported no usage, so --max-cost did not cover it."
@@ -162,6 +151,16 @@ class Experiment:
             yield "There was no run to resume, so this one started afresh."
         elif self.resume and not scheduler.calls and not scheduler.skipped:
             yield "The resumed run had all of its trials, so no agent was called."
+
+
+def _decide(plan: Plan, policy: Policy, gaps: Gaps) -> Decision:
+    """Return the policy's decision, with any doubts about the cases themselves."""
+    decision = policy.decide(gaps)
+    if isinstance(policy, Gate):
+        decision.doubts += [DoubtfulCases(why) for why in plan.doubts()]
+    else:  # A run that only measures vouches for nothing.
+        decision.notes += plan.doubts()
+    return decision
 
 
 def _check_limits(plan: Plan) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from goldgate.baselines.files import Baseline
 from goldgate.baselines.provenance import Declared
@@ -90,6 +90,16 @@ class ReplayStep(Protocol):
         """Do what comes before the first live trial. Any trials that it makes go in the store."""
 
 
+class NonTrialCalls(Protocol):
+    """This makes calls that are not trials, such as the tests that run before a retried one."""
+
+    def share_budget(self, budget: Any, cases: Sequence[CaseScores]) -> None:
+        """Take the scheduler's Budget to pay for the calls, and the cases that will be selected."""
+
+    def explain_calls(self, calls: int) -> str:
+        """Return the report's note on why this many calls were made."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     """A plan has cases, an executor that makes their trials, and a policy that asks for them."""
@@ -125,8 +135,8 @@ class Plan:
     """The whole run happens inside this context, which may set environment variables."""
     reports: Path | None = None
     """This folder gets a copy of the JSON report."""
-    share_budget: Callable[..., None] | None = None
-    """An executor that makes calls besides its trials is given the Budget and the cases by this."""
+    non_trial_calls: NonTrialCalls | None = None
+    """A plan needs this if its executor makes calls besides its trials."""
     replay: ReplayStep | None = None
     keys: Collection[str] = ()
     """Recorded calls took their keys from these variables, so the agent may load without them."""

@@ -15,6 +15,7 @@ from goldgate.engine.report import Totals, calls_of
 from goldgate.engine.roster import Roster
 from goldgate.gate.policy import Need, Policy
 from goldgate.gate.scores import CaseScores, Mark, Marks, mark_of_check, shared
+from goldgate.gate.verdict import Gaps
 from goldgate.providers.causes import reads_like_outage
 from goldgate.records import GoldenExample, Trial, total_usage
 from goldgate.store.database import TRIAL_BITS, RunStore, decode_trial
@@ -92,7 +93,7 @@ class Scheduler:
         self.calls = 0
         self._executor = plan.executor
         self._declared_audit = plan.origin.declared.audit
-        self._checks = plan.checks
+        self._skipped_earlier = plan.origin.skipped_earlier
         self._policy = policy
         self._roster = roster
         self._store = store
@@ -101,7 +102,7 @@ class Scheduler:
         self._progress = progress
         self._asked = array("I", bytes(4 * len(roster.scores)))
         """For each case, this is how many trials the policy has asked for so far."""
-        self._long_marks: dict[int, list[list[Mark | None]]] = {}
+        self._marks = _MarkWriter(plan, roster)
         self._unstored: list[tuple[int, bytes]] = []
         self._done = 0
         self._wanted = 0
@@ -113,6 +114,16 @@ class Scheduler:
         """Return how many of the trials that were asked for were not made."""
         return self._wanted - self._done
 
+    def gaps(self) -> Gaps:
+        """Return what the run could not measure."""
+        return Gaps(
+            skipped=self.skipped,
+            halt=self.halt,
+            skipped_earlier=self._skipped_earlier,
+            errors=self.totals.ungraded,
+            ungraded_cases=len(self.totals.ungraded_cases),
+        )
+
     def restore(self) -> None:
         """Take over the graded trials in the store. The ungraded ones will be run again."""
         ungraded = []
@@ -123,7 +134,7 @@ class Scheduler:
                     ungraded.append(scores.position << TRIAL_BITS | trial.number)
                 else:
                     self._count(scores, self._roster.case(scores.position), trial)
-        self._settle_marks()
+        self._marks.settle()
         self._store.drop_trials(ungraded)
 
     async def serve(self, slots: int) -> None:
@@ -137,7 +148,9 @@ class Scheduler:
         missing = sum(1 for _ in self._missing(cases, trials))
         self._wanted += missing
         jobs = self._missing(cases, trials)
-        slot_count = 0 if self.halt else min(concurrency, missing)
+        slot_count = min(concurrency, missing)
+        if self.halt:
+            slot_count = 0
         if slot_count and pause_s:
             await asyncio.sleep(pause_s)
         slots = [asyncio.create_task(self._run_slot(jobs)) for _ in range(slot_count)]
@@ -149,7 +162,7 @@ class Scheduler:
             if slots:
                 await asyncio.wait(slots, timeout=2)
             self._commit()
-        self._settle_marks()
+        self._marks.settle()
         asked = self._asked
         for case in cases:
             if asked[case.position] < trials:
@@ -185,7 +198,9 @@ class Scheduler:
                 self._commit()
 
     def _may_spend(self, calls: int) -> bool:
-        self.halt = self.halt or self._executor.refusal or self._budget.spend(calls)
+        """Charge the budget for these calls, or halt and return False if they may not be made."""
+        if not self.halt:
+            self.halt = self._executor.refusal or self._budget.spend(calls)
         if self.halt:
             return False
         self.calls += calls
@@ -212,17 +227,57 @@ class Scheduler:
 
     def _count(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
         """Give the policy a trial's marks, and add the trial to the report's totals."""
-        mark = None if trial.score is None else (trial.score, trial.passed)
-        if trial.number == 1 and not scores.marks and len(scores.checks) < 2:
-            scores.marks = shared((mark,))
-        else:
-            self._add_marks(scores, trial.number, [mark, *self._marks_of(scores, trial)])
+        self._marks.add(scores, trial)
         self._policy.observe(scores, case, trial)
-        if trial.error and mark:
+        if trial.error and trial.score is not None:
             scores.errors |= 1 << (trial.number - 1)
             if reads_like_outage(trial.error):
                 scores.outages |= 1 << (trial.number - 1)
         self.totals.add(case, trial)
+
+    def _halt_in_long_outage(self) -> None:
+        """Count one more ungraded trial in a row, and halt if that has gone on for too long."""
+        if not self._ungraded_in_a_row:
+            self._outage_began = time.monotonic()
+        self._ungraded_in_a_row += 1
+        lasted = time.monotonic() - self._outage_began
+        if self._ungraded_in_a_row >= _OUTAGE_TRIALS and lasted > _OUTAGE_S:
+            self.halt = f"stopped after {lasted:.0f} s in which no trial could be graded"
+
+    def _commit(self) -> None:
+        """Write the finished trials to the store."""
+        rows, self._unstored = self._unstored, []
+        if rows:
+            self._before_commit()
+            self._store.add_trials(rows)
+            self._done += len(rows)
+        if self._progress:
+            self._progress(self._done, self._wanted)
+
+
+class _MarkWriter:
+    """This writes each trial's marks into its case's scores, where the policy reads them."""
+
+    def __init__(self, plan: Plan, roster: Roster) -> None:
+        self._checks = plan.checks
+        self._roster = roster
+        self._long_marks: dict[int, list[list[Mark | None]]] = {}
+
+    def add(self, scores: CaseScores, trial: Trial) -> None:
+        """Add a trial's marks. Those of a case with many trials show only after `settle`."""
+        mark = None
+        if trial.score is not None:
+            mark = (trial.score, trial.passed)
+        if trial.number == 1 and not scores.marks and len(scores.checks) < 2:
+            scores.marks = shared((mark,))
+        else:
+            self._add_marks(scores, trial.number, [mark, *self._marks_of(scores, trial)])
+
+    def settle(self) -> None:
+        """Turn the marks that grew in lists back into tuples."""
+        while self._long_marks:
+            position, columns = self._long_marks.popitem()
+            _set_columns(self._roster.scores[position], [tuple(marks) for marks in columns])
 
     def _marks_of(self, scores: CaseScores, trial: Trial) -> list[Mark | None]:
         """Return the trial's mark by the checks that the baseline has too, then by each check."""
@@ -251,30 +306,6 @@ class Scheduler:
             self._long_marks[scores.position] = columns
         else:
             _set_columns(scores, [shared(tuple(marks)) for marks in columns])
-
-    def _settle_marks(self) -> None:
-        """Turn the marks that grew in lists back into tuples."""
-        while self._long_marks:
-            position, columns = self._long_marks.popitem()
-            _set_columns(self._roster.scores[position], [tuple(marks) for marks in columns])
-
-    def _halt_in_long_outage(self) -> None:
-        if not self._ungraded_in_a_row:
-            self._outage_began = time.monotonic()
-        self._ungraded_in_a_row += 1
-        lasted = time.monotonic() - self._outage_began
-        if self._ungraded_in_a_row >= _OUTAGE_TRIALS and lasted > _OUTAGE_S:
-            self.halt = f"stopped after {lasted:.0f} s in which no trial could be graded"
-
-    def _commit(self) -> None:
-        """Write the finished trials to the store."""
-        rows, self._unstored = self._unstored, []
-        if rows:
-            self._before_commit()
-            self._store.add_trials(rows)
-            self._done += len(rows)
-        if self._progress:
-            self._progress(self._done, self._wanted)
 
 
 def _has_kept_marks(scores: CaseScores) -> bool:

@@ -117,11 +117,10 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
     graders = Graders(suite, import_own=False)
     baseline = _choose_baseline(suite, options)
     golden: Cases
-    share_budget = None
+    tests = None
     if suite.tests:
         tests, executor = _tests_of(suite, options, baseline)
         golden = tests
-        share_budget = tests.share_budget
     else:
         golden = GoldenSet(suite, graders)
         executor = executor_of(suite, options, graders)
@@ -138,16 +137,22 @@ def plan_of(suite: Suite, options: RunOptions) -> Plan:
         policy = partial(_gate, applied, options.subset, suite.runs)
         if suite.reports:
             reports = suite.folder / suite.reports
+    trials = options.trials
+    if trials is None:
+        trials = suite.trials
+    concurrency = options.concurrency
+    if concurrency is None:
+        concurrency = suite.concurrency
     plan = Plan(
         place=suite.runs,
         cases=_cases(suite, options, golden),
         doubts=lambda: golden.doubts,
         executor=executor,
-        share_budget=share_budget,
+        non_trial_calls=tests,
         policy=policy,
-        trials=suite.trials if options.trials is None else options.trials,
+        trials=trials,
         fields=slice_fields(suite.gate.by),
-        concurrency=suite.concurrency if options.concurrency is None else options.concurrency,
+        concurrency=concurrency,
         baseline=baseline,
         standard=Standard(
             golden, graders.used_by, gate, suite.folder, _baselines(suite), suite.replay_spec

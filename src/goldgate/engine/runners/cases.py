@@ -60,6 +60,13 @@ class CasesOfTests:
         self._history.budget = budget
         self._history.cases = cases
 
+    def explain_calls(self, calls: int) -> str:
+        """Return the report's note on the runs that were no trials."""
+        return (
+            f"Besides the trials, tests ran {count(calls, 'time')}, to give a "
+            "retry the tests before it or to see whether a new test skips itself."
+        )
+
     def runner_in(self, place: Place) -> Runner:
         """Return a runner of the suite's tests in this place."""
         suite = self.suite
