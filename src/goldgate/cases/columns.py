@@ -429,7 +429,7 @@ class _TableDoubts:
         self._short_lines: list[str] = []
         self._rows = 0
         self._offsets: set[float | None] = set()
-        """Each row's `number` minus its position. In a counter they are all 0, or all 1."""
+        """These are the rows' `number` minus their position. A counter has all 0, or all 1."""
 
     def is_case(self, line: int, cells: Row, fields: Row, *, is_short: bool) -> bool:
         """Return False for a row that is no case at all, and note what is doubtful about it."""
@@ -487,7 +487,7 @@ class _TableDoubts:
 
     @cached_property
     def _has_semicolons(self) -> bool:
-        """Spreadsheets separate cells with `;` in the countries where 1,250 is less than 1.250."""
+        """Return True if `;` separates the cells, as it does where 1,250 is less than 1.250."""
         if self._is_workbook:
             return False
         return bool(find_dialect(self._path, self._names)["delimiter"] == ";")

@@ -37,7 +37,7 @@ class SuiteCode(NamedTuple):
     """A suite that is written in Python has this beyond its settings."""
 
     functions: Mapping[str, Callable[..., Any] | None]
-    """Each is under the name that the settings give it. It is None in a worker's copy."""
+    """Each function is under the name that the settings give it. It is None in a worker's copy."""
     source: str | None = None
     """The suite can be imported from this `file.py:name`, if that is known."""
 
