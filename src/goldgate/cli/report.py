@@ -25,9 +25,8 @@ from goldgate.store.queries import list_reports, open_report, unfinished_since
 from goldgate.store.results import Report
 from goldgate.suite.settings import SUITE_NAMES, find_suite
 from goldgate.suite.suite import is_python_suite
-from goldgate.system.ci import in_ci
 from goldgate.system.files.text import replacing
-from goldgate.system.layout import RunFolder, run_folders, state_folder
+from goldgate.system.layout import RunFolder, in_ci, run_folders, state_folder
 
 _run_option = click.option(
     "--run",

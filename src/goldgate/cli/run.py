@@ -27,7 +27,7 @@ from goldgate.reports.page import Block, Bullets, Heading, Page
 from goldgate.reports.run_page import Reader, describe_run
 from goldgate.reports.wording import table
 from goldgate.store.queries import list_reports
-from goldgate.system.ci import in_ci
+from goldgate.system.layout import in_ci
 from goldgate.workflows.causes import diagnose
 
 _RUNS_IN_TREND = 20

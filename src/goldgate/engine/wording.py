@@ -9,7 +9,7 @@ from goldgate.gate.scores import slice_name
 from goldgate.gate.slices import COST, LATENCY, TOKENS
 from goldgate.gate.verdict import Decision
 from goldgate.plurals import count, digits_apart, first_few, format_change
-from goldgate.system.ci import in_ci
+from goldgate.system.layout import in_ci
 
 _FIGURES = {COST: "cost", TOKENS: "use of tokens", LATENCY: "time", "new_tools": "tools"}
 _BREACHES = {

@@ -46,7 +46,7 @@ from goldgate.reports.wording import (
     table,
 )
 from goldgate.store.results import CaseReport, CheckReport, Report, SliceReport
-from goldgate.system.ci import in_ci
+from goldgate.system.layout import in_ci
 
 USUAL_FIELDS = ("overall", "agent", "category", "difficulty")
 _DIFFICULTIES = {"easy": 0, "medium": 1, "hard": 2}

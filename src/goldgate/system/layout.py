@@ -1,5 +1,6 @@
 """goldgate keeps whatever is not to be committed in the project's `.goldgate/` folder."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,3 +36,9 @@ def run_folders(project: Path) -> list[RunFolder]:
     """Return the folder of every plan that has a run in this project."""
     names = {file.parent.name for file in (project / STATE_FOLDER).glob("*/*.sqlite")}
     return [RunFolder(project, name) for name in sorted(names)]
+
+
+def in_ci() -> bool:
+    """Return True on a CI runner, whose `.goldgate/` is not there for its reports' readers."""
+    values = [os.environ.get(name, "").lower() for name in ("CI", "TF_BUILD", "JENKINS_URL")]
+    return any(value not in ("", "0", "false") for value in values)
