@@ -524,7 +524,9 @@ def _trial(
     checks: list[CheckResult],
 ) -> Trial:
     """Return a trial that has every field of the reply."""
-    fields = {name: getattr(reply, name) for name in Reply.__struct_fields__}
+    fields = msgspec.structs.asdict(reply)
+    if isinstance(reply, Trial):  # A trial that is graded again has fields of its own.
+        fields = {name: fields[name] for name in Reply.__struct_fields__}
     return Trial(**fields, number=number, score=score, passed=passed, error=error, checks=checks)
 
 
