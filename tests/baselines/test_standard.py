@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from goldgate import InputError
 from goldgate.cases.cases import read_examples
 from goldgate.gate.scores import hashes_of, input_hash
 from support.planned import AGENT, cases, plan
@@ -124,9 +125,20 @@ def test_a_part_of_the_set_is_held_to_the_whole_standard(local):
     assert local.gate(sample=2)["verdict"] == "pass"
     local.gate(env=plan(c0="F", c1="F"))
     local.jsonl("golden.jsonl", rows[1:])
-    for options in ({"failed": True}, {"sample": 2}, {"only": "id=c2", "baseline": "current"}):
+    with pytest.raises(InputError, match=r"lacks 1 case that failed \(c0\)"):
+        local.gate(failed=True)
+    for options in ({"sample": 2}, {"only": "id=c2", "baseline": "current"}):
         report = local.gate(**options)
         assert (report["verdict"], loosened(report)) == ("inconclusive", [("case_removed", "c0")])
+
+
+def test_the_failed_cases_are_held_to_the_whole_standard(local):
+    rows = cases(6)
+    local.setup(rows).baseline()
+    local.gate(env=plan(c1="F"))
+    local.jsonl("golden.jsonl", rows[1:])
+    report = local.gate(failed=True)
+    assert (report["verdict"], loosened(report)) == ("inconclusive", [("case_removed", "c0")])
 
 
 def test_a_check_function_is_part_of_the_standard_and_its_neighbours_are_not(planned):
