@@ -151,6 +151,16 @@ def test_a_limit_on_a_cost_that_is_no_longer_known_does_not_pass(shop):
     assert report["verdict"] == "inconclusive"
 
 
+@pytest.mark.parametrize("figure", ["cost_usd", "tokens"])
+def test_a_limit_on_a_figure_that_the_baseline_lacks_does_not_pass(tmp_path, figure):
+    shop = Planned(tmp_path).suite(rows(3), AGENT)
+    shop.baseline(env=does(silent=True))
+    report = shop.gate("--set", f"gate.max_increase.{figure}=0.25", env=does(times=100))
+    assert report["verdict"] == "inconclusive"
+    assert f"gate.max_increase.{figure} cannot be kept" in report["reasons"][0]
+    assert shop.gate()["verdict"] == "pass"
+
+
 def test_times_compare_only_on_the_same_machine(shop):
     limit, slow = ("--set", "gate.max_increase.latency_s=0.5"), does(sleep=0.5)
     assert "the time rose" in shop.gate(*limit, env=slow)["reasons"][0]

@@ -331,7 +331,9 @@ def test_a_requests_diff_takes_verbose_only_on_a_pass_with_nothing_to_judge(
     touched = Touched("poll", "-Be kind.\n+Be brief.", "its prompt differs", ignore=ignore)
     blocks = list(replay_blocks(Replay(0, [touched]), is_pass))
     short = plain_text(blocks, verbose=False)
-    assert "1 case (poll) ran live: its prompt differs." in short
+    assert "1 case (poll) could not be replayed: its prompt differs." in short
+    # Without a key or a budget, a touched case never runs.
+    assert "0 cases untouched and replayed, 1 touched." in short
     assert ("+Be brief." in short) == is_shown
     assert "+Be brief." in plain_text(blocks, verbose=True)
 

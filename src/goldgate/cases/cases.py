@@ -15,6 +15,7 @@ from goldgate.cases.fields import (
     Review,
     ReviewStatus,
     as_checks,
+    awaits_check,
     build_case,
     check_gradable,
     derive_id,
@@ -36,6 +37,7 @@ from goldgate.cases.rows import Row
 from goldgate.cases.tables import loose, split_sheet
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError, OnProblem, stop, suggest
+from goldgate.plurals import count, first_few
 from goldgate.records import GoldenExample, Reply
 from goldgate.suite.spec import with_user
 from goldgate.suite.suite import Suite
@@ -112,6 +114,7 @@ class GoldenSet:
         self._suite = suite
         self._graders = graders
         self._shared_checks: dict[str, Any] = {}
+        self._unchecked: list[str] = []
         self.notes: list[str] = []
         """A report should say these things about the set. They are complete once it is read."""
 
@@ -145,7 +148,14 @@ class GoldenSet:
     @property
     def doubts(self) -> list[str]:
         """Return the reasons why no run of this set can pass. They are known once it is read."""
-        return list(self._unknown.unread_checks.values())
+        doubts = list(self._unknown.unread_checks.values())
+        if self._unchecked:
+            cases = count(len(self._unchecked), "imported case")
+            doubts.append(
+                f"any reply would pass {cases} ({first_few(self._unchecked, 5)}); "
+                "write a real check in `expected`, or remove the case"
+            )
+        return doubts
 
     @property
     def folders(self) -> list[Path]:
@@ -188,11 +198,14 @@ class GoldenSet:
         """Yield the cases that a run takes."""
         left_out = dict.fromkeys(self.left_out, 0)
         has_cases = False
+        unchecked = []
         for entry in self.entries(for_run=True):
             if entry.review and entry.status in left_out:
                 left_out[entry.status] += 1
                 continue
             has_cases = True
+            if awaits_check(entry.case, entry.row):
+                unchecked.append(entry.case.id)
             if self._suite.simulator:
                 yield with_user(entry.case, self._suite.simulator)
                 continue
@@ -201,7 +214,8 @@ class GoldenSet:
                 self._always_note(note)
             yield entry.case
 
-        counts = " and ".join(f"{count} {status}" for status, count in left_out.items() if count)
+        self._unchecked = unchecked
+        counts = " and ".join(f"{cases} {status}" for status, cases in left_out.items() if cases)
         if counts:
             self._always_note(f"cases left out: {counts}; see `goldgate golden review`")
         if not has_cases:

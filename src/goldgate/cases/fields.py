@@ -11,6 +11,8 @@ from goldgate.records import GoldenExample, Turn
 from goldgate.suite.check_keys import ALIASES, CHECK_KEYS, takes_mapping
 from goldgate.system.files.json import digest
 
+ANY_REPLY = {"regex": r"\S"}
+"""An import writes this where its source has nothing to check. No run passes on it."""
 REVIEW_FIELD = "golden_review"
 """This field of a case says who added it and who reviewed it."""
 
@@ -151,6 +153,20 @@ def as_checks(expected: Any, match: str) -> dict[str, Any]:
     if takes_mapping(match) and expected and expected.keys().isdisjoint(CHECK_KEYS):
         return {match: expected}
     return expected
+
+
+def awaits_check(case: GoldenExample, row: Row) -> bool:
+    """Return True if an import gave the case `ANY_REPLY`, and it has gained no real check."""
+    if not (case.metadata.get("needs_check") or case.id.startswith("log-")):
+        return False
+    written = [row.get("expected")]
+    checks = set(case.expected)
+    for turn in row.get("turns") or ():
+        if isinstance(turn, dict):
+            written.append(turn.get("expected"))
+    for turn in case.turns:
+        checks.update(turn.expected)
+    return checks == ANY_REPLY.keys() and [each for each in written if each] == [ANY_REPLY]
 
 
 def check_gradable(case: GoldenExample) -> None:

@@ -108,7 +108,7 @@ def _unmeasured(reason: Reason) -> str | None:
         case reasons.SettingUnused(setting, baseline):
             return (
                 f"baseline {baseline} does not record the {_figure(setting)}, so gate.{setting} "
-                f"does not apply. {_UPDATE} records all that the agent reports"
+                f"cannot be kept; have the agent report it and run {_UPDATE}, or drop the setting"
             )
         case reasons.SettingUnmeasured("new_tools"):
             return "gate.new_tools cannot be kept, as the agent reported no tool calls"

@@ -91,7 +91,7 @@ class DoubtfulCases(Reason):
 
 
 class SettingUnused(Reason):
-    """A setting does not apply, since no baseline has the figure to compare with."""
+    """A setting has nothing to compare with: there is no baseline, or it lacks the figure."""
 
     setting: str
     baseline: str | None

@@ -519,7 +519,7 @@ def _add_new_tools(
     if setting == "ignore":
         return
     if setting == "fail" and reference.tools is None:
-        decision.warnings.append(reasons.SettingUnused("new_tools", reference.version))
+        decision.doubts.append(reasons.SettingUnused("new_tools", reference.version))
     elif setting == "fail" and not gate.breaches.reports_tools:
         decision.doubts.append(reasons.SettingUnmeasured("new_tools"))
     findings.new_tools = gate.breaches.new_tools()
@@ -538,7 +538,7 @@ def _add_increase(
     before, now = reference.spending, gate.spending
     if before is None or metric not in before.metrics:
         if is_limited:
-            decision.warnings.append(reasons.SettingUnused(setting, reference.version))
+            decision.doubts.append(reasons.SettingUnused(setting, reference.version))
         return None
     if not is_limited and not now.exceeds_least(metric):
         return None

@@ -1,4 +1,4 @@
-"""A run's block on replay: how many cases were replayed, and why the others ran live."""
+"""A run's block on replay: how many cases were replayed, and why the others were not."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ def replay_blocks(replay: Replay, is_pass: bool) -> Iterator[Block]:
     groups = groups_of(replay.touched)
     for alike in groups[:_MOST_GROUPS]:
         first = alike[0]
-        yield Text(f"{named(alike)} ran live: {first.why}.")
+        yield Text(f"{named(alike)} could not be replayed: {first.why}.")
         if first.diff:
             # On a pass, the difference matters only if the reader is asked to judge it.
             diff = [Code(_shortened(first.diff))]
@@ -27,7 +27,7 @@ def replay_blocks(replay: Replay, is_pass: bool) -> Iterator[Block]:
             yield Code(ignore_line(first.ignore))
     others = [each for alike in groups[_MOST_GROUPS:] for each in alike]
     if others:
-        yield Text(f"{named(others)} ran live for other reasons, which the JSON report lists.")
+        yield Text(f"{named(others)} could not be replayed either, as the JSON report explains.")
     if replay.hosts:
         names = ", ".join(replay.hosts)
         yield Text(f"The agent reached {names}, which is not recorded. To record it:", "warn")
@@ -44,7 +44,7 @@ def ignore_line(pattern: str) -> str:
 
 def _summary(replay: Replay) -> str:
     text = f"{count(replay.untouched, 'case')} untouched and replayed, "
-    text += f"{len(replay.touched):,} live. "
+    text += f"{len(replay.touched):,} touched. "
     text += f"{count(replay.replayed_calls, 'model call')} replayed, {replay.live_calls:,} live."
     if replay.recorded_from and replay.recorded_until:
         first, last = replay.recorded_from[:10], replay.recorded_until[:10]
@@ -56,7 +56,7 @@ def _summary(replay: Replay) -> str:
 
 
 def groups_of(touched: Sequence[Touched]) -> list[list[Touched]]:
-    """Return the cases that ran live for the same reason, the largest group first."""
+    """Return the cases that were touched for the same reason, the largest group first."""
     groups: defaultdict[str, list[Touched]] = defaultdict(list)
     for each in touched:
         groups[each.ignore or each.why].append(each)

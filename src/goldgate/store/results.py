@@ -190,7 +190,7 @@ class Control(Struct):
 
 
 class Touched(Struct):
-    """This is a case that could not be replayed, and so ran live."""
+    """This is a case that could not be replayed, and so needs live trials."""
 
     case: str
     diff: str = ""

@@ -74,7 +74,7 @@ function cutView(entry, head) {
 }
 
 function touchedView({ why, diff }) {
-  return part("Ran live", element("p", "", `It could not be replayed: ${why}.`),
+  return part("Not replayed", element("p", "", `It could not be replayed: ${why}.`),
     diff && element("div", "step aside request", changesView(diff)));
 }
 

@@ -10,6 +10,7 @@ import msgspec
 
 from goldgate.cases.cases import GoldenSet
 from goldgate.cases.editing import curating, save, text_with_cases, writable_format
+from goldgate.cases.fields import ANY_REPLY
 from goldgate.cases.rows import Row
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError, suggest
@@ -21,7 +22,6 @@ from goldgate.system.files.json import digest
 from goldgate.workflows.importers.drafts import ImportedCase, Importing, Omission
 from goldgate.workflows.importers.tools import READERS, choose_tool
 
-_ANY_REPLY = {"regex": r"\S"}
 _NOTHING_LEFT = "none of its assertions came over, so it would check nothing"
 _SHOWN_PLACES = 5
 
@@ -128,8 +128,8 @@ def _rows(drafts: Iterable[ImportedCase], importing: Importing) -> Iterator[Row]
         if not draft.is_checked:
             draft.metadata["needs_check"] = True
             importing.note(
-                "a case with no assertion in the source only checks that there is a reply; "
-                "it has `needs_check` in its metadata until you give it a real one"
+                "a case with no assertion in the source has `needs_check` in its metadata, "
+                "and no run passes until you give it a real check or remove it"
             )
         row: Row = {}
         if draft.id:
@@ -138,7 +138,7 @@ def _rows(drafts: Iterable[ImportedCase], importing: Importing) -> Iterator[Row]
             row["turns"] = draft.turns
         else:
             row["input"] = draft.input
-        row["expected"] = draft.expected if draft.is_checked else _ANY_REPLY
+        row["expected"] = draft.expected if draft.is_checked else ANY_REPLY
         if draft.description:
             row["description"] = draft.description
         if draft.metadata:

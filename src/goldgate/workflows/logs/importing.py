@@ -12,6 +12,7 @@ import msgspec
 
 from goldgate.cases.cases import GoldenSet
 from goldgate.cases.editing import curating, save, writable_format
+from goldgate.cases.fields import ANY_REPLY
 from goldgate.cases.rows import Row
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError, suggest
@@ -29,7 +30,7 @@ from goldgate.workflows.importers.transfer import is_part, usual_destination
 from goldgate.workflows.logs.conversations import LogReader
 from goldgate.workflows.logs.duplicates import NearDuplicates, Wording, wording_of
 from goldgate.workflows.logs.masking import UNCAUGHT, Masker
-from goldgate.workflows.logs.proposals import ANY_REPLY, propose
+from goldgate.workflows.logs.proposals import propose
 from goldgate.workflows.logs.records import log_files
 from goldgate.workflows.logs.sampling import sample
 from goldgate.workflows.logs.traffic import Group, Traffic
@@ -223,8 +224,8 @@ _NOTES = {
     "tools": "in {} tools are checked, so the agent must report its calls",
     "must_mention": "in {} the answer is checked by its key phrases; to check its meaning, give "
     "the suite a `judge`, or import with --match similar",
-    "any": "in {} any reply passes, since the log has no answer to go by; "
-    "say in review what is right",
+    "any": "in {} nothing is checked, since the log has no answer to go by; "
+    "say in review what is right, as no run passes with such a case approved",
 }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from goldgate.cases.fields import REVIEW_FIELD, FromLog, Review
+from goldgate.cases.fields import ANY_REPLY, REVIEW_FIELD, FromLog, Review
 from goldgate.cases.rows import Row
 from goldgate.checks.words import fold, mentions
 from goldgate.records import Reply
@@ -18,7 +18,6 @@ from goldgate.workflows.importers.samples import expect_answer
 from goldgate.workflows.logs.exchanges import Exchange
 from goldgate.workflows.logs.masking import Masker, is_masked
 
-ANY_REPLY = {"regex": r"\S"}
 _SHORT_ANSWER = 3
 _MOST_PHRASES = 3
 _SHOWN = 2000
