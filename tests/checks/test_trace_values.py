@@ -84,6 +84,31 @@ def test_a_wrong_path_is_refused(values, message):
         prepared(trace=values)
 
 
+@pytest.mark.parametrize(
+    ("path", "passes"),
+    [
+        ("refunds", True),
+        ("orders.B2", True),
+        ("orders.A1.refund", True),
+        ("orders.A1.items[0]", True),
+        ("log[?kind=='refund'] | [0]", True),
+        ("ordrs.A1", False),
+        ("orders.B2.refund", False),
+        ("orders.A1.status.refund", False),
+        ("orders.A1.itms[0]", False),
+        ("log.refund", False),
+        ("lg[*].kind", False),
+        ("lg[?kind=='refund'] | [0]", False),
+        ("refunds || ordrs.A1", False),
+    ],
+)
+def test_a_null_in_the_state_needs_a_place_to_be_absent_from(path, passes):
+    state = {"orders": {"A1": {"status": "open", "items": []}}, "log": [{"kind": "read"}]}
+    result = graded(Reply("x", state=state), final_state={path: None})
+    assert result.passed is passes
+    assert passes or "check its spelling" in result.reason
+
+
 def test_final_state_reads_the_state_and_never_passes_without_one():
     state = {"orders": {"A1": {"status": "open"}}, "refunds": []}
     done = Reply("Cancelled.", state=state)

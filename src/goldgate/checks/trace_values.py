@@ -11,7 +11,7 @@ from goldgate.checks.values import from_cell, listing, naming_parts, quote
 from goldgate.checks.wanted_calls import no_outcome
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.suite.paths import leading_names, require_path, search
+from goldgate.suite.paths import has_parent, leading_names, require_path, search
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import plain
 from goldgate.traces.reading import complete_reply, search_trace
@@ -21,6 +21,10 @@ NO_TRACE = "the reply has no trace: the agent gave none, or none appeared in tim
 _NO_STATE = (
     "there is no state to check: the suite's `environment` gives one after the last turn, "
     "if it yields a dict or an object with `state()`"
+)
+_NO_PARENT = (
+    "the state has no object or list that could hold it; check its spelling, "
+    "or ask for null at the part that should be absent"
 )
 # A function, a negation, a comparison or an index from the end depends on all that is there.
 _DEPENDS_ON_ALL = re.compile(r"[(!<>]|\[-")
@@ -40,7 +44,15 @@ def final_state(suite: Suite) -> Grader:
     def check(case: GoldenExample, reply: Reply, wanted: dict[str, Any]) -> CheckResult:
         if reply.state is None:  # It is not the agent that gives one.
             raise Unavailable(_NO_STATE)
-        return _compare(wanted, partial(search, value=plain(reply.state)))
+        state = plain(reply.state)
+
+        def find(path: str) -> Any:
+            found = search(path, state)
+            if found is None and wanted[path] is None and not has_parent(path, state):
+                raise ValueError(_NO_PARENT)
+            return found
+
+        return _compare(wanted, find)
 
     def prepare(value: Any) -> dict[str, Any]:
         wanted = _prepare(value, "{orders.A1.status: cancelled}")

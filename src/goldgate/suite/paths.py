@@ -29,6 +29,30 @@ def search(path: str, value: Any) -> Any:
         raise ValueError(f"{error!s:.200}") from error
 
 
+def has_parent(path: str, value: Any) -> bool:
+    """Return True if the object or list in which the path takes its last step exists."""
+    return _has_parent(_compile(path).parsed, value)
+
+
+def _has_parent(node: Any, value: Any) -> bool:
+    from jmespath.visitor import TreeInterpreter
+
+    kind, children = node["type"], node["children"]
+    if kind == "field":
+        return isinstance(value, dict)
+    if kind in ("index", "slice"):
+        return isinstance(value, list)
+    if kind in ("subexpression", "index_expression", "pipe"):
+        for step in children[:-1]:
+            value = TreeInterpreter().visit(step, value)
+        return _has_parent(children[-1], value)
+    if kind in ("or_expression", "and_expression"):
+        return all(_has_parent(child, value) for child in children)
+    if kind.endswith("projection"):
+        return TreeInterpreter().visit(node, value) is not None
+    return value is not None
+
+
 @lru_cache(maxsize=1024)
 def leading_names(path: str) -> frozenset[str]:
     """The fields that the path looks up at the top of a value."""
