@@ -15,7 +15,7 @@ from goldgate.errors import AgentFailure
 from goldgate.suite.spec import HttpSpec
 from support.http_service import HttpService
 from support.model_server import Fault
-from support.spans import AUDIT, chat, evaluated, jaeger, tool
+from support.spans import AUDIT, chat, evaluated, jaeger, span, tool
 
 AWKWARD = 'a "b" \\ {{session_id}} ${HOME} &x=1#/../? é\r\nX-Evil: 1 </q>'
 ANSWER = {"answer": "hi"}
@@ -141,12 +141,50 @@ def test_a_trace_may_be_in_the_reply(service):
 
 
 def test_a_second_request_waits_until_the_spans_are_all_there(service):
-    spans = [chat("a"), tool("b")]
+    spans = [chat("a", "r"), tool("b", "r"), span("r")]
     late = [Fault(404), Fault(503), {"data": [], "total": 0}, jaeger(spans[:1]), jaeger(spans)]
     service.routes["/traces/"] = late
     reply = ask(service, trace=BY_SESSION)
     assert [call.name for call in reply.tool_calls] == ["search"]
     assert service.paths() == ["/chat"] + ["/traces/s1"] * 6
+
+
+def test_a_pause_between_batches_hides_no_call(service):
+    early = [tool("a", "r", tool="find")]
+    whole = [*early, tool("b", "r", tool="delete"), span("r")]
+    service.routes["/traces/"] = [{"spans": spans} for spans in (early, early, whole)]
+    reply = ask(service, trace=BY_SESSION)
+    assert [call.name for call in reply.tool_calls] == ["find", "delete"]
+
+
+@pytest.mark.parametrize(
+    ("spans", "until", "has_ended"),
+    [
+        ([tool("a", "r"), span("r")], None, True),
+        ([tool("a")], "spans", True),
+        ([tool("a")], None, False),
+        ([tool("a"), span("r")], None, False),
+        ([tool("a", "r"), span("r", "not sent yet")], None, False),
+        ([tool("a", "r"), span("r") | {"end_time": None}], None, False),
+        ([tool("a", "r") | {"end_time": None}, span("r") | {"end_time": None}], None, False),
+    ],
+)
+def test_fetched_spans_are_complete_only_if_they_show_their_end(service, spans, until, has_ended):
+    service.routes["/traces/"] = {"spans": spans}
+    reply = ask(service, trace=BY_SESSION | {"wait_s": 0, "until": until})
+    assert [call.name for call in reply.tool_calls] == ["search"]
+    assert (reply.calls_doubt is None, reply.usage_doubt is None) == (has_ended, has_ended)
+
+
+def test_a_forbidden_call_is_not_ruled_out_by_a_trace_with_no_end(project, service):
+    service.routes["/traces/"] = {"spans": [tool("a", tool="find")]}
+    http = {"url": f"{service.url}/chat", "trace": BY_SESSION | {"wait_s": 0.3}}
+    cases = [{"input": "q", "expected": {"tools": {"forbid": ["delete"]}}}]
+    project.suite(cases, agent={"http": http})
+    for command in ("run", "regrade"):
+        result = project.run(command)
+        assert result.code != 0
+        assert "`until`" in result.out
 
 
 def test_until_says_when_a_trace_is_complete(service):
@@ -188,9 +226,9 @@ def test_a_session_id_that_the_service_chose_is_used_from_then_on(service):
 
 
 def test_each_turn_waits_for_its_own_spans_and_answers_only_for_them(service):
-    first = [chat("a"), tool("b", tool="find")]
-    second = [*first, chat("c", tokens=(30, 7)), tool("d", tool="book")]
-    third = [*second, {"span_id": "e", "name": "cache hit"}]
+    first = [chat("a", "r"), tool("b", "r", tool="find"), span("r")]
+    second = [*first, chat("c", "s", tokens=(30, 7)), tool("d", "s", tool="book"), span("s")]
+    third = [*second, span("e", name="cache hit")]
     service.routes["/traces/"] = [{"spans": s} for s in [first] * 4 + [second] * 2 + [third]]
     replies = converse(service, "abc", trace=BY_SESSION)
     assert [[call.name for call in each.tool_calls] for each in replies] == [["find"], ["book"], []]

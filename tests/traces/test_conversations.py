@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from support.http_service import HttpService
-from support.spans import chat, otlp, tool
+from support.spans import chat, otlp, span, tool
 
 # It calls the tool that the input names, and returns the session's messages so far.
 AGENT = """
@@ -61,9 +61,11 @@ def test_a_service_is_held_to_the_same_from_its_sessions_growing_trace(project):
     def answer(call):
         spans = sessions[call.json["session"]]
         said = f"{len(call.json['history']) // 2 * 3} before"
+        root = f"r{len(spans)}"
         spans += [
-            tool(f"t{len(spans)}", tool=call.json["q"]),
-            chat(f"c{len(spans)}", tokens=(10, 1), text=said),
+            span(root),
+            tool(f"t{len(spans)}", root, tool=call.json["q"]),
+            chat(f"c{len(spans)}", root, tokens=(10, 1), text=said),
         ]
         return {"answer": said}
 

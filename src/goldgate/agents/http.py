@@ -29,6 +29,7 @@ from goldgate.suite.paths import search
 from goldgate.suite.spec import AgentSpec, HttpSpec, TraceSpec
 from goldgate.suite.suite import Suite
 from goldgate.traces.frameworks import read_result
+from goldgate.traces.operations import shows_its_end
 from goldgate.traces.reading import search_trace, summarize
 from goldgate.traces.spans import is_empty_export, is_error_reply, read_spans
 from goldgate.traces.values import as_dict, decoded, first
@@ -40,6 +41,10 @@ _FIRST_PAUSE_S = 0.05
 _LONGEST_PAUSE_S = 1.0
 _SETTLING_S = 0.25
 _SHORTEST_TIMEOUT_S = 5
+_NO_END = (
+    "the trace showed no finished root span within `wait_s`, so more spans may follow; "
+    "put each request in one span, or say when the trace is complete with `until`"
+)
 _WEB_PAGE = re.compile(r"(?is)\ufeff?\s*(<!--.*?-->\s*)?<(!doctype html|html|head)\b")
 
 
@@ -162,9 +167,16 @@ class HttpAgent(Agent):
         wait_s = min(self._traces.spec.wait_s, longest_wait_s)
         stale = session.traces[-1] if session.traces else None
         trace = await self._traces.fetch(input, in_session(context), stale, wait_s)
-        if trace is not None:
-            reply.trace = trace
-            session.take_turn(reply)
+        if trace is None:
+            return
+        if not self._traces.has_ended(trace, stale):
+            # What the service stated in its answer does not depend on the trace.
+            if not reply.reports_tools:
+                reply.calls_doubt = reply.calls_doubt or _NO_END
+            if not reply.usage:
+                reply.usage_doubt = reply.usage_doubt or _NO_END
+        reply.trace = trace
+        session.take_turn(reply)
 
     async def close(self) -> None:
         await self._transport.close()
@@ -246,8 +258,10 @@ class TraceFetcher:
             except (Unavailable, AgentFailure) as error:
                 outage = error
             if trace not in (None, stale) and self._is_complete(trace):
-                # Spans arrive in batches, so they count as complete once they stop changing.
-                if self.spec.until or trace == latest or not read_spans(trace):
+                if self.spec.until or not read_spans(trace):
+                    return trace
+                # Another process may send its spans just after the root, so they must settle too.
+                if trace == latest and self.has_ended(trace, stale):
                     return trace
                 latest, pause = trace, max(pause, _SETTLING_S)
             if (left := deadline - monotonic()) <= 0:
@@ -256,6 +270,14 @@ class TraceFetcher:
                 return latest
             await asyncio.sleep(min(pause, left))
             pause = min(pause * 2, _LONGEST_PAUSE_S)
+
+    def has_ended(self, trace: Any, stale: Any) -> bool:
+        """Return False if nothing shows that the last batch of this turn's spans has come."""
+        spans = read_spans(trace)
+        if self.spec.until or not spans:
+            return True
+        earlier = {span.fingerprint() for span in read_spans(stale)}
+        return shows_its_end([span for span in spans if span.fingerprint() not in earlier])
 
     async def close(self) -> None:
         await self._transport.close()

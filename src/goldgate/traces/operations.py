@@ -161,6 +161,21 @@ def _unrequested(operations: list[Operation], placed: list[PlacedCall]) -> list[
     ]
 
 
+def shows_its_end(spans: list[Span]) -> bool:
+    """Return True if there are spans, and all of them lie under roots that have finished.
+
+    A model's or a tool's span with no parent is one step, and says nothing of the steps after it.
+    """
+    tops = [operation for operation in _tree(spans) if not operation.parent]
+    for top in tops:
+        is_root = not top.span.parent_id or top.span.has_remote_parent
+        # An export that gives no ends at all counts its spans as ended, so the time must show it.
+        has_finished = top.span.has_ended and top.span.end > top.span.start
+        if not (is_root and has_finished and top.kind in ("agent", "other")):
+            return False
+    return bool(tops)
+
+
 def _tree(spans: list[Span]) -> list[Operation]:
     """Return the operations, each after its parent. One in a cycle counts as a root."""
     operations = {span.key: read_operation(span) for span in spans}

@@ -6,7 +6,7 @@ import pytest
 
 from support.http_service import HttpService
 from support.model_server import Fault
-from support.spans import AUDIT, GATEKEEPER, chat, evaluated
+from support.spans import AUDIT, GATEKEEPER, chat, evaluated, span
 
 TRACE = evaluated(verdict="PASS", prompt_audit=AUDIT, gatekeeper_result=GATEKEEPER)
 KEY = "key-12345678"
@@ -123,7 +123,7 @@ def test_by_default_it_sends_the_services_first_case_that_should_pass(project, s
 
 
 def test_the_checks_know_the_suites_prices(project, service):
-    service.routes["/traces/"] = {"spans": [chat("a", gen_ai__request__model="m")]}
+    service.routes["/traces/"] = {"spans": [span("r"), chat("a", "r", gen_ai__request__model="m")]}
     http = {"url": f"{service.url}/chat", "trace": "/traces/{{session_id}}"}
     preflight = {"input": "Why?", "expected": {"max_cost_usd": 0.00001}}
     prices = {"m": {"input": 1, "output": 2}}
