@@ -27,6 +27,7 @@ _Outcome = tuple[Reply | None, str | None, bool]
 
 _agent: Callable[..., Any]
 """In a worker, this is the user's function."""
+_wants_context: bool
 
 
 class IsolatedAgent(Agent):
@@ -98,7 +99,7 @@ class IsolatedAgent(Agent):
 
 def _load(_: Coordinator, spec: AgentSpec, suite: Suite) -> None:
     """Import the agent into this worker."""
-    global _agent
+    global _agent, _wants_context
     if suite.replay:
         from goldgate.replay import hooks, unseen
 
@@ -107,7 +108,7 @@ def _load(_: Coordinator, spec: AgentSpec, suite: Suite) -> None:
             _agent = load_agent(spec, suite)
     else:
         _agent = load_agent(spec, suite)
-    takes_context(_agent)  # This refuses a function that cannot take an input.
+    _wants_context = takes_context(_agent)
     enter_users_directory(suite.folder)
 
 
@@ -115,7 +116,7 @@ def _answer(_: Coordinator, request: bytes, most_bytes: int) -> bytes:
     """Call the agent on this worker's main thread, and return the outcome as JSON."""
     input, context = msgspec.json.decode(request, type=tuple[Any, Context])
     loop = _event_loop()
-    extra = {"context": context} if takes_context(_agent) else {}
+    extra = {"context": context} if _wants_context else {}
     try:
         started = time.perf_counter()
         value = _agent(input, **extra)
