@@ -62,7 +62,7 @@ class Call:
     """This is True if the call's status says that it has not returned, and no result followed."""
 
     @property
-    def is_answered(self) -> bool:
+    def has_outcome(self) -> bool:
         return self.result is not None or self.error is not None
 
     def settle(self, result: Any, failed: bool = False) -> None:

@@ -398,7 +398,7 @@ def _read_output(operation: Operation, fields: dict[str, Any]) -> None:
             message.text_doubt = "a model's text is hidden; turn on content capture"
         operation.finish = operation.finish or message.finish
         results = sum(len(each.results) for each in read if each)
-        operation.awaits_tools = sum(not call.is_answered for call in message.calls) > results
+        operation.awaits_tools = sum(not call.has_outcome for call in message.calls) > results
         break
     operation.awaits_tools = operation.awaits_tools or wants_tools(operation.finish)
 

@@ -414,7 +414,7 @@ def _read_parts(message: Message, parts: list[Any], phase: str) -> None:
                 call.step = step
                 message.ends_in_text = False
                 message.calls.append(call)
-                if call.is_hosted and call.is_answered:
+                if call.is_hosted and call.has_outcome:
                     step += 1
         elif not kind and not item:
             message.doubt_all("a message has an empty part")
@@ -516,7 +516,7 @@ def _call_in(message: Message, named: str, part: dict[str, Any]) -> Call | None:
     elif tool in _HOSTED_TOOLS:
         call.is_hosted = True
         # A provider often tells no more of its own tool's outcome than this status.
-        if part.get("status") in ("completed", "failed") and not call.is_answered:
+        if part.get("status") in ("completed", "failed") and not call.has_outcome:
             outcome = first(part, "results", "outputs") or {"status": part["status"]}
             call.settle(outcome, failed=part["status"] == "failed")
     return call

@@ -283,7 +283,7 @@ def _mark_parallel_items(messages: list[Message]) -> None:
             later = 0
             continue
         for call in message.calls:
-            if not call.is_answered:
+            if not call.has_outcome:
                 call.overlaps = later
         later += len(message.calls)
 

@@ -361,7 +361,7 @@ def _set_overlaps(placed: list[PlacedCall], steps: dict[Operation, list[Message]
 
 def _results_from_prompts(operations: list[Operation], placed: list[PlacedCall]) -> None:
     """Settle each call whose span has no result, or that has no span, from a later prompt."""
-    due = deque(each for each in placed if not each.call.is_answered)
+    due = deque(each for each in placed if not each.call.has_outcome)
     waiting: list[Call] = []
     models = (each.span for each in operations if each.kind == "model")
     for span in sorted(models, key=lambda span: span.start):
@@ -373,10 +373,10 @@ def _results_from_prompts(operations: list[Operation], placed: list[PlacedCall])
         for result in reversed(results_shown_to(span)):
             for call in reversed(waiting):
                 fits = call.id == result.id if call.id and result.id else call.name == result.name
-                if fits and not call.is_answered:
+                if fits and not call.has_outcome:
                     result.settle(call)
                     break
-        waiting = [call for call in waiting if not call.is_answered][-_MOST_AT_ONCE:]
+        waiting = [call for call in waiting if not call.has_outcome][-_MOST_AT_ONCE:]
 
 
 def _between(
@@ -435,7 +435,7 @@ def _runs(operations: list[Operation]) -> list[tuple[Operation, Call]]:
                 outer.arguments, outer.arguments_doubt = call.arguments, call.arguments_doubt
             if call.arguments in (None, outer.arguments) or (call.id and call.id == outer.id):
                 repeats.add(nested)
-                if not outer.is_answered:
+                if not outer.has_outcome:
                     outer.result, outer.error = call.result, call.error
     runs = [
         (operation, operation.call)

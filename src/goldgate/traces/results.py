@@ -106,11 +106,11 @@ class OpenCalls:
         candidates = self._waiting["name", result.name]
         if has_known_id:
             candidates = self._waiting["id", result.id]
-        while candidates and candidates[0].is_answered:
+        while candidates and candidates[0].has_outcome:
             candidates.popleft()
         for call in candidates:
             has_other_id = bool(call.id and result.id) and not has_known_id
-            if not call.is_answered and not has_other_id:
+            if not call.has_outcome and not has_other_id:
                 result.settle(call)
                 return call
         return None

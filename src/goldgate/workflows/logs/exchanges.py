@@ -89,7 +89,7 @@ def _chat(messages: list[Message]) -> Iterator[dict[str, Any]]:
             continue
         asked, answers = [], []
         for call in message.calls:
-            if not call.is_answered:
+            if not call.has_outcome:
                 continue  # A provider refuses a call that has no result.
             id = next(ids)
             function = {"name": call.name, "arguments": call.as_tool_call().arguments}
