@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import re
+from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
 
@@ -48,14 +49,18 @@ def commands(parent=None):
 
 
 def command_reference():
+    """Write the page of commands. A flag is described under the first command that has it."""
+
     def cell(text):
         return re.sub(r" +\[[^]]*x[<>][^]]*]$", "", text).replace("|", r"\|")
 
     parts = [INTRODUCTION]
+    described_under = {}
     for context in commands():
         command = context.command
+        name = context.command_path.removeprefix("goldgate ")
         usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
-        parts.append(f"## {context.command_path.removeprefix('goldgate ')}\n\n`{usage}`\n")
+        parts.append(f"## {name}\n\n`{usage}`\n")
         parts.append(inspect.cleandoc(command.help).replace("\b\n", "") + "\n")
         flags = [
             record
@@ -64,9 +69,22 @@ def command_reference():
             and (record := each.get_help_record(context))
             and not (each.name in ("format", "files") and SHARED_FLAGS.intersection(each.opts))
         ]
-        if flags:
-            rows = [f"| `{cell(flag)}` | {cell(text)} |" for flag, text in flags]
+        rows = []
+        repeated = defaultdict(list)
+        for flag, text in flags:
+            first = described_under.setdefault((flag, text), name)
+            if first == name:
+                rows.append(f"| `{cell(flag)}` | {cell(text)} |")
+            else:
+                repeated[first].append("`" + flag.split()[0].rstrip(",") + "`")
+        if rows:
             parts.append("\n".join(["| flag | meaning |", "|---|---|", *rows, ""]))
+        borrowed = [
+            f"{', '.join(names)} as [{first}](#{first.replace(' ', '-')}) does"
+            for first, names in repeated.items()
+        ]
+        if borrowed:
+            parts.append(f"It takes {', and '.join(borrowed)}.\n")
     return "\n".join(parts)
 
 
