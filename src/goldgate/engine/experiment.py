@@ -8,11 +8,11 @@ from typing import Self
 
 from goldgate.baselines.standard import attach
 from goldgate.engine.executor import Loaded, Uses
-from goldgate.engine.plan import Plan
+from goldgate.engine.plan import Budget, Plan
 from goldgate.engine.report import Finished, store_report
 from goldgate.engine.resume import InputWatch, begin, code_of, reopen
 from goldgate.engine.roster import Roster
-from goldgate.engine.scheduler import Budget, Progress, Scheduler
+from goldgate.engine.scheduler import Progress, Scheduler
 from goldgate.errors import InputError
 from goldgate.gate.policy import Gate, Policy
 from goldgate.gate.reasons import DoubtfulCases

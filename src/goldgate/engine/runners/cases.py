@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from goldgate.baselines.files import Baseline
+from goldgate.engine.plan import Budget
 from goldgate.engine.runners.order import History
 from goldgate.engine.runners.runner import FoundTest, Listing, Place, Runner
-from goldgate.engine.scheduler import Budget
 from goldgate.errors import InputError
 from goldgate.gate.scores import CaseScores, hashes_of
 from goldgate.plurals import count, first_few

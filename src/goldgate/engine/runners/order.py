@@ -12,8 +12,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from math import ceil
 from typing import NamedTuple
 
+from goldgate.engine.plan import Budget
 from goldgate.engine.runners.runner import Job, Outcome, priced_trial
-from goldgate.engine.scheduler import Budget
 from goldgate.gate.scores import CaseScores
 from goldgate.suite.suite import Suite
 
