@@ -236,6 +236,16 @@ def test_a_new_check_is_accepted_from_the_recordings(recorded, server):
     assert (touched(report), len(report.baseline.broken)) == ([], 9)
 
 
+def test_an_acceptance_that_makes_no_call_needs_no_key(recorded, server, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    cases = shop_cases(7)
+    cases[0]["expected"]["must_mention"] = ["order"]
+    write_shop(recorded, cases)
+    assert recorded.run("accept", "--trials", 3).code == 0
+    assert (recorded.json("run")["verdict"], server.requests) == ("pass", [])
+
+
 def test_accepting_a_check_does_not_record_a_regression_as_the_norm(recorded):
     cases = shop_cases(8)
     cases[0]["expected"]["must_mention"] = ["order"]

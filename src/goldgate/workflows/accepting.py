@@ -6,6 +6,7 @@ lost most of its passes, and a case that is locked in as fixed keeps those of an
 worse. So only `--case` can take in a regression of a case that is asked what it was asked before.
 """
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -147,7 +148,8 @@ class _Accepting:
         self._tools: set[str] = set()
 
     def run(self) -> Outcome:
-        plan = self._plan
+        # Most acceptances make no live call, so the agent has to load without its keys.
+        plan = dataclasses.replace(self._plan, keys=self._baseline.keys)
         standard = plan.standard
         assert standard
         roster = Roster(plan.fields, None)
