@@ -1,5 +1,6 @@
 """Installing as a user does: into a new environment, outside the checkout."""
 
+import shutil
 import subprocess
 import sys
 
@@ -36,6 +37,7 @@ def install(requirement, folder):
         "-c",
         REPOSITORY / "constraints.txt",
         requirement,
+        "pytest",
     )
     return folder / "env/bin/goldgate"
 
@@ -60,6 +62,36 @@ def start_blame_and_view(goldgate, folder):
     assert status == 200 and "last-day" in page
 
 
+def replay_and_accept(goldgate, folder):
+    shutil.copytree(REPOSITORY / "examples/replay", folder, ignore=shutil.ignore_patterns(".*"))
+    project = Project(folder, [goldgate])
+    report = project.json("run")
+    assert (report["verdict"], report["replay"]["untouched"]) == ("pass", 4)
+
+    project.write("goldgate.yaml", (folder / "goldgate.yaml").read_text() + "gate: {max_broken: 1}")
+    assert project.json("run")["verdict"] == "inconclusive"
+    run(goldgate, "accept", cwd=folder)
+    assert project.json("run")["verdict"] == "pass"
+
+
+def gate_tests(goldgate, folder):
+    project = Project(folder, [goldgate])
+    project.write("agent.py", "ANSWER = 'yes'")
+    project.write(
+        "tests/test_agent.py", "import agent\ndef test_it(): assert agent.ANSWER == 'yes'"
+    )
+    run(goldgate, "init", "--tests", "tests", cwd=folder)
+    run(goldgate, "baseline", "update", cwd=folder)
+    project.write("agent.py", "ANSWER = 'no'")
+    assert project.json("run")["baseline"]["broken"] == ["tests/test_agent.py::test_it"]
+
+
+def use_it(goldgate, folder):
+    start_blame_and_view(goldgate, folder / "started")
+    replay_and_accept(goldgate, folder / "replayed")
+    gate_tests(goldgate, folder / "tested")
+
+
 @pytest.fixture(scope="module")
 def from_wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
@@ -68,8 +100,8 @@ def from_wheel(tmp_path_factory):
     return install(next(folder.glob("*.whl")), folder)
 
 
-def test_the_wheel_runs_blames_and_serves(from_wheel, tmp_path):
-    start_blame_and_view(from_wheel, tmp_path / "project")
+def test_it_works_from_a_wheel(from_wheel, tmp_path):
+    use_it(from_wheel, tmp_path)
 
 
 def test_the_wheel_has_every_template_and_asset_and_nothing_heavy(from_wheel):
@@ -92,7 +124,7 @@ def test_each_missing_extra_gives_its_install_command(from_wheel, tmp_path):
     assert "bench" in run(from_wheel, "--help")
 
 
-def test_a_git_url_runs_blames_and_serves(tmp_path):
+def test_it_works_from_a_git_url(tmp_path):
     if not (REPOSITORY / ".git").exists():
         pytest.skip("this is no git checkout")
-    start_blame_and_view(install(f"git+{REPOSITORY.as_uri()}", tmp_path), tmp_path / "project")
+    use_it(install(f"git+{REPOSITORY.as_uri()}", tmp_path), tmp_path)
