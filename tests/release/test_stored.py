@@ -6,7 +6,7 @@ import pytest
 
 from support.model_server import ModelServer
 from support.skill_project import configure, roles
-from support.stored_project import STORED, unpack
+from support.stored_project import STORED, parrot, unpack
 
 
 @pytest.fixture(params=sorted(STORED.iterdir()), ids=lambda release: release.name)
@@ -111,3 +111,34 @@ def test_acceptances_and_the_hashes_of_the_standard_are_kept(release, tmp_path):
     stored.write("own.py", (stored / "own.py").read_text().replace("200", "2000"))
     loosened = stored.json("run", "accepted.yaml")["baseline"]["loosened"]
     assert [each["name"] for each in loosened] == ["brief", "picture"]
+
+
+@pytest.mark.parametrize(
+    "release", sorted(STORED.glob("*/replayed.yaml")), ids=lambda f: f.parent.name
+)
+def test_recordings_still_replay_and_guard_each_part(release, tmp_path):
+    stored = unpack(release.parent, tmp_path / "project")
+    report = read(stored / "runs/replayed.json")
+    with ModelServer(parrot) as server:
+        env = {"MODEL_URL": server.url}
+        assert_holds(stored.json("report", "replayed.yaml", env=env), report)
+        unchanged = stored.json("run", "replayed.yaml", env=env)
+        leaking = stored.json("run", "replayed.yaml", env=env | {"ENDING": " 4111"})
+    assert (unchanged["verdict"], unchanged["replay"]["untouched"]) == ("pass", 4)
+    assert (leaking["verdict"], leaking["baseline"]["broken"]) == ("fail", ["parts"])
+    assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    "release", sorted(STORED.glob("*/tests.yaml")), ids=lambda f: f.parent.name
+)
+def test_a_suite_of_tests_keeps_its_history_and_its_standard(release, tmp_path):
+    stored = unpack(release.parent, tmp_path / "project")
+    with ModelServer(parrot) as server:
+        env = {"MODEL_URL": server.url}
+        report = stored.json("run", "tests.yaml", env=env)
+        assert (report["verdict"], report["replay"]["untouched"]) == ("pass", 2)
+        assert server.requests == []
+        source = (stored / "brief_tests.py").read_text(encoding="utf-8")
+        stored.write("brief_tests.py", source.replace("20", "2000"))
+        assert stored.json("run", "tests.yaml", env=env)["verdict"] == "inconclusive"

@@ -129,6 +129,64 @@ ACCEPTED_CASES = [
     },
 ]
 
+REPLAYED_AGENT = """
+import os
+
+import httpx2
+
+
+def answer(question):
+    messages = [
+        {"role": "system", "content": "Repeat the question. " * 40},
+        {"role": "user", "content": question},
+    ]
+    body = {"model": "parrot", "messages": messages}
+    reply = httpx2.post(os.environ["MODEL_URL"] + "/v1/chat/completions", json=body)
+    return reply.json()["choices"][0]["message"]["content"] + os.environ.get("ENDING", "")
+"""
+REPLAYED_SUITE = """
+dataset: replayed.jsonl
+baselines: replayed-baselines
+agents:
+  code: {python: replayed.py:answer}
+  prompt: {model: parrot, base_url: "${MODEL_URL}/v1", system: Repeat the question.}
+replay: true
+"""
+REPLAYED_CASES = [
+    {"id": "code", "agent": "code", "input": "Größe 返品", "expected": {"regex": "^Größe"}},
+    {"id": "prompt", "agent": "prompt", "input": "hello", "expected": "hello"},
+    {
+        "id": "parts",
+        "agent": "code",
+        "input": "sorry",
+        "expected": {"must_not_mention": ["sorry", "4111"]},
+    },
+]
+TESTS = """
+import pytest
+
+from replayed import answer
+
+
+@pytest.fixture
+def longest():
+    return 20
+
+
+@pytest.mark.parametrize("question", ["one", "two"])
+def test_it_is_brief(question, longest):
+    assert len(answer(question)) <= longest, f"{question!r} got a long answer"
+"""
+TESTS_SUITE = """
+tests: {pytest: [brief_tests.py]}
+baselines: tests-baselines
+replay: true
+"""
+
+
+def parrot(request):
+    return request.last
+
 
 def unpack(release, folder):
     """A release's project, as its user had it."""
@@ -181,6 +239,19 @@ def record(project):
     project.jsonl("accepted.jsonl", [stricter, picture, new])
     run("accept accepted.yaml --reason Tidied.")
 
+    project.write("replayed.py", REPLAYED_AGENT)
+    project.write("replayed.yaml", REPLAYED_SUITE)
+    project.jsonl("replayed.jsonl", REPLAYED_CASES)
+    project.write("brief_tests.py", TESTS)
+    project.write("tests.yaml", TESTS_SUITE)
+    with ModelServer(parrot) as server:
+        run("baseline update replayed.yaml", MODEL_URL=server.url)
+        new = {"id": "new", "agent": "code", "input": "new", "expected": {"regex": "^new"}}
+        project.jsonl("replayed.jsonl", [*REPLAYED_CASES, new])
+        run("accept replayed.yaml --reason Added.", MODEL_URL=server.url)
+        run("run replayed.yaml -o runs/replayed.json", 1, MODEL_URL=server.url, ENDING=" 4111")
+        run("baseline update tests.yaml", MODEL_URL=server.url)
+
     write_csv(project / "issues.csv", issue_rows(24))
     with ModelServer(right_answer) as server:
         options = "--model tiny:1b --strategy zero-shot --n-per-class 2 -o bench.json"
@@ -199,6 +270,6 @@ if __name__ == "__main__":
         record(Project(folder))
         for hidden, kept in HIDDEN.items():
             (folder / hidden).rename(folder / kept)
-        shutil.copytree(
-            folder, STORED / [*sys.argv, __version__][1], ignore=shutil.ignore_patterns("*.lock")
-        )
+        release = sys.argv[1] if len(sys.argv) > 1 else __version__
+        skip = shutil.ignore_patterns("*.lock", "__pycache__", ".pytest_cache")
+        shutil.copytree(folder, STORED / release, ignore=skip)
