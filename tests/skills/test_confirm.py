@@ -1,11 +1,14 @@
 """A pass within noise, skill-bench's own flow, a skill's scripts, and the list of past results."""
 
+import json
 from itertools import cycle
 
 import pytest
 
+from goldgate.skills import evaluate_skill
 from support.model_server import ModelServer
 from support.skill_project import (
+    HISTORY,
     RULE,
     RUN,
     calls_once,
@@ -13,6 +16,7 @@ from support.skill_project import (
     marks,
     needs_bubblewrap,
     roles,
+    write_eval,
     write_project,
 )
 
@@ -25,19 +29,20 @@ def judge_of(without, with_skill):
     )
 
 
+def evaluate(project):
+    return evaluate_skill("greet", "polite", folder=project.folder)
+
+
 @pytest.fixture
 def server():
     with ModelServer(roles()) as server:
         yield server
 
 
-def test_a_pass_within_noise_says_so_in_its_headline_and_confirm_clears_it(project):
+def test_a_pass_within_noise_gets_more_trials_until_it_is_clear(project):
     with ModelServer(roles(judge=judge_of([30, 40, 50], [50, 60, 70]))) as server:
         write_project(project, server, trials=3, concurrency=1)
-        plain = project.run(*RUN)
-        assert plain.code == 0
-        assert "but the delta is within noise" in " ".join(plain.out.split()[:30])
-        report = project.json(*RUN, "--confirm")
+        report = project.json(*RUN)
         (result,) = report["evals"]
         assert (report["verdict"], result["within_noise"], result["delta"]) == ("pass", False, 20)
         assert len(result["baseline"]["trials"]) == len(result["context"]["trials"]) == 6
@@ -49,9 +54,55 @@ def test_a_pass_within_noise_says_so_in_its_headline_and_confirm_clears_it(proje
 def test_a_pass_that_stays_within_noise_is_inconclusive_once_the_budget_ends(project):
     with ModelServer(roles(judge=judge_of([0, 70], [25, 75]))) as server:
         write_project(project, server, trials=2, concurrency=1)
-        result = project.run(*RUN, "--confirm", "--max-trials", 6, "--format", "json")
+        result = project.run(*RUN, "--max-trials", 6, "--format", "json")
     assert result.code == 3
     assert result.json["reasons"][0].endswith("within noise after 6 trials an arm")
+    (past,) = json.loads((project / HISTORY).read_text())
+    assert (past["context_total"], past["verdict"]) == (75, None)
+
+
+def test_a_skill_that_was_lucky_in_its_first_trials_fails(project):
+    judge = judge_of([30, 50, 70, 50, 60, 75], [50, 60, 75, 30, 50, 70])
+    with ModelServer(roles(judge=judge)) as server:
+        write_project(project, server, trials=3, concurrency=1)
+        report = evaluate(project)
+    assert (report.verdict, report.evals[0].delta) == ("fail", 0)
+
+
+def test_a_pass_of_one_trial_says_so_in_its_headline_and_confirm_adds_trials(project, server):
+    write_project(project, server, trials=1)
+    plain = evaluate(project)
+    assert plain.verdict == "pass" and "cannot tell it from noise" in plain.reasons[0]
+    (confirmed,) = project.json(*RUN, "--confirm")["evals"]
+    assert (confirmed["verdict"], len(confirmed["context"]["trials"])) == ("pass", 2)
+
+
+def test_an_eval_that_asks_for_no_gain_is_not_confirmed(project):
+    with ModelServer(roles(judge=judge_of([50], [50]))) as server:
+        write_project(project, server, trials=2)
+        write_eval(project, minimum_delta=0)
+        report = evaluate(project)
+    assert (report.verdict, len(report.evals[0].context.trials)) == ("pass", 2)
+    assert "but the delta is within noise" in report.reasons[0]
+
+
+def test_the_paired_test_counts_the_evals_that_stay_within_noise(project):
+    with ModelServer(roles(judge=judge_of([0, 0, 70, 70], [45, 45, 75, 75]))) as server:
+        write_project(project, server, trials=2, max_trials=2, concurrency=1)
+        write_eval(project, "other")
+        report = evaluate_skill([], "polite", folder=project.folder)
+    assert [each.verdict for each in report.evals] == ["inconclusive"] * 2
+    assert report.paired.n == 2
+
+
+def test_each_trial_has_its_own_seed_which_both_arms_share(project):
+    with ModelServer(roles(judge=judge_of([0, 70], [25, 75]))) as server:
+        config = {"api_key": "unused", "base_url": server.url, "seed": 7}
+        write_project(project, server, config=config, trials=2, max_trials=4, concurrency=1)
+        evaluate(project)
+    judged = [each.body["seed"] for each in server.requests if is_judge(each)]
+    worked = [each.body["seed"] for each in server.requests if not is_judge(each)]
+    assert judged == worked[::2] == [7, 8, 7, 8, 9, 10, 9, 10]
 
 
 @pytest.mark.parametrize(

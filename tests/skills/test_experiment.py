@@ -130,10 +130,10 @@ def test_a_noisy_delta_has_welchs_interval_and_is_called_noise(project):
     judge = judge_giving([(20, 25), (60, 25), (40, 25)], [(75, 25), (45, 25), (51, 25)])
     with ModelServer(roles(judge=judge)) as server:
         write_project(project, server)
-        report = evaluate(project, trials=3)
+        report = evaluate(project, trials=3, max_trials=3)
     expected = ttest_ind([75, 45, 51], [20, 60, 40], equal_var=False).confidence_interval()
     assert report.evals[0].interval == pytest.approx(tuple(expected))
-    assert report.verdict == "pass" and "the delta is within noise" in report.reasons[0]
+    assert report.verdict == "inconclusive" and "the delta is within noise" in report.reasons[0]
 
 
 def test_many_evals_get_a_paired_test_and_the_worse_ones_are_named(project):
@@ -208,6 +208,26 @@ def test_the_test_command_runs_on_the_result_and_is_shown(project):
     assert "Exit status: 1\nOutput:\nplain" in server.requests[2].text
     assert "b/by-product" not in server.requests[2].text
     assert "tests failed" not in result.out, "only the baseline's tests failed"
+
+
+@needs_bubblewrap
+def test_tests_that_fail_with_the_skill_fail_the_eval_whatever_the_judge_says(project):
+    with ModelServer(roles()) as server:
+        write_project(project, server)
+        write_eval(project, test_command="grep -q plain hello.txt")
+        report = evaluate(project)
+    assert (report.verdict, report.evals[0].context_total) == ("fail", 100)
+    assert report.reasons == ["the eval's tests failed in 1 of 1 context trials"]
+
+
+def test_tests_that_could_not_be_run_are_no_pass(project, monkeypatch):
+    monkeypatch.setattr("goldgate.skills.arms.find_bubblewrap", lambda: (None, "it is absent"))
+    with ModelServer(roles()) as server:
+        write_project(project, server)
+        write_eval(project, test_command="true")
+        report = evaluate(project)
+    assert (report.verdict, report.evals[0].context_total) == ("inconclusive", 100)
+    assert report.reasons[0].startswith("the eval's tests were not run: commands are refused")
 
 
 @pytest.mark.parametrize("opted_in", [False, True])

@@ -32,12 +32,12 @@ def test_the_log_has_the_judges_reasons_and_the_page_every_trial(project):
 
 
 @needs_bubblewrap
-def test_a_pass_whose_tests_failed_says_so(project):
+def test_an_eval_whose_tests_failed_says_so(project):
     with ModelServer(roles()) as server:
         write_project(project, server)
         write_eval(project, test_command="echo 3 failures; false")
         result = project.run(*RUN)
-    assert result.code == 0 and "tests failed in 1 of 1 context trials" in result.out
+    assert result.code == 1 and "tests failed in 1 of 1 context trials" in result.out
     assert "3 failures" in result.out
 
 

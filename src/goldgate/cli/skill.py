@@ -111,9 +111,9 @@ def history(name: str | None, output: Output) -> int:
 @click.option("--all", "every", is_flag=True, help="Run every eval.")
 @click.option("--evals-dir", metavar="DIR", help="Run every eval under this folder.")
 @click.option("--trials", type=_POSITIVE, help="Trials an arm.  [default: 3]")
-@click.option("--confirm", is_flag=True, help="Add trials while a pass is within noise.")
+@click.option("--confirm", is_flag=True, help="Confirm even a pass of one trial or of no gain.")
 @click.option(
-    "--max-trials", type=_POSITIVE, help="The most trials an arm with --confirm.  [default: 24]"
+    "--max-trials", type=_POSITIVE, help="The most trials an arm to confirm.  [default: 24]"
 )
 @click.option(
     "--flow",

@@ -60,6 +60,9 @@ class Recording(Protocol):
 recording: ContextVar[Recording | None] = ContextVar("recording", default=None)
 """Only the trials of a suite with `replay` set this."""
 
+seed_offset: ContextVar[int] = ContextVar("seed_offset", default=0)
+"""This is added to a model's `seed`, for trials that must not repeat one another."""
+
 
 class _Wording(NamedTuple):
     """How a question is put to this server. Each refusal is met once, and then remembered."""
@@ -113,13 +116,16 @@ class ModelClient:
         key, quota, model or setting; and the AgentFailures TimedOut and Rejected for this one call.
         `top_logprobs` asks Ollama for that many alternatives, at most 20, to each token.
         """
+        seed = self.spec.seed
+        if seed is not None and seed >= 0:  # A negative seed asks the server for a random one.
+            seed += seed_offset.get()
         question = Question(
             model=self.endpoint.model,
             messages=messages,
             tools=[tool.get("function", tool) for tool in tools],
             schema=schema,
             temperature=self.spec.temperature,
-            seed=self.spec.seed,
+            seed=seed,
             max_tokens=max_tokens or self.spec.max_tokens,
             num_ctx=self.spec.num_ctx,
             top_logprobs=top_logprobs,

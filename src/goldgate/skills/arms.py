@@ -4,6 +4,7 @@ import asyncio
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ import msgspec
 from goldgate.agents.agent import Agent
 from goldgate.checks.judged.judge import Judge
 from goldgate.errors import InputError
-from goldgate.providers.client import ModelClient
+from goldgate.providers.client import ModelClient, seed_offset
 from goldgate.providers.prices import has_price
 from goldgate.records import Context, Reply
 from goldgate.sandbox.confinement import SKILLS_MOUNT, Confinement, existing_paths, find_bubblewrap
@@ -21,7 +22,7 @@ from goldgate.skills.agents import CommandSolver, MockSolver, ReactSolver, Solve
 from goldgate.skills.config import CONFIG_FILE, Config, OwnAgent
 from goldgate.skills.discovery import skill_roots
 from goldgate.skills.evals import Eval
-from goldgate.skills.report import Evidence, TestRun
+from goldgate.skills.report import NOT_RUN, Evidence, TestRun
 from goldgate.skills.selection import Pairing
 from goldgate.suite.spec import ModelSpec
 from goldgate.system.redaction import redact
@@ -66,7 +67,9 @@ class Arm(Agent):
         test_timeout_s: float,
         *,
         with_skill: bool,
+        earlier_trials: int,
     ) -> None:
+        self._earlier_trials = earlier_trials
         self._pairings = pairings
         self._solver = solver
         self._shell = shell
@@ -75,10 +78,18 @@ class Arm(Agent):
 
     async def __call__(self, input: str, context: Context) -> Reply:
         pairing = self._pairings[context.case_id]
-        skills, files = (pairing.context, pairing.files) if self._with_skill else ("", {})
-        with Original(pairing.eval.files, files).copy() as workspace:
+        # With one seed, the trials of the agent and the judge would repeat and show no noise.
+        seed_offset.set(self._earlier_trials + context.trial - 1)
+        skills = ""
+        skill_files = None
+        if self._with_skill:
+            skills = pairing.context
+            skill_files = pairing.files
+        with Original(pairing.eval.files, skill_files).copy() as workspace:
             if workspace.skills:
-                root = SKILLS_MOUNT if self._shell.confinement else workspace.skills
+                root = workspace.skills
+                if self._shell.confinement:
+                    root = Path(SKILLS_MOUNT)
                 folders = ", ".join(f"{root}/{skill.name}" for skill in pairing.skills)
                 skills += f"\n\n{_ON_DISK} {folders}."
             reply = await self._solver.work(skills, _task_message(pairing.eval), workspace)
@@ -97,7 +108,7 @@ class Arm(Agent):
                 self._shell, ["/bin/sh", "-c", command], self._test_timeout_s
             )
         except ToolError as error:
-            return TestRun(command, None, f"Not run: {error}")
+            return TestRun(command, None, f"{NOT_RUN}{error}")
         return TestRun(command, finished.exit_code == 0, finished.describe())
 
 
@@ -166,7 +177,10 @@ def _shell(config: Config, pairings: Sequence[Pairing], notes: list[str]) -> She
             "they can reach your files, the network, the skill and the criteria"
         )
         return Shell(None)
-    notes.append(f"{why_not}, so commands are refused; install it, or {_OPT_IN}")
+    consequence = "commands are refused"
+    if any(each.eval.test_command for each in pairings):
+        consequence += ", and no eval with a `test_command` can pass"
+    notes.append(f"{why_not}, so {consequence}; install it, or {_OPT_IN}")
     return Shell(None, f"commands are refused, since {why_not}; {_OPT_IN}")
 
 

@@ -16,6 +16,7 @@ from goldgate.system.layout import state_folder
 from goldgate.system.processes import locked
 
 _SHOWN_RUNS = 9
+_PASSED = {"pass": True, "fail": False, "inconclusive": None}
 
 
 def read_history(folder: Path, notes: list[str]) -> list[PastRun]:
@@ -54,7 +55,8 @@ def past_runs(folder: Path, skill: str | None, notes: list[str]) -> list[PastRun
     runs = read_history(folder, notes)
     if skill is None:
         return runs
-    name, known = Path(skill.removesuffix("SKILL.md")).name, {n for r in runs for n in _skills(r)}
+    name = Path(skill.removesuffix("SKILL.md")).name
+    known = {each for run in runs for each in _skills(run)}
     if known and name not in known:
         raise InputError(f"the history has no run of the skill `{skill}`", suggest(name, known))
     return [run for run in runs if name in _skills(run)]
@@ -91,13 +93,19 @@ def _moment(run: PastRun) -> datetime:
 
 def _as_past_run(result: EvalResult, report: SkillReport) -> PastRun | None:
     before, after = result.baseline_total, result.context_total
-    if result.verdict == "inconclusive" or before is None or after is None:
+    if not result.graded or before is None or after is None:
         return None
+    criteria: list[object] = [
+        {name: float(top) for name, top in result.max_scores.items()},
+        result.descriptions,
+    ]
+    if report.flow != "goldgate":
+        criteria.append(report.flow)
     return PastRun(
         timestamp=report.timestamp,
         eval_name=result.name,
         skill_names=result.skills,
-        verdict=result.verdict == "pass",
+        verdict=_PASSED[result.verdict],
         baseline_total=before,
         context_total=after,
         deltas=result.deltas,
@@ -105,10 +113,7 @@ def _as_past_run(result: EvalResult, report: SkillReport) -> PastRun | None:
         eval_path=result.path,
         model=report.model,
         judge=report.judge,
-        criteria=digest(
-            [{n: float(top) for n, top in result.max_scores.items()}, result.descriptions]
-            + [report.flow] * (report.flow != "goldgate")
-        ),
+        criteria=digest(criteria),
     )
 
 
@@ -140,4 +145,8 @@ def _trend(run: PastRun, earlier: list[PastRun]) -> Movement | None:
 
 
 def _direction(change: float) -> Direction:
-    return "unchanged" if abs(change) < 1e-6 else "improved" if change > 0 else "regressed"
+    if abs(change) < 1e-6:
+        return "unchanged"
+    if change > 0:
+        return "improved"
+    return "regressed"

@@ -9,6 +9,8 @@ from goldgate.skills.config import Flow
 from goldgate.stats.paired import Paired
 
 Direction = Literal["improved", "regressed", "unchanged"]
+NOT_RUN = "Not run: "
+"""The output of tests that could not be run starts with this, and goes on to say why."""
 
 
 class ToolUse(Struct):
@@ -111,6 +113,8 @@ class EvalResult(Struct, kw_only=True):
     skills: list[str]
     verdict: Verdict
     reasons: list[str]
+    graded: bool = True
+    """This is True if the totals can be compared, even where the verdict is inconclusive."""
     baseline_total: float | None
     context_total: float | None
     delta: float | None = None

@@ -1,6 +1,6 @@
-"""From the trials of two arms to deltas, their noise and a verdict."""
+"""Turn the trials of two arms into deltas, their noise and a verdict."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from math import fsum
 from statistics import fmean
 
@@ -10,6 +10,7 @@ from goldgate.checks.judged.forms import Scores
 from goldgate.records import Trial, Verdict
 from goldgate.skills.criteria import ADHERENCE, Criteria
 from goldgate.skills.report import (
+    NOT_RUN,
     ArmResult,
     Difference,
     EvalResult,
@@ -37,18 +38,32 @@ def score_eval(
     trials: int,
     looks: int = 1,
 ) -> EvalResult:
-    """With several `looks`, intervals are widened so that 95% holds for all of them together."""
+    """Score an eval that should have this many `trials` in each arm.
+
+    `looks` is how often it may be scored. Intervals are widened so that 95% holds for all together.
+    """
     criteria = pairing.eval.criteria
-    baseline, context = _arm(without, criteria), _arm(with_skill, criteria)
+    baseline = _arm(without, criteria)
+    context = _arm(with_skill, criteria)
     max_scores = {each.name: each.max_score for each in criteria.dimensions}
     whole = _difference(baseline, context, max_scores, looks)
-    verdict, reasons = _verdict(baseline, context, whole, criteria, trials)
+    gap = _describe_ungraded(baseline, context, trials)
+    verdict: Verdict = "inconclusive"
+    reasons = [gap]
+    if whole and not gap:
+        verdict, reasons = _verdict(baseline, context, whole, criteria)
+    is_graded = not gap
+    if verdict != "fail" and is_graded and all(each.error for each in baseline.trials):
+        verdict = "inconclusive"
+        reasons[0] = "no baseline trial got as far as the judge"
+        is_graded = False
     result = EvalResult(
         name=pairing.eval.name,
         path=pairing.address,
         skills=[skill.name for skill in pairing.skills],
         verdict=verdict,
         reasons=reasons,
+        graded=is_graded,
         baseline_total=baseline.total,
         context_total=context.total,
         deltas={},
@@ -62,9 +77,11 @@ def score_eval(
         context=context,
     )
     if whole:
-        result.delta, result.interval = whole.delta, whole.interval
+        result.delta = whole.delta
+        result.interval = whole.interval
         result.within_noise = whole.within_noise
-        result.deltas = {n: _tidy(context.scores[n] - baseline.scores[n]) for n in max_scores}
+        for name in max_scores:
+            result.deltas[name] = _tidy(context.scores[name] - baseline.scores[name])
         rest = {name: top for name, top in max_scores.items() if name != ADHERENCE}
         if 0 < len(rest) < len(max_scores):
             result.without_skill_adherence = _difference(baseline, context, rest, looks)
@@ -72,85 +89,123 @@ def score_eval(
 
 
 def paired_test(evals: Sequence[EvalResult], *, with_adherence: bool = True) -> Paired | None:
-    """Over the evals that were graded in full, with each total as a share of its highest."""
-    graded = [each for each in evals if each.verdict != "inconclusive"]
+    """Compare the arms over the graded evals, with each total as a share of its highest."""
+    graded = [each for each in evals if each.graded]
     if not with_adherence and not any(each.without_skill_adherence for each in graded):
         return None
-    before, after = {}, {}
+    before = {}
+    after = {}
     for each in graded:
         names = [name for name in each.max_scores if with_adherence or name != ADHERENCE]
-        if top := fsum(each.max_scores[name] for name in names):
+        top = fsum(each.max_scores[name] for name in names)
+        if top:
             before[each.name] = fsum(each.baseline.scores[name] for name in names) / top
             after[each.name] = fsum(each.context.scores[name] for name in names) / top
-    return compare_scores(before, after) if len(before) > 1 else None
+    if len(before) < 2:
+        return None
+    return compare_scores(before, after)
 
 
 def points(value: float | None) -> str:
-    return "-" if value is None else f"{value:z,.2f}".rstrip("0").rstrip(".")
+    """Format a score with at most two decimals."""
+    if value is None:
+        return "-"
+    return f"{value:z,.2f}".rstrip("0").rstrip(".")
 
 
 def signed(value: float | None) -> str:
-    return f"+{points(value)}" if value and round(value, 2) > 0 else points(value)
+    """Format a difference of scores, with a plus sign if it is a gain."""
+    if value and round(value, 2) > 0:
+        return f"+{points(value)}"
+    return points(value)
+
+
+def _describe_ungraded(baseline: ArmResult, context: ArmResult, trials: int) -> str:
+    """Say how many trials have no score and why, or return "" if all have one."""
+    made = [*baseline.trials, *context.trials]
+    graded = sum(each.total is not None for each in made)
+    if graded == 2 * trials:
+        return ""
+    cause = next((each.error for each in made if each.total is None), "the run stopped early")
+    return f"{2 * trials - graded} of {2 * trials} trials are ungraded: {cause}"
 
 
 def _verdict(
-    baseline: ArmResult, context: ArmResult, whole: Difference | None, rule: Criteria, trials: int
+    baseline: ArmResult, context: ArmResult, whole: Difference, criteria: Criteria
 ) -> tuple[Verdict, list[str]]:
-    every = [*baseline.trials, *context.trials]
-    ungraded = 2 * trials - sum(each.total is not None for each in every)
-    if ungraded or not whole:
-        cause = next((each.error for each in every if each.total is None), "the run stopped early")
-        return "inconclusive", [f"{ungraded} of {2 * trials} trials are ungraded: {cause}"]
-    total, threshold = points(whole.context_total), points(rule.pass_threshold)
-    delta, minimum = signed(whole.delta), points(rule.minimum_delta)
+    """Decide an eval whose trials are all graded."""
+    trials = len(context.trials)
+    total = points(whole.context_total)
+    threshold = points(criteria.pass_threshold)
+    delta = signed(whole.delta)
+    minimum = points(criteria.minimum_delta)
+    tests = [each.evidence.tests for each in context.trials if each.evidence.tests]
+
     shortfalls = []
-    if whole.context_total < rule.pass_threshold:
+    if whole.context_total < criteria.pass_threshold:
         shortfalls.append(f"the context total {total} is under pass_threshold {threshold}")
-    if whole.delta < rule.minimum_delta:
+    if whole.delta < criteria.minimum_delta:
         shortfalls.append(f"the delta {delta} is under minimum_delta {minimum}")
-    reasons = shortfalls or [
-        f"the context total {total} meets {threshold}, and the delta {delta} meets {minimum}"
-        + _DOUBTS[whole.within_noise]
-    ]
+    failed_tests = sum(each.passed is False for each in tests)
+    if failed_tests:
+        shortfalls.append(f"the eval's tests failed in {failed_tests} of {trials} context trials")
+
+    crashes = []
     for name, arm in (("baseline", baseline), ("context", context)):
-        if errors := [each.error for each in arm.trials if each.error]:
-            reasons.append(f"the agent failed {len(errors)} of {trials} {name} trials: {errors[0]}")
-    tests = [each.evidence.tests for each in context.trials]
-    if failed := sum(each.passed is False for each in tests if each):
-        reasons.append(f"the eval's tests failed in {failed} of {trials} context trials")
-    if whole.within_noise and shortfalls:
-        reasons.append("the delta is within noise")
-    if not shortfalls and all(each.error for each in baseline.trials):
-        return "inconclusive", ["no baseline trial got as far as the judge", *reasons[1:]]
-    return "fail" if shortfalls else "pass", reasons
+        errors = [each.error for each in arm.trials if each.error]
+        if errors:
+            crashes.append(f"the agent failed {len(errors)} of {trials} {name} trials: {errors[0]}")
+
+    if shortfalls:
+        reasons = [*shortfalls, *crashes]
+        if whole.within_noise:
+            reasons.append("the delta is within noise")
+        return "fail", reasons
+    for each in tests:
+        if each.passed is None:
+            cause = each.output.removeprefix(NOT_RUN)
+            return "inconclusive", [f"the eval's tests were not run: {cause}", *crashes]
+    met = f"the context total {total} meets {threshold}, and the delta {delta} meets {minimum}"
+    return "pass", [met + _DOUBTS[whole.within_noise], *crashes]
 
 
 def _arm(stored: Sequence[Trial], criteria: Criteria) -> ArmResult:
     trials = [_trial(each, criteria) for each in stored]
     graded = [each for each in trials if each.total is not None]
-    worked = [each for each in graded if not each.error]
-    names = [each.name for each in criteria.dimensions if graded]
-    usages = [each.usage for each in worked]
+    scores = {}
+    if graded:
+        for dimension in criteria.dimensions:
+            scores[dimension.name] = _tidy(fmean(each.scores[dimension.name] for each in graded))
     return ArmResult(
         total=_mean(each.total for each in graded),
-        scores={name: _tidy(fmean(each.scores[name] for each in graded)) for name in names},
-        spending=MeanUsage(
-            _mean(each.input_tokens + each.output_tokens if each else None for each in usages),
-            _mean(each.seconds for each in worked),
-            _mean(each.cost_usd if each else None for each in usages),
-        ),
+        scores=scores,
+        spending=_spending([each for each in graded if not each.error]),
         trials=trials,
     )
 
 
+def _spending(trials: Sequence[TrialResult]) -> MeanUsage:
+    seconds = _mean(each.seconds for each in trials)
+    usages = [each.usage for each in trials if each.usage]
+    if len(usages) < len(trials):
+        return MeanUsage(None, seconds, None)
+    tokens = _mean(each.input_tokens + each.output_tokens for each in usages)
+    return MeanUsage(tokens, seconds, _mean(each.cost_usd for each in usages))
+
+
 def _trial(trial: Trial, criteria: Criteria) -> TrialResult:
     marks = Scores({}, "")
-    scores = {each.name: 0.0 for each in criteria.dimensions if trial.score is not None}
-    if trial.score is not None and trial.checks:
-        marks = msgspec.convert(trial.checks[0].details, Scores)
-        scores = {name: _tidy(mark.score) for name, mark in marks.dimensions.items()}
+    scores = {}
+    total = None
+    if trial.score is not None:
+        if trial.checks:
+            marks = msgspec.convert(trial.checks[0].details, Scores)
+            scores = {name: _tidy(mark.score) for name, mark in marks.dimensions.items()}
+        else:  # The agent failed, so the judge was not asked.
+            scores = {each.name: 0.0 for each in criteria.dimensions}
+        total = _tidy(fsum(scores.values()))
     return TrialResult(
-        total=_tidy(fsum(scores.values())) if scores else None,
+        total=total,
         scores=scores,
         reasoning={name: mark.reasoning for name, mark in marks.dimensions.items()},
         overall_reasoning=marks.overall_reasoning,
@@ -165,39 +220,60 @@ def _trial(trial: Trial, criteria: Criteria) -> TrialResult:
 def _difference(
     baseline: ArmResult, context: ArmResult, max_scores: dict[str, float], looks: int
 ) -> Difference | None:
-    before, after = (
-        [fsum(each.scores[name] for name in max_scores) for each in arm.trials if each.scores]
-        for arm in (baseline, context)
-    )
+    """Compare the arms on the dimensions in `max_scores`."""
+    before = _totals(baseline, max_scores)
+    after = _totals(context, max_scores)
     if not before or not after:
         return None
     top = fsum(max_scores.values())
     delta = _tidy(fmean(after) - fmean(before))
     interval = None
+    within_noise = None
     if len(before) > 1 and len(after) > 1:
         margin = welch_margin(before, after, 1 - 0.05 / looks)
         interval = (_tidy(max(-top, delta - margin)), _tidy(min(top, delta + margin)))
+        within_noise = interval[0] <= 0 <= interval[1]
     return Difference(
         baseline_total=_tidy(fmean(before)),
         context_total=_tidy(fmean(after)),
         max_total=top,
         delta=delta,
         interval=interval,
-        within_noise=interval[0] <= 0 <= interval[1] if interval else None,
+        within_noise=within_noise,
     )
 
 
+def _totals(arm: ArmResult, names: Collection[str]) -> list[float]:
+    """Return each graded trial's sum over these dimensions."""
+    return [fsum(each.scores[name] for name in names) for each in arm.trials if each.scores]
+
+
 def _extra(baseline: MeanUsage, context: MeanUsage) -> MeanUsage:
-    pairs = zip(msgspec.structs.astuple(baseline), msgspec.structs.astuple(context), strict=True)
-    return MeanUsage(*(None if None in pair else _tidy(pair[1] - pair[0]) for pair in pairs))
+    return MeanUsage(
+        tokens=_rise(baseline.tokens, context.tokens),
+        seconds=_rise(baseline.seconds, context.seconds),
+        cost_usd=_rise(baseline.cost_usd, context.cost_usd),
+    )
+
+
+def _rise(before: float | None, after: float | None) -> float | None:
+    if before is None or after is None:
+        return None
+    return _tidy(after - before)
 
 
 def _mean(values: Iterable[float | None]) -> float | None:
+    """Return the mean, or None if there is no value or any is unknown."""
     given = list(values)
     known = [value for value in given if value is not None]
-    return _tidy(fmean(known)) if known and len(known) == len(given) else None
+    if not known or len(known) < len(given):
+        return None
+    return _tidy(fmean(known))
 
 
 def _tidy(value: float) -> float:
+    """Round off the error of floating point, and make a whole number an integer for the JSON."""
     rounded = round(value, _DECIMALS)
-    return int(rounded) if rounded == int(rounded) else rounded
+    if rounded == int(rounded):
+        return int(rounded)
+    return rounded
