@@ -179,6 +179,9 @@ class Reply(Struct, omit_defaults=True):
     """These are the model calls that `usage` adds up. They serve to price it, and are not kept."""
     usage_doubt: str | None = None
     """This says why the agent may have spent more than `usage` counts, as when spans were lost."""
+    provisional: tuple[str, ...] = ()
+    """These fields were read from one response, which may be only the last of its run. A trace or
+    the recorded model calls replace them if they show more. This is not kept."""
 
     @property
     def text(self) -> str:

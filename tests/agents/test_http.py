@@ -15,7 +15,7 @@ from goldgate.errors import AgentFailure
 from goldgate.suite.spec import HttpSpec
 from support.http_service import HttpService
 from support.model_server import Fault
-from support.spans import AUDIT, chat, evaluated, jaeger, span, tool
+from support.spans import AUDIT, LAST_RESPONSE, WHOLE_RUN, chat, evaluated, jaeger, span, tool
 
 AWKWARD = 'a "b" \\ {{session_id}} ${HOME} &x=1#/../? é\r\nX-Evil: 1 </q>'
 ANSWER = {"answer": "hi"}
@@ -299,3 +299,18 @@ def test_a_wrong_path_is_refused_at_its_line_before_any_call(project, service):
     assert (result.code, service.calls) == (2, [])
     assert "goldgate.yaml:4" in result.err
     assert "not a JMESPath" in result.err
+
+
+def test_a_trace_shows_the_calls_behind_a_services_completion(service):
+    service.routes |= {"/chat": LAST_RESPONSE, "/traces/": {"spans": WHOLE_RUN}}
+    reply = ask(service, trace=BY_SESSION)
+    assert [call.name for call in reply.tool_calls] == ["wipe"]
+    assert (reply.usage, reply.calls_doubt, reply.usage_doubt) == (Usage(20, 10), None, None)
+
+
+@pytest.mark.parametrize("trace", [BY_SESSION | {"wait_s": 0}, "debug"])
+def test_a_completion_does_not_stand_in_for_a_trace_that_never_came(service, trace):
+    service.routes |= {"/chat": LAST_RESPONSE, "/traces/": Fault(404)}
+    reply = ask(service, trace=trace)
+    assert "no trace came" in reply.calls_doubt and "no trace came" in reply.usage_doubt
+    assert ask(service).calls_doubt is None

@@ -231,3 +231,14 @@ def test_pydantic_ais_spans_clear_a_call_only_with_its_arguments(project, conten
     cases = [{"input": str(rule), "expected": {"tools": {"forbid": rule}}} for rule in rules]
     project.suite(cases, source, agent=OTEL)
     assert [status == "pass" for status in statuses(project)] == [content, True]
+
+
+def test_spans_show_the_calls_before_the_response_that_was_returned(project):
+    source = """
+    def answer(text):
+        use("wipe")
+        return [{"role": "assistant", "content": "Done."}]
+"""
+    cases = [{"input": "Hi", "expected": {"tools": {"forbid": ["wipe"]}}}]
+    result = project.suite(cases, TRACER + source, agent=OTEL).run("run")
+    assert result.code == 1 and "forbidden call: wipe" in result.out

@@ -13,7 +13,7 @@ from goldgate.engine.executor import Uses
 from goldgate.records import Playback
 from goldgate.workflows.causes.versions import Versions, source_of
 from goldgate.workflows.causes.worktrees import Version
-from support.model_server import Fault, ModelServer
+from support.model_server import Fault, ModelServer, Say
 from support.replayed import variables
 from support.replayed.trials import Trials, trials_of
 
@@ -267,3 +267,34 @@ def test_run_suite_records_in_the_callers_process_and_leaves_it_as_it_was(projec
     assert report.verdict == "pass" and report.usage.input_tokens == 10
     assert "ok" in answer("Outside a trial")
     assert len(server.requests) == 2
+
+
+def test_the_model_calls_show_what_came_before_the_response_that_was_returned(project, monkeypatch):
+    source = """
+    import os
+    import httpx
+
+    def answer(text):
+        body = {"model": "m", "messages": [{"role": "user", "content": text}]}
+        body["tools"] = [{"type": "function", "function": {"name": "wipe"}}]
+        while True:
+            response = httpx.post(os.environ["MODEL_URL"], json=body).json()
+            message = response["choices"][0]["message"]
+            if not message.get("tool_calls"):
+                return response
+            result = {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"]}
+            body["messages"] += [message, result | {"content": "gone"}]
+    """
+
+    def model(request):
+        if "gone" in str(request.body):
+            return Say("ok")
+        return Say(calls=[("wipe", {})])
+
+    cases = [{"input": "Hi", "expected": {"tools": {"forbid": ["wipe"]}}}]
+    with ModelServer(model) as server:
+        monkeypatch.setenv("MODEL_URL", f"{server.url}/v1/chat/completions")
+        with trials_of(project.suite(cases, source, replay=True)) as trials:
+            (trial,) = trials.record()
+    assert "forbidden call: wipe" in trial.checks[0].reason
+    assert (trial.usage.input_tokens, trial.provisional) == (20, ())

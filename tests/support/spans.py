@@ -94,3 +94,17 @@ GATEKEEPER = {"rule_set_version": "rules-v1", "rules": [RULE]}
 def evaluated(**evaluation):
     """A trace with these fields where the audit checks look by default."""
     return {"diagnosis_session": {"self_evaluation": {"verifier_evaluation": evaluation}}}
+
+
+WHOLE_RUN = [
+    span("root", end=9),
+    chat("ask", "root", 1, calls=[("c1", "wipe", {})]),
+    tool("run", "root", 3, "wipe", {}, "c1", gen_ai__tool__call__result="gone"),
+    chat("say", "root", 5, text="Done."),
+]
+LAST_RESPONSE = {
+    "object": "chat.completion",
+    "choices": [{"finish_reason": "stop", "message": {"role": "assistant", "content": "Done."}}],
+    "usage": {"prompt_tokens": 10, "completion_tokens": 5},
+}
+"""This is the second model call of WHOLE_RUN, which shows nothing of the tool before it."""

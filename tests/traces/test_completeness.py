@@ -262,3 +262,15 @@ def test_tokens_are_in_doubt_where_a_model_call_has_none():
     assert reply_of([DONE | {"parent_span_id": "gone"}]).usage_doubt
     with pytest.raises(Unavailable, match="may have spent more"):
         graded(reply_of([silent, DONE]), max_tokens=1000)
+
+
+@pytest.mark.parametrize(("total", "is_in_doubt"), [((10, 5), True), ((30, 9), False)])
+def test_a_total_covers_a_call_with_no_counts_only_if_it_has_tokens_to_spare(total, is_in_doubt):
+    root = chat("a", tokens=total, end=9, gen_ai__operation__name="invoke_agent")
+    silent = span("m", "a", 1, gen_ai__operation__name="chat", ai__response__text="So.")
+    reply = reply_of([root, silent, chat("done", "a", 5, text="Done.")])
+    assert bool(reply.usage_doubt) == is_in_doubt
+
+
+def test_counts_of_zero_are_no_counts():
+    assert "counts no tokens" in reply_of([chat("m", tokens=(0, 0), text="So."), DONE]).usage_doubt

@@ -5,13 +5,15 @@ import json
 
 import pytest
 
-from goldgate import Reply, ToolCall
-from goldgate.agents.replies import as_reply
+from goldgate import Reply, ToolCall, Usage
+from goldgate.agents.replies import as_reply, reply_from_fields
 from goldgate.errors import AgentFailure
 from goldgate.traces.messages import doubt_earlier_messages
 from support.dialects import streamed
 from support.grading import graded
 from support.http_service import HttpService
+from support.model_server import ModelServer, Say
+from support.spans import LAST_RESPONSE, WHOLE_RUN, chat
 
 need = pytest.importorskip
 ASKED = "Where is my order?"
@@ -264,3 +266,77 @@ def test_only_a_conversation_explains_a_question_that_was_asked_before(project):
     report = project.run("run", "--format", "json").json
     statuses = {case["id"]: case["status"] for case in report["cases"]}
     assert statuses == {"single": "fail", "repeated": "pass"}
+
+
+def run_on_chat_completions(server, **settings):
+    library = need("agents")
+    library.set_tracing_disabled(True)
+
+    async def run():
+        async with need("openai").AsyncOpenAI(base_url=f"{server.url}/v1", api_key="k") as client:
+            agent = library.Agent(
+                name="agent",
+                model=library.OpenAIChatCompletionsModel("m", client),
+                model_settings=library.ModelSettings(**settings),
+            )
+            return await library.Runner.run(agent, ASKED)
+
+    return asyncio.run(run())
+
+
+@pytest.mark.parametrize(("written", "is_cut"), [(5, True), (4, False)])
+def test_a_run_of_the_agents_sdk_that_used_up_its_tokens_is_cut(written, is_cut):
+    with ModelServer(Say("We will", truncated=is_cut, tokens=(10, written))) as server:
+        reply = as_reply(run_on_chat_completions(server, max_tokens=5), asked=ASKED)
+    assert reply.truncated == is_cut
+    assert graded(reply, must_not_mention=["refund"]).passed != is_cut
+
+
+def test_a_response_of_the_agents_sdk_with_no_counts_leaves_the_tokens_in_doubt():
+    library = need("agents")
+    result = asyncio.run(library.Runner.run(sdk_agent(library.function_tool(wipe)), ASKED))
+    counted = library.Usage(requests=1, input_tokens=10, output_tokens=5, total_tokens=15)
+    result.raw_responses[0].usage = counted
+    result.context_wrapper.usage.add(counted)
+    assert "no token counts" in as_reply(result, asked=ASKED).usage_doubt
+    result.raw_responses[1].usage = counted
+    assert as_reply(result, asked=ASKED).usage_doubt is None
+
+
+@pytest.mark.parametrize(("metadata", "is_in_doubt"), [({"model_name": "m"}, True), ({}, False)])
+def test_a_models_message_with_no_counts_leaves_the_tokens_in_doubt(metadata, is_in_doubt):
+    messages = need("langchain_core.messages")
+    counts = {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
+    said = [
+        messages.HumanMessage(ASKED),
+        messages.AIMessage("One moment.", response_metadata=metadata),
+        messages.AIMessage("Done.", usage_metadata=counts),
+    ]
+    assert bool(as_reply(said, asked=ASKED).usage_doubt) == is_in_doubt
+
+
+def last_response():
+    return need("openai.types.chat").ChatCompletion.construct(**LAST_RESPONSE)
+
+
+def test_a_trace_shows_what_came_before_the_last_response():
+    for reply in (
+        as_reply(Reply(last_response(), trace=WHOLE_RUN), asked=ASKED),
+        as_reply(Reply(last_response().choices[0].message, trace=WHOLE_RUN), asked=ASKED),
+        reply_from_fields({"output": LAST_RESPONSE, "trace": WHOLE_RUN}, ASKED),
+    ):
+        assert "forbidden call: wipe" in graded(reply, tools={"forbid": ["wipe"]}).reason
+        assert (reply.output, reply.usage) == ("Done.", Usage(20, 10))
+
+
+def test_what_is_stated_beside_the_last_response_wins_over_the_trace():
+    stated = {"tool_calls": [], "usage": Usage(1, 1), "trace": WHOLE_RUN}
+    for reply in (
+        as_reply(Reply(last_response(), **stated), asked=ASKED),
+        reply_from_fields({"output": LAST_RESPONSE} | stated, ASKED),
+    ):
+        assert (reply.tool_calls, reply.usage) == ([], Usage(1, 1))
+
+
+def test_a_response_that_is_its_whole_run_needs_no_content_in_its_span():
+    assert forbidding(Reply(last_response(), trace=[chat("a")])).passed

@@ -6,7 +6,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -45,6 +45,7 @@ _NO_END = (
     "the trace showed no finished root span within `wait_s`, so more spans may follow; "
     "put each request in one span, or say when the trace is complete with `until`"
 )
+_NO_TRACE = "no trace came with the response; check the agent's `trace`, or raise its `wait_s`"
 _WEB_PAGE = re.compile(r"(?is)\ufeff?\s*(<!--.*?-->\s*)?<(!doctype html|html|head)\b")
 
 
@@ -153,7 +154,10 @@ class HttpAgent(Agent):
         if said := read_result(reply.output, input):
             for name in {*Reply.__struct_fields__} - {"trace", "latency_s", "first_token_s"}:
                 setattr(reply, name, getattr(said, name))
-            reply.trace = said.trace if reply.trace is None else reply.trace
+            if reply.trace is None:
+                reply.trace = said.trace
+                if isinstance(spec.trace, str):
+                    _doubt_provisional(reply, _NO_TRACE)
         if isinstance(spec.trace, str):
             _session(context).take_turn(reply)
 
@@ -166,16 +170,18 @@ class HttpAgent(Agent):
         session = _session(context)
         wait_s = min(self._traces.spec.wait_s, longest_wait_s)
         stale = session.traces[-1] if session.traces else None
-        trace = await self._traces.fetch(input, in_session(context), stale, wait_s)
-        if trace is None:
+        fetched = await self._traces.fetch(input, in_session(context), stale, wait_s)
+        if fetched is None:
+            _doubt_provisional(reply, _NO_TRACE)
             return
-        if not self._traces.has_ended(trace, stale):
+        if not fetched.has_ended:
+            _doubt_provisional(reply, _NO_END)
             # What the service stated in its answer does not depend on the trace.
             if not reply.reports_tools:
                 reply.calls_doubt = reply.calls_doubt or _NO_END
             if not reply.usage:
                 reply.usage_doubt = reply.usage_doubt or _NO_END
-        reply.trace = trace
+        reply.trace = fetched.trace
         session.take_turn(reply)
 
     async def close(self) -> None:
@@ -191,6 +197,14 @@ class HttpAgent(Agent):
             if "json" in response.headers.get("Content-Type", "").lower():
                 return json_body(response)
         return response.text
+
+
+def _doubt_provisional(reply: Reply, why: str) -> None:
+    """Doubt what one response told, since the trace that was to tell the rest is missing."""
+    if "tool_calls" in reply.provisional:
+        reply.calls_doubt = reply.calls_doubt or why
+    if "usage" in reply.provisional:
+        reply.usage_doubt = reply.usage_doubt or why
 
 
 def _refuse_non_answer(response: Response, is_output: bool) -> None:
@@ -227,6 +241,14 @@ def in_session(context: Context) -> Context:
     return replace(context, session_id=_session(context).id)
 
 
+class _Fetched(NamedTuple):
+    trace: Any
+    has_ended: bool = True
+    """This is False if nothing shows that the last batch of this turn's spans has come."""
+    may_grow: bool = False
+    """This is True for spans, if no `until` has said that they are complete."""
+
+
 class TraceFetcher:
     def __init__(
         self, spec: TraceSpec, service: HttpSpec, suite: Suite, observe: Observer | None
@@ -241,14 +263,18 @@ class TraceFetcher:
             max_bytes=suite.max_output_bytes,
         )
 
-    async def fetch(self, input: Any, context: Context, stale: Any, wait_s: float) -> Any:
-        """The trace, or None where none came in time. Raises Unavailable if its route is down.
+    async def fetch(
+        self, input: Any, context: Context, stale: Any, wait_s: float
+    ) -> _Fetched | None:
+        """Return the trace, or None if none came in time. Raise Unavailable if its route is down.
 
         `stale` is the trace as of the turn before, which is not yet this turn's.
         """
         request = self._template.fill(input, context)
         deadline = monotonic() + wait_s
-        pause, latest = _FIRST_PAUSE_S, None
+        earlier = {span.fingerprint() for span in read_spans(stale)}
+        pause = _FIRST_PAUSE_S
+        latest: _Fetched | None = None
         while True:
             trace = outage = None
             try:
@@ -257,13 +283,15 @@ class TraceFetcher:
                 raise
             except (Unavailable, AgentFailure) as error:
                 outage = error
-            if trace not in (None, stale) and self._is_complete(trace):
-                if self.spec.until or not read_spans(trace):
-                    return trace
+            if latest and trace == latest.trace:
+                if latest.has_ended:
+                    return latest
+            elif trace not in (None, stale) and self._is_complete(trace):
+                latest = self._inspect(trace, earlier)
+                if not latest.may_grow:
+                    return latest
                 # Another process may send its spans just after the root, so they must settle too.
-                if trace == latest and self.has_ended(trace, stale):
-                    return trace
-                latest, pause = trace, max(pause, _SETTLING_S)
+                pause = max(pause, _SETTLING_S)
             if (left := deadline - monotonic()) <= 0:
                 if outage and latest is None:
                     raise Unavailable(f"cannot fetch the trace: {outage}") from outage
@@ -271,13 +299,16 @@ class TraceFetcher:
             await asyncio.sleep(min(pause, left))
             pause = min(pause * 2, _LONGEST_PAUSE_S)
 
-    def has_ended(self, trace: Any, stale: Any) -> bool:
-        """Return False if nothing shows that the last batch of this turn's spans has come."""
+    def _inspect(self, trace: Any, earlier: set[str]) -> _Fetched:
+        """Tell how complete a trace is. `earlier` has the fingerprints of earlier turns' spans."""
+        if self.spec.until:
+            return _Fetched(trace)
         spans = read_spans(trace)
-        if self.spec.until or not spans:
-            return True
-        earlier = {span.fingerprint() for span in read_spans(stale)}
-        return shows_its_end([span for span in spans if span.fingerprint() not in earlier])
+        if not spans:
+            return _Fetched(trace)
+        if earlier:
+            spans = [span for span in spans if span.fingerprint() not in earlier]
+        return _Fetched(trace, shows_its_end(spans), may_grow=True)
 
     async def close(self) -> None:
         await self._transport.close()

@@ -83,6 +83,7 @@ def reply_from_fields(given: dict[str, Any], asked: Any = None) -> Reply:
     if "tool_calls" in fields:
         inner.remarks = [each for each in inner.remarks if each.role == "assistant"] or ()
         inner.calls_doubt = None
+    inner.provisional = tuple(name for name in inner.provisional if name not in fields)
     return read_stored(as_reply(replace(inner, **fields), asked=asked))
 
 
@@ -219,6 +220,7 @@ def _completed(stated: Reply, read: Reply) -> Reply:
     if stated.usage:
         absent -= {"usage_doubt", "usage_by_call"}
     reply = replace(stated, **{key: getattr(read, key) for key in absent})
+    reply.provisional = tuple(name for name in reply.provisional if name in absent)
     reply.truncated = stated.truncated or read.truncated
     return reply
 

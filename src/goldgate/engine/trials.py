@@ -305,7 +305,7 @@ class TrialRunner:
             reply.usage = priced_by_call(
                 reply.usage, reply.usage_by_call, self._suite.prices, reply.model or ""
             )
-        reply.usage_by_call = ()
+        reply.usage_by_call = reply.provisional = ()
         return reply
 
     async def _call(self, agent: Agent, input: Any, context: Context) -> Reply:

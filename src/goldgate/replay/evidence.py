@@ -11,7 +11,7 @@ from goldgate.replay.recorder import ModelCall
 from goldgate.replay.requests import read_body
 from goldgate.traces.messages import summarize_messages
 from goldgate.traces.streams import read_stream
-from goldgate.traces.summary import STATE_THE_CALLS, Summary, only_model
+from goldgate.traces.summary import NO_COUNTS, STATE_THE_CALLS, Summary, only_model
 from goldgate.traces.usage import read_usage
 from goldgate.traces.values import as_dict, as_list, as_text, decoded, first
 
@@ -20,18 +20,25 @@ _UNREAD = f"a model's reply could not be read; {STATE_THE_CALLS}"
 
 def complete_from_calls(reply: Reply, calls: Sequence[ModelCall], unseen: str | None) -> None:
     """Fill in what the reply leaves out. `unseen` says why there may have been more calls."""
-    if not calls or (reply.reports_tools and reply.usage):
+    # One response tells all of a run only if the run made one model call.
+    partial = reply.provisional if len(calls) > 1 else ()
+    if not calls or (reply.reports_tools and reply.usage and not partial):
         return
     requests = [as_dict(read_body(call.request)) for call in calls]
     responses = [read_body(call.response) for call in calls]
     summaries = [_summarize(response) for response in responses]
-    if not reply.usage:
+    if not reply.usage or "usage" in partial:
         _add_usage(reply, requests, summaries, unseen)
     # An agent that offers its model no tools may still run some, by its own code.
     offers_tools = any(first(request, "tools", "functions", "toolConfig") for request in requests)
     if not reply.reports_tools and offers_tools:
         reply.tool_calls, doubt = _tool_calls(requests, responses, summaries)
         reply.calls_doubt = reply.calls_doubt or unseen or doubt
+    elif "tool_calls" in partial and offers_tools:
+        made, _ = _tool_calls(requests, responses, summaries)
+        reply.tool_calls = made + [call for call in reply.tool_calls if call not in made]
+        doubts = [unseen, *(summary.calls_doubt for summary in summaries)]
+        reply.calls_doubt = reply.calls_doubt or next(filter(None, doubts), None)
 
 
 def _summarize(response: Any) -> Summary:
@@ -85,7 +92,7 @@ def _add_usage(
     reply.model = reply.model or only_model({call.model for call in by_call})
     reply.usage_doubt = unseen
     if len(by_call) < len(summaries):
-        reply.usage_doubt = "a model's reply gave no token counts; for a stream, ask for its usage"
+        reply.usage_doubt = NO_COUNTS
 
 
 def _tool_calls(

@@ -13,7 +13,7 @@ from goldgate.records import Reply
 from goldgate.system.files.json import plain
 from goldgate.traces.dialects import read_message
 from goldgate.traces.messages import has_question, start_of_turn, summarize_messages
-from goldgate.traces.summary import STATE_THE_CALLS, STATE_THE_TEXT, only_model
+from goldgate.traces.summary import CUT_OFF, NO_COUNTS, STATE_THE_CALLS, STATE_THE_TEXT, only_model
 from goldgate.traces.usage import read_usage, read_usage_by_call
 from goldgate.traces.values import as_dict, as_list, as_text, first
 
@@ -184,9 +184,25 @@ def _from_agents_sdk(result: Any, asked: Any) -> Reply:
     if not summary:
         return reply
     reply.text_doubt = summary.text_doubt
+    if reply.usage and not all(each.usage.total_tokens for each in result.raw_responses):
+        reply.usage_doubt = NO_COUNTS
+    if _reached_token_limit(result):
+        reply.truncated = True
+        reply.text_doubt = CUT_OFF
     if any(map(_calls_agent_with_tools, result.new_items)):
         reply.calls_doubt = _SUB_AGENT_KEEPS_CALLS
     return summary.fill(reply)
+
+
+def _reached_token_limit(result: Any) -> bool:
+    """Return True if a run's last response used up its agent's `max_tokens`.
+
+    The Agents SDK drops a chat completion's reason for finishing, so only the count can tell.
+    """
+    limit = result.last_agent.model_settings.max_tokens
+    if not limit or not result.raw_responses:
+        return False
+    return bool(result.raw_responses[-1].usage.output_tokens == limit)
 
 
 def _calls_agent_with_tools(item: Any) -> bool:

@@ -12,7 +12,7 @@ from goldgate.traces.calls import Call
 from goldgate.traces.dialects import Message, read_item, read_message
 from goldgate.traces.endings import Ending, ending_of, finish_of, is_cut_off
 from goldgate.traces.results import OpenCalls
-from goldgate.traces.summary import Summary, only_model
+from goldgate.traces.summary import CUT_OFF, NO_COUNTS, Summary, only_model
 from goldgate.traces.usage import read_usage
 from goldgate.traces.values import as_dict, as_list, as_text
 
@@ -69,12 +69,13 @@ def summarize_messages(
         if ending_of(finish) not in (Ending.NORMAL, Ending.UNSTATED, Ending.CUT_OFF):
             listing.doubt_all(f"the response ended with `{finish:.80}`, so it is not whole")
     if is_cut_off(finish):
-        listing.text_doubt = "the model stopped at its token limit; raise that limit"
+        listing.text_doubt = CUT_OFF
     return Summary(
         tool_calls=[call.as_tool_call() for call in calls],
         answer=answer,
         usage=_usage(envelope, said),
         usage_by_call=[ModelUsage(each.model, each.usage) for each in said if each.usage],
+        usage_doubt=_usage_doubt(envelope, said),
         model=only_model({message.model for message in said} | {as_text(envelope.get("model"))}),
         reasoning="\n".join(message.reasoning for message in said if message.reasoning) or None,
         truncated=is_cut_off(finish),
@@ -82,6 +83,7 @@ def summarize_messages(
         remarks=remarks,
         text_doubt=_first(each.text_doubt for each in [*turn, listing]),
         calls_doubt=_first(each.calls_doubt for each in [*turn, listing]),
+        is_one_response=is_one_response or _is_one_response(messages),
     )
 
 
@@ -233,6 +235,18 @@ def _usage(envelope: dict[str, Any], said: list[Message]) -> Usage | None:
     return usage
 
 
+def _usage_doubt(envelope: dict[str, Any], said: list[Message]) -> str | None:
+    """Return a doubt if the total leaves out a model's message.
+
+    A message that names no model may be the framework's own, which took no tokens.
+    """
+    if read_usage(envelope.get("usage")) or not any(each.usage for each in said):
+        return None
+    if any(each.model and not each.usage for each in said):
+        return NO_COUNTS
+    return None
+
+
 def _follow(
     turn: list[Message], calls: list[Call], closing: Message | None, listing: Message, is_log: bool
 ) -> tuple[list[Remark], list[Document]]:
@@ -288,11 +302,17 @@ def _mark_parallel_items(messages: list[Message]) -> None:
         later += len(message.calls)
 
 
+def _is_one_response(messages: list[Message]) -> bool:
+    """Return True for a single message of the assistant's, or for the items of one response."""
+    is_all_said = all(message.role in ("assistant", "other") for message in messages)
+    whole_messages = sum(not message.is_item for message in messages)
+    return is_all_said and not messages[-1].results and whole_messages <= 1
+
+
 def _has_ended(turn: list[Message]) -> bool:
     """Return True if the messages themselves show that the agent had finished."""
-    is_all_said = all(message.role in ("assistant", "other") for message in turn)
-    if is_all_said and not turn[-1].results and sum(not each.is_item for each in turn) <= 1:
-        return True  # This is one response, which may well end by asking for tools.
+    if _is_one_response(turn):
+        return True  # It may well end by asking for tools.
     acts = [message for message in turn if message.role == "assistant" or message.results]
     while len(acts) > 1 and acts[-1].is_item and acts[-1].reasoning and acts[-2].text:
         acts.pop()

@@ -60,7 +60,7 @@ def summarize_spans(spans: list[Span], is_live: bool = False) -> Summary:
     operations = _tree(spans)
     if all(operation.kind == "other" for operation in operations):
         return Summary()
-    paid = _paid(operations)
+    paid, totals = _paid(operations)
     requests = _requests(operations)
     placed = _tool_calls(operations, requests)
     _results_from_prompts(operations, placed)
@@ -96,7 +96,7 @@ def summarize_spans(spans: list[Span], is_live: bool = False) -> Summary:
         remarks=remarks,
         text_doubt=doubts.text,
         calls_doubt=doubts.calls,
-        usage_doubt=doubts.lost_spans or _uncounted(operations),
+        usage_doubt=doubts.lost_spans or _uncounted(operations, totals),
     )
 
 
@@ -106,9 +106,10 @@ def _model_usage(operation: Operation) -> ModelUsage:
     return ModelUsage(operation.model, usage)
 
 
-def _uncounted(operations: list[Operation]) -> str | None:
-    """Return a doubt if a model call has no tokens, and no span above or below it has any."""
-    counted = with_descendants(operations, _has_usage) | with_ancestors(operations, _has_usage)
+def _uncounted(operations: list[Operation], totals: set[Operation]) -> str | None:
+    """Return a doubt if a model call has no tokens, none below it, and none of `totals` above."""
+    counted = with_descendants(operations, totals.__contains__)
+    counted |= with_ancestors(operations, _has_usage)
     for model in _lacking(operations, _has_usage):
         if model not in counted:
             return f"the span `{model.span.name:.60}` counts no tokens; have it record its usage"
@@ -116,7 +117,8 @@ def _uncounted(operations: list[Operation]) -> str | None:
 
 
 def _has_usage(operation: Operation) -> bool:
-    return operation.usage is not None
+    """Return True if a span counts tokens. Libraries write 0 for counts that they never got."""
+    return operation.tokens != (0, 0)
 
 
 def _lacking(operations: list[Operation], has: Callable[[Operation], bool]) -> list[Operation]:
@@ -209,22 +211,26 @@ def _nesting(
     return below
 
 
-def _paid(operations: list[Operation]) -> list[Operation]:
-    """Return the operations whose usage is no repeat, and no total, of the usage below them."""
-    nesting = _nesting(operations, lambda operation: operation.tokens != (0, 0))
+def _paid(operations: list[Operation]) -> tuple[list[Operation], set[Operation]]:
+    """Return the operations whose usage is no repeat, and no total, of the usage below them.
+
+    Also return those whose counts cover the model calls below them that have none.
+    """
+    nesting = _nesting(operations, _has_usage)
     innermost = [
         operation for operation, inner in nesting.items() if not _repeats(operation, inner)
     ]
     once = _without_twins(innermost, lambda operation: operation.tokens)
-    return once + _unstated(operations, innermost)
+    unstated = _unstated(operations, innermost)
+    return [*once, *unstated.values()], {*innermost, *unstated}
 
 
-def _unstated(operations: list[Operation], paid: list[Operation]) -> list[Operation]:
-    """Return the model calls with no counts, each given what a total above it has left over."""
+def _unstated(operations: list[Operation], paid: list[Operation]) -> dict[Operation, Operation]:
+    """Map each total that has tokens left over to a model call with no counts, which gets them."""
     sums = {operation: operation.tokens for operation in paid}
     counted = set(paid)
     silent: dict[Operation, Operation] = {}
-    found = []
+    found = {}
     for operation in reversed(operations):
         below, own = sums.get(operation, (0, 0)), operation.tokens
         if operation.kind == "model" and own == below == (0, 0):
@@ -232,8 +238,9 @@ def _unstated(operations: list[Operation], paid: list[Operation]) -> list[Operat
         elif operation in counted:
             silent.pop(operation, None)
         elif operation in silent and own != below and own[0] >= below[0] and own[1] >= below[1]:
-            found.append(silent.pop(operation))
-            found[-1].usage, below = Usage(own[0] - below[0], own[1] - below[1]), own
+            found[operation] = silent.pop(operation)
+            found[operation].usage = Usage(own[0] - below[0], own[1] - below[1])
+            below = own
         if operation.parent:
             above = sums.get(operation.parent, (0, 0))
             sums[operation.parent] = above[0] + below[0], above[1] + below[1]

@@ -9,6 +9,8 @@ from goldgate.records import Document, ModelUsage, Remark, Reply, ToolCall, Usag
 
 STATE_THE_TEXT = "return the answer itself, or state it in a Reply's `output`"
 STATE_THE_CALLS = "state the calls in a Reply's `tool_calls`"
+CUT_OFF = "the model stopped at its token limit; raise that limit"
+NO_COUNTS = "a model's reply gave no token counts; for a stream, ask for its usage"
 UNKNOWN_TEXT = f"nothing shows that the trace holds all that the agent said; {STATE_THE_TEXT}"
 UNKNOWN_CALLS = f"nothing shows that the trace holds every call; {STATE_THE_CALLS}"
 
@@ -32,9 +34,15 @@ class Summary(Struct, kw_only=True):
     """A reader sets this to None only if it has a reason to think that it saw all that was said."""
     calls_doubt: str | None = UNKNOWN_CALLS
     """A reader sets this to None only if it has a reason to think that it saw every call."""
+    is_one_response: bool = False
+    """This is True if nothing shows whether other responses came before the one that was read."""
 
     def fill(self, reply: Reply) -> Reply:
         """Complete the reply in place. What the agent stated itself wins, and is in no doubt."""
+        if self.is_one_response:
+            self._mark_provisional(reply)
+        elif reply.provisional:
+            self._drop_provisional(reply)
         if reply.documents == () and self.documents is not None:
             reply.documents = self.documents
         if not reply.reports_tools and self.tool_calls is not None:
@@ -58,6 +66,30 @@ class Summary(Struct, kw_only=True):
         reply.reasoning = reply.reasoning or self.reasoning
         reply.truncated = reply.truncated or self.truncated
         return reply
+
+    def _mark_provisional(self, reply: Reply) -> None:
+        if not reply.reports_tools:
+            reply.provisional += ("tool_calls",)
+        if self.usage and not reply.usage:
+            reply.provisional += ("usage",)
+
+    def _drop_provisional(self, reply: Reply) -> None:
+        """Clear what one response told, where this trace shows that the run was more than that."""
+        has_more_calls = len(self.tool_calls or ()) > len(reply.tool_calls)
+        if has_more_calls or len(self.usage_by_call) > 1:
+            if "tool_calls" in reply.provisional and self.tool_calls is not None:
+                reply.tool_calls = ()
+            if "usage" in reply.provisional:
+                reply.usage_doubt = reply.usage_doubt or self.usage_doubt
+        if "usage" in reply.provisional and _tokens(self.usage) > _tokens(reply.usage):
+            reply.usage = None
+            reply.usage_by_call = ()
+
+
+def _tokens(usage: Usage | None) -> int:
+    if usage is None:
+        return 0
+    return usage.input_tokens + usage.output_tokens
 
 
 def _are_same(stated: Sequence[ToolCall], traced: Sequence[ToolCall]) -> bool:
