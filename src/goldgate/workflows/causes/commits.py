@@ -19,17 +19,17 @@ _MOST_DIFF_LINES = 40
 
 
 def versions_between(source: Source, good: str, tip: str) -> list[Version]:
-    """`good`, and the commits after it. A merged branch is its merge commit here."""
+    """List `good` and the commits after it. A merged branch is its merge commit here."""
     listed = source.git("rev-list", "--parents", "--ancestry-path", f"{good}..{tip}") or ""
     parents = {commit: rest for commit, *rest in map(str.split, listed.splitlines())}
     commits = [tip]
     while commits[-1] in parents:  # `good` itself may have been merged in.
         commits.append(next(p for p in parents[commits[-1]] if p in parents or p == good))
-    return [*map(Version, reversed(commits))]
+    return [Version(commit) for commit in reversed(commits)]
 
 
 class _Place(NamedTuple):
-    """The last good version, and those that may be the first bad one."""
+    """This has the last good version, and those that may be the first bad one."""
 
     before: Version
     suspects: Sequence[Version]
@@ -37,7 +37,7 @@ class _Place(NamedTuple):
 
 
 class Blaming:
-    """Fills in the result as it goes, so that a search which is stopped keeps what it has."""
+    """This fills in the result as it goes, so that a search which is stopped keeps what it has."""
 
     def __init__(
         self, evidence: Evidence, source: Source, row: list[Version], result: Blame
@@ -58,7 +58,7 @@ class Blaming:
             pending = [case for case in pending if case not in explained]
 
     def _fall(self, case: str) -> float:
-        """The case that fell furthest tells versions apart in the fewest trials."""
+        """Return how far a case fell. The furthest tells versions apart in the fewest trials."""
         good, bad = (
             (passes + 1) / (passes + fails + 2) for passes, fails in self._evidence.rates[case]
         )
@@ -85,7 +85,7 @@ class Blaming:
         return (yield from self._acquit(case, others, row, change))
 
     def _mended(self, case: str, row: list[Version], guilty: Guilty) -> Search[Version | None]:
-        """A good version after the first, which is bad: today's, or one that undid a guilty line.
+        """Find a good version after the bad first one: today's, or one that undid a guilty line.
 
         A bisection takes a case to stay broken, and so may find a break that is over.
         """
@@ -93,24 +93,28 @@ class Blaming:
         undoing = _lines([edit.reversed() for edit in guilty.edits])
         for old, new in reversed([*pairwise(row)]):
             assert old.commit and new.commit
-            is_due = new is row[-1] or undoing & _lines(
-                self._source.edits(old.commit, new.commit, names) if names else []
-            )
+            is_due = new is row[-1]
+            if names and not is_due:
+                is_due = bool(undoing & _lines(self._source.edits(old.commit, new.commit, names)))
             if is_due and (yield from is_bad(self._evidence, case, new)) is False:
                 return new
         return None
 
     def _inside_merges(self, case: str, place: _Place) -> Search[_Place]:
         """A merge stays the culprit where its branch alone is not bad, or was so from its start."""
-        while len(place.suspects) == 1 and not (merge := place.suspects[0]).patches:
+        while len(place.suspects) == 1 and not place.suspects[0].patches:
+            merge = place.suspects[0]
             parents = (self._source.git("rev-parse", f"{merge.commit}^@") or "").split()
             if len(parents) != 2 or place.before.commit not in parents:
                 break
-            if not (fork := self._source.git("merge-base", *parents)):
+            fork = self._source.git("merge-base", *parents)
+            if not fork:
                 break
-            other = parents[parents[0] == place.before.commit]
+            other = parents[1] if parents[0] == place.before.commit else parents[0]
             branch = versions_between(self._source, fork, other)
-            if not (inner := _place_in(branch, (yield from bisect(self._evidence, case, branch)))):
+            change = yield from bisect(self._evidence, case, branch)
+            inner = _place_in(branch, change)
+            if not inner:
                 break
             place = inner._replace(probability=inner.probability * place.probability)
         return place
@@ -133,21 +137,27 @@ class Blaming:
             for edit in guilty.reverted
             if named.isdisjoint((edit.path, edit.start + n) for n in range(len(edit.old) + 1))
         ]
+        subject = ""
+        if commit:
+            subject = self._source.git("log", "-1", "--format=%s", commit) or ""
+        candidates = []
+        if len(suspects) > 1:
+            candidates = [each.commit for each in suspects if each.commit and not each.patches]
         culprit = Culprit(
-            [case],
-            commit,
-            round(min(place.probability / len(suspects), 0.9999), 4),
-            [*_hunks(guilty.edits)],
-            redact((commit and self._source.git("log", "-1", "--format=%s", commit)) or ""),
-            [*filter(None, (each.commit for each in suspects if not each.patches))]
-            * (len(suspects) > 1),
-            bool(guilty.reverted),
-            [*_hunks(along)],
+            cases=[case],
+            commit=commit,
+            probability=round(min(place.probability / len(suspects), 0.9999), 4),
+            hunks=list(_hunks(guilty.edits)),
+            subject=redact(subject),
+            candidates=candidates,
+            confirmed=bool(guilty.reverted),
+            reverted_with=list(_hunks(along)),
         )
         self._result.culprits.append(culprit)
         if guilty.reverted and (mended := self._reverted_today(place.suspects[-1], guilty)):
             still_bad = yield from is_bad(self._evidence, case, mended)
-            culprit.fixes_today = None if still_bad is None else not still_bad
+            if still_bad is not None:
+                culprit.fixes_today = not still_bad
         pair = [guilty.without, guilty.within]
         alike = yield from together(
             {
@@ -169,14 +179,13 @@ class Blaming:
                 return
 
     def _authors(self, place: _Place, guilty: list[Edit]) -> Sequence[Version]:
-        """Of commits that trials cannot tell apart, those that wrote a guilty line."""
+        """Of commits that trials cannot tell apart, return those that wrote a guilty line."""
         if len(place.suspects) == 1:
             return place.suspects
         lines = _lines(guilty)
         steps = pairwise([place.before, *place.suspects])
-        return [
-            new for old, new in steps if lines & _lines(self._edits(old, new))
-        ] or place.suspects
+        authors = [new for old, new in steps if lines & _lines(self._edits(old, new))]
+        return authors or place.suspects
 
     def _reverted_today(self, culprit: Version, guilty: Guilty) -> Version | None:
         if culprit == self._row[-1]:
@@ -184,8 +193,13 @@ class Blaming:
         assert culprit.commit
         names = {edit.final_path for edit in guilty.reverted}
         later = self._source.edits_since(culprit.commit, names)
-        reverts = [carried_over(edit.reversed(), later) for edit in guilty.reverted]
-        return self._row[-1].plus([*filter(None, reverts)]) if all(reverts) else None
+        reverts = []
+        for edit in guilty.reverted:
+            revert = carried_over(edit.reversed(), later)
+            if revert is None:
+                return None
+            reverts.append(revert)
+        return self._row[-1].plus(reverts)
 
     def _acquit(
         self, case: str, others: list[str], row: list[Version], change: Change
@@ -195,7 +209,10 @@ class Blaming:
         reason: Reason = "cannot_tell"
         detail, cases = "", [case]
         if change.is_at(0) or change.is_at(len(row)):
-            reason, end = ("passes_today", row[-1]) if places.start else ("old_code_fails", row[0])
+            if places.start:
+                reason, end = "passes_today", row[-1]
+            else:
+                reason, end = "old_code_fails", row[0]
             bad = yield from together({each: is_bad(self._evidence, each, end) for each in others})
             cases += [each for each in others if bad[each] is (not places.start)]
         elif change.is_sure:
@@ -203,15 +220,13 @@ class Blaming:
             name = "today's code" if end is row[-1] else f"the good commit {end.label[:9]}"
             problem = self._evidence.problems.get(end.label, "too many versions do not run")
             detail = f"{name} cannot be judged in a checkout: {problem:.300}"
-            cases += [] if self._evidence.loads(end) else others
+            if not self._evidence.loads(end):
+                cases += others
         else:
             detail = "it is too noisy to tell"
             if 0 < places.start < len(row):
-                name = (
-                    "the uncommitted edits"
-                    if row[places.start].patches
-                    else row[places.start].label[:9]
-                )
+                likeliest = row[places.start]
+                name = "the uncommitted edits" if likeliest.patches else likeliest.label[:9]
                 detail += f"; the likeliest is {name}, at {change.probability:.2f}"
         for earlier in self._result.unexplained:
             if (earlier.reason, earlier.detail) == (reason, redact(detail)):

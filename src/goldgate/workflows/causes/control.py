@@ -122,7 +122,9 @@ class ControlRun:
             why = str(error).replace("\n  fix:", ". Fix:")
             decision.warnings.append(f"The control could not be run: {why}.")
             commit = self.commit or (plan.baseline and plan.baseline.commit)
-            return Control(commit, unclear=ids) if commit else None
+            if not commit:
+                return None
+            return Control(commit, unclear=ids)
 
         outcomes = {case: pairs.outcome(case) for case in ids}
         control = Control(labels[0])
@@ -162,12 +164,15 @@ class ControlRun:
                 yield f"{name}, which changed and is among the tests"
         then = (commit.origin and commit.origin.code) or {}
         given = {f"the suite's `{key.partition('.')[0]}`" for key in self.suite.overrides}
-        for name in sorted({*then, *plan.identity} if then else ()):
+        if not then:
+            return
+        for name in sorted({*then, *plan.identity}):
             is_setting = name.startswith("the variable ") or name in given & _AGENT_SETTINGS
             if is_setting and then.get(name) != plan.identity.get(name):
                 yield f"{name}, which changed"
         folder = self.suite.folder.resolve()
-        for name in (name.removeprefix(INPUT) for name in then if name.startswith(INPUT)):
+        inputs = [name.removeprefix(INPUT) for name in then if name.startswith(INPUT)]
+        for name in inputs:
             path = (folder / name).resolve()
             if source.ignores(path) and file_digest(path) not in (then[INPUT + name], "absent"):
                 yield f"{name}, which git ignores and which changed"
@@ -175,13 +180,12 @@ class ControlRun:
 
 def _alternate(evidence: Evidence, pairs: Pairs, old: Mapping[str, Version]) -> Search[None]:
     """Ask for one side at a time, so that no trial waits while the other side is being loaded."""
+
+    def trials(version: Version, case: str) -> int:
+        return sum(evidence.count(version, case) or ())
+
     while due := pairs.due():
-        old_is_due = [
-            case
-            for case in due
-            if sum(evidence.count(old[case], case) or ())
-            <= sum(evidence.count(IN_PLACE, case) or ())
-        ]
+        old_is_due = [case for case in due if trials(old[case], case) <= trials(IN_PLACE, case)]
         if old_is_due:
             yield {case: old[case] for case in old_is_due}
         else:

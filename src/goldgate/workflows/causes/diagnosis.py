@@ -7,6 +7,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from random import Random
 from typing import Any
 
@@ -20,27 +21,38 @@ from goldgate.store.results import NEW_FAILURE, UNGRADED, CaseReport, Group, Mar
 from goldgate.workflows.causes.groups import Grouping, Symptom
 
 _SAMPLE = 2000
-_MOST_LABELS, _LONGEST_LABEL, _DEEPEST = 200, 80, 3
+_MOST_LABELS = 200
+_LONGEST_LABEL = 80
+_DEEPEST = 3
 _LEAST_RATIO = 1.5
-"""How many times more often a marked case must fail. Among many cases, any slight lean is real."""
+"""A marked case must fail this many times more often. Among many cases, any lean is real."""
 
 
 def diagnose(
     store: RunStore, cases: Sequence[CaseScores], baseline: Baseline | None, renamed: dict[str, str]
 ) -> tuple[list[Group], list[Marker]]:
-    """Of the new failures. Where there is none, as under a missed floor, the others are grouped."""
+    """Return the groups and the markers of the new failures.
+
+    Where there is no new failure, as under a missed floor, the others are grouped.
+    """
     new, old, passing = array("I"), array("I"), array("I")
     for position, level in store.concerns():
-        if level != UNGRADED:
-            (new if level >= NEW_FAILURE else old if level else passing).append(position)
-    if not (failing := new or old):
+        if level == UNGRADED:
+            continue
+        if level >= NEW_FAILURE:
+            new.append(position)
+        elif level:
+            old.append(position)
+        else:
+            passing.append(position)
+    failing = new or old
+    if not failing:
         return [], []
     some_failing, some_passing = _sample(failing), _sample(passing)
     named: list[SliceKey] = []
     if new:
-        failed, passed = (
-            map(_labels, cases_at(store, some)) for some in (some_failing, some_passing)
-        )
+        failed = map(_labels, cases_at(store, some_failing))
+        passed = map(_labels, cases_at(store, some_passing))
         named = marking_labels(failed, passed)
     tallies = {key: _Tally() for key in named}
     histories = {}
@@ -53,10 +65,13 @@ def diagnose(
         grouping.learn(cases_at(store, some_failing), cases_at(store, some_passing), weight)
         for position, case in zip(failing, cases_at(store, failing), strict=True):
             shared = grouping.add(case, cases[position].id)
-            for key in _labels(case) & tallies.keys() if named else ():
-                tallies[key].add(case).groups[shared] += 1
-    for rest in (passing, old) if named else ():
-        for case in cases_at(store, rest):
+            if not named:
+                continue
+            for key in _labels(case) & tallies.keys():
+                tallies[key].add(case)
+                tallies[key].groups[shared] += 1
+    if named:
+        for case in chain(cases_at(store, passing), cases_at(store, old)):
             for key in _labels(case) & tallies.keys():
                 tallies[key].add(case)
     graded = len(new) + len(old) + len(passing)
@@ -90,11 +105,13 @@ def _labels(case: CaseReport) -> set[SliceKey]:
 
 def _flattened(name: str, value: Any, depth: int) -> Iterator[SliceKey]:
     """A mapping's values go by their dotted keys, and each item of a list counts, as tags do."""
+    if isinstance(value, dict | list) and not depth:
+        return
     if isinstance(value, dict):
-        for key, item in value.items() if depth else ():
+        for key, item in value.items():
             yield from _flattened(f"{name}.{key}", item, depth - 1)
     elif isinstance(value, list):
-        for item in value if depth else ():
+        for item in value:
             yield from _flattened(name, item, depth - 1)
     elif (text := label(value)) and len(text) <= _LONGEST_LABEL:
         yield name, text
@@ -102,22 +119,21 @@ def _flattened(name: str, value: Any, depth: int) -> Iterator[SliceKey]:
 
 @dataclass
 class _Tally:
-    """The graded cases that have one label."""
+    """This counts the graded cases that have one label."""
 
     cases: int = 0
     paired: int = 0
     before: float = 0.0
     now: float = 0.0
     groups: Counter[Symptom] = field(default_factory=Counter)
-    """How many of its new failures each group has."""
+    """This counts its new failures in each group."""
 
-    def add(self, case: CaseReport) -> "_Tally":
+    def add(self, case: CaseReport) -> None:
         self.cases += 1
         if case.before and case.score is not None:
             self.paired += 1
             self.before += case.before.score
             self.now += case.score
-        return self
 
     def marker(self, key: SliceKey, failures: int, cases: int) -> Marker:
         failed = self.groups.total()

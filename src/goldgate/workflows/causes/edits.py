@@ -11,11 +11,12 @@ PLAIN, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
 _MOST_LINES = 20_000
 _MOST_PAIRED = 300
 _ALIKE = 60
-_RENAMED, _MOST_RENAMES = 0.5, 10_000
+_RENAMED = 0.5
+_MOST_RENAMES = 10_000
 
 
 class File(NamedTuple):
-    """A file as git sees it. A link's content is its target, and a submodule's is its commit."""
+    """This is a file as git sees it: a link holds its target, and a submodule its commit."""
 
     mode: str
     content: bytes
@@ -31,7 +32,7 @@ class File(NamedTuple):
 
 @dataclass(frozen=True)
 class Edit:
-    """Lines that take the place of others. `start` and `new_start` count from 0."""
+    """An edit puts lines in the place of others. `start` and `new_start` count from 0."""
 
     path: str
     start: int
@@ -39,9 +40,9 @@ class Edit:
     new_start: int
     new: tuple[bytes, ...]
     modes: tuple[str | None, str | None] | None = None
-    """Set where the whole file comes, goes or is replaced: its mode before and after, if any."""
+    """Where the whole file comes, goes or is replaced, these are its modes before and after."""
     new_path: str | None = None
-    """Set in a file that is renamed. The edit without lines moves it, and the others do not."""
+    """This is set in a renamed file. The edit without lines moves it, and the others do not."""
 
     @cached_property
     def key(self) -> str:

@@ -15,10 +15,10 @@ _Build = Callable[[Sequence[Edit]], Version]
 class Guilty(NamedTuple):
     edits: list[Edit]
     reverted: list[Edit]
-    """Those whose reverting was seen to mend the case. Empty if none was."""
+    """Reverting these edits was seen to mend the case. There may be none."""
     without: Version
     within: Version
-    """Two versions that differ in those edits alone. The case passes in the first."""
+    """These two versions differ in those edits alone. The case passes in `without`."""
 
 
 def narrow(
@@ -68,7 +68,8 @@ def _guilty(
     inseparable: list[Edit] = []
     causes: list[list[Edit]] = []
     while len(causes) < _MOST_CAUSES:
-        if not (enough := (yield from _enough(evidence, case, _without(edits, found), alone))):
+        enough = yield from _enough(evidence, case, _without(edits, found), alone)
+        if not enough:
             break
         causes.append((yield from _pruned(evidence, case, enough, alone, bad=True)))
         found, inseparable = found + causes[-1], inseparable + enough
@@ -92,8 +93,11 @@ def _guilty(
 def _enough(
     evidence: Evidence, case: str, edits: Sequence[Edit], alone: _Build
 ) -> Search[list[Edit]]:
-    """Edits that break it together. One bisection finds the last that is needed, the next one the
-    last of those before it that is needed too, and so on."""
+    """Find edits that break the case together.
+
+    One bisection finds the last edit that is needed, the next one the last of those before it
+    that is needed too, and so on.
+    """
     needed: list[Edit] = []
     while edits:
         row = [alone([*edits[:size], *needed]) for size in range(len(edits) + 1)]
@@ -111,19 +115,25 @@ def _enough(
 def _pruned(
     evidence: Evidence, case: str, edits: list[Edit], version_of: _Build, *, bad: bool
 ) -> Search[list[Edit]]:
-    """Without each edit that the version stays bad without, or good. Such are only there because
-    the versions in between would not run."""
+    """Drop each edit without which the version stays bad, or stays good.
+
+    Such an edit is only there because the versions in between would not run.
+    """
     size = len(edits) + 1
     while 1 < len(edits) < min(size, _MOST_PRUNED):
         size, stuck = len(edits), []
         for edit in edits:
             if rest := _without(edits, [edit]):
                 found = yield from is_bad(evidence, case, version_of(rest))
-                edits = rest if found is bad else edits
-                stuck += [edit] * (found is None)
-        # Such as the two halves of a rename, which run only together.
+                if found is bad:
+                    edits = rest
+                elif found is None:
+                    stuck.append(edit)
+        # Some edits run only together, such as the two halves of a rename.
         rest = _without(edits, stuck)
-        if stuck[1:] and rest and (yield from is_bad(evidence, case, version_of(rest))) is bad:
+        if len(stuck) < 2 or not rest:
+            continue
+        if (yield from is_bad(evidence, case, version_of(rest))) is bad:
             edits = rest
     return edits
 

@@ -25,7 +25,9 @@ from goldgate.workflows.causes.worktrees import Source, Version, read_file
 
 MOST_RULES = 1000
 # A given case seldom guards a given rule, and flaky ones get many chances to seem to.
-_PRIOR, _PROVEN, _TO_PROVE = (1, 0.1, 1), 0.99, 60
+_PRIOR = (1, 0.1, 1)
+_PROVEN = 0.99
+_TO_PROVE = 60
 _TO_PASS = 3
 _CRASHES_TO_GIVE_UP = 3
 _WORD = re.compile(r"\w{4,}")
@@ -54,7 +56,8 @@ def mutate(suite: Suite, options: RunOptions, files: Sequence[Path]) -> Workflow
         if not guards:
             problem = evidence.problems.get(source.today.label)
             result.stopped = "no case passes with the whole prompt, so none can miss a rule"
-            result.stopped += redact(f": {problem:.300}") if problem else ""
+            if problem:
+                result.stopped += redact(f": {problem:.300}")
             return
         if left_out := len(cases) - len(guards):
             result.notes.append(f"{count(left_out, 'failing case')} could catch nothing.")
@@ -139,8 +142,12 @@ def _try(
             mutant.problem = redact(problem)[:300]
             return
         for case in batch:
-            if not (seen := evidence.count(version, case)) or not seen[1]:
-                is_open |= not seen
+            seen = evidence.count(version, case)
+            if seen is None:
+                is_open = True
+                continue
+            _, failures = seen
+            if not failures:
                 continue
             change = yield from bisect(
                 evidence,

@@ -87,7 +87,8 @@ def _name(culprit: Culprit) -> str:
 def _culprit(culprit: Culprit) -> Iterator[Block]:
     yield Heading(f"{_name(culprit)} broke {count(len(culprit.cases), 'case')}")
     chance = "over 0.99" if culprit.probability > 0.99 else f"{culprit.probability:.2f}"
-    chance += " each; some do not run, so they cannot be told apart" * bool(culprit.candidates)
+    if culprit.candidates:
+        chance += " each; some do not run, so they cannot be told apart"
     yield Fields(
         [
             ("cases", first_few(culprit.cases, _MOST_CASES)),
@@ -106,7 +107,7 @@ def _confirmation(culprit: Culprit) -> Text:
         return Text("not confirmed: this breaks the old code, but reverting showed nothing", "warn")
     text = f"{culprit.cases[0]} passes again"
     if culprit.reverted_with:
-        others = first_few([*map(_place, culprit.reverted_with)], 3)
+        others = _places(culprit.reverted_with)
         text += f", with {others} reverted too, so that it runs"
     if culprit.fixes_today is False:
         return Text(f"{text}, but not in today's code: a later change breaks it as well", "warn")
@@ -119,16 +120,24 @@ def _place(where: Hunk | Mutant) -> str:
     return f"{where.file}:{where.line}"
 
 
+def _places(hunks: list[Hunk]) -> str:
+    return first_few([_place(hunk) for hunk in hunks], 3)
+
+
 def _cases(ids: list[str]) -> str:
-    return first_few(ids, 3) if len(ids) <= 3 else f"{count(len(ids), 'case')}: {first_few(ids, 3)}"
+    if len(ids) <= 3:
+        return first_few(ids, 3)
+    return f"{count(len(ids), 'case')}: {first_few(ids, 3)}"
 
 
 def _blame_outcomes(result: Blame) -> Iterator[Outcome]:
     for culprit in result.culprits:
-        message = f"{_name(culprit)} broke it at {first_few([*map(_place, culprit.hunks)], 3)}"
+        message = f"{_name(culprit)} broke it"
+        if culprit.hunks:
+            message += f" at {_places(culprit.hunks)}"
         details = plain_text([*_culprit(culprit)])
         for case in culprit.cases:
-            yield Outcome(case, "failed", message.removesuffix(" at "), details)
+            yield Outcome(case, "failed", message, details)
     for each in result.unexplained:
         yield from (Outcome(case, "error", _why(each, result.good)) for case in each.cases)
 
@@ -137,7 +146,7 @@ def describe_mutation(result: Mutation, *, check: bool) -> Page:
     """With `check`, a rule that no case guards fails."""
     mutants = result.mutants
     missed = [mutant for mutant in mutants if mutant.caught is False]
-    open_ = sum(mutant.caught is None for mutant in mutants)
+    unjudged = sum(mutant.caught is None for mutant in mutants)
     rows: list[Row] = [
         {"rule": _place(each), "caught by": _catch(each), "text": one_line(each.text, 60)}
         for each in mutants
@@ -152,16 +161,17 @@ def describe_mutation(result: Mutation, *, check: bool) -> Page:
     if problems:
         blocks += [Heading("The agent does not run without these rules"), Bullets(problems)]
     blocks += _notes(result)
-    blocks += [Heading("Add a case for each rule that matters")] * bool(missed)
+    if missed:
+        blocks.append(Heading("Add a case for each rule that matters"))
     for mutant in missed:
         blocks += [Text(f"{_place(mutant)}:"), Code(mutant.command or "")]
     verdict: Verdict | None = "pass" if check else None
     reasons = []
     if check and missed:
         verdict, reasons = "fail", [f"no case guards {count(len(missed), 'rule')}"]
-    elif open_:
+    elif unjudged:
         verdict = "inconclusive"
-        reasons = [result.stopped or f"{count(open_, 'rule')} could not be judged"]
+        reasons = [result.stopped or f"{count(unjudged, 'rule')} could not be judged"]
     return Page(
         title=f"{len(missed):,} of {count(len(mutants), 'rule')} can go with no case failing",
         subtitle=f"{count(result.cases, 'passing case')}, {_spent(result)}",
@@ -179,7 +189,9 @@ def _catch(mutant: Mutant) -> Text:
         return Text(first_few(mutant.cases, 1), "good")
     if mutant.problem:
         return Text("does not run", "warn")
-    return Text("unknown", "warn") if mutant.caught is None else Text("no case", "bad")
+    if mutant.caught is None:
+        return Text("unknown", "warn")
+    return Text("no case", "bad")
 
 
 def _mutant_outcome(mutant: Mutant, check: bool) -> Outcome:
@@ -197,6 +209,9 @@ def _notes(result: Search) -> list[Block]:
 
 
 def _spent(result: Search) -> str:
+    calls = count(result.agent_calls, "agent call")
     costs = [usage.cost_usd for usage in (result.usage, result.grading_usage) if usage]
-    cost = sum(each or 0 for each in costs) if None not in costs else 0
-    return count(result.agent_calls, "agent call") + (f", ${cost:,.4f}" if cost else "")
+    total = sum(each or 0 for each in costs)
+    if None in costs or not total:
+        return calls
+    return f"{calls}, ${total:,.4f}"

@@ -19,12 +19,14 @@ class Rule(NamedTuple):
     text: str
     start: int
     end: int
-    """What to delete of the prompt, as offsets."""
+    """These offsets mark what to delete of the prompt."""
 
 
 def rules_in_suite(text: str, file: Path) -> Iterator[Rule]:
-    """Only those of its agents' prompts. Without a setting such as `base_url`, a mutant would call
-    another service."""
+    """Yield the rules of the agents' prompts, and none of the suite's other text.
+
+    Without a setting such as `base_url`, a mutant would call another service.
+    """
     from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
     from goldgate.system.files.document import compose
@@ -61,13 +63,13 @@ def rules_of(prompt: str) -> Iterator[Rule]:
 
 
 def _sentence_ends(block: str) -> list[int]:
-    """Not those inside a quotation."""
+    """List where sentences end, but not inside a quotation."""
     ends = (found.end() for found in _SENTENCE_END.finditer(block))
     return [end for end in ends if block.count('"', 0, end) % 2 == 0]
 
 
 def _blocks(prompt: str) -> list[tuple[int, int]]:
-    """Each line with those that go on from it. Headings, tags and rulers are in none."""
+    """Return the span of each line with those that go on from it, but for headings and tags."""
     blocks: list[tuple[int, int]] = []
     first = previous = ""
     in_fence = False

@@ -28,35 +28,38 @@ Search = Generator[dict[str, Version], None, T]
 
 SURE = 0.97
 MOST_TRIALS = 200
-"""Of one bisection."""
+"""One bisection makes at most this many trials."""
 _RULED_OUT = 0.03
 _MOST_SKIPPED = 24
-_OTHER_ERRORS, _UNGRADED = 2, 3
-"""How many of each, with no trial that counts, rule a version out."""
+# With no trial that counts, this many other errors or ungraded trials rule a version out.
+_OTHER_ERRORS = 2
+_UNGRADED = 3
 _OUTAGE = 20
 _EXCEPTION = re.compile(r"\b\w*(?:Error|Exception)\b")
 
 
 def error_kind(trial: Trial) -> str | None:
-    """What sort of error took the place of a reply, whatever its message and line."""
+    """Name the sort of error that took the place of a reply, whatever its message and line."""
     if trial.replied or trial.score is None or trial.error is None:
         return None
     kind = trial.error.partition(":")[0].partition(" (")[0]
-    named = [] if kind.isidentifier() else _EXCEPTION.findall(trial.error)
-    return str(named[-1]) if named else kind
+    if kind.isidentifier():
+        return kind
+    named: list[str] = _EXCEPTION.findall(trial.error)
+    return named[-1] if named else kind
 
 
 class Evidence:
-    """The trials of each version on each case."""
+    """This holds what the trials of each version showed on each case."""
 
     def __init__(self, *, any_error_fails: bool = False) -> None:
         self._any_error_fails = any_error_fails
         self.rates: defaultdict[str, Rates] = defaultdict(Rates)
         self.errors: defaultdict[str, set[str | None]] = defaultdict(set)
-        """By case, the kinds of error that are the failure being looked for. A version with
+        """By case, these kinds of error are the failure being looked for. A version with
         another kind is broken in another way, and says nothing of this one."""
         self.problems: dict[str, str] = {}
-        """By a version's label, the latest error of its trials."""
+        """By a version's label, this is the latest error of its trials."""
         self.failed_replays: dict[str, list[int]] = {}
         """By case, these are the numbers of the replayed trials that failed in a bad run."""
         self.calls = 0
@@ -93,7 +96,7 @@ class Evidence:
                 faults.update((name, part) for part in failed_parts(trial, name))
 
     def new_faults(self, case: str, old: Version, new: Version) -> list[str]:
-        """The checks and errors behind most failures of `new`, and behind none of `old`."""
+        """Return the checks and errors behind most failures of `new`, and behind none of `old`."""
         faults, before = self._faults[new.label, case], self._faults[old.label, case]
         _, failures = self.count(new, case) or (0, 0)
         new_failures: Counter[str] = Counter()
@@ -110,23 +113,27 @@ class Evidence:
         return {each for each in self._outcomes[version.label, case] if isinstance(each, str)}
 
     def count(self, version: Version, case: str) -> Count | None:
-        """The passes and the failures. None for a version that cannot be judged on the case."""
-        if not (seen := self._outcomes.get((version.label, case))):
-            return (0, 0) if self.loads(version) else None
-        kinds = () if self._any_error_fails else self.errors_of(version, case) - self.errors[case]
-        others = sum(seen[kind] for kind in kinds)
+        """Return the passes and the failures, or None if the version cannot be judged."""
+        if not self.loads(version):
+            return None
+        seen = self._outcomes.get((version.label, case))
+        if not seen:
+            return 0, 0
+        others = 0
+        if not self._any_error_fails:
+            others = sum(seen[kind] for kind in self.errors_of(version, case) - self.errors[case])
         failures = seen.total() - seen[True] - seen[None] - others
         telling = seen[True] + failures
         if others >= _OTHER_ERRORS * (1 + telling) or seen[None] >= _UNGRADED * (1 + telling):
             return None
-        return (seen[True], failures) if self.loads(version) else None
+        return seen[True], failures
 
 
 class Change(NamedTuple):
-    """Where a case went bad, as `Bisection` numbers the places."""
+    """This says where a case went bad, as `Bisection` numbers the places."""
 
     places: range
-    """Several, where the versions between them cannot be judged."""
+    """There are several places if the versions between them cannot be judged."""
     probability: float
     is_sure: bool
 
@@ -166,13 +173,18 @@ def bisect(
         if is_sure or is_ruled_out or not most_trials:
             return Change(places, probability, is_sure or is_ruled_out)
         most_trials -= 1
-        yield {case: versions[unseen[0] if probability >= sure else bisection.next_version()]}
+        at = unseen[0] if probability >= sure else bisection.next_version()
+        yield {case: versions[at]}
 
 
 def is_bad(evidence: Evidence, case: str, version: Version) -> Search[bool | None]:
-    """Whether the case fails there as it does when it is bad. None if that cannot be told."""
+    """Return whether the case fails there as it does when bad, or None if that cannot be told."""
     change = yield from bisect(evidence, case, [version], most_trials=MOST_TRIALS // 4)
-    return True if change.is_at(0) else False if change.is_at(1) else None
+    if change.is_at(0):
+        return True
+    if change.is_at(1):
+        return False
+    return None
 
 
 def together(searches: Mapping[str, Search[T]]) -> Search[dict[str, T]]:
@@ -192,7 +204,7 @@ def together(searches: Mapping[str, Search[T]]) -> Search[dict[str, T]]:
 
 
 class Searching(Policy):
-    """Fills a search's needs. It ends early once a limit or an outage keeps trials from it."""
+    """This policy fills a search's needs, until a limit or an outage keeps trials from it."""
 
     def __init__(
         self,
@@ -212,14 +224,18 @@ class Searching(Policy):
     def observe(self, scores: CaseScores, case: GoldenExample, trial: Trial) -> None:
         self._evidence.add(scores.id, trial)
         self._trials += 1
-        self._ungraded_in_a_row = self._ungraded_in_a_row + 1 if trial.score is None else 0
+        if trial.score is None:
+            self._ungraded_in_a_row += 1
+        else:
+            self._ungraded_in_a_row = 0
 
     def needs(self) -> Iterator[Need]:
         by_id = {case.id: case for case in self.cases}
         for due in self._search:
             self._executor.due = due
             alike: defaultdict[int, list[CaseScores]] = defaultdict(list)
-            for case in map(by_id.__getitem__, due):
+            for case_id in due:
+                case = by_id[case_id]
                 # The first number that is free. A resumed run has gaps where trials were ungraded.
                 number = self._asked[case.id] + 1
                 while number <= len(case.marks) and case.marks[number - 1] is not None:
@@ -248,7 +264,7 @@ def searching(
     search: Callable[[list[str]], Search[object]],
     bounds: Callable[[int], tuple[int, int]],
 ) -> Plan:
-    """A suite's plan, turned to a search over these cases, which is given their ids.
+    """Turn a suite's plan into a search over these cases. `search` is given their ids.
 
     Its runs mix versions, so they are stored apart from the suite's. `bounds` gives the usual and
     the most trials of the case at a position.

@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from goldgate.engine.runners.executor import BatchExecutor
 
 IN_PLACE = Version("today")
-"""The user's own tree, run where it is."""
+"""This is the user's own tree, run where it is."""
 DOES_NOT_LOAD = "it does not load: "
 _MOST_LOADED = 4
 _TO_LOAD_S = 60
@@ -58,18 +58,18 @@ _BUILD_FOLDERS = {"dist", "build", "target", "out", "bin", "lib"}
 
 
 class Versions:
-    """The executor of a run that tries several versions. A trial says which one made it."""
+    """This is the executor of a run that tries several versions. A trial says which made it."""
 
     def __init__(
         self, suite: Suite, source: Source, today: Executor, *, is_loaded: bool = False
     ) -> None:
         """With `is_loaded`, `today` is that of a run which is going on, and closes it."""
         self.due: dict[str, Version] = {}
-        """By a case's id, the version for its next trial."""
+        """By a case's id, this is the version for its next trial."""
         self._suite, self._source = suite, source
         self._today, self._is_loaded = today, is_loaded
         self._running: dict[str, _Running | InputError] = {}
-        """By label, the most recently used last."""
+        """These go by label, with the most recently used last."""
         self._scratch = ExitStack()
         self._folder: Path | None = None
         self._numbers = count()
@@ -161,11 +161,11 @@ class Versions:
 
 
 class _Running:
-    """A version whose agents are loaded in a worker."""
+    """This is a version whose agents are loaded in a worker."""
 
     def __init__(self, checkout: Checkout, today: Suite, uses: Uses, todays: Executor) -> None:
         self.trials = 0
-        """How many are in flight."""
+        """This many trials are in flight."""
         self._checkout, self._today = checkout, today
         self._executor: Executor
         if today.tests:
@@ -355,7 +355,8 @@ def unseen_parts(suite: Suite, source: Source, old: str) -> Iterator[str]:
     """Name each part of the agent that the commit `old` would get from today."""
     if suite.tests:
         return
-    if not source.name_in(old, file := _suite_file(suite)[0]):
+    file, _ = _suite_file(suite)
+    if not source.name_in(old, file):
         yield f"the agent's settings, as {old[:9]} has no {file.name}"
     for spec in suite.agent_specs:
         files = [file for file in _own_files(spec, suite) if file.is_relative_to(source.root)]
@@ -373,11 +374,15 @@ def _own_files(spec: AgentSpec, suite: Suite) -> Iterator[Path]:
     program, *arguments = spec.command or [""]
     names = [spec.recorded or program]
     names += [each for each in arguments if Path(each).suffix in _CODE_SUFFIXES]
-    if (module := (spec.python or "").rpartition(":")[0]).endswith(".py"):
+    module = (spec.python or "").rpartition(":")[0]
+    top = module.partition(".")[0]
+    if module.endswith(".py"):
         names = [module]
-    elif (top := module.partition(".")[0]).isidentifier():
+    elif top.isidentifier():
         found = PathFinder.find_spec(top, [str(suite.folder.resolve())]) or find_spec(top)
-        names = [found.origin or "", *(found.submodule_search_locations or ())] if found else []
+        if found is None:
+            return
+        names = [found.origin or "", *(found.submodule_search_locations or ())]
     for name in filter(None, names):
         file = Path(os.path.normpath(suite.folder.resolve() / name))
         is_installed = "site-packages" in file.parts or any(map(is_environment, file.parents))

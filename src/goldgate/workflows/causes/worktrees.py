@@ -56,7 +56,7 @@ _NO_FILE = "000000"
 
 @dataclass(frozen=True)
 class Version:
-    """A commit with patches on top. Outside a repository, the folder as it is has no commit."""
+    """A version is a commit with patches on top. Outside a repository it has no commit."""
 
     commit: str | None
     patches: tuple[tuple[Edit, ...], ...] = ()
@@ -76,7 +76,7 @@ class Version:
 
 
 class Source:
-    """The user's repository, or the suite's folder where there is none."""
+    """This is the user's repository, or the suite's folder where there is none."""
 
     def __init__(self, folder: Path, outputs: Sequence[Path] = ()) -> None:
         """`outputs` are the files and folders that are no part of the agent."""
@@ -97,7 +97,7 @@ class Source:
 
     @cached_property
     def today(self) -> Version:
-        """The working tree, with its uncommitted edits and its new files."""
+        """This is the working tree, with its uncommitted edits and its new files."""
         if self.head is None:
             return Version(None)
         new = [path for path in self._tree.untracked if not self._forgotten(path)]
@@ -162,7 +162,7 @@ class Source:
 
     @cached_property
     def kept_elsewhere(self) -> list[Path]:
-        """The project's own files that may lie outside its tree, such as its libraries."""
+        """These folders of the project may lie outside its tree, as its libraries may."""
         paths = [*self._outputs, *_pythons()]
         if self.head:
             paths.append(self.root / (self.git("rev-parse", "--git-common-dir") or ".git"))
@@ -216,7 +216,7 @@ class Source:
 
 
 class Checkout:
-    """One version on disk, and what it takes to run it there."""
+    """A checkout is one version on disk, and what it takes to run it there."""
 
     def __init__(
         self, source: Source, version: Version, folder: Path, libraries: Path | None = None
@@ -363,7 +363,8 @@ class Checkout:
             new = edited(old, by_file[name])
             for move in (edit for edit in by_file[name] if edit.is_move):
                 path.unlink(missing_ok=True)
-                self._make_room(path := self.root / move.final_path)
+                path = self.root / move.final_path
+                self._make_room(path)
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
             path.unlink(missing_ok=True)
