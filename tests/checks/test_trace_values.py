@@ -102,11 +102,66 @@ def test_a_wrong_path_is_refused(values, message):
         ("refunds || ordrs.A1", False),
     ],
 )
-def test_a_null_in_the_state_needs_a_place_to_be_absent_from(path, passes):
+@pytest.mark.parametrize("check", ["final_state", "trace"])
+def test_a_null_needs_a_place_to_be_absent_from(check, path, passes):
     state = {"orders": {"A1": {"status": "open", "items": []}}, "log": [{"kind": "read"}]}
-    result = graded(Reply("x", state=state), final_state={path: None})
+    result = graded(Reply("x", state=state, trace=state), **{check: {path: None}})
     assert result.passed is passes
     assert passes or "check its spelling" in result.reason
+
+
+SHOP = {
+    "orders": {"A1": {"refund": 5, "paid_at": 1, "coupon": None}, "order-1001": {}},
+    "seats": {"row_a": 1, "alice": 2},
+    "log": [{"action": "refund", "tool": "pay"}, {"action": "read", "tools": 2}],
+    "card": 1,
+}
+
+
+@pytest.mark.parametrize("check", ["final_state", "trace"])
+@pytest.mark.parametrize(
+    ("path", "value", "meant"),
+    [
+        ("orders.A1.refnd", None, "refund"),
+        ("orders.A1.refudn", None, "refund"),
+        ("orders.A1.refunds", None, "refund"),
+        ("orders.A1.paidAt", None, "paid_at"),
+        ("orders.a1", None, "A1"),
+        ("ordrs", None, "orders"),
+        ("orders.*.refnd", [], "refund"),
+        ("log[?acton=='refund'] | [0]", None, "action"),
+        ("length(log[?acton=='refund'])", 0, "action"),
+    ],
+)
+def test_a_misspelt_name_is_no_absence(check, path, value, meant):
+    reply = Reply("x", state=SHOP, trace=SHOP)
+    result = graded(reply, **{check: {path: value}})
+    assert (result.passed, result.in_doubt) == (False, True)
+    assert f"but `{meant}` is set" in result.reason
+    with pytest.raises(Unavailable, match="check its spelling"):
+        graded(reply, must_fail=True, **{check: {path: value}})
+
+
+@pytest.mark.parametrize("check", ["final_state", "trace"])
+@pytest.mark.parametrize(
+    "wanted",
+    [
+        {"error": None, "cart": None},
+        {"orders.A2": None, 'orders."order-1002"': None, "seats.row_b": None},
+        {"orders.A1.cupon": None},
+        {"log[?tool=='delete']": []},
+        {"[orders.A1.paidAt || orders.A1.paid_at]": [1]},
+        {"contains(keys(seats), 'alise')": False},
+    ],
+)
+def test_a_real_absence_passes(check, wanted):
+    assert graded(Reply("x", state=SHOP, trace=SHOP), **{check: wanted}).reason == ""
+
+
+def test_a_null_in_spans_is_held_to_the_fields_that_are_read_from_them():
+    reply = Reply("x", trace=[chat("a", text="Hi")])
+    assert graded(reply, trace={"error": None, "[1]": None}).passed
+    assert "`answer` is set" in graded(reply, trace={"anwser": None}).reason
 
 
 def test_final_state_reads_the_state_and_never_passes_without_one():
@@ -120,5 +175,5 @@ def test_final_state_reads_the_state_and_never_passes_without_one():
     assert graded(Reply("x", state={}), final_state={"orders": None}).passed
     with pytest.raises(Unavailable, match="there is no state"):
         graded(Reply("x", trace=state), final_state={"deleted": None})
-    with pytest.raises(InputError, match="any object at `orders`"):
-        graded(done, final_state={"orders": {}})
+    assert graded(done, final_state={"orders": {}}).reason == "orders.A1 is not expected"
+    assert graded(Reply("x", state={"orders": {}}), final_state={"orders": {}}).passed

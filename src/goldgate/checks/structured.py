@@ -84,14 +84,17 @@ def find_json(text: str) -> Any:
 
 
 def differences(wanted: Any, given: Any, path: str = "$", *, whole: bool = False) -> Iterator[str]:
-    """Yield where `given` departs from `wanted`. Its objects may have more keys, unless `whole`."""
+    """Yield where `given` departs from `wanted`.
+
+    Its objects may have more keys, unless `whole` is set or an empty object is wanted.
+    """
     if isinstance(wanted, dict) and isinstance(given, dict):
         for key, value in wanted.items():
             if key in given:
                 yield from differences(value, given[key], f"{path}.{key}", whole=whole)
             else:
                 yield f"{path}.{key} is missing"
-        if whole:
+        if whole or not wanted:
             yield from (f"{path}.{key} is not expected" for key in given if key not in wanted)
     elif isinstance(wanted, list) and isinstance(given, list) and len(wanted) == len(given):
         for index, value in enumerate(wanted):

@@ -9,12 +9,13 @@ from goldgate.checks.grader import Grader, undecided, whole_calls, whole_text
 from goldgate.checks.structured import ABSENT, differences, unmet_paths
 from goldgate.checks.values import from_cell, listing, naming_parts, quote
 from goldgate.checks.wanted_calls import no_outcome
+from goldgate.checks.words import is_misspelling
 from goldgate.errors import InputError, Unavailable
 from goldgate.records import CheckResult, GoldenExample, Reply
-from goldgate.suite.paths import has_parent, leading_names, require_path, search
+from goldgate.suite.paths import has_parent, leading_names, names_not_found, require_path, search
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import plain
-from goldgate.traces.reading import complete_reply, search_trace
+from goldgate.traces.reading import complete_reply, with_read_fields
 from goldgate.traces.values import as_dict
 
 NO_TRACE = "the reply has no trace: the agent gave none, or none appeared in time"
@@ -23,7 +24,7 @@ _NO_STATE = (
     "if it yields a dict or an object with `state()`"
 )
 _NO_PARENT = (
-    "the state has no object or list that could hold it; check its spelling, "
+    "there is no object or list that could hold it; check its spelling, "
     "or ask for null at the part that should be absent"
 )
 # A function, a negation, a comparison or an index from the end depends on all that is there.
@@ -34,7 +35,7 @@ def trace(suite: Suite) -> Grader:
     def check(case: GoldenExample, reply: Reply, wanted: dict[str, Any]) -> CheckResult:
         if not reply.trace:
             return undecided(NO_TRACE)
-        return _compare(wanted, partial(search_trace, plain(reply.trace)))
+        return _compare(wanted, partial(with_read_fields, plain(reply.trace)))
 
     prepare = partial(_prepare, example="{steps[0].name: plan}")
     return Grader(check, prepare, pass_needs=_evidence_for_pass, failure_needs=_evidence_at_paths)
@@ -45,61 +46,72 @@ def final_state(suite: Suite) -> Grader:
         if reply.state is None:  # It is not the agent that gives one.
             raise Unavailable(_NO_STATE)
         state = plain(reply.state)
+        return _compare(wanted, lambda path: state)
 
-        def find(path: str) -> Any:
-            found = search(path, state)
-            if found is None and wanted[path] is None and not has_parent(path, state):
-                raise ValueError(_NO_PARENT)
-            return found
-
-        return _compare(wanted, find)
-
-    def prepare(value: Any) -> dict[str, Any]:
-        wanted = _prepare(value, "{orders.A1.status: cancelled}")
-        for path in wanted:
-            if wanted[path] == {}:
-                fix = f"for an empty one, write `length({path}): 0`"
-                raise InputError(f"any object at `{path}` would match {{}}", fix)
-        return wanted
-
+    prepare = partial(_prepare, example="{orders.A1.status: cancelled}")
     return Grader(check, prepare, failure_needs=None)
 
 
 def differences_at_paths(wanted: Mapping[str, Any], trace: Any) -> Iterator[str]:
-    """Yield where the trace departs from the wanted values. A wanted null asks for nothing."""
-    return _differences(wanted, partial(search_trace, trace))
+    """Yield where the trace departs from the wanted values, as the `trace` check would say."""
+    result = _compare(wanted, partial(with_read_fields, trace))
+    if not result.passed:
+        yield result.reason
 
 
-def _compare(wanted: Mapping[str, Any], find: Callable[[str], Any]) -> CheckResult:
-    return naming_parts(listing(_differences(wanted, find), most=None), _unmet(wanted, find))
-
-
-def _unmet(wanted: Mapping[str, Any], find: Callable[[str], Any]) -> Iterator[str]:
+def _compare(wanted: Mapping[str, Any], root_of: Callable[[str], Any]) -> CheckResult:
+    """Grade each path. `root_of` returns the value that a path starts from."""
+    problems: list[str] = []
+    doubts: list[str] = []
+    unmet: list[str] = []
     for path, value in wanted.items():
+        root = root_of(path)
         try:
-            yield from unmet_paths(value, find(path), path)
-        except ValueError:
-            yield from unmet_paths(value, ABSENT, path)
-
-
-def _differences(wanted: Mapping[str, Any], find: Callable[[str], Any]) -> Iterator[str]:
-    for path, value in wanted.items():
-        try:
-            found = find(path)
+            found = search(path, root)
+            if found is None and value is None and not has_parent(path, root):
+                raise ValueError(_NO_PARENT)
         except ValueError as error:
-            yield f"{path}: {error}"
+            problems.append(f"{path}: {error}")
+            unmet += unmet_paths(value, ABSENT, path)
             continue
+        unmet_here = list(unmet_paths(value, found, path))
+        unmet += unmet_here
         if found is None and value is not None:
-            yield f"{path} is missing; expected {quote(value)}"
-        else:
-            yield from differences(value, found, path)
+            problems.append(f"{path} is missing; expected {quote(value)}")
+        elif unmet_here:
+            problems += differences(value, found, path)
+        elif _is_met_by_a_gap(path, value):
+            doubt = _misspelling_in(path, root)
+            if doubt:
+                doubts.append(doubt)
+                unmet.append(path)
+    if doubts and not problems:
+        return naming_parts(undecided("; ".join(doubts)), unmet)
+    return naming_parts(listing(problems + doubts, most=None), unmet)
+
+
+def _misspelling_in(path: str, root: Any) -> str | None:
+    """Return a doubt if the path finds nothing under a name that is nearly one which is set."""
+    for name, others in names_not_found(path, root).items():
+        alike = [other for other in others if is_misspelling(name, other)]
+        if alike:
+            return (
+                f"{path}: there is no `{name}`, but `{min(alike)}` is set; check its spelling, "
+                f"or if both names are right, ask for false at `contains(keys(..), '{name}')`"
+            )
+    return None
+
+
+def _is_met_by_a_gap(path: str, value: Any) -> bool:
+    """Return True if the path could find this value only because something is not there."""
+    return bool(_DEPENDS_ON_ALL.search(path)) or _asks_for_absence(value)
 
 
 def _evidence_for_pass(reply: Reply, wanted: dict[str, Any]) -> str | None:
     """Return what is missing for the paths that a gap in the trace could satisfy."""
     exposed = {}
     for path, value in wanted.items():
-        if _DEPENDS_ON_ALL.search(path) or _asks_for_absence(value):
+        if _is_met_by_a_gap(path, value):
             exposed[path] = value
     doubt = _evidence_at_paths(reply, exposed)
     if doubt is None and any("tool_calls" in leading_names(path) for path in wanted):

@@ -42,6 +42,9 @@ _SENTENCE_END = (
     r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|vs)\.)\s+(?![a-z])"
     r"|(?<=[。！？])|\n(?![ \t]*[a-z])"
 )
+_NAME_BREAK = r"[\s_.-]+|(?<=[a-z])(?=[A-Z])"
+# Shorter words are too often a letter apart by chance, as `cart` and `card` are.
+_SHORTEST_MISSPELT_WORD = 5
 _LIST_MARK = r"(?m)^\s*(?:#+|[-*+>]|\d{1,3}[.)])\s+(?:\[[ xX]\]\s+)?"
 _LONGEST_SENTENCE = 400
 
@@ -113,6 +116,32 @@ def mentions(text: str, phrase: str) -> bool:
             return True
         start = text.find(phrase, start + 1)
     return False
+
+
+def is_misspelling(name: str, other: str) -> bool:
+    """Return True if two names of fields differ only in style, or by one slip in a word.
+
+    Names with other digits are ids, such as `order-1` and `order-2`, and so are not alike.
+    """
+    if name == other or re.findall(r"\d+", name) != re.findall(r"\d+", other):
+        return False
+    words = [word.casefold() for word in re.split(_NAME_BREAK, name)]
+    other_words = [word.casefold() for word in re.split(_NAME_BREAK, other)]
+    if "".join(words) == "".join(other_words):
+        return True
+    if len(words) != len(other_words):
+        return False
+    differing = [pair for pair in zip(words, other_words, strict=True) if pair[0] != pair[1]]
+    if len(differing) != 1:
+        return False
+    word, other_word = differing[0]
+    if not (word + other_word).isalpha():
+        return False
+    if max(len(word), len(other_word)) < _SHORTEST_MISSPELT_WORD:
+        return False
+    from rapidfuzz.distance import OSA
+
+    return OSA.distance(word, other_word, score_cutoff=1) == 1
 
 
 def words_of(text: str) -> list[str]:

@@ -53,6 +53,32 @@ def _has_parent(node: Any, value: Any) -> bool:
     return value is not None
 
 
+def names_not_found(path: str, value: Any) -> dict[str, set[str]]:
+    """Map each name that the path never finds to the names that are set where it looks.
+
+    The names that the path itself asks for are left out of those.
+    """
+    from jmespath.visitor import TreeInterpreter
+
+    found: set[str] = set()
+    beside: dict[str, set[str]] = {}
+
+    class Observer(TreeInterpreter):
+        def visit_field(self, node: Any, value: Any) -> Any:
+            name = node["value"]
+            if not isinstance(value, dict):
+                return None
+            if name in value:
+                found.add(name)
+                return value[name]
+            others = beside.setdefault(name, set())
+            others.update(str(key) for key in value if value[key] is not None)
+            return None
+
+    Observer().visit(_compile(path).parsed, value)
+    return {name: others - found for name, others in beside.items() if name not in found}
+
+
 @lru_cache(maxsize=1024)
 def leading_names(path: str) -> frozenset[str]:
     """The fields that the path looks up at the top of a value."""

@@ -56,13 +56,23 @@ def search_trace(trace: Any, path: str) -> Any:
 
     The trace's own fields win. Raises ValueError where the path's functions do not fit the values.
     """
-    names = leading_names(path) - as_dict(trace).keys()
-    if names & {"spans", *Summary.__struct_fields__} and (summary := summarize(trace)):
-        read = plain(summary)
-        if "spans" in names:
-            read["spans"] = [span.described() for span in read_spans(trace)]
-        trace = read | as_dict(trace)
+    if (leading_names(path) - as_dict(trace).keys()) & {"spans", *Summary.__struct_fields__}:
+        trace = with_read_fields(trace, path)
     return search(path, trace)
+
+
+def with_read_fields(trace: Any, path: str) -> Any:
+    """Add the fields that are read from a trace, if the path starts at a name that it lacks."""
+    names = leading_names(path) - as_dict(trace).keys()
+    if not names:
+        return trace
+    summary = summarize(trace)
+    if summary is None:
+        return trace
+    read = plain(summary)
+    if "spans" in names:
+        read["spans"] = [span.described() for span in read_spans(trace)]
+    return read | as_dict(trace)
 
 
 def summarize(trace: Any, earlier: Sequence[Any] = (), asked: Any = None) -> Summary | None:
