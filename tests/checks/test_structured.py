@@ -131,3 +131,37 @@ def test_every_comparison_of_numbers_allows_rounding_error_and_a_tolerance(given
         assert graded(reply, **{check: value}).passed is passes, check
     for part in ("arguments", "result"):
         assert graded(reply, tools=[{"name": "pay", part: value}]).passed is passes, part
+
+
+def test_an_empty_object_asks_for_an_empty_one():
+    assert graded({"cart": {}, "id": 1}, json={"cart": {}}).passed
+    assert graded({"cart": {"pen": 1}}, json={"cart": {}}).reason == "$.cart.pen is not expected"
+    reply = Reply("x", [ToolCall("find", {"filter": {"id": 1}}, {"rows": 1})])
+    assert not graded(reply, tools=[{"name": "find", "arguments": {"filter": {}}}]).passed
+    assert not graded(reply, tools=[{"name": "find", "result": {}}]).passed
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"),
+    [
+        ("date", "2024-02-29", "2023-02-29"),
+        ("date-time", "2024-02-29T10:00:00.5+01:00", "2024-02-29T10:00:00"),
+        ("time", "10:00:00Z", "25:00:00Z"),
+        ("duration", "P1Y2DT0.5S", "P1DT"),
+        ("email", "a.b+c@example.com", "write to a@example.com"),
+        ("hostname", "a-1.example.com", "a..example.com"),
+        ("uri", "https://example.com/a%20b?c=d#e", "example.com/a"),
+        ("uuid", "123e4567-e89b-12d3-a456-426614174000", "123e4567"),
+        ("ipv4", "192.0.2.1", "192.0.2.256"),
+        ("ipv6", "::1", ":1"),
+        ("regex", "a+", "(a"),
+    ],
+)
+def test_a_schema_checks_the_format_of_a_text(name, right, wrong):
+    schema = {"items": {"format": name}}
+    assert graded(Reply([right, None, 5]), schema=schema).reason == ""
+    assert f"is not a '{name}'" in graded(Reply([wrong]), schema=schema).reason
+
+
+def test_a_format_of_another_tool_is_only_a_note():
+    assert graded(Reply(["x"]), schema={"items": {"format": "password"}}).passed

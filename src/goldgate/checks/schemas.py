@@ -1,11 +1,20 @@
 """JSON Schemas that are checked before any call, and that never reach the network."""
 
 import json
+import re
 from collections.abc import Iterator
-from functools import lru_cache
-from typing import Any
+from datetime import datetime, time
+from functools import lru_cache, partial
+from typing import Annotated, Any
 
-from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+import msgspec
+from jsonschema import (
+    Draft202012Validator,
+    FormatChecker,
+    SchemaError,
+    ValidationError,
+    validators,
+)
 from jsonschema.exceptions import best_match
 from jsonschema_specifications import REGISTRY as DRAFTS  # type: ignore[import-untyped]
 from referencing import Resource
@@ -18,6 +27,21 @@ from goldgate.errors import InputError, suggest
 from goldgate.system.files.json import plain
 
 _NOTES = frozenset({"$schema", "$id", "$comment", "$defs", "definitions", "title", "description"})
+# jsonschema checks the other formats loosely, or only where further packages happen to be
+# installed, and a verdict must be the same on every machine.
+_LIBRARY_FORMATS = ("date", "uuid", "ipv4", "ipv6", "regex")
+_TIME_FORMATS = {"date-time": datetime, "time": time}
+_HOST_LABEL = r"(?!-)[A-Za-z0-9-]{1,63}+(?<!-)"
+_AMOUNT = r"[0-9]++(?:[.,][0-9]++)?"
+_FORMAT_PATTERNS = {
+    "email": r'(?:[^@\s"]++|"[^"]*+")@[^@\s]++',
+    "hostname": rf"(?!.{{255}}){_HOST_LABEL}(?:\.{_HOST_LABEL})*+\.?",
+    "uri": r"[A-Za-z][A-Za-z0-9+.-]*+:(?:[A-Za-z0-9_.~:/?#\[\]@!$&'()*+,;=-]|%[0-9A-Fa-f]{2})*+",
+    "duration": (
+        rf"-?P(?=.)(?:{_AMOUNT}Y)?(?:{_AMOUNT}M)?(?:{_AMOUNT}W)?(?:{_AMOUNT}D)?"
+        rf"(?:T(?=.)(?:{_AMOUNT}H)?(?:{_AMOUNT}M)?(?:{_AMOUNT}S)?)?"
+    ),
+}
 
 
 class Schemas:
@@ -76,11 +100,31 @@ class Schemas:
         _resolve_references(resource, DRAFTS.resolver_with_root(resource))
         timed = validators.extend(draft, {"pattern": self._pattern})  # type: ignore[no-untyped-call]
         # With no registry of ours, jsonschema would fetch what a $ref names.
-        return timed(schema, registry=DRAFTS)
+        return timed(schema, registry=DRAFTS, format_checker=_format_checker())
 
     def _pattern(self, _: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
         if isinstance(value, str) and not self._search(pattern, value):
             yield ValidationError(f"{value!r} does not match /{pattern}/")
+
+
+def _format_checker() -> FormatChecker:
+    checker = FormatChecker(_LIBRARY_FORMATS)
+    for name, kind in _TIME_FORMATS.items():
+        checker.checks(name, raises=msgspec.ValidationError)(partial(_is_zoned_time, kind))
+    for name, pattern in _FORMAT_PATTERNS.items():
+        checker.checks(name)(partial(_fits, pattern))
+    return checker
+
+
+def _is_zoned_time(kind: Any, value: object) -> bool:
+    """Raise an error for a text that is no RFC 3339 time. A format allows any other value."""
+    if isinstance(value, str):
+        msgspec.convert(value, Annotated[kind, msgspec.Meta(tz=True)])
+    return True
+
+
+def _fits(pattern: str, value: object) -> bool:
+    return not isinstance(value, str) or re.fullmatch(pattern, value) is not None
 
 
 def _resolve_references(resource: Resource[Any], resolver: Any) -> None:
