@@ -232,3 +232,26 @@ def test_real_conversations_give_their_published_counts():
     assert list(breaches.values()) == [36, 46, 2, 15]
     assert errors == 73
     assert unfinished == 3  # These stop at a tool's result, before the agent has answered.
+
+
+@pytest.mark.parametrize(
+    ("result", "outcome"),
+    [
+        ({"id": 7, "errors": ["card declined"]}, "doubt"),
+        ('{"took": 3, "errors": true}', "doubt"),
+        ([{"type": "text", "text": '{"id": 7, "errors": "declined"}'}], "doubt"),
+        ({"errors": {"card": ["is declined"]}}, "fail"),
+        ({"id": 7, "errors": []}, "pass"),
+        ({"requests": 90, "errors": 2}, "pass"),
+        ({"ok": True, "errors": ["unused import"]}, "pass"),
+    ],
+)
+def test_errors_beside_other_fields_leave_no_errors_in_doubt(result, outcome):
+    reply = as_reply(Reply("x", [ToolCall("pay", {}, result)]))
+    graded_as = graded(reply, tools={"no_errors": True})
+    assert (graded_as.passed, graded_as.in_doubt) == (outcome == "pass", outcome == "doubt")
+
+
+def test_a_result_with_errors_as_its_data_can_still_be_matched():
+    reply = as_reply(Reply("x", [ToolCall("lint", {}, {"file": "a.py", "errors": ["unused"]})]))
+    assert graded(reply, tools=[{"name": "lint", "result": {"errors": ["unused"]}}]).passed

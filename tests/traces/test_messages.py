@@ -223,7 +223,7 @@ def test_arguments_are_read_or_are_in_doubt(given, arguments):
         ({"errors": [{"message": "denied"}]}, True),
         ({"data": {"pay": None}, "errors": [{"message": "denied"}], "extensions": {}}, True),
         ({"data": {"pay": 1}, "errors": []}, False),
-        ({"file": "a.py", "errors": [{"message": "unused import"}]}, False),
+        ({"ok": True, "file": "a.py", "errors": [{"message": "unused import"}]}, False),
         ({"error": None, "rows": []}, False),
         ({"error": 0.03, "slope": 2}, False),
         ({"job": 7, "status": "failed"}, False),

@@ -28,6 +28,7 @@ from goldgate.records import CheckResult, GoldenExample, Reply, ToolCall
 from goldgate.suite.check_keys import TOOL_RULES
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import plain
+from goldgate.traces.calls import may_have_failed
 from goldgate.traces.values import decoded
 
 _PROHIBITIONS = {key.removeprefix("tools."): key for key in TOOL_RULES}
@@ -202,10 +203,14 @@ class _Calls:
                 yield _Doubt("no_errors", no_outcome(call.name))
             elif call.error is not None:
                 errors[at] = call.error
-            elif isinstance(pattern, str):
-                text = Reply(call.result).text
-                if self._find(pattern, text):
-                    errors[at] = text
+            elif isinstance(pattern, str) and self._find(pattern, Reply(call.result).text):
+                errors[at] = Reply(call.result).text
+            elif may_have_failed(call.result):
+                reason = (
+                    f"the result of {call.name} has `errors`; if they are only its data, "
+                    "rename the field or add `ok: true`"
+                )
+                yield _Doubt("no_errors", reason)
         if errors:
             first = min(errors)
             reason = f"{self._calls[first].name} failed: {quote(errors[first], 120)}"

@@ -117,10 +117,8 @@ def failure_in(result: Any) -> str | None:
     # A number under this name is a measurement, such as a fit's error.
     if error is True or (error and isinstance(error, str | dict | list)):
         return error_text(error)
-    # Beside other fields, a list of errors may be the tool's own data, such as a linter's findings.
-    errors = fields.get("errors")
-    if errors and isinstance(errors, list) and fields.keys() <= _GRAPHQL_FIELDS:
-        return error_text(errors)
+    if fields.keys() <= _GRAPHQL_FIELDS and _has_errors(fields):
+        return error_text(fields["errors"])
     if fields.get("ok") is False or fields.get("success") is False:
         return error_text(fields)
     # A status of "failed" is left alone, since a tool may be reporting on a job that failed.
@@ -129,6 +127,26 @@ def failure_in(result: Any) -> str | None:
     if "content" in fields and first(fields, "isError", "is_error") is True:  # An MCP server.
         return error_text(fields)
     return None
+
+
+def may_have_failed(result: Any) -> bool:
+    """Return True if a result has `errors`, and does not say that the call succeeded.
+
+    Beside other fields they may be the call's own, or data such as a linter's findings.
+    """
+    value = decoded(result)
+    if isinstance(value, list) and value and all(map(is_text_part, value)):
+        return any(may_have_failed(part["text"]) for part in value)
+    fields = as_dict(value)
+    if fields.get("ok") is True or fields.get("success") is True:
+        return False
+    return _has_errors(fields) and fields.get("status") not in ("ok", "success")
+
+
+def _has_errors(fields: dict[str, Any]) -> bool:
+    errors = fields.get("errors")
+    # A number under this name is a statistic, such as a service's count of errors.
+    return errors is True or (bool(errors) and isinstance(errors, str | dict | list))
 
 
 def is_text_part(part: Any) -> bool:
