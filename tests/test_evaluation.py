@@ -59,7 +59,8 @@ def test_a_missing_or_broken_file_says_where(project):
 
 def test_the_plain_matchers_keep_their_plain_rules():
     assert criteria_match("anything", {}) == 1
-    assert criteria_match("25 days", {"must_mention": ["5 days"]}) == 1
+    assert criteria_match("REFUNDED in 3-5 days", {"must_mention": ["5 days", "refund"]}) == 1
+    assert criteria_match("25 days", {"must_mention": ["5 days"]}) == 0
     assert criteria_match("dnufer", {"must_mention": "refund"}) == 0
     assert decision_match("deny", {"decision": "deny"}) == 1
     assert decision_match("Deny", {"decision": "deny"}) == decision_match("deny", {}) == 0
@@ -159,6 +160,23 @@ def test_combined_matchers_give_the_least_and_the_greatest_score(decision):
     assert scores_of(any_of(decision, criteria_match), *outputs) == [1, 1, 0]
     nested = all_of(any_of(decision, criteria_match), decision, criteria_match)
     assert scores_of(nested, *outputs) == [0.5, 0, 0]
+
+
+@pytest.mark.parametrize("decision", [decision_match, async_decision])
+@pytest.mark.parametrize("criteria", [criteria_match, all_of(criteria_match, criteria_match)])
+def test_having_no_phrases_is_not_an_alternative_that_passes(criteria, decision):
+    examples = [GoldenExample(text, text, {"decision": "deny"}) for text in ("deny", "allow")]
+    for matcher in (any_of(criteria, decision), all_of(criteria, decision)):
+        results = evaluate_golden_set(examples, str, matcher)["results"]
+        assert [item.passed for item in results] == [True, False]
+    assert evaluate_golden_set(examples, str, criteria)["pass_rate"] == 1
+
+
+@pytest.mark.parametrize("key", ["must_metnion", "must_mentions", "mustMention"])
+def test_a_misspelt_must_mention_is_refused(key):
+    with pytest.raises(InputError, match="did you mean `must_mention`"):
+        criteria_match("anything", {key: ["refund"]})
+    assert criteria_match("anything", {"must_not_mention": ["refund"]}) == 1
 
 
 def test_a_score_that_is_no_number_is_not_lost_among_the_others():

@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
+from goldgate.checks.words import is_misspelling, mentions
 from goldgate.errors import InputError
 from goldgate.records import GoldenExample, Reply
 from goldgate.system.user_code import EventLoop, ThreadPool
@@ -32,6 +33,10 @@ class ItemResult:
     passed: bool
 
 
+class _NothingAsked(float):
+    """This is the full score of a matcher that had nothing to check. It is no alternative."""
+
+
 def load_golden_set(path: str | PathLike[str]) -> list[GoldenExample]:
     """The examples of a file, in its order. `expected` may have any keys: a matcher reads them."""
     from goldgate.cases.cases import read_examples
@@ -41,13 +46,22 @@ def load_golden_set(path: str | PathLike[str]) -> list[GoldenExample]:
 
 
 def criteria_match(actual: str, expected: dict[str, Any]) -> float:
-    """The share of the `must_mention` phrases that are there, in any case. 1 without any."""
-    phrases = expected.get("must_mention") or ()
+    """Return the share of the `must_mention` phrases that are there, or 1 if none is asked for.
+
+    Letter case is ignored, and a part of a longer number does not count.
+    """
+    phrases = expected.get("must_mention")
+    if not phrases:
+        for key in expected:
+            if is_misspelling(str(key), "must_mention"):
+                cause = f"`expected` has `{key}`, which criteria_match does not read"
+                raise InputError(cause, "did you mean `must_mention`?")
+        return _NothingAsked(1.0)
     if isinstance(phrases, str):
         phrases = [phrases]
     text = actual.lower()
-    found = [phrase.lower() in text for phrase in phrases]
-    return sum(found) / len(found) if found else 1.0
+    found = [mentions(text, phrase.lower()) for phrase in phrases]
+    return sum(found) / len(found)
 
 
 def decision_match(actual_decision: str, expected: dict[str, Any]) -> float:
@@ -91,7 +105,12 @@ def _combined(
 
     def chosen(scores: list[float]) -> float:
         # min and max keep or drop a NaN by its position.
-        return math.nan if any(map(math.isnan, scores)) else float(choose(scores))
+        if any(math.isnan(score) for score in scores):
+            return math.nan
+        earned = [score for score in scores if not isinstance(score, _NothingAsked)]
+        if not earned:
+            return _NothingAsked(1.0)
+        return float(choose(earned))
 
     async def finish(scores: list[Any], actual: str, expected: dict[str, Any]) -> float:
         scores[-1] = await scores[-1]
@@ -150,6 +169,8 @@ def evaluate_golden_set(
             if isinstance(output, Reply):
                 output = output.text
             score = finish(matcher(output, example.expected))
+            if isinstance(score, _NothingAsked):
+                score = float(score)
             results.append(ItemResult(example.id, score, bool(score >= threshold)))
     passed = sum(result.passed for result in results)
     return {"pass_rate": passed / len(results) if results else 0.0, "results": results}
