@@ -90,6 +90,18 @@ def test_a_selected_known_failure_fails_if_it_fails_in_a_new_way(project):
     assert result.states == {"same": "skipped"} | new
 
 
+def test_a_selection_without_the_gate_still_shows_a_verdict_that_is_no_pass(shop):
+    lenient = ["--goldgate-set=gate.max_broken=1", "--goldgate-set=gate.regression_alert=1"]
+    result = run_pytest(shop, "-k", "not gate", *lenient, env=AFTER)
+    assert (result.code, set(result.states.values())) == (1, {"error"})
+    assert "loosened" in result.out
+
+
+def test_a_selected_known_failure_is_not_excused_from_never_fail(shop):
+    result = run_pytest(shop, "-k", "known", "--goldgate-set=gate.never_fail=[must_mention]")
+    assert result.states == {"known": "failure"}, result
+
+
 def test_collecting_calls_no_agent(shop):
     assert "11 tests collected" in run_pytest(shop, "--collect-only", "-q").out
     assert "11 deselected" in run_pytest(shop, "-m", "not golden").out

@@ -58,9 +58,11 @@ class SuiteCollector(pytest.Collector):
         tests = [item for item in self.session.items if isinstance(item, SuiteTest)]
         chosen = [test.case_id for test in tests if test.parent.nodeid == self.nodeid]
         ids = {case_id for case_id in chosen if case_id is not None}
-        whole = None in chosen or len(ids) == self.size  # The gate needs every case.
+        has_gate = None in chosen
+        if has_gate or len(ids) == self.size:
+            ids.clear()  # The whole suite runs, under its gate.
         try:
-            return run_once(self.suite, self.config, [] if whole else sorted(ids))
+            return run_once(self.suite, self.config, sorted(ids), has_gate)
         except Exception as error:
             return error
 

@@ -26,12 +26,16 @@ class SuiteOutcomes(NamedTuple):
     cases: dict[str, Outcome]
 
 
-def run_once(suite: Suite, config: pytest.Config, ids: list[str]) -> SuiteOutcomes:
-    """Run these cases, or with no `ids` the whole suite under its gate."""
+def run_once(suite: Suite, config: pytest.Config, ids: list[str], has_gate: bool) -> SuiteOutcomes:
+    """Run these cases, or with no `ids` the whole suite under its gate.
+
+    `has_gate` says whether the test named `gate` is selected, and so can report the verdict.
+    """
     report = _shared_report(suite, config, ids)
     unreliable = {}
     if ids:
-        unreliable = _unreliable(suite, config.getoption("goldgate_baseline"), set(ids))
+        excusable = set(ids) - {violation.case for violation in report.violations}
+        unreliable = _unreliable(suite, config.getoption("goldgate_baseline"), excusable)
 
     def outcome(case: CaseReport) -> Outcome:
         # Some of the cases are run without the gate, but a known failure is no news then either.
@@ -45,7 +49,13 @@ def run_once(suite: Suite, config: pytest.Config, ids: list[str]) -> SuiteOutcom
     if gate.state != "passed":
         story = plain_text(describe_run(report).blocks, spaced=True)
         gate = replace(gate, details=f"{gate.message}\n\n{story}")
-    return SuiteOutcomes(gate, {case.id: outcome(case) for case in report.cases})
+    cases = {case.id: outcome(case) for case in report.cases}
+    # With no baseline in the run, a selection's known failures fail it, and they are excused.
+    is_excused = bool(ids) and report.verdict == "fail" and report.baseline is None
+    is_green = all(each.state in ("passed", "skipped") for each in cases.values())
+    if gate.state != "passed" and is_green and not has_gate and not is_excused:
+        cases = dict.fromkeys(cases, gate)  # No other test would show the verdict.
+    return SuiteOutcomes(gate, cases)
 
 
 def _shared_report(suite: Suite, config: pytest.Config, ids: list[str]) -> Report:
