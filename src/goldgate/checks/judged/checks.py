@@ -64,21 +64,29 @@ def reference(suite: Suite) -> Grader:
     async def check(case: GoldenExample, reply: Reply, value: str | list[str]) -> CheckResult:
         if not reply.text.strip() and not reply.tool_calls:
             return CheckResult(0.0, False, "the reply is empty")
-        texts = [value] if isinstance(value, str) else value
-        names = [f"reference_{number}" for number in range(1, len(texts) + 1)]
-        references = dict(zip(names if len(texts) > 1 else ["reference"], texts, strict=True))
-        material = material_of(case, reply, suite.folder, judge.room, references)
-        return material.noted(_decided(await material.put_to(judge, _BY_REFERENCE, PassOrFail())))
+        material = material_of(case, reply, suite.folder, judge.room, _tagged_references(value))
+        judgement = await material.put_to(judge, _BY_REFERENCE, PassOrFail())
+        return material.noted(_decided(judgement))
 
     identity = identity_of(judge, _BY_REFERENCE)
     return Grader(check, prepare_reference, identity=identity, close=judge.close)
+
+
+def _tagged_references(value: str | list[str]) -> dict[str, str]:
+    if isinstance(value, str):
+        return {"reference": value}
+    if len(value) == 1:
+        return {"reference": value[0]}
+    return {f"reference_{number}": text for number, text in enumerate(value, 1)}
 
 
 def judge_of(suite: Suite, key: str) -> Judge:
     if suite.judge is None:
         fix = "add one to the suite, like `judge: {model: ollama/mistral:7b}`"
         raise InputError(f"`{key}` needs a judge", fix)
-    cache_in = suite.folder if suite.judge.cache else None
+    cache_in = None
+    if suite.judge.cache:
+        cache_in = suite.folder
     try:
         spec = with_prompts_read(suite.judge, suite.folder)
         return Judge(spec, timeout_s=suite.timeout_s, prices=suite.prices, cache_in=cache_in)
@@ -87,13 +95,16 @@ def judge_of(suite: Suite, key: str) -> Judge:
 
 
 def identity_of(judge: Judge, *wording: str) -> str:
-    """A new version of goldgate that words its question differently is another grader too."""
+    """Name a grader by its judge and by goldgate's wording, since either can change a verdict."""
     return f"{judge.identity}, prompt {digest([*wording, PassOrFail.request])[:6]}"
 
 
 def _decided(judgement: Judgement[Opinion]) -> CheckResult:
     passed = judgement.answer.passed
-    reason = judgement.answer.reason or f"the judge says {'pass' if passed else 'fail'}"
+    verdict = "fail"
+    if passed:
+        verdict = "pass"
+    reason = judgement.answer.reason or f"the judge says {verdict}"
     return CheckResult(float(passed), passed, reason, usage=judgement.usage, model=judgement.model)
 
 
@@ -104,7 +115,8 @@ def _scored(judgement: Judgement[Scores], threshold: float) -> CheckResult:
     parts = [f"{name} {mark.score:g}/{mark.max_score:g}" for name, mark in marks.dimensions.items()]
     reason = f"{marks.total:g} of {top:g}, needs {threshold * top:g} ({', '.join(parts)})"
     weakest = min(marks.dimensions.values(), key=lambda mark: mark.score / mark.max_score)
-    if why := marks.overall_reasoning or weakest.reasoning:
+    why = marks.overall_reasoning or weakest.reasoning
+    if why:
         reason += f": {why}"
     return CheckResult(
         score,
@@ -117,30 +129,33 @@ def _scored(judgement: Judgement[Scores], threshold: float) -> CheckResult:
 
 
 def prepare_rubric(value: Any) -> str | dict[str, Any]:
-    """Text, or `{dimensions: [{name, max_score, description}], threshold, text}`."""
+    """Return a text, or `{dimensions: [{name, max_score, description}], threshold, text}`."""
     value = _from_cell(value)
     if isinstance(value, list):
         return "\n".join(f"- {each}" for each in _texts(value))
     if not isinstance(value, dict):
-        return _texts([value])[0]
+        return _text(value)
     _refuse_unknown(value, _RUBRIC_KEYS)
     if value.keys() == {"text"}:
-        return _texts([value["text"]])[0]
+        return _text(value["text"])
     dimensions = [_dimension(each) for each in _listed(value.get("dimensions"))]
     if len({key(each["name"]) for each in dimensions}) < len(dimensions):
         raise InputError("two dimensions have one name", "rename one of them")
     total = sum(each["max_score"] for each in dimensions)
-    rubric = {"dimensions": dimensions, "threshold": _threshold(value.get("threshold"), total)}
-    return rubric | ({"text": _texts([value["text"]])[0]} if "text" in value else {})
+    threshold = _threshold(value.get("threshold"), total)
+    rubric: dict[str, Any] = {"dimensions": dimensions, "threshold": threshold}
+    if "text" in value:
+        rubric["text"] = _text(value["text"])
+    return rubric
 
 
 def prepare_reference(value: Any) -> str | list[str]:
-    """One known-good output, or a list of them. One that is a JSON object is kept as its text."""
+    """Return one known-good output, or a list of them. A JSON object is kept as its text."""
     if isinstance(value, list) and all(isinstance(each, str) for each in value):
         return _texts(value)
     if isinstance(value, dict | list) and value:
         return json.dumps(value, ensure_ascii=False)
-    return _texts([value])[0]
+    return _text(value)
 
 
 def _from_cell(value: Any) -> Any:
@@ -153,33 +168,47 @@ def _from_cell(value: Any) -> Any:
     return value
 
 
+def _text(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise InputError(f"it is {value!r:.60}, not text", "say what a good reply is like")
+    if not str(value).strip():
+        raise InputError("it is empty, so it checks nothing", "say what a good reply is like")
+    return str(value)
+
+
 def _texts(values: list[Any]) -> list[str]:
-    for value in values or [None]:
-        if isinstance(value, bool) or not isinstance(value, str | int | float):
-            raise InputError(f"it is {value!r:.60}, not text", "say what a good reply is like")
-        if not str(value).strip():
-            raise InputError("it is empty, so it checks nothing", "say what a good reply is like")
-    return [str(value) for value in values]
+    if not values:
+        raise InputError("it is an empty list, not text", "say what a good reply is like")
+    return [_text(value) for value in values]
 
 
 def _listed(dimensions: Any) -> list[Any]:
-    """The dimensions as a list, where they may also map names to a description or a top score."""
+    """Return the dimensions as a list. They may be given as names, or as a mapping from names."""
     if not dimensions or not isinstance(dimensions, list | dict):
         raise InputError("it has no `dimensions`", _EXAMPLE)
+    listed = []
     if isinstance(dimensions, list):
-        return [{"name": each} if isinstance(each, str) else each for each in dimensions]
-    return [
-        {**each, "name": name}
-        if isinstance(each, dict)
-        else {"name": name, "description" if isinstance(each, str) else "max_score": each}
-        for name, each in dimensions.items()
-    ]
+        for dimension in dimensions:
+            if isinstance(dimension, str):
+                dimension = {"name": dimension}
+            listed.append(dimension)
+        return listed
+    for name, given in dimensions.items():
+        if isinstance(given, dict):
+            listed.append({**given, "name": name})
+        elif isinstance(given, str):
+            listed.append({"name": name, "description": given})
+        else:
+            listed.append({"name": name, "max_score": given})
+    return listed
 
 
 def _dimension(given: Any) -> dict[str, Any]:
     if not isinstance(given, dict) or not str(given.get("name") or "").strip():
         raise InputError("a dimension has no `name`", _EXAMPLE)
-    given = {"max_score" if name == "max" else name: value for name, value in given.items()}
+    given = dict(given)
+    if "max" in given:
+        given["max_score"] = given.pop("max")
     _refuse_unknown(given, _DIMENSION_KEYS)
     top = given.get("max_score", DEFAULT_MAX_SCORE)
     if not _is_number(top) or top <= 0:
@@ -190,13 +219,15 @@ def _dimension(given: Any) -> dict[str, Any]:
 
 
 def _threshold(given: Any, total: float) -> float:
-    """A share of the total. Above 1 it is given in points."""
+    """Return the threshold as a share of the total. One above 1 is given in points."""
     if given is None:
         return DEFAULT_THRESHOLD
     if not _is_number(given) or not 0 < given <= max(1, total):
         fix = f"give a share above 0 and up to 1, or points up to {total:g}"
         raise InputError(f"the `threshold` is {given!r:.60}", fix)
-    return float(given if given <= 1 else given / total)
+    if given <= 1:
+        return float(given)
+    return float(given / total)
 
 
 def _is_number(value: Any) -> bool:

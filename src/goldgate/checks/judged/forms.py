@@ -1,4 +1,4 @@
-"""The shapes that a judge answers in. Each is read liberally, but a doubt is never a pass."""
+"""These are the shapes that a judge answers in. Each is read liberally, but a doubt is no pass."""
 
 import json
 import re
@@ -13,6 +13,7 @@ _MOST_OBJECTS = 200
 T_co = TypeVar("T_co", covariant=True)
 
 _REASON_KEYS = ("reason", "reasoning", "explanation", "rationale", "justification")
+_SCALE_KEYS = ("max_score", "maxscore", "max", "out_of")
 _VERDICT_KEYS = ("verdict", "final_verdict", "pass", "passed")
 # These may hold anything, so they count only where they say pass or fail in so many words.
 _VAGUE_KEYS = ("result", "grade", "decision")
@@ -45,13 +46,14 @@ class Unreadable(Exception):
 
 
 class Answer:
-    """Unlike a reply's JSON, all of the objects matter here: two may disagree."""
+    """This splits a judge's answer into prose and JSON objects. All count, as two may disagree."""
 
     def __init__(self, text: str, quoted: Sequence[str]) -> None:
         self._shown = _squeezed("\0".join(quoted))
         self.objects: list[tuple[dict[str, Any], bool]] = []
-        """Each outermost object, with its keys as `key` gives them, and whether it is repeated."""
-        prose, position = [], 0
+        """This holds each outermost object, and whether the judge repeats it from the material."""
+        prose = []
+        position = 0
         for start, end, fields in _scan(text):
             self.objects.append((fields, self.repeats(text[start:end])))
             prose.append(text[position:start])
@@ -59,12 +61,12 @@ class Answer:
         self.prose = _FENCE.sub(" ", "\n".join([*prose, text[position:]])).strip()
 
     def repeats(self, piece: str) -> bool:
-        """Whether this piece comes from the material, which may hold a verdict on itself."""
+        """Return True if this piece comes from the material, which may hold a verdict on itself."""
         return _squeezed(piece) in self._shown
 
 
 def key(name: str) -> str:
-    """A field's name, apart from case and from what separates its words."""
+    """Return a field's name in lower case, with underscores between its words."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
@@ -84,7 +86,8 @@ def _scan(text: str) -> Iterator[tuple[int, int, dict[str, Any]]]:
     decoder = json.JSONDecoder(object_pairs_hook=unique, strict=False)
     end = 0
     for _ in range(_MOST_OBJECTS):
-        if not (found := _OPENING.search(text, end)):
+        found = _OPENING.search(text, end)
+        if not found:
             return
         try:
             fields, end = decoder.raw_decode(text, found.start())
@@ -98,13 +101,13 @@ def _scan(text: str) -> Iterator[tuple[int, int, dict[str, Any]]]:
 class Form(Protocol[T_co]):
     @property
     def request(self) -> str:
-        """What the judge is told about how to answer."""
+        """Return the words that tell the judge how to answer."""
 
     @property
     def schema(self) -> dict[str, Any]: ...
 
     def read(self, text: str, quoted: Sequence[str] = ()) -> T_co:
-        """The answer in `text`, or Unreadable. What the judge repeats of `quoted` is no answer."""
+        """Return the answer in `text`, or raise Unreadable. A repeat of `quoted` is no answer."""
 
 
 class Opinion(Struct, frozen=True):
@@ -113,7 +116,7 @@ class Opinion(Struct, frozen=True):
 
 
 class PassOrFail:
-    """One verdict, after its reason, so that the verdict can follow from the reason."""
+    """This form asks for a reason and then a verdict, so that the verdict can follow from it."""
 
     request = (
         'Answer with one JSON object and nothing else. It has "reason", a sentence or two, '
@@ -140,7 +143,7 @@ class PassOrFail:
 
 
 class Unsupported:
-    """A verdict on numbered sentences, with the numbers of those that fail it."""
+    """This form asks for a verdict on numbered sentences, and the numbers of those that fail."""
 
     request = (
         "The reply's sentences are numbered. Answer with one JSON object and nothing else. It has "
@@ -163,7 +166,9 @@ class Unsupported:
         named: set[str] = set()
         for fields, _ in Answer(text, quoted).objects:
             given = fields.get("unsupported") or []
-            named.update(map(str, given if isinstance(given, list) else [given]))
+            if not isinstance(given, list):
+                given = [given]
+            named.update(str(number) for number in given)
         if named and opinion.passed:
             raise Unreadable("it says pass, but also names an unsupported sentence")
         # A failure stands even where the judge misnumbers its sentence.
@@ -179,8 +184,9 @@ def _in_objects(answer: Answer) -> Iterator[Opinion]:
                 if word not in _YES_OR_NO:
                     raise Unreadable("its verdict is neither pass nor fail")
                 passed = _YES_OR_NO[word]
-            if passed is not None and not (passed and is_repeated):
-                yield Opinion(passed, _reason(fields))
+            if passed is None or (passed and is_repeated):
+                continue
+            yield Opinion(passed, _reason(fields))
 
 
 def _in_prose(answer: Answer) -> Iterator[Opinion]:
@@ -193,13 +199,14 @@ def _in_prose(answer: Answer) -> Iterator[Opinion]:
     for found in said[:100]:
         passed = found[1].lower() == "pass"
         # A lone word is the judge's own, however often the material happens to have it too.
-        if not (passed and not _ALONE.fullmatch(prose) and answer.repeats(found[0])):
-            rest = f"{prose[: found.start()]} {prose[found.end() :]}"
-            yield Opinion(passed, " ".join(rest.split()).strip("*.: "))
+        if passed and not _ALONE.fullmatch(prose) and answer.repeats(found[0]):
+            continue
+        rest = f"{prose[: found.start()]} {prose[found.end() :]}"
+        yield Opinion(passed, " ".join(rest.split()).strip("*.: "))
 
 
 class Dimension(Struct, frozen=True):
-    """One thing that a reply is scored on, from 0 to `max_score`."""
+    """This is one thing that a reply is scored on, from 0 to `max_score`."""
 
     name: str
     max_score: float
@@ -222,18 +229,19 @@ class Scores(Struct, frozen=True):
 
 
 class Scorecard:
-    """A score for each dimension. The bounds are these, whatever the judge says that they are."""
+    """This form asks for a score for each dimension, within bounds that the judge cannot move."""
 
     def __init__(self, dimensions: Sequence[Dimension]) -> None:
         self._dimensions = dimensions
 
     @property
     def request(self) -> str:
-        lines = [
-            f"- {each.name} (0 to {each.max_score:g})"
-            + (f": {each.description}" if each.description else "")
-            for each in self._dimensions
-        ]
+        lines = []
+        for dimension in self._dimensions:
+            line = f"- {dimension.name} (0 to {dimension.max_score:g})"
+            if dimension.description:
+                line += f": {dimension.description}"
+            lines.append(line)
         return (
             "Score each of these dimensions within its range:\n" + "\n".join(lines) + "\n\n"
             'Answer with one JSON object and nothing else. It has "dimensions", which maps the '
@@ -268,27 +276,35 @@ class Scorecard:
             raise Unreadable('its "dimensions" is not an object')
         marks = {each.name: _mark(each, given.get(key(each.name))) for each in self._dimensions}
         overall = fields.get("overall_reasoning")
-        return Scores(marks, overall if isinstance(overall, str) else _reason(fields))
+        if not isinstance(overall, str):
+            overall = _reason(fields)
+        return Scores(marks, overall)
 
 
 def _mark(dimension: Dimension, given: Any) -> Score:
-    fields = given if isinstance(given, dict) else {"score": given}
-    written = fields.get("score")
-    if not (number := _NUMBER.fullmatch(str(written))):
+    fields = given
+    if not isinstance(given, dict):
+        fields = {"score": given}
+    number = _NUMBER.fullmatch(str(fields.get("score")))
+    if not number:
         raise Unreadable(f"it gives no number as the score for {dimension.name}")
     score, top = float(number[1]), dimension.max_score
     if not 0 <= score <= top:
         raise Unreadable(f"it gives {score:g} for {dimension.name}, whose range is 0 to {top:g}")
-    for scale in (number[2], *map(fields.get, ("max_score", "maxscore", "max", "out_of"))):
+    scales = [fields.get(name) for name in _SCALE_KEYS]
+    for scale in (number[2], *scales):
         # 9 of the judge's own 100 is within a range of 10, and would read as nearly full marks.
-        if (stated := _NUMBER.fullmatch(str(scale))) and float(stated[1]) != top:
+        stated = _NUMBER.fullmatch(str(scale))
+        if stated and float(stated[1]) != top:
             raise Unreadable(f"it scores {dimension.name} out of {stated[1]}, not out of {top:g}")
     return Score(_tidy(score), _tidy(top), _reason(fields))
 
 
 def _mark_schema(top: float) -> dict[str, Any]:
     # Local servers enforce a range only on whole numbers. A small range needs its fractions.
-    kind = "integer" if top > 1 and top == int(top) else "number"
+    kind = "number"
+    if top > 1 and top == int(top):
+        kind = "integer"
     return _closed(
         reasoning={"type": "string"},
         score={"type": kind, "minimum": 0, "maximum": _tidy(top)},
@@ -306,8 +322,14 @@ def _closed(**properties: Any) -> dict[str, Any]:
 
 
 def _tidy(number: float) -> float:
-    return int(number) if number == int(number) else number
+    if number == int(number):
+        return int(number)
+    return number
 
 
 def _reason(fields: dict[str, Any]) -> str:
-    return next((fields[name] for name in _REASON_KEYS if isinstance(fields.get(name), str)), "")
+    for name in _REASON_KEYS:
+        reason = fields.get(name)
+        if isinstance(reason, str):
+            return reason
+    return ""

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -43,12 +43,14 @@ _SETTINGS = (
 )
 # About half of what English has, since JSON is denser, and the task and the answer need room too.
 _CHARACTERS_A_TOKEN = 2
+_OLLAMA_CONTEXT_TOKENS = 4096
+_OTHER_CONTEXT_TOKENS = 50_000
 # A local server reads these as the end of a turn, even in the middle of a message.
 _CONTROL_TOKENS = r"[|｜]|(?:start|end)_of_turn>"
 
 
 class CachedReply(msgspec.Struct):
-    """What the judge said, and the id that its provider gave it."""
+    """This is what the judge said, with the model id that its provider returned."""
 
     text: str
     model: str
@@ -96,7 +98,7 @@ class Judgement(Generic[T]):
     answer: T
     model: str
     usage: Usage | None
-    """What was spent now: nothing, for a verdict from the cache."""
+    """This is what the verdict cost in this run. One from the cache is usually free."""
 
 
 class NoVerdict(Unavailable):
@@ -126,27 +128,37 @@ class Judge:
         if is_ollama:
             sent = spec
         self._client = ModelClient(sent, timeout_s=timeout_s, prices=prices)
-        self._cache = VerdictCache(cache_in) if cache_in else None
+        self._cache = None
+        if cache_in:
+            self._cache = VerdictCache(cache_in)
         self._asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._weights: asyncio.Task[str | None] | None = None
         self._live_model: str | None = None
-        settings = {name: getattr(spec, name) for name in _SETTINGS}
-        settings = {
-            name: value
-            for name, value in settings.items()
-            if value not in (None, {}, msgspec.UNSET)
-        }
-        self.identity = spec.model + (f" (settings {digest(settings)})" if settings else "")
-        """The model, and the settings that could change a verdict on any machine."""
+        self._resolving_alias = asyncio.Lock()
+        self._has_tried_alias = False
+
+        settings = {}
+        for name in _SETTINGS:
+            value = getattr(spec, name)
+            if value not in (None, {}, msgspec.UNSET):
+                settings[name] = value
+        self.identity = spec.model
+        """This names the model, and the settings that could change a verdict on any machine."""
+        if settings:
+            self.identity += f" (settings {digest(settings)})"
         headers = {name: each for name, each in spec.headers.items() if not is_secret_name(name)}
-        self.room = _CHARACTERS_A_TOKEN * (spec.num_ctx or (4096 if is_ollama else 50_000))
-        """How many characters of material it is sure to read."""
         self._settings = (spec.model, settings, self._client.endpoint.url(""), headers)
+
+        default_tokens = _OTHER_CONTEXT_TOKENS
+        if is_ollama:
+            default_tokens = _OLLAMA_CONTEXT_TOKENS
+        self.room = _CHARACTERS_A_TOKEN * (spec.num_ctx or default_tokens)
+        """The judge is sure to read this many characters of material."""
 
     async def ask(
         self, task: str, material: Mapping[str, str], form: Form[T], images: Sequence[str] = ()
     ) -> Judgement[T]:
-        """The judge's answer to `task`, which is trusted, about `material`, which is quoted.
+        """Return the judge's answer to `task`, which is trusted, about `material`, which is quoted.
 
         `material` maps the names of tags to texts, and `images` are the URLs of its images.
         Whatever goes wrong raises Unavailable.
@@ -154,20 +166,32 @@ class Judge:
         material = {name: redact_known(text) for name, text in material.items()}
         messages = self._messages(task, material, form)
         for number, url in enumerate(images, 1):
-            messages = _with_text(messages, f"[image {number}]", as_part=True)
-            messages[1]["content"].append({"type": "image_url", "image_url": {"url": url}})
+            label = {"type": "text", "text": f"\n\n[image {number}]"}
+            image = {"type": "image_url", "image_url": {"url": url}}
+            messages = _with_parts(messages, [label, image])
         quoted = list(material.values())
         recorder = recording.get()
         # A verdict from this machine's cache would be missing from the recording.
         if not self._cache or (recorder and recorder.keeps_calls):
-            return (await self._ask_twice(messages, form, quoted))[0]
+            judgement, _ = await self._ask_twice(messages, form, quoted)
+            return judgement
         # An Ollama name can be pointed at other weights at any time.
-        self._weights = self._weights or asyncio.create_task(self._client.digest())
+        if self._weights is None:
+            self._weights = asyncio.create_task(self._client.digest())
         weights = await asyncio.shield(self._weights)
         key = self._cache.key(self._settings, weights, messages, form.schema)
         async with self._asking.setdefault(key, asyncio.Lock()):
-            if judgement := self._recall(self._cache.get(key), form, quoted):
-                return judgement
+            cached = _read_cached(self._cache.get(key), form, quoted)
+            # A provider that answered under another id treats the name as an alias, which it may
+            # have moved since. One real call in a run finds that out.
+            needs_call = weights is None and not self._client.endpoint.missing
+            if cached and needs_call and cached.model != self._client.endpoint.model:
+                async with self._resolving_alias:
+                    if self._live_model is None and not self._has_tried_alias:
+                        self._has_tried_alias = True
+                        return await self._confirm(cached, key, messages, form, quoted)
+            if cached and self._live_model in (None, cached.model):
+                return cached
             judgement, text = await self._ask_twice(messages, form, quoted)
             self._cache.put(key, CachedReply(text, judgement.model))
             return judgement
@@ -180,26 +204,39 @@ class Judge:
 
     def _messages(self, task: str, material: Mapping[str, str], form: Form[T]) -> list[Message]:
         on_quotes = _ON_QUOTES.format(tags=", ".join(f"<{name}>" for name in material))
-        system = "\n\n".join(filter(None, [self._spec.system, task, on_quotes, form.request]))
+        paragraphs = [self._spec.system, task, on_quotes, form.request]
+        system = "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
         question = quote(material)
         if self._spec.prompt:
             question = fill_text(self._spec.prompt, question, Context("", 1, ""))
         return [{"role": "system", "content": system}, {"role": "user", "content": question}]
 
-    def _recall(
-        self, entry: CachedReply | None, form: Form[T], quoted: list[str]
-    ) -> Judgement[T] | None:
-        # Once a provider is seen to serve another model under this name, older verdicts are stale.
-        if entry is None or self._live_model not in (None, entry.model):
-            return None
+    async def _confirm(
+        self,
+        cached: Judgement[T],
+        key: str,
+        messages: list[Message],
+        form: Form[T],
+        quoted: Sequence[str],
+    ) -> Judgement[T]:
+        """Ask a cached question again, and keep its verdict unless another model answers."""
+        assert self._cache
         try:
-            return Judgement(form.read(entry.text, quoted), entry.model, Usage(0, 0, 0.0))
-        except Unreadable:
-            return None
+            judgement, text = await self._ask_twice(messages, form, quoted)
+        except Unavailable as fault:
+            if self._live_model not in (None, cached.model):
+                raise
+            # A run that needs no new verdict still works with no key or network.
+            return replace(cached, usage=fault.usage or cached.usage)
+        if judgement.model == cached.model:
+            return replace(cached, usage=judgement.usage)
+        self._cache.put(key, CachedReply(text, judgement.model))
+        return judgement
 
     async def _ask_twice(
         self, messages: list[Message], form: Form[T], quoted: Sequence[str]
     ) -> tuple[Judgement[T], str]:
+        """Return the verdict and the judge's own words. An unreadable answer gets one retry."""
         spent: list[Usage | None] = []
         for _ in range(2):
             completion = await self._chat(messages, form, spent)
@@ -214,9 +251,11 @@ class Judge:
             # The bad answer is not shown again: a model tends to repeat what it sees.
             note = f"Your last answer could not be used: {problem}. Be brief. {form.request}"
             messages = _with_text(messages, note)
-        said = f"it said {redact(completion.text)[:200]!r}"
-        last = "raise the judge's `max_tokens`" if completion.truncated else said
-        cause = f"the judge's answer could not be read, twice: {problem}; {last}"
+        if completion.truncated:
+            hint = "raise the judge's `max_tokens`"
+        else:
+            hint = f"it said {redact(completion.text)[:200]!r}"
+        cause = f"the judge's answer could not be read, twice: {problem}; {hint}"
         raise NoVerdict(cause, total_usage(spent))
 
     async def _chat(
@@ -227,25 +266,46 @@ class Judge:
         except Refused as error:
             raise Refused(f"the judge: {error}") from error
         except (AgentFailure, Unavailable) as error:  # Even its time-out is not the agent's fault.
-            usage = total_usage([*spent, error.reply.usage if error.reply else None])
+            wasted = None
+            if error.reply:
+                wasted = error.reply.usage
+            usage = total_usage([*spent, wasted])
             raise NoVerdict(f"the judge gave no verdict: {error}", usage) from error
         self._live_model = completion.model
         return completion
 
 
-def _with_text(messages: list[Message], text: str, as_part: bool = False) -> list[Message]:
-    """The same question, with this text after it."""
-    content = messages[1]["content"]
-    if isinstance(content, str) and not as_part:
-        return [messages[0], {"role": "user", "content": f"{content}\n\n{text}"}]
-    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    added = {"type": "text", "text": f"\n\n{text}"}
-    return [messages[0], {"role": "user", "content": [*parts, added]}]
+def _read_cached(
+    entry: CachedReply | None, form: Form[T], quoted: Sequence[str]
+) -> Judgement[T] | None:
+    if entry is None:
+        return None
+    try:
+        return Judgement(form.read(entry.text, quoted), entry.model, Usage(0, 0, 0.0))
+    except Unreadable:
+        return None
+
+
+def _with_text(messages: list[Message], text: str) -> list[Message]:
+    """Return the same question, with this text after it."""
+    system, question = messages
+    if isinstance(question["content"], str):
+        return [system, {"role": "user", "content": f"{question['content']}\n\n{text}"}]
+    return _with_parts(messages, [{"type": "text", "text": f"\n\n{text}"}])
+
+
+def _with_parts(messages: list[Message], parts: Sequence[Mapping[str, object]]) -> list[Message]:
+    """Return the same question as a list of parts, with these after it."""
+    system, question = messages
+    content = question["content"]
+    if isinstance(content, str):
+        content = [{"type": "text", "text": content}]
+    return [system, {"role": "user", "content": [*content, *parts]}]
 
 
 def quote(material: Mapping[str, str]) -> str:
-    """Each text between its tags, unchanged but for a `<` that could open or close one of them."""
-    names = "|".join(map(re.escape, material))
+    """Put each text between its tags, and escape any `<` that could open or close one of them."""
+    names = "|".join(re.escape(name) for name in material)
     look_alike = re.compile(rf"<(?=\s*+/?\s*+(?:{names})\b|{_CONTROL_TOKENS})", re.IGNORECASE)
     return "\n\n".join(
         f"<{name}>\n{look_alike.sub('&lt;', text)}\n</{name}>" for name, text in material.items()
