@@ -55,7 +55,7 @@ def final_state(suite: Suite) -> Grader:
 def differences_at_paths(wanted: Mapping[str, Any], trace: Any) -> Iterator[str]:
     """Yield where the trace departs from the wanted values, as the `trace` check would say."""
     result = _compare(wanted, partial(with_read_fields, trace))
-    if not result.passed:
+    if result.reason:
         yield result.reason
 
 
