@@ -37,8 +37,8 @@ def test_each_line_that_is_offered_mends_the_suite(project, name, own):
     suite = "dataset: g.csv\nagent: {command: [cat]}\nexpected: {must_not_mention: [sorry]}\n"
     project.write("goldgate.yaml", suite)
     first = project.run("run", "--format", "json")
-    assert first.code == (0 if own else 2), first
-    said = " ".join(first.json["notes"]) if own else first.err
+    assert first.code == (3 if own else 2), first
+    said = " ".join(first.json["reasons"]) if own else first.err
     grading, keeping = re.findall("`(columns: .*?)`", said)
     for line, verdict in ((grading, "fail"), (keeping, "pass")):
         project.write("goldgate.yaml", suite + line)
@@ -48,7 +48,7 @@ def test_each_line_that_is_offered_mends_the_suite(project, name, own):
 
 
 def test_every_report_names_the_column(project):
-    project.suite([{"input": "2+2", "expected": ANY_REPLY, "ideal": "4"}])
+    project.suite([{"input": "2+2", "expected": ANY_REPLY, "label": "4"}])
     files = ["r.json", "r.md", "r.html", "r.xml"]
     result = project.run("run", *(part for name in files for part in ("-o", name)))
     assert result.code == 0, result
@@ -60,7 +60,7 @@ def test_every_report_names_the_column(project):
         result = project.run(*command.split())
         texts.append(result.out + result.err)
     for text in texts:
-        assert "columns: {metadata: [ideal]}" in " ".join(text.replace("\\", "").split())
+        assert "columns: {metadata: [label]}" in " ".join(text.replace("\\", "").split())
 
 
 def test_a_users_check_may_be_reading_the_column(project):
@@ -70,7 +70,19 @@ def test_a_users_check_may_be_reading_the_column(project):
     assert "`ideal`" in note
 
 
-@pytest.mark.parametrize("name", ["label", "target", "output", "Antwort", "正解"])
+@pytest.mark.parametrize(
+    ("header", "name"),
+    [("input,team", "label"), ("input,team", "target"), ("input,regex", "ground_truth")],
+)
+def test_no_run_passes_beside_a_likely_answer_that_nothing_reads(project, header, name):
+    path = project.write("g.csv", f"{header},{name}\n2+2,.,4\n3+3,.,6\n")
+    golden = golden_set(path, expected=ANY_REPLY)
+    list(golden)
+    (doubt,) = golden.doubts
+    assert f"`columns: {{expected: {name}}}`" in doubt
+
+
+@pytest.mark.parametrize("name", ["Antwort", "正解"])
 def test_a_name_that_proves_nothing_is_noted_where_the_case_has_no_check(project, name):
     (note,) = notes_on(project.write("g.csv", f"input,{name}\n2+2,4\n3+3,6\n"), expected=ANY_REPLY)
     assert f"`columns: {{expected: {name}}}`" in note
@@ -92,8 +104,8 @@ def test_ordinary_columns_and_those_that_the_suite_explains_are_not_noted(projec
 
 def test_many_other_notes_do_not_crowd_it_out(project):
     rows = "".join(f"c{number},,x,\n" for number in range(40))
-    notes = notes_on(project.write("g.csv", f"id,input,expected,ideal\n{rows}z,a,x,y\n"))
-    assert "`ideal`" in notes[-1]
+    notes = notes_on(project.write("g.csv", f"id,input,expected,label\n{rows}z,a,x,y\n"))
+    assert "`label`" in notes[-1]
 
 
 def test_a_listed_column_is_metadata_even_under_a_checks_name(project):

@@ -38,6 +38,10 @@ def test_a_file_keeps_its_byte_order(project, encoding):
         ("cp949", "주문을 어떻게 반품하나요?\n"),
         ("gb18030", "我怎样才能退货？请告诉我\n"),
         ("big5", "我怎樣才能退貨？請告訴我\n"),
+        ("cp1252", "café\n"),
+        ("cp1252", "£5\n"),
+        ("cp1252", '{"input": "How much is città today?", "expected": "yes"}\n'),
+        ("cp1252", "Er sagte: „auf großem Fuß“\n"),
         ("cp1252", "input,expected\nIs it £5 until mañana?,naïve\n"),
     ],
 )
@@ -45,6 +49,17 @@ def test_a_code_page_is_read_and_kept(project, encoding, text):
     path = project.write("a.txt", text.encode(encoding))
     assert read_text(path) == text
     assert encode_like(path, text * 2) == (text * 2).encode(encoding)
+    among_english = "What is the refund policy for my order?,30 days\n" * 20 + text
+    assert read_text(project.write("b.txt", among_english.encode(encoding))) == among_english
+
+
+def test_a_guess_is_told_for_any_file(project):
+    project.suite([{"input": "a", "expected": "a"}])
+    suite = project / "goldgate.yaml"
+    suite.write_bytes("# café\n".encode("cp1252") + suite.read_bytes())
+    result = project.run("run")
+    assert result.code == 0
+    assert result.err.count("warning: goldgate.yaml is not UTF-8, and is read as cp1252") == 1
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
@@ -104,6 +119,10 @@ def test_new_text_that_looks_like_another_kind_of_file_reads_back(project, text)
     ("content", "cause", "line"),
     [
         (b"\xef\xbb\xbfa\nb\n\xff\n", "not UTF-8, as the start", 3),
+        ("a\ncafé\n".encode() + "naïve\n".encode("cp1252"), "not UTF-8, as line 2 is", 3),
+        ("Größe\r".encode("cp1252") + "注文\r".encode(), "not UTF-8, as line 2 is", 1),
+        ("Где заказ?\n".encode("cp1251") + "Где заказ?".encode(), "as line 2 is", 1),
+        pytest.param(b"\xe9\n" + b"a" * MIB + "\né".encode(), "as line 3 is", 1, id="far apart"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer", None),
         (gzip.compress(b"{}", mtime=0), "compressed", None),
         (bytes(300), "not a text file", None),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from goldgate.cases.columns import LABELS, UNKNOWN, Columns, UnknownColumns
+from goldgate.cases.columns import LABELS, UNKNOWN, Columns, GradedBy, UnknownColumns
 from goldgate.cases.fields import (
     REVIEW_FIELD,
     Review,
@@ -42,10 +42,11 @@ from goldgate.records import GoldenExample, Reply
 from goldgate.suite.spec import with_user
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import digest
-from goldgate.system.files.text import guessed_encoding
+from goldgate.system.files.text import describe_guess
 from goldgate.system.processes import folders_locked
 
 _MAX_NOTES = 20
+_WRITE_A_CHECK = "replace the placeholder in `expected` with a real check, or remove the case"
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -148,13 +149,9 @@ class GoldenSet:
     @property
     def doubts(self) -> list[str]:
         """Return the reasons why no run of this set can pass. They are known once it is read."""
-        doubts = list(self._unknown.unread_checks.values())
+        doubts = list(self._unknown.doubts.values())
         if self._unchecked:
-            cases = count(len(self._unchecked), "imported case")
-            doubts.append(
-                f"any reply would pass {cases} ({first_few(self._unchecked, 5)}); "
-                "write a real check in `expected`, or remove the case"
-            )
+            doubts.append(f"{_too_loose(self._unchecked)}; {_WRITE_A_CHECK}")
         return doubts
 
     @property
@@ -203,9 +200,10 @@ class GoldenSet:
             if entry.review and entry.status in left_out:
                 left_out[entry.status] += 1
                 continue
-            has_cases = True
-            if awaits_check(entry.case, entry.row):
+            if self.awaits_check(entry.case):
                 unchecked.append(entry.case.id)
+                continue
+            has_cases = True
             if self._suite.simulator:
                 yield with_user(entry.case, self._suite.simulator)
                 continue
@@ -218,8 +216,15 @@ class GoldenSet:
         counts = " and ".join(f"{cases} {status}" for status, cases in left_out.items() if cases)
         if counts:
             self._always_note(f"cases left out: {counts}; see `goldgate golden review`")
+        if unchecked and not has_cases:
+            path = next(iter(self._suite.dataset_paths), None)
+            raise InputError(_too_loose(unchecked), _WRITE_A_CHECK, path)
         if not has_cases:
             raise self._no_cases(counts)
+
+    def awaits_check(self, case: GoldenExample) -> bool:
+        """Return True if the case has only an import's placeholder, so that runs leave it out."""
+        return awaits_check(case, self._shared_checks)
 
     def entries(
         self,
@@ -292,15 +297,21 @@ class GoldenSet:
         if not self._graders:
             return
         if UNKNOWN in row:
-            may_be_graded = (
-                bool(as_checks(row.get("expected"), self.columns.match))
-                or any(turn.expected for turn in case.turns)
-                or any(self._graders.is_own(name) for name in case.expected)
-            )
-            self._unknown.check(case, row[UNKNOWN], file, may_be_graded=may_be_graded)
+            self._unknown.check(case, row[UNKNOWN], file, self._graded_by(case, row))
         if self._suite.simulator:
             case = with_user(case, self._suite.simulator)
         check_gradable(case)
+
+    def _graded_by(self, case: GoldenExample, row: Row) -> GradedBy:
+        assert self._graders
+        for checks in (case.expected, *(turn.expected for turn in case.turns)):
+            if any(self._graders.is_own(name) for name in checks):
+                return "user's code"
+        if as_checks(row.get("expected"), self.columns.match):
+            return "case"
+        if any(turn.expected for turn in case.turns):
+            return "case"
+        return "suite"
 
     def _is_read(self, file: Path, column: str) -> bool:
         """Return True if the suite slices by the column, plays its user, or replays it."""
@@ -360,10 +371,9 @@ class GoldenSet:
         return find_pairs(root, folders, on_problem, self._note), []
 
     def _note_guessed_encoding(self, file: Path) -> None:
-        encoding = guessed_encoding(file)
-        if encoding:
-            fix = "if any letters come out wrong, save it as UTF-8"
-            self._note(f"{file} is not UTF-8, and is read as {encoding}; {fix}")
+        guess = describe_guess(file)
+        if guess:
+            self._note(guess)
 
     def _note(self, text: str) -> None:
         """Keep a note, unless the report has enough of them. One may come from every row."""
@@ -387,6 +397,11 @@ def read_examples(path: str | PathLike[str]) -> Iterator[GoldenExample]:
     """Read the cases of a file or a folder with no suite, so checks and ids may be any."""
     suite = Suite(path=Path(), dataset=str(Path(path)))
     return (entry.case for entry in GoldenSet(suite).entries(repeats_ok=True))
+
+
+def _too_loose(case_ids: list[str]) -> str:
+    cases = count(len(case_ids), "imported case")
+    return f"any reply would pass {cases} ({first_few(case_ids, 5)}), which runs leave out"
 
 
 def _about_case(error: InputError, case_id: str | None, file: Path, line: int) -> InputError:

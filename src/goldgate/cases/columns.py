@@ -38,6 +38,9 @@ AMBIGUOUS_NAMES = frozenset(["any_of", "command_passes", "final_state", "grounde
 UNKNOWN = "unknown_columns"
 """Under this key, a row that `Columns` has arranged has its `Unknown`."""
 
+GradedBy = Literal["user's code", "case", "suite"]
+"""A case has a check that the user wrote, or else one of its own, or else only the suite's."""
+
 _GROUPS = ("input", "expected", "metadata")
 _MAX_LAYOUTS = 1000
 _MAX_NOTES = 10
@@ -496,8 +499,8 @@ class _TableDoubts:
 class UnknownColumns:
     """A column that became metadata may hold a check or the right answers, which nothing reads.
 
-    This names each such column, and refuses a case that has plainly lost its answer. `is_read`
-    tells the columns of a file that the suite has another use for.
+    Such a column gets a note, a doubt or a refusal, by how likely it is that a wrong reply would
+    pass. `is_read` tells the columns of a file that the suite has another use for.
     """
 
     def __init__(self, columns: Columns, is_read: Callable[[Path, str], bool], note: Note) -> None:
@@ -506,17 +509,11 @@ class UnknownColumns:
         self._check_named = lru_cache(maxsize=1024)(columns.check_named)
         self._note = note
         self._noted: set[str] = set()
-        self.unread_checks: dict[str, str] = {}
-        """By check, this says why no run can pass: a column has its name, and is not read as it."""
+        self.doubts: dict[str, str] = {}
+        """By the name of a column, this says why no run can pass until the suite explains it."""
 
-    def check(
-        self, case: GoldenExample, unknown: Unknown, file: Path, *, may_be_graded: bool
-    ) -> None:
-        """Look at a case's unknown columns.
-
-        `may_be_graded` is True if the case has a check of its own, or if one of the user's checks
-        may read its metadata.
-        """
+    def check(self, case: GoldenExample, unknown: Unknown, file: Path, graded_by: GradedBy) -> None:
+        """Look at a case's unknown columns."""
         others = []
         has_answer = False
         for column in unknown.columns:
@@ -525,12 +522,12 @@ class UnknownColumns:
             check = self._check_named(column)
             if _names_answer(column):
                 has_answer = True
-                self._note_answer(column, case, unknown, file, may_be_graded)
+                self._weigh_answer(column, case, unknown, file, graded_by)
             elif check:
                 self._doubt_check(check, column, file)
             else:
                 others.append(column)
-        if may_be_graded or has_answer:
+        if graded_by != "suite" or has_answer:
             return
         # An answer's column can have any name, in any language.
         new = [column for column in others if self._is_news(column)]
@@ -540,21 +537,26 @@ class UnknownColumns:
             self._note(f"{file}: {cause}; {self._answer_fix(new, case, unknown)}")
 
     def _doubt_check(self, check: str, column: str, file: Path) -> None:
-        if check not in self.unread_checks:
+        if check not in self.doubts:
             cause = f"{file}: `{column}` may be a check or may be data, and nothing reads it"
-            self.unread_checks[check] = f"{cause}; {_columns_fix(check, [column])}"
+            self.doubts[check] = f"{cause}; {_columns_fix(check, [column])}"
 
-    def _note_answer(
-        self, column: str, case: GoldenExample, unknown: Unknown, file: Path, may_be_graded: bool
+    def _weigh_answer(
+        self, column: str, case: GoldenExample, unknown: Unknown, file: Path, graded_by: GradedBy
     ) -> None:
-        is_lost = not may_be_graded and _names_answer(column) == "surely"
-        if not is_lost and not self._is_news(column):
-            return
+        is_sure = _names_answer(column) == "surely"
         cause = f"`{column}` looks like the right answer, but it is only metadata"
-        fix = self._answer_fix([column], case, unknown)
-        if is_lost:
+        if is_sure and graded_by == "suite":
+            fix = self._answer_fix([column], case, unknown)
             raise InputError(f"{cause}, so a wrong reply would pass", fix)
-        self._note(f"{file}: {cause}, which the agent can see; {fix}")
+        # The user's code may read the column, and a `label` beside a case's own check may be a tag.
+        if graded_by == "suite" or (is_sure and graded_by == "case"):
+            if column not in self.doubts and len(self.doubts) < _MAX_NOTES:
+                fix = self._answer_fix([column], case, unknown)
+                self.doubts[column] = f"{file}: {cause}, which no check reads; {fix}"
+        elif self._is_news(column):
+            fix = self._answer_fix([column], case, unknown)
+            self._note(f"{file}: {cause}, which the agent can see; {fix}")
 
     def _is_news(self, column: str) -> bool:
         """Return True the first time that a column is met, while there is room for its note."""

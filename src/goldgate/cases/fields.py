@@ -1,6 +1,6 @@
 """Turn one row's fields into a case and its review, or say what is wrong with them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Literal
 
 import msgspec
@@ -11,8 +11,10 @@ from goldgate.records import GoldenExample, Turn
 from goldgate.suite.check_keys import ALIASES, CHECK_KEYS, takes_mapping
 from goldgate.system.files.json import digest
 
-ANY_REPLY = {"regex": r"\S"}
+ANY_REPLY = {"regex": r"(?#write a real check)\S"}
 """An import writes this where its source has nothing to check. No run passes on it."""
+UNMARKED_ANY_REPLY = {"regex": r"\S"}
+"""The imports of 0.2.0 wrote this, which a user may also have written on purpose."""
 REVIEW_FIELD = "golden_review"
 """This field of a case says who added it and who reviewed it."""
 
@@ -155,18 +157,25 @@ def as_checks(expected: Any, match: str) -> dict[str, Any]:
     return expected
 
 
-def awaits_check(case: GoldenExample, row: Row) -> bool:
-    """Return True if an import gave the case `ANY_REPLY`, and it has gained no real check."""
-    if not (case.metadata.get("needs_check") or case.id.startswith("log-")):
+def awaits_check(case: GoldenExample, shared_checks: Collection[str]) -> bool:
+    """Return True if an import gave the case its placeholder, and it has gained no real check.
+
+    The suite's `shared_checks`, such as a limit on time, were not written with this case in mind.
+    """
+    if "regex" not in case.expected and not case.turns:
         return False
-    written = [row.get("expected")]
-    checks = set(case.expected)
-    for turn in row.get("turns") or ():
-        if isinstance(turn, dict):
-            written.append(turn.get("expected"))
-    for turn in case.turns:
-        checks.update(turn.expected)
-    return checks == ANY_REPLY.keys() and [each for each in written if each] == [ANY_REPLY]
+    names: set[str] = set()
+    patterns = set()
+    for checks in (case.expected, *(turn.expected for turn in case.turns)):
+        names.update(checks)
+        pattern = checks.get("regex", [])
+        if not isinstance(pattern, list):
+            pattern = [pattern]
+        patterns.update(str(each) for each in pattern)
+    others = names - {"regex"}
+    if patterns == {UNMARKED_ANY_REPLY["regex"]} and not others:
+        return bool(case.metadata.get("needs_check")) or case.id.startswith("log-")
+    return patterns == {ANY_REPLY["regex"]} and others.issubset(shared_checks)
 
 
 def check_gradable(case: GoldenExample) -> None:

@@ -1,6 +1,7 @@
 """The `goldgate` command finds its subcommand, and turns errors into exit codes."""
 
 import gc
+import logging
 import os
 import signal
 import sys
@@ -12,7 +13,7 @@ from typing import NoReturn
 
 import click
 
-from goldgate.cli.output import warn
+from goldgate.cli.output import warn, warn_of
 from goldgate.errors import InputError, Unavailable
 from goldgate.version import __version__
 
@@ -83,6 +84,13 @@ def goldgate() -> None:
     """
 
 
+class _Warnings(logging.Handler):
+    """This prints what the library logs as the command's own warnings."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        warn_of(record.getMessage())
+
+
 def main() -> NoReturn:
     """Run the command line, and exit with the command's code."""
     stopped_by = signal.SIGINT
@@ -95,6 +103,7 @@ def main() -> NoReturn:
         assert callable(interrupt)
         interrupt(number, frame)
 
+    logging.getLogger("goldgate").addHandler(_Warnings())
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, terminate)
     try:

@@ -140,7 +140,7 @@ def test_files_of_every_format_in_a_folder(project):
         ("Who are you?", {"answers": ["A bot"]}),
         ("Is the café open?", {"answers": ["Yes"]}),
         ("Hello there", {"answers": ["Hi"]}),
-        ("Goodbye", {"regex": r"\S"}),
+        ("Goodbye", {"regex": r"(?#write a real check)\S"}),
     ]
 
 

@@ -2,10 +2,12 @@
 
 import codecs
 import io
+import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,8 +22,13 @@ BYTE_ORDER_MARK = "\ufeff"
 
 _UNICODE_FORMS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # cp1250 is left out. With it, chardet takes short Western files for Central European, and reads
-# £ as Ł: it misread 19 of 148 such files with cp1250, and 5 without.
+# £ as Ł.
 _CODE_PAGES = ("cp1251", "cp1252", "cp932", "cp949", "gb18030", "big5")
+_ACCENTED_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff]\S*")
+_TWO_CYRILLIC_LETTERS = re.compile(rb"[\xc0-\xff]{2}")
+_SAMPLE_BYTES = 64 * 1024
+# Outside Western text, a few letters are valid UTF-8 by chance. So many bytes of them are not.
+_SURELY_UTF8_BYTES = 12
 
 # How some files that are given in place of text begin, with the cause and the fix to show.
 _NOT_TEXT = {
@@ -84,15 +91,25 @@ def open_log(path: Path) -> io.TextIOWrapper:
     return io.TextIOWrapper(file, "utf-8-sig", "surrogateescape")
 
 
-def guessed_encoding(path: Path) -> str | None:
-    """Return the code page that a text file is read in, or None if it is Unicode or no text."""
+def describe_guess(path: Path) -> str | None:
+    """Say which code page a text file is read in. Return None if it is Unicode, or no text."""
     if not path.is_file():
         return None
     with suppress(InputError), open_bytes(path) as file:
         encoding = _encoding(file, path)
-        if encoding in _CODE_PAGES:
-            return encoding
+        if not encoding.startswith("utf"):
+            return _guess_in_words(path, encoding)
     return None
+
+
+def _guess_in_words(path: Path, encoding: str) -> str:
+    fix = "if any letters come out wrong, save it as UTF-8"
+    return f"{path} is not UTF-8, and is read as {encoding}; {fix}"
+
+
+@lru_cache(maxsize=1024)
+def _warn_once(message: str) -> None:
+    logging.getLogger("goldgate").warning(message)
 
 
 @contextmanager
@@ -106,6 +123,8 @@ def _open_text(path: Path, limit: int | None = None) -> Iterator[io.TextIOWrappe
             fix = "split it, or keep cases as JSONL or CSV, which have no limit"
             raise InputError(f"the file is over {limit // MIB} MiB", fix, path)
         encoding = _encoding(file, path)
+        if not encoding.startswith("utf"):
+            _warn_once(_guess_in_words(path, encoding))
         file.seek(0)
         text = io.TextIOWrapper(file, encoding)
         try:
@@ -134,13 +153,61 @@ def _encoding(file: BinaryIO, path: Path) -> str:
         block = file.read(MIB)
     if not block:
         return "utf-8"
+    encoding = _detect(block, _UNICODE_FORMS + _CODE_PAGES, path)
+    if encoding.startswith("utf"):
+        return encoding
+    return _code_page(file, path)
 
+
+def _code_page(file: BinaryIO, path: Path) -> str:
+    """Return the code page of a file that is not Unicode, or refuse one that partly is.
+
+    chardet sees only the words that are not ASCII, since among much English it takes any script
+    for Western.
+    """
+    sample = bytearray()
+    other_line = 0
+    utf8_line = utf8_bytes = 0
+    for number, line in _lines_beyond_ascii(file):
+        try:
+            text = line.decode()
+        except UnicodeDecodeError:
+            other_line = other_line or number
+            if len(sample) < _SAMPLE_BYTES:
+                sample += b" ".join(_ACCENTED_WORD.findall(line)) + b"\n"
+        else:
+            beyond_ascii = len(line) - len(text.encode("ascii", "ignore"))
+            if beyond_ascii > utf8_bytes:
+                utf8_line, utf8_bytes = number, beyond_ascii
+    candidates = list(_CODE_PAGES)
+    if not _TWO_CYRILLIC_LETTERS.search(sample):  # chardet would read `café` as `cafй`.
+        candidates.remove("cp1251")
+    encoding = _detect(bytes(sample), candidates, path)
+    if utf8_line and (encoding == "cp1252" or utf8_bytes >= _SURELY_UTF8_BYTES):
+        cause = f"this line is not UTF-8, as line {utf8_line} is"
+        raise InputError(cause, f"retype it, and {_SAVE_AS_UTF8}", path, other_line)
+    return encoding
+
+
+def _lines_beyond_ascii(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    """Yield each line that has a byte outside ASCII, with its number."""
+    file.seek(0)
+    text = io.TextIOWrapper(file, "latin-1")
+    number = 1
+    while line := text.readline(MAX_LINE):
+        if not line.isascii():
+            yield number, line.encode("latin-1")
+        number += line.endswith("\n")
+    text.detach()  # Or it would close the file.
+
+
+def _detect(content: bytes, candidates: Sequence[str], path: Path) -> str:
     import chardet
 
     encoding = chardet.detect(
-        block,
-        max_bytes=len(block),
-        include_encodings=_UNICODE_FORMS + _CODE_PAGES,
+        content,
+        max_bytes=len(content),
+        include_encodings=candidates,
         no_match_encoding=None,
         compat_names=False,
     )["encoding"]

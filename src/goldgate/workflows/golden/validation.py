@@ -114,6 +114,9 @@ class _Validator:
             self.result.rejected += status == "rejected"
             if status == "rejected":
                 continue
+            if status != "proposed" and self._golden.awaits_check(entry.case):
+                warning = f"case `{entry.case.id}` has only a placeholder, so no run can pass"
+                self.result.warnings.append(f"{entry.file}:{entry.line}: {warning}")
             errors = [*await conflicts(self._graders, entry), *self._faults(entry)]
             for error in errors:
                 placed = error.at(entry.file, entry.line)

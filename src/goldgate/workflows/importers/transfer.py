@@ -10,7 +10,7 @@ import msgspec
 
 from goldgate.cases.cases import GoldenSet
 from goldgate.cases.editing import curating, save, text_with_cases, writable_format
-from goldgate.cases.fields import ANY_REPLY
+from goldgate.cases.fields import ANY_REPLY, UNMARKED_ANY_REPLY
 from goldgate.cases.rows import Row
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError, suggest
@@ -165,6 +165,8 @@ def _new_rows(rows: list[Row], golden: GoldenSet, source_name: str) -> list[Row]
 
 def _likeness(input: Any, expected: Any) -> str:
     """What a case has in common with itself in a table, which holds its numbers as text."""
+    if expected == UNMARKED_ANY_REPLY:
+        expected = ANY_REPLY
     if isinstance(expected, dict):
         expected = {
             key: str(value) if isinstance(value, int | float) else value
