@@ -1,12 +1,18 @@
 """No secret reaches a store, a baseline, a report or the terminal."""
 
+import base64
+import html
+import json
 import subprocess
 import sys
+from urllib.parse import quote, urlencode
 
 import pytest
 
 from goldgate.gate.scores import hashes_of
 from goldgate.records import GoldenExample
+from goldgate.system import redaction
+from goldgate.system.files.json import encode_redacted
 
 KEY = "sk-live-Zq81mVx0Lr5Tn3Bc7Yd2Hf9Jk4Wp6"
 PEM = (
@@ -57,6 +63,54 @@ def test_a_key_of_several_lines_however_it_is_quoted(project, shown):
     project.suite(CASES, leaking(shown, "key = os.environ['PRIVATE_KEY']"))
     kept = everything(project, {"PRIVATE_KEY": PEM})
     assert not [line for line in PEM.splitlines()[1:3] if line in kept]
+
+
+@pytest.mark.parametrize("secret", [KEY * 4, 'p@ss/w?rd &"sésame">>>', "moon42"])
+def test_a_known_secret_is_masked_however_it_is_encoded(monkeypatch, secret):
+    monkeypatch.setattr(redaction, "_known", redaction._Known())
+    redaction.protect(secret)
+    data = secret.encode()
+    texts = [quote(secret), urlencode({"q": secret}), html.escape(secret), data.hex().upper()]
+    texts += [data.hex(), json.dumps(json.dumps(secret)), json.dumps(secret).replace("/", r"\/")]
+    texts.append(base64.encodebytes(data).decode())
+    for user in (b"", b"a:", b"al:", b"kim:"):
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            texts.append(encode(user + data + b"\n").decode())
+    for text in texts:
+        masked = json.loads(encode_redacted(text))
+        assert redaction.MASK in masked
+        assert len(masked.replace(redaction.MASK, "")) <= 10, masked
+
+
+PRINTING = """
+import base64, logging, os, subprocess, sys
+import dotenv
+
+dotenv.load_dotenv("settings/.env")
+print("loaded", os.environ["LATE_KEY"])
+
+def answer(text):
+    key = os.environ["SHOP_KEY"]
+    logging.warning("logged %s", base64.b64encode(f"kim:{key}".encode()))
+    for letter in f"streamed {key}\\n":
+        print(letter, end="", flush=True)
+    subprocess.run(["echo", "echoed", key])
+    os.write(2, b"found password=sunshine\\n")
+    print("last words", end="", flush=True)
+    return text
+"""
+
+
+@pytest.mark.parametrize("isolation", ["thread", "process"])
+def test_what_an_agent_prints_is_masked(project, isolation):
+    project.write("settings/.env", "LATE_KEY=starlight\n")
+    project.suite(CASES[1:], PRINTING, isolation=isolation)
+    result = project.run("run", env={"SHOP_KEY": "moonlight"})
+    assert result.code == 0, result
+    for said in ("loaded", "streamed", "echoed"):
+        assert f"{said} [redacted]\n" in result.err
+    assert "logged b'a2ltOm[redacted]A=='" in result.err
+    assert result.err.endswith("found password=[redacted]\nlast words")
 
 
 def test_a_key_in_a_reason_that_is_shortened(project):

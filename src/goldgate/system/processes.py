@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from goldgate.errors import InputError
+from goldgate.system.redaction import redact
 
 # How long output may trail a program's exit, when something that it started holds the pipe.
 _DRAIN_S = 1.0
@@ -23,6 +24,7 @@ _REAPER = 'while read -r line; do live=$line; done; for each in $live; do kill -
 # The cleaner waits for a line, or for the end of its input, and removes a folder. The second try
 # is for folders that the agent locked, or was still writing in. Neither program follows links.
 _CLEANER = 'read -r line; rm -rf "$1" || { chmod -R u+rwX "$1"; rm -rf "$1"; }'
+_PIPE_BYTES = 1 << 16
 _SHELL = "/bin/sh"
 _SCRATCH = "goldgate-work-"
 _live_groups: set[int] = set()
@@ -205,13 +207,42 @@ def _tell_reaper() -> None:
         pipe.write(line.encode())
 
 
+def _write_log(data: bytes) -> None:
+    """Write to standard error with secrets masked, since CI keeps that for all to read.
+
+    What cannot be written is dropped, so that a print never becomes an agent's error.
+    """
+    masked = redact(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    with suppress(OSError):
+        while masked:
+            masked = masked[os.write(2, masked) :]
+
+
 class _Log(io.FileIO):
-    """This stream drops what it cannot write, so that a print never becomes an agent's error."""
+    """This stream is standard error, as `_write_log` writes it."""
 
     def write(self, data: Any) -> int:
-        with suppress(OSError):
-            return super().write(data)
+        _write_log(bytes(data))
         return len(data)
+
+
+def relay_prints(pipe: IO[bytes]) -> None:
+    """Copy what another process prints to standard error, until it ends.
+
+    Lines are copied whole, so that a secret is masked even if it was printed in pieces.
+    """
+    unfinished = b""
+    with pipe:
+        while data := os.read(pipe.fileno(), _PIPE_BYTES):
+            unfinished += data
+            end = max(unfinished.rfind(b"\n"), unfinished.rfind(b"\r")) + 1
+            if len(unfinished) - end > _PIPE_BYTES:
+                end = len(unfinished)
+            if end:
+                _write_log(unfinished[:end])
+                unfinished = unfinished[end:]
+    if unfinished:
+        _write_log(unfinished)
 
 
 def divert_prints() -> None:

@@ -11,14 +11,17 @@ Every pattern here starts at a fixed word or at the start of a word, and none go
 it has read, so the time is linear in the text.
 """
 
+import base64
 import json
 import os
 import re
 import string
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal
+from urllib.parse import quote, quote_plus, unquote
 
 MASK = "[redacted]"
 NO_KEY = "goldgate-no-key"
@@ -148,14 +151,20 @@ _NAME_SIGNS = (
 _LAST_LETTERS = "|".join(sorted({word[-2:] for word in _NAME_SIGNS}))
 _WHOLE_NAMES = "|".join(f"(?<={re.escape(word)}:)" for word in _NAME_SIGNS)
 _SIGN_OF_NAME = re.compile(f":(?<=(?:{_LAST_LETTERS}):)(?:{_WHOLE_NAMES})".encode())
+# For a key's prefix it reads another copy, in which `-` also stands for `_` and `.`.
+_DASHES = bytes.maketrans(b"_.", b"--")
+_PREFIX_SIGNS = [re.sub("[_.]", "-", prefix) for prefix in _PREFIXES]
+_PREFIX_ENDS = "".join({sign[-2] for sign in _PREFIX_SIGNS})
 _SIGN_OF_PREFIX = re.compile(
     (
-        r"[-_.](?:(?=[\w-]{16})(?:"
-        + "|".join(f"(?<={re.escape(prefix)})" for prefix in _PREFIXES)
+        f"-(?<=[{_PREFIX_ENDS} -]-)"
+        r"(?:(?=[\w-]{16})(?:"
+        + "|".join(f"(?<={sign})" for sign in _PREFIX_SIGNS)
         + r")|(?<=--)[a-z-]{0,20}(?:pass|key|token|secret|user)|(?<= -)u )"
     ).encode()
 )
 _SIGN_OF_FORM = re.compile(rb"A(?:[KS]IA|Iza|TE KEY)")
+_J, _SLASH, _AT = b"J/@"
 
 
 @dataclass
@@ -170,6 +179,7 @@ class _Known:
 
 
 _known = _Known()
+_adding = threading.RLock()
 
 
 def is_secret_name(name: str) -> bool:
@@ -196,11 +206,44 @@ def _add(secret: str) -> None:
     # Errors and outputs often quote a value, which escapes its line breaks and quotes.
     quoted = (json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret))
     spellings = {secret, *(each[1:-1] for each in quoted)}
-    signs = (secret[:_END], secret[-_END:]) if _RANDOM_KEY.fullmatch(secret) else spellings
-    # New collections, since another thread may be going through the old ones.
-    _known.secrets = _known.secrets | {secret}
-    _known.spellings = sorted({*_known.spellings, *spellings}, key=lambda s: (-len(s), s))
-    _known.signs = _known.signs | {_in_json(sign): secret for sign in signs}
+    signs = set(spellings)
+    if _RANDOM_KEY.fullmatch(secret):
+        signs = {secret[:_END], secret[-_END:]}
+    encodings = set(_encodings_of(secret)) - spellings
+    spellings |= encodings
+    signs |= encodings
+    # These are new collections, since another thread may be going through the old ones.
+    with _adding:
+        _known.spellings = sorted({*_known.spellings, *spellings}, key=lambda s: (-len(s), s))
+        _known.signs = _known.signs | {_in_json(sign): secret for sign in signs}
+        _known.secrets = _known.secrets | {secret}
+
+
+def _encodings_of(secret: str) -> Iterator[str]:
+    """Yield what the secret becomes in a URL, a page, nested JSON, hex and base64."""
+    import html
+
+    yield quote(secret)
+    yield quote(secret, safe="")
+    yield quote_plus(secret)
+    yield html.escape(secret)
+    escaped = json.dumps(secret)[1:-1]
+    yield escaped.replace("/", "\\/")
+    yield json.dumps(escaped)[1:-1]
+    data = secret.encode()
+    yield data.hex()
+    yield data.hex().upper()
+    # Base64 works on three bytes at a time, so in a longer text, such as `user:password`, a secret
+    # has one of three spellings. Each has the characters that its own bits alone decide.
+    for offset in range(3):
+        first = (offset * 8 + 5) // 6
+        end = (offset + len(data)) * 8 // 6
+        yield base64.b64encode(bytes(offset) + data)[first:end].decode()
+        yield base64.urlsafe_b64encode(bytes(offset) + data)[first:end].decode()
+    # The `base64` program breaks its lines.
+    for line in base64.encodebytes(data).decode().split():
+        if len(line) >= _FRAGMENT:
+            yield line
 
 
 def _in_json(text: str) -> bytes:
@@ -212,13 +255,10 @@ def protect_url(url: str | None) -> None:
     if not url:
         return
     if password := _URL_PASSWORD.search(url):
-        from base64 import b64encode
-        from urllib.parse import unquote
-
         # Also as it is sent, since a server's error may quote the request.
         protect(password[2])
         protect(unquote(password[2]))
-        protect(b64encode(unquote(f"{password[1]}:{password[2]}").encode()).decode())
+        protect(base64.b64encode(unquote(f"{password[1]}:{password[2]}").encode()).decode())
     for name, value in re.findall(r"[?&]([^=&#]+)=([^&#]*)", url):
         # Signed URLs carry these. A short `code` is more likely a country's or a product's.
         signed = name.lower().endswith(("sig", "signature")) or (name == "code" and len(value) > 19)
@@ -248,8 +288,9 @@ def known_secrets() -> Collection[str]:
     # Comparing the raw mapping takes a microsecond, where reading `os.environ` takes a hundred.
     environment = getattr(os.environ, "_data", os.environ)
     if environment != _known.environment:
-        _known.environment = dict(environment)
-        protect_variables(dict(os.environ))
+        copy = dict(environment)  # Another thread may change it, or ask before this one is done.
+        protect_variables({os.fsdecode(name): os.fsdecode(value) for name, value in copy.items()})
+        _known.environment = copy
     return _known.secrets
 
 
@@ -263,13 +304,15 @@ def keep_readable(names: Iterable[str | None]) -> None:
 
 def needs_masking(encoded_json: bytes) -> bool:
     """Return False if this JSON surely holds no secret, which is quick to tell."""
-    return may_hold_secret(encoded_json) or bool(known_in(encoded_json))
+    if may_hold_secret(encoded_json):
+        return True
+    return bool(known_secrets() and known_in(encoded_json))
 
 
 def known_in(encoded_json: bytes) -> set[str]:
     """Return the known secrets that may show in this JSON, whole or in part."""
     known_secrets()
-    return {secret for sign, secret in _known.signs.items() if sign in encoded_json}
+    return {secret for sign, secret in _known.signs.items() if encoded_json.find(sign) >= 0}
 
 
 def redact(text: str) -> str:
@@ -341,7 +384,7 @@ class Redactor:
 
 def _around_names(text: str, change: Callable[[str], str]) -> str:
     """Change the text, except for the ids and labels in it that must stay readable."""
-    names = sorted((name for name in _known.names if name in text), key=len, reverse=True)
+    names = sorted((name for name in list(_known.names) if name in text), key=len, reverse=True)
     if not names:
         return change(text)
     pieces = re.split(rf"(?<![\w-])({'|'.join(map(re.escape, names))})(?![\w-])", text)
@@ -382,13 +425,17 @@ def may_hold_secret(text: bytes) -> bool:
     folded = text.translate(_FOLD, _IGNORED)
     if _SIGN_OF_NAME.search(folded):
         return True
-    if _SIGN_OF_PREFIX.search(text) or _SIGN_OF_FORM.search(text):
+    if _SIGN_OF_PREFIX.search(text.translate(_DASHES)) or _SIGN_OF_FORM.search(text):
         return True
-    if b"bearer" in folded or b"eyJ" in text:
+    if folded.find(b"bearer") >= 0:
         return True
-    if b"://" in text and (b"@" in text or b"hook" in folded or b"telegram" in folded):
+    # To look for one byte takes a tenth of the time that a few do.
+    if _J in text and b"eyJ" in text:
         return True
-    return b"@tcp(" in text or b"@unix(" in text
+    has_url = _SLASH in text and b"://" in text
+    if has_url and (_AT in text or b"hook" in folded or b"telegram" in folded):
+        return True
+    return _AT in text and (b"@tcp(" in text or b"@unix(" in text)
 
 
 def secret_spans(text: str) -> list[Span]:

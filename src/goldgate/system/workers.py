@@ -27,15 +27,18 @@ from typing import Any, NoReturn
 import msgspec
 
 from goldgate.errors import InputError
-from goldgate.system.processes import describe_exit, divert_prints, kill_group
+from goldgate.system.layout import in_ci
+from goldgate.system.processes import describe_exit, divert_prints, kill_group, relay_prints
 from goldgate.system.redaction import known_secrets, protect
 
 _LENGTH_BYTES = 8
 _READ_BYTES = 1 << 16
-# A worker gets this long for its exit handlers, such as one that sends off its traces.
 _SIGNAL_BASE = 128
 """A launcher whose child was killed exits with this plus the signal's number."""
+# A worker gets this long for its exit handlers, such as one that sends off its traces.
 _EXIT_WAIT_S = 3
+# Its last prints get this long, since a program that outlives it may hold the pipe open.
+_RELAY_WAIT_S = 1
 
 # A suite holds UNSET, which pickle would otherwise look for in every module that is loaded.
 copyreg.pickle(msgspec.UnsetType, lambda _: (resolve_name, ("msgspec:UNSET",)))
@@ -69,6 +72,11 @@ class Worker:
             f"import gc, sys; gc.disable(); sys.path[:] = {path!r}; "
             f"import {__name__} as workers; workers.serve()"
         )
+        # The worker masks what Python prints, but not what other programs and C libraries do. So
+        # all of it passes through here, unless a person's debugger may need the terminal.
+        prints = subprocess.PIPE
+        if os.isatty(2) and not in_ci():
+            prints = 2
         with their_requests, their_responses:
             their_requests.set_inheritable(True)
             their_responses.set_inheritable(True)
@@ -77,11 +85,17 @@ class Worker:
             is_posix = os.name == "posix"
             self._process = subprocess.Popen(
                 [*launcher, sys.executable, "-P", "-c", script, *arguments],
-                stdout=2,
+                stdout=prints,
+                stderr=subprocess.STDOUT,
                 pass_fds=descriptors if is_posix else (),
                 close_fds=is_posix,
                 start_new_session=True,
             )
+        self._relay: threading.Thread | None = None
+        if self._process.stdout:
+            pipe = self._process.stdout
+            self._relay = threading.Thread(target=relay_prints, args=[pipe], daemon=True)
+            self._relay.start()
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Have the worker call the function, with its Coordinator first, and return the result.
@@ -157,6 +171,9 @@ class Worker:
                 for connection in self._transports or (self._requests, self._responses):
                     connection.close()
         code = self._process.wait()
+        if self._relay:
+            self._relay.join(_RELAY_WAIT_S)
+            self._relay = None
         if self._has_launcher and code > _SIGNAL_BASE:
             code = _SIGNAL_BASE - code
         return describe_exit(code)
