@@ -74,7 +74,8 @@ def customer(user, messages):
 
 def answer(text, context):
     if text not in context.env.orders:
-        return Reply("Which order?", documents=[Document("terms.md", "Orders can be cancelled.")])
+        terms = Document("terms.md", "Orders can be cancelled.")
+        return Reply("Which order?", tool_calls=[], documents=[terms])
     if os.environ.get("BROKEN"):
         return Reply("Cancelled.", [ToolCall("cancel", {"order": text}, error="locked")])
     context.env.orders[text] = "cancelled"
