@@ -196,3 +196,30 @@ def test_an_agent_may_change_the_working_directory(project, indent):
     assert project.json("run", "-o", "report.json")["score"] == 1
     assert project.json("run", "--set", "isolation=process")["score"] == 1
     assert (project / "report.json").exists() and (project / "baselines/current.json").exists()
+
+
+@pytest.mark.parametrize("environment", [None, "agent.py:shop"])
+def test_a_call_that_timed_out_does_not_act_during_a_later_trial(project, environment):
+    source = """
+        import threading
+
+        later_began, slow_ended = threading.Event(), threading.Event()
+        done = []
+
+        def shop():
+            yield {}
+
+        def answer(text):
+            if text == "slow":
+                try:
+                    later_began.wait()
+                    done.append("refund")
+                finally:
+                    slow_ended.set()
+            later_began.set()
+            slow_ended.wait()
+            return f"did {done}"
+    """
+    settings = {"timeout_s": 1, "concurrency": 1, "environment": environment}
+    slow, later = trials(project, source, ["slow", "later"], **settings)
+    assert (slow["error"], later["output"]) == ("timed out after 1 s", "did []")

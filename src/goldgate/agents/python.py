@@ -68,5 +68,10 @@ class FunctionAgent(Agent):
         threads = trial_threads.get() or self._threads
         return threads.call(call, input)
 
+    def stop_abandoned(self) -> None:
+        """Stop the calls that timed out, which could otherwise act during later trials."""
+        threads = trial_threads.get() or self._threads
+        threads.stop_abandoned()
+
     async def close(self) -> None:
         self._threads.close()

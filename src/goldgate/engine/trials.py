@@ -317,6 +317,8 @@ class TrialRunner:
             try:
                 value = await call_within(self._suite.timeout_s, None, agent, input, context)
             except Overran:
+                if isinstance(agent, FunctionAgent):
+                    agent.stop_abandoned()
                 raise AgentFailure(f"timed out after {self._suite.timeout_s:g} s") from None
         latency_s = perf_counter() - started
 

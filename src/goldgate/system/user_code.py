@@ -24,6 +24,7 @@ from goldgate.errors import Refused, Unavailable
 
 T = TypeVar("T")
 _Job = tuple["asyncio.Future[Any]", Callable[..., Any], tuple[Any, ...]]
+_Outcome = tuple["asyncio.Future[Any]", Any, BaseException | None]
 
 ENVIRONMENT = "the environment"
 SIMULATOR = "the simulated user"
@@ -144,7 +145,9 @@ class ThreadPool:
 
     def __init__(self) -> None:
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
-        self._results: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
+        self._results: deque[_Outcome] = deque()
+        self._running: dict[int, asyncio.Future[Any]] = {}
+        """This gives the future of the call that each busy thread is making, by the thread's id."""
         self._threads = 0
         self._unfinished = 0
         self._poll_timer: asyncio.TimerHandle | None = None
@@ -162,6 +165,19 @@ class ThreadPool:
             self._poll_timer = loop.call_later(_POLL_S, self._poll, loop)
         return future
 
+    def stop_abandoned(self) -> None:
+        """Raise SystemExit in each abandoned thread, as soon as it next runs Python code.
+
+        A request or a sleep that is under way still ends first.
+        """
+        import ctypes
+
+        raise_in_thread = ctypes.pythonapi.PyThreadState_SetAsyncExc
+        for thread_id, future in self._running.copy().items():
+            # Taking the entry out spares the thread a second exception, in its `finally` blocks.
+            if future.cancelled() and self._running.pop(thread_id, None) is not None:
+                raise_in_thread(ctypes.c_ulong(thread_id), ctypes.py_object(SystemExit))
+
     def close(self) -> None:
         """Tell every thread to end once it is idle."""
         for _ in range(self._threads):
@@ -173,18 +189,32 @@ class ThreadPool:
         with closing(asyncio.new_event_loop()) as own_loop:
             asyncio.set_event_loop(own_loop)
             while job := self._jobs.get():
-                self._run_job(job, loop)
+                if not self._run_job(job, loop):
+                    return
 
-    def _run_job(self, job: _Job, loop: asyncio.AbstractEventLoop) -> None:
+    def _run_job(self, job: _Job, loop: asyncio.AbstractEventLoop) -> bool:
+        """Make one call. Return False if it was abandoned, since its thread must then end.
+
+        The exception that stops such a thread may still be on its way, and must hit no other call.
+        The thread and its call both stay counted, so the pool starts another in its place.
+        """
         future, function, arguments = job
+        thread_id = threading.get_ident()
+        self._running[thread_id] = future
+        outcome: _Outcome
         try:
-            self._results.append((future, function(*arguments), None))
+            outcome = (future, function(*arguments), None)
         except BaseException as error:
-            self._results.append((future, None, error))
+            outcome = (future, None, error)
+        self._running.pop(thread_id, None)
+        if future.cancelled():
+            return False
+        self._results.append(outcome)
         # While other jobs wait, the poll timer is set and will deliver this result.
         if self._jobs.empty():
             with suppress(RuntimeError):  # An abandoned call may outlive the loop.
                 loop.call_soon_threadsafe(self._deliver_results)
+        return True
 
     def _poll(self, loop: asyncio.AbstractEventLoop) -> None:
         self._poll_timer = None
