@@ -107,3 +107,22 @@ def test_a_report_says_when_a_later_run_is_unfinished(planned):
     process.kill()
     process.communicate()
     assert "has not finished" in planned.run("report").err
+
+
+def test_resume_refuses_another_version_of_a_library_but_not_a_new_library(
+    planned, tmp_path_factory
+):
+    site = tmp_path_factory.mktemp("site")
+    installed = site / "shop_sdk-1.0.dist-info"
+    installed.mkdir()
+    env = {"PYTHONPATH": str(site)}
+    planned.setup(3).gate("--max-calls", 1, env=env)
+    upgraded = installed.rename(site / "shop_sdk-2.0.dist-info")
+    refusal = planned.run("run", "--resume", env=env)
+    assert refusal.code == 2 and "the library shop_sdk changed" in refusal.err
+
+    upgraded.rename(installed)
+    (site / "other-1.0.dist-info").mkdir()
+    assert (planned.gate("--resume", env=env)["verdict"], len(planned.log())) == ("pass", 3)
+    planned.baseline(env=env)
+    assert "shop_sdk" not in (planned / "baselines/current.json").read_text()

@@ -1,10 +1,12 @@
 """Resume a run, unless something that shaped its trials has changed since.
 
 A run stores a fingerprint when it starts: a hash of each setting, variable and source file that
-its trials depend on. It also stores a hash of each file that the agent may read.
+its trials depend on. It also stores the installed libraries' versions, and a hash of each file that
+the agent may read.
 """
 
 import os
+import sys
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -37,6 +39,7 @@ _MOST_INPUT_BYTES = 32 << 20
 _MOST_INPUTS_IN_BASELINE = 200
 _LARGEST_HASHED_BYTES = 16 << 20
 _CHECK_EVERY_S = 1.0
+_LIBRARY = "the library "
 RECORDINGS_USED = "--live, or the baseline that is replayed,"
 # These parts of a fingerprint do not change what the agent does with a case.
 _NOT_CODE = {"the number of trials", "--only", "the golden set", "the git commit"} | {
@@ -142,7 +145,9 @@ def code_of(start: Start, written: Collection[str]) -> dict[str, str]:
     read_inputs = [name for name in start.inputs if name not in written]
     for name in read_inputs[:_MOST_INPUTS_IN_BASELINE]:
         parts[INPUT + name] = start.inputs[name]
-    return {name: parts[name] for name in sorted(parts) if name not in _NOT_CODE}
+    # Machines that share a baseline need not have the same libraries.
+    names = [name for name in parts if name not in _NOT_CODE and not name.startswith(_LIBRARY)]
+    return {name: parts[name] for name in sorted(names)}
 
 
 def _parts(plan: Plan) -> dict[str, str]:
@@ -164,6 +169,8 @@ def _selection_digest(plan: Plan) -> str:
 
 def _changed_parts(stored: Mapping[str, str], current: Mapping[str, str]) -> Iterator[str]:
     for name in {**stored, **current}:
+        if name.startswith(_LIBRARY) and not (name in stored and name in current):
+            continue  # Installing what a check lacked must not bar a resume.
         # An earlier release knew fewer names of secrets, and stored a hash of the others.
         is_secret = name.startswith("the variable ") and is_secret_name(name.rpartition(" ")[2])
         if stored.get(name) != current.get(name) and not is_secret:
@@ -252,7 +259,24 @@ def fingerprint(suite: Suite, tree: WorkTree) -> dict[str, str]:
         name = os.path.relpath(path.resolve(), folder)
         if suite.code or name != suite.path.name:  # A suite file is hashed key by key, above.
             parts[f"the file {name}"] = file_digest(path)
+    if suite.python_targets or suite.tests or any(spec.command for spec in suite.agent_specs):
+        parts |= _library_versions()
     return parts
+
+
+def _library_versions() -> dict[str, str]:
+    """Return the version of each library on the import path, apart from goldgate itself.
+
+    The names of the metadata folders tell. `importlib.metadata` would read a file for each.
+    """
+    versions: dict[str, str] = {}
+    for folder in sys.path:
+        with suppress(OSError):
+            for entry in sorted(os.listdir(folder)):  # noqa: PTH208
+                name, _, version = entry.removesuffix(".dist-info").partition("-")
+                if entry.endswith(".dist-info") and name != "goldgate":
+                    versions.setdefault(_LIBRARY + name.lower(), version)
+    return versions
 
 
 def input_files(suite: Suite, tree: WorkTree, outputs: Sequence[Path]) -> list[Path]:
