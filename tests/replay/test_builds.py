@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support.model_server import ModelServer
+from support.model_server import Fault, ModelServer
 from support.ollama import real_ollama
 from support.project import REPOSITORY, Project
 from support.replayed import FRAMEWORKS, SHOP, change, shop_model, variables, write_agent
@@ -71,3 +71,36 @@ def test_a_real_models_replies_are_replayed(tmp_path):
     assert touched == ["delivery"]
     verdict, touched, _ = build("{' '.join(facts)}", "Be polite.")
     assert (verdict, len(touched)) == ("fail", 4)
+
+
+def test_a_cluster_records_and_replays(project):
+    pytest.importorskip("distributed")
+    source = """
+    import os
+    import httpx
+
+    KEY = os.environ["OPENAI_API_KEY"]
+
+    def answer(text):
+        body = {"model": "m", "messages": [{"role": "user", "content": text}]}
+        url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+        reply = httpx.post(url, json=body, headers={"authorization": f"Bearer {KEY}"})
+        return reply.json()["choices"][0]["logprobs"]["content"][0]["token"]
+    """
+    # Masking this reply as any other stored value would take its `token` for a secret.
+    word = "internationalization1"
+    logprobs = {"content": [{"token": word, "logprob": -0.1}]}
+    said = Fault(200, {"choices": [{"message": {"content": "ok"}, "logprobs": logprobs}]})
+    cases = [{"id": name, "input": name, "expected": {"regex": word}} for name in ("a", "b")]
+    project.suite(cases, source, replay=True)
+    with ModelServer(said) as server:
+        env = variables(server)
+        recorded = project.run("baseline", "update", "--trials", 2, "--cluster", "local", env=env)
+        assert (recorded.code, len(server.requests)) == (0, 4), recorded
+        assert "did not reproduce" not in recorded.err
+
+        project.write("agent.py", source.replace(": text}", ": text.replace('b', 'c')}"))
+        report = project.json("run", "--cluster", "local", env=env | {"OPENAI_API_KEY": ""})
+    assert [each["case"] for each in report["replay"]["touched"]] == ["b"]
+    assert (report["verdict"], report["counts"]["passed"]) == ("inconclusive", 1)
+    assert len(server.requests) == 4

@@ -19,7 +19,7 @@ from goldgate.records import GoldenExample, Playback, Trial
 from goldgate.suite.settings import read_env_file
 from goldgate.suite.suite import Suite, SuiteCode, build_suite
 from goldgate.system.files.document import Document
-from goldgate.system.files.json import encode_redacted
+from goldgate.system.files.json import encode, encode_redacted, redact_value
 from goldgate.system.redaction import redact
 
 _Job = tuple[GoldenExample, int, Playback | None]
@@ -117,7 +117,22 @@ def run(assignment: bytes, work: bytes) -> bytes:
 
     secede()  # The coordinator limits how many trials run at once, not the worker's thread count.
     jobs = msgspec.json.decode(work, type=list[_Job])
-    return encode_redacted(_run_for(assignment).run(jobs))
+    return _encode_masked(_run_for(assignment).run(jobs))
+
+
+def _encode_masked(batch: Batch) -> bytes:
+    """Mask this worker's secrets, except in recordings, which a second masking could change."""
+    recordings = {}
+    for place, trial in enumerate(batch.trials):
+        if trial.traffic and trial.traffic.exchanges:
+            recordings[place] = trial.traffic.exchanges
+            trial.traffic.exchanges = []
+    if not recordings:
+        return encode_redacted(batch)
+    masked = redact_value(batch)
+    for place, exchanges in recordings.items():
+        masked.trials[place].traffic.exchanges = exchanges
+    return encode(masked)
 
 
 def release(token: str) -> None:
