@@ -298,3 +298,32 @@ def test_the_model_calls_show_what_came_before_the_response_that_was_returned(pr
             (trial,) = trials.record()
     assert "forbidden call: wipe" in trial.checks[0].reason
     assert (trial.usage.input_tokens, trial.provisional) == (20, ())
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_replay_keeps_a_command_in_any_language_from_other_hosts(
+    project, server, monkeypatch, scheme
+):
+    script = """
+        curl -s -d '{"model": "m", "messages": []}' "$OPENAI_BASE_URL/chat/completions"
+        test ! -f refunds.txt || curl -s -d '{}' "$(cat refunds.txt)/refunds" || true
+    """
+    project.suite(CASES, agent={"command": ["sh", "-c", script]}, replay=True)
+    monkeypatch.setenv("no_proxy", "localhost")
+    with ModelServer(Fault(200, {})) as service, trials_of(project) as trials:
+        recorded = trials.record()
+        assert trials.replay(recorded)[0].traffic.reproduced
+        host = service.url.replace("http://127.0.0.1", "localhost")
+        project.write("refunds.txt", f"{scheme}://{host}")
+        (replayed,) = trials.replay(recorded)
+    assert (replayed.score, replayed.traffic.hosts, service.requests) == (None, [host], [])
+
+
+def test_a_python_commands_host_is_named_where_it_would_go_through_a_proxy(project, server):
+    project.suite(CASES, ON_URLLIB, agent={"command": [sys.executable, "agent.py"]}, replay=True)
+    with ModelServer(Fault(200, {})) as service, trials_of(project) as trials:
+        recorded = trials.record()
+        host = service.url.replace("http://127.0.0.1", "localhost")
+        project.write("refunds.txt", f"http://{host}")
+        assert (trials.replay(recorded)[0].traffic.hosts, service.requests) == ([host], [])

@@ -5,7 +5,8 @@ with it. What follows the random part picks one of the addresses that the variab
 a request can be forwarded nowhere else.
 
 A command's other connections do not pass here. Node and Python are given a file from `watchers/`
-to load, which reports them. Those of a program in another language, or in a sandbox, are not seen.
+to load, which reports them. In a replay, the proxy variables also lead to an address that refuses
+every request and forwards none. That stops the HTTP clients of other languages and of a sandbox.
 """
 
 import asyncio
@@ -13,7 +14,7 @@ import json
 import os
 import secrets
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -46,6 +47,8 @@ _BASE_URLS = {
 }
 _NOT_FORWARDED = {"host", "connection", "content-length", "transfer-encoding", "accept-encoding"}
 _NOT_FORWARDED |= {"content-encoding", "expect", "keep-alive", "upgrade"}
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy")
+_REFUSAL = b"HTTP/1.1 403 Not recorded\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 _WATCHERS = Path(__file__).with_name("watchers")
 _LARGEST_BODY = 256 * 1024 * 1024
 
@@ -85,35 +88,16 @@ class Proxy:
             listed = environment.get(name) or environment.get(name.swapcase())
             variables[name] = ",".join(filter(None, [listed, "127.0.0.1"]))
         self._clients[token] = _Client(replace(tap, watches=True), addresses)
-        with ExitStack() as stack:
+        own = [urlsplit(self._url).netloc]
+        async with AsyncExitStack() as stack:
             stack.callback(self._clients.pop, token)
+            if tap.recorder.is_replay:
+                own.append(await stack.enter_async_context(_refusing(tap.recorder)))
+                variables |= dict.fromkeys(_PROXIES, f"http://{own[-1]}")
+                variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")
             if not is_confined:
-                variables |= stack.enter_context(self._watching(environment, tap.recorder))
+                variables |= stack.enter_context(_watching(environment, tap.recorder, own))
             yield variables
-
-    @contextmanager
-    def _watching(
-        self, environment: Mapping[str, str], recorder: Recorder
-    ) -> Iterator[dict[str, str]]:
-        """Yield the variables that have a command report its connections, and then read those."""
-        mode = "replay" if recorder.is_replay else "live"
-        script = json.dumps(str(_WATCHERS / "watch.cjs"), ensure_ascii=False)
-        folders = [str(_WATCHERS), environment.get("PYTHONPATH")]
-        with NamedTemporaryFile("r", prefix="goldgate-", encoding="utf-8") as report:
-            try:
-                yield {
-                    "GOLDGATE_WATCH": f"{urlsplit(self._url).netloc} {mode} {report.name}",
-                    "NODE_OPTIONS": f"{environment.get('NODE_OPTIONS', '')} --require {script}",
-                    "PYTHONPATH": os.pathsep.join(filter(None, folders)),
-                }
-            finally:
-                for address in dict.fromkeys(report.read().splitlines()):
-                    host = address.removesuffix(":443").removesuffix(":80")
-                    why = (
-                        f"the agent reaches {host}, which is not recorded; have it take that URL "
-                        f"from a variable, and add it, as in `replay: {{hosts: [{host}]}}`"
-                    )
-                    recorder.doubt(why, hides_calls=True, host=host)
 
     async def close(self) -> None:
         if self._runner:
@@ -177,6 +161,56 @@ class Proxy:
             if call:
                 call.response = response
             return response
+
+
+@contextmanager
+def _watching(
+    environment: Mapping[str, str], recorder: Recorder, own: list[str]
+) -> Iterator[dict[str, str]]:
+    """Yield the variables that have a command report its connections, and then read those.
+
+    `own` are goldgate's addresses, which it may reach.
+    """
+    mode = "replay" if recorder.is_replay else "live"
+    script = json.dumps(str(_WATCHERS / "watch.cjs"), ensure_ascii=False)
+    folders = [str(_WATCHERS), environment.get("PYTHONPATH")]
+    with NamedTemporaryFile("r", prefix="goldgate-", encoding="utf-8") as report:
+        try:
+            yield {
+                "GOLDGATE_WATCH": f"{','.join(own)} {mode} {report.name}",
+                "NODE_OPTIONS": f"{environment.get('NODE_OPTIONS', '')} --require {script}",
+                "PYTHONPATH": os.pathsep.join(filter(None, folders)),
+            }
+        finally:
+            for address in dict.fromkeys(report.read().splitlines()):
+                _doubt_host(recorder, address)
+
+
+@asynccontextmanager
+async def _refusing(recorder: Recorder) -> AsyncIterator[str]:
+    """Yield the address of an HTTP proxy that stops the replay at any request."""
+
+    async def refuse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(OSError, ValueError):
+            # The line is like `CONNECT host:443 HTTP/1.1`, or has a whole URL.
+            _, target, _ = (await reader.readline()).decode("ascii", "replace").split(" ")
+            address = urlsplit(target).netloc if "://" in target else target
+            _doubt_host(recorder, address.rpartition("@")[2])
+            writer.write(_REFUSAL)
+
+    with tapped():
+        server = await asyncio.start_server(refuse, "127.0.0.1", 0)
+    with closing(server):
+        yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+
+
+def _doubt_host(recorder: Recorder, address: str) -> None:
+    host = address.removesuffix(":443").removesuffix(":80")
+    why = (
+        f"the agent reaches {host}, which is not recorded; have it take that URL "
+        f"from a variable, and add it, as in `replay: {{hosts: [{host}]}}`"
+    )
+    recorder.doubt(why, hides_calls=True, host=host)
 
 
 def _addresses(environment: dict[str, str], tap: Tap) -> dict[str, str]:

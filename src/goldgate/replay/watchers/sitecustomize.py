@@ -21,7 +21,7 @@ def _notice(event: str, arguments: Any) -> None:
     own, mode, report = _watch
     address = arguments[1]
     if isinstance(address, tuple):
-        if f"{address[0]}:{address[1]}" == own:
+        if f"{address[0]}:{address[1]}" in own.split(","):
             return
         address = f"{_looked_up.get(str(address[1]), address[0])}:{address[1]}"
     with open(report, "a", encoding="utf-8") as file:  # noqa: PTH123

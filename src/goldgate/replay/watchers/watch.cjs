@@ -24,7 +24,7 @@ function hostOf(args) {
 net.Socket.prototype.connect = function (...args) {
   const host = hostOf(args);
   // tsx talks to its own parent process over a pipe.
-  if (report && host !== own && !/[\\/]tsx-.*\.pipe$/.test(host)) {
+  if (report && !own.split(",").includes(host) && !/[\\/]tsx-.*\.pipe$/.test(host)) {
     fs.appendFileSync(report, `${host}\n`);
     if (mode === "replay") {
       process.exit(1);
