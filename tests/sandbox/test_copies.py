@@ -139,3 +139,35 @@ def test_the_command_tests_the_copy_and_not_the_installed_original(project, inst
     assert (trials["idle"]["passed"], trials["delete"]["passed"]) == (True, False)
     said = "pip install -e" if install == "copied" else "No module named"
     assert said in str(trials["delete"])
+
+
+@pytest.mark.parametrize("sandbox", [False, True])
+@pytest.mark.parametrize("release", ["same", "earlier"])
+def test_a_pass_on_an_installed_duplicate_is_ungraded_however_python_starts(
+    project, sandbox, release
+):
+    if sandbox and not find_bubblewrap()[0]:
+        pytest.skip("bubblewrap is not usable here")
+    module = project.write("repo/src/calc.py", "works = True\n")
+    venv = project / "venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    (site,) = venv.glob("lib/*/site-packages")
+    (site / "calc.py").write_text({"same": module.read_text(), "earlier": "works = 1\n"}[release])
+    python = f"{venv}/bin/python"
+    check = "import calc; assert calc.works"
+    commands = {
+        "plain": [python, "-c", check],
+        "isolated": [python, "-I", "-c", check],
+        "the copy": [python, "-I", "-c", "import sys; sys.path.insert(0, 'src'); import calc"],
+    }
+    cases = [
+        {"id": id, "input": "echo works = False > src/calc.py"}
+        | {"expected": {"command_passes": command}}
+        for id, command in commands.items()
+    ]
+    workspace = {"folder": "repo", "sandbox": sandbox}
+    project.suite(cases, "", workspace=workspace, agent={"command": ["sh"]})
+    trials = by_id(project.json("run"))
+    assert trials.pop("the copy")["passed"]
+    for trial in trials.values():
+        assert trial["score"] is None and "pip install -e" in str(trial), trial

@@ -37,6 +37,8 @@ class Confinement:
     hidden: Sequence[Path] = ()
     """Folders to cover where they lie inside something that is shown, as /usr/src/app does."""
     network: bool = False
+    writable: Sequence[Path] = ()
+    """Files of the host that the command may write."""
 
     def __post_init__(self) -> None:
         if clash := next((path for path in self.shown if path.is_relative_to(MOUNT)), None):
@@ -59,6 +61,8 @@ class Confinement:
                 line += ["--symlink", str(Path(path).readlink()), path]
         for _, mount in sorted(self._mounts(), key=lambda each: len(each[0].parts)):
             line += mount
+        for file in self.writable:
+            line += ["--bind", str(file), str(file)]
         if skills:
             line += ["--ro-bind", str(skills), SKILLS_MOUNT]
         return [*line, "--bind", str(folder), MOUNT, "--chdir", MOUNT, "--", *arguments]

@@ -176,19 +176,21 @@ class Copy(Workspace):
         ToolError if the command cannot start, or passes after reading the original all the same.
         """
         original = self._original.folder
-        if original is None or shell.confinement:  # A confined command cannot see the original.
+        if original is None:
             return await shell.run(command, self.folder, timeout_s)
         self.folder.mkdir(exist_ok=True)
         hooks = Path(mkdtemp(dir=self.folder.parent), "hooks")
         changed = [original / name for name in self._changed if name in self._original.files]
-        redirect.write_hooks(hooks, original, self.folder, changed=changed)
-        variables = {"PYTHONPATH": str(hooks)}
-        result = await shell.run(command, self.folder, timeout_s, variables=variables)
+        seen_at = self.folder
+        if shell.confinement:
+            seen_at = Path(MOUNT)
+        redirect.write_hooks(hooks, original, seen_at, changed=changed, any_release=True)
+        result = await shell.run(command, self.folder, timeout_s, hooks=hooks)
         leak = redirect.first_note(hooks, redirect.LEAKS)
         if leak and result.exit_code == 0:
-            name = Path(leak[0]).relative_to(original)
+            name = os.path.relpath(leak[0], original)
             raise ToolError(
-                f"the command read {name} as it was before the agent changed it, from {leak[1]}; "
+                f"the command read {name} as it was before the agent changed it, from {leak[-1]}; "
                 "install the package with `pip install -e`, and use no absolute path to it"
             )
         return result

@@ -6,7 +6,8 @@ refused here too, so that the report can name it, and so that Python is held bac
 cannot make those files read-only.
 
 This file is put beside the copy as `sitecustomize.py`, so that every Python which is started there
-runs it. So it imports nothing of goldgate, and suits older Pythons.
+runs it. So it imports nothing of goldgate there, and suits older Pythons. `isolated.py` brings it
+to a Python that would skip it.
 """
 
 from __future__ import annotations
@@ -16,11 +17,13 @@ import json
 import os
 import sys
 from collections.abc import Iterable
+from functools import cached_property
 from importlib import machinery, util
 from typing import Any
 
 SETTINGS, LEAKS, WRITES = "redirect.json", "leaks", "writes"
 
+_LONGEST_NOTE = 10_000
 _TO_WRITE = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # These audit events change the file that their first argument leads to.
 _CHANGES_CONTENT = {"open", "os.truncate", "os.chmod", "os.chown", "os.utime", "sqlite3.connect"}
@@ -35,7 +38,7 @@ _CHANGES_ENTRY = {
     "os.symlink": (1,),
 }
 
-# ruff: noqa: PTH100, PTH102, PTH110, PTH118, PTH119, PTH120, PTH123, PTH202
+# ruff: noqa: PTH100, PTH102, PTH110, PTH113, PTH118, PTH119, PTH120, PTH123, PTH202
 # pathlib would slow the start of each Python.
 
 
@@ -50,19 +53,26 @@ def write_hooks(
     libraries: Iterable[os.PathLike[str]] = (),
     writable: Iterable[os.PathLike[str]] = (),
     is_enforced: bool = False,
+    any_release: bool = False,
 ) -> None:
     """Make the folder that redirects each Python which has it first on its path.
 
-    `changed` are the original's files that the copy has otherwise, and a read of one is noted.
+    `changed` are the original's files that the copy has otherwise. A read of one is noted, and so
+    is a read of a duplicate. With `any_release`, an installed module of the same name counts as a
+    duplicate unless it equals the copy's.
+
     `shared` are the parts of the original that are used where they are. A write to `read_only`,
     outside `writable`, is refused, and is noted unless it is to `libraries`. `is_enforced` says
     that the kernel refuses it too.
     """
     import shutil
 
-    changed_by_name: dict[str, list[str]] = {}
-    for path in changed:
-        changed_by_name.setdefault(os.path.basename(path), []).append(os.fspath(path))
+    from goldgate.sandbox import isolated
+
+    # A sandbox hides the original, so its files are known there by their hashes.
+    changed_by_name: dict[str, dict[str, str | None]] = {}
+    for path in map(os.fspath, changed):
+        changed_by_name.setdefault(os.path.basename(path), {})[path] = _digest(path)
     settings = {
         "root": original,
         "checkout": copy,
@@ -72,23 +82,33 @@ def write_hooks(
         "libraries": list(libraries),
         "writable": list(writable),
         "is_enforced": is_enforced,
+        "any_release": any_release,
+        "isolated": isolated.FILE_NAME,
     }
     os.mkdir(folder)
     with open(os.path.join(folder, SETTINGS), "w", encoding="utf-8") as file:
         json.dump(settings, file, default=os.fspath)
     shutil.copy(__file__, os.path.join(folder, "sitecustomize.py"))
+    shutil.copy(isolated.__file__, os.path.join(folder, isolated.FILE_NAME))
+    open(os.path.join(folder, LEAKS), "w").close()  # A sandbox may write this file, and no other.
 
 
-def first_note(folder: os.PathLike[str], name: str) -> Any:
-    """Return the first entry of LEAKS or WRITES in a folder of hooks, or None.
+def first_note(folder: os.PathLike[str], name: str) -> list[str]:
+    """Return the paths in the first entry of LEAKS or WRITES in a folder of hooks, if any.
 
-    A leak is a changed file and the path by which it was read. A write is a path.
+    A leak is a changed file and the path by which it was read. A write is one path.
     """
     try:
-        with open(os.path.join(folder, name), encoding="utf-8") as notes:
-            return json.loads(notes.readline() or "null")
+        with open(os.path.join(folder, name), "rb") as notes:
+            entry = notes.read(_LONGEST_NOTE).partition(b"\0\0")[0]
     except FileNotFoundError:
-        return None
+        return []
+    return [os.fsdecode(path) for path in entry.split(b"\0") if path]
+
+
+def _add_note(file: str, *paths: str) -> None:
+    with open(file, "ab") as notes:
+        notes.write(b"\0".join(map(os.fsencode, paths)) + b"\0\0")
 
 
 class Redirect:
@@ -97,12 +117,15 @@ class Redirect:
     def __init__(self, folder: str) -> None:
         with open(os.path.join(folder, SETTINGS), encoding="utf-8") as file:
             settings = json.load(file)
+        self._folder = folder
+        self._isolated = os.path.join(folder, settings["isolated"])
         self._leaks = os.path.join(folder, LEAKS)
         self._root: str = settings["root"]
         self._checkout: str = settings["checkout"]
         self._shared = tuple(each + os.sep for each in settings["shared"])
-        self._changed: dict[str, list[str]] = settings["changed"]
-        """By their names, the original's files that the copy has otherwise, or lacks."""
+        self._changed: dict[str, dict[str, str | None]] = settings["changed"]
+        """By name and path, the hashes of the original's files that the copy has otherwise."""
+        self._any_release: bool = settings["any_release"]
         self._writes = os.path.join(folder, WRITES)
         self._read_only = tuple(each + os.sep for each in settings["read_only"])
         self._libraries = tuple(each + os.sep for each in settings["libraries"])
@@ -174,6 +197,23 @@ class Redirect:
                 self._refuse_write(os.path.realpath(path))
             if event == "open" and not arguments[2] & os.O_WRONLY:
                 self._note_leak(path)
+        elif event == "subprocess.Popen" and isinstance(arguments[1], list):
+            self._pass_on(arguments[1], os.fsdecode(arguments[2] or os.curdir))
+
+    def _pass_on(self, command: list[Any], folder: str) -> None:
+        """Change a command that is about to start, so that an isolated Python has the hooks."""
+        words = [os.fsdecode(word) for word in command]
+        hooked = self._isolated_module.with_hooks(words, folder, self._folder)
+        if hooked[0] == words[0]:  # The program itself has been chosen already.
+            command[:] = hooked
+
+    @cached_property
+    def _isolated_module(self) -> Any:
+        spec = util.spec_from_file_location("isolated", self._isolated)
+        assert spec and spec.loader
+        module = util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
 
     def _check_database(self, name: str) -> None:
         """SQLite opens its own files, and falls back on reading if the kernel refuses the rest."""
@@ -193,8 +233,7 @@ class Redirect:
             return
         # Libraries try to keep caches beside their code, and do without if they cannot.
         if not place.startswith(self._libraries) and "__pycache__" not in real:
-            with open(self._writes, "a", encoding="utf-8") as writes:
-                writes.write(json.dumps(real) + "\n")
+            _add_note(self._writes, real)
         raise PermissionError(errno.EACCES, "another version may not write to your files", real)
 
     def _note_leak(self, path: str) -> None:
@@ -210,21 +249,38 @@ class Redirect:
             real = os.path.realpath(path)
             if real.startswith(self._checkout + os.sep) and "site-packages" not in real:
                 return
-            for todays in self._changed[name]:
-                if real == todays or _is_copy(real, todays):
-                    with open(self._leaks, "a", encoding="utf-8") as leaks:
-                        leaks.write(json.dumps([todays, real]) + "\n")
+            digest = _digest(real)
+            for todays, todays_digest in self._changed[name].items():
+                is_duplicate = digest is not None and digest == todays_digest
+                if real == todays or is_duplicate or self._is_other_release(real, todays, digest):
+                    _add_note(self._leaks, todays, real)
         except OSError:
             pass
         finally:
             self._looking.discard(name)
 
+    def _is_other_release(self, path: str, todays: str, digest: str | None) -> bool:
+        """Return True if a file is a changed module as some earlier install left it."""
+        if not self._any_release or digest is None:
+            return False
+        name = os.path.relpath(todays, self._root)
+        module = path.rpartition("-packages" + os.sep)[2]
+        if name not in (module, os.path.join("src", module)):
+            return False
+        return digest != _digest(os.path.join(self._checkout, name))
 
-def _is_copy(path: str, original: str) -> bool:
-    if not 0 < os.path.getsize(path) == os.path.getsize(original):
-        return False
-    with open(path, "rb") as one, open(original, "rb") as other:
-        return one.read() == other.read()
+
+def _digest(path: str) -> str | None:
+    """Return a hash of a file, or None if it is absent or empty, and so like many others."""
+    import hashlib
+
+    if not (os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path)):
+        return None
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 if __name__ == "sitecustomize":

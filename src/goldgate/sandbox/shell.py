@@ -16,6 +16,9 @@ from goldgate.errors import AgentFailure, InputError, Unavailable
 from goldgate.sandbox.confinement import HOME, SYSTEM_PATH, Confinement
 from goldgate.system.processes import Capture, describe_exit, run_program, scratch_folder
 
+HOOKS_VARIABLE = "GOLDGATE_HOOKS"
+"""In the processes of another version, this names the folder of hooks that redirects its Python."""
+
 _KEPT_BYTES = 16 * 1024
 _FLOOD_BYTES = 16 * 1024 * 1024
 _SHOWN_CHARACTERS = 2000
@@ -85,19 +88,28 @@ class Shell:
         variables: Mapping[str, str] | None = None,
         output: Capture | None = None,
         errors: Capture | None = None,
+        hooks: Path | None = None,
     ) -> CommandResult:
         """Run a command to its end, or to a limit. Nothing that it started outlives it.
 
+        Any Python that it starts loads the `hooks` of `redirect.py`, or else this process's own.
         Raises ToolError if it is refused or cannot be started.
         """
         if self.refusal:
             raise ToolError(self.refusal)
         output = output or Capture(_KEPT_BYTES, _FLOOD_BYTES)
         errors = errors or Capture(_KEPT_BYTES, _FLOOD_BYTES)
+        if hooks is None and HOOKS_VARIABLE in os.environ:
+            hooks = Path(os.environ[HOOKS_VARIABLE])
+        shell = self
+        if hooks:
+            shell, arguments = self._with_hooks(hooks, arguments, folder)
         stopped = None
         with ExitStack() as stack:
-            command, environment = self._launch(arguments, folder, stack, skills)
+            command, environment = shell._launch(arguments, folder, stack, skills)
             environment.update(variables or {})
+            if hooks:
+                _add_to_import_path(environment, hooks)
             try:
                 async with asyncio.timeout(timeout_s):
                     code = await run_program(command, folder, environment, input, output, errors)
@@ -110,6 +122,26 @@ class Shell:
                 cause = getattr(error, "strerror", error)
                 raise ToolError(f"the command could not be started: {cause}") from error
         return CommandResult(code, output.text(), errors.text(), stopped)
+
+    def _with_hooks(
+        self, hooks: Path, arguments: Sequence[str], folder: Path
+    ) -> tuple["Shell", list[str]]:
+        """Return a shell that can reach the hooks, and a command that cannot skip them."""
+        from goldgate.sandbox.isolated import with_hooks
+        from goldgate.sandbox.redirect import LEAKS
+
+        if self.confinement is None:
+            return self, with_hooks(arguments, str(folder), str(hooks))
+        visible = [path.resolve() for path in (folder, *self.confinement.shown)]
+
+        def may_read(script: str) -> bool:
+            """Keep a link that the agent made from bringing a host's file into the sandbox."""
+            return any(Path(script).resolve().is_relative_to(path) for path in visible)
+
+        shown = [*self.confinement.shown, hooks]
+        confinement = replace(self.confinement, shown=shown, writable=[hooks / LEAKS])
+        command = with_hooks(arguments, str(folder), str(hooks), may_read)
+        return replace(self, confinement=confinement), command
 
     def _launch(
         self, arguments: Sequence[str], folder: Path, stack: ExitStack, skills: Path | None
@@ -128,6 +160,12 @@ class Shell:
             home = str(stack.enter_context(scratch_folder()))
         # Bubblewrap itself gets no more than this: its own environment is readable in /proc.
         return command, {"PATH": path, "HOME": home, "LANG": "C.UTF-8"}
+
+
+def _add_to_import_path(environment: dict[str, str], folder: Path) -> None:
+    entries = [entry for entry in environment.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    if str(folder) not in entries:
+        environment["PYTHONPATH"] = os.pathsep.join([*entries, str(folder)])
 
 
 def agent_output(keep: int) -> Capture:

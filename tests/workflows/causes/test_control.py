@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from goldgate.sandbox.confinement import find_bubblewrap
 from support.history import (
     AGENT,
     PROMPT,
@@ -189,6 +190,28 @@ def test_a_command_in_a_virtual_environment_never_runs_todays_package(project, i
     done = project.json("run", "--control")
     if install == "copy":
         assert done["verdict"] == "fail" and "pip install -e" in done["warnings"][0]
+    else:
+        assert done["control"]["change"] == ["refund"]
+
+
+@pytest.mark.parametrize(("install", "sandbox"), [("path", False), ("copy", True)])
+def test_an_isolated_or_sandboxed_python_never_runs_todays_package(project, install, sandbox):
+    if sandbox and not find_bubblewrap()[0]:
+        pytest.skip("bubblewrap is not usable here")
+    site = packaged(project, install)
+    project.write("repo/.env", "KEY=1\n")
+    project.write("repo/data/index.bin", "rebuilt")
+    project.write("repo/README", "")
+    program = "import shop; print(shop.answer(input()))"
+    agent = {"command": [".venv/bin/python", "-I", "-c", program]}
+    start(project, agent=agent, workspace={"folder": "repo", "sandbox": sandbox})
+    break_refunds(project, "src/shop/__init__.py")
+    if install == "copy":
+        break_refunds(project, site / "shop/__init__.py")
+    done = project.json("run", "--control")
+    assert done["verdict"] == "fail"
+    if install == "copy":
+        assert "pip install -e" in done["warnings"][0]
     else:
         assert done["control"]["change"] == ["refund"]
 

@@ -299,7 +299,10 @@ def _read_suite(_: Coordinator, checkout: Checkout, today: Suite) -> Suite:
     suite.simulator = suite.simulator or today.simulator
     suite.replay = today.replay  # The recordings are matched by today's rules.
     if (folder := _workspace_of(today)) and today.workspace_spec:
-        suite.workspace = msgspec.structs.replace(today.workspace_spec, folder=str(folder))
+        shown = relocated(today.workspace_spec.sandbox_paths)
+        suite.workspace = msgspec.structs.replace(
+            today.workspace_spec, folder=str(folder), sandbox_paths=shown
+        )
     home = suite.folder.resolve()
     if home.is_relative_to(checkout.source.root):
         home = checkout.place_of(home)

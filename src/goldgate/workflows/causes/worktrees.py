@@ -22,6 +22,7 @@ from pathlib import Path
 
 from goldgate.errors import InputError
 from goldgate.sandbox import redirect
+from goldgate.sandbox.shell import HOOKS_VARIABLE
 from goldgate.system.files.json import digest
 from goldgate.system.git import git, git_stream, inspect_work_tree
 from goldgate.system.layout import STATE_FOLDER
@@ -312,6 +313,7 @@ class Checkout:
         moved["PYTHONPATH"] = os.pathsep.join(
             filter(None, [str(self.hooks), moved.get("PYTHONPATH")])
         )
+        moved[HOOKS_VARIABLE] = str(self.hooks)
         moved["PYTHONDONTWRITEBYTECODE"] = "1"
         moved["TMPDIR"] = str(self.folder / "tmp")
         # `uv run` would point the shared environment's editable install at the checkout.
@@ -321,9 +323,9 @@ class Checkout:
     def refuse_leaks(self) -> None:
         """Raise WrongCode if the version's Python has read a file that is today's."""
         leak = redirect.first_note(self.hooks, redirect.LEAKS)
-        if leak is None:
+        if not leak:
             return
-        todays, read = leak
+        todays, read = leak[0], leak[-1]
         name = os.path.relpath(todays, self.source.root)
         if read == todays:
             cause = f"the agent reads today's {name} by its absolute path, whichever version runs"
@@ -336,9 +338,9 @@ class Checkout:
     def blocked_write(self) -> str | None:
         """Say which of the user's files the version's Python was kept from writing, if any."""
         written = redirect.first_note(self.hooks, redirect.WRITES)
-        if written is None:
+        if not written:
             return None
-        path = Path(written)
+        path = Path(written[0])
         if any(path.is_relative_to(each) for each in self._too_large):
             return f"it was kept from writing to {path}, which is too large to copy for it"
         return f"it was kept from writing to {path}, which it finds by an absolute path"
