@@ -82,36 +82,6 @@ def test_verdicts_of_a_model_that_the_provider_has_replaced_are_dropped(project,
     assert [case.trials[0].checks[0].model for case in report.cases] == ["scripted-v2"] * 2
 
 
-ROWS = [CASE | {"id": str(number), "input": str(number)} for number in range(4)]
-FAIL = {"reason": "Rude.", "verdict": "fail"}
-
-
-def verdicts_from(project, server, *steps):
-    """Run with a judge that answers so, and return its calls and each case's model and result."""
-    server.steps = list(steps)
-    before = len(server.requests)
-    report = run_suite(load_suite(project.folder))
-    results = [case.trials[0].checks[0] for case in report.cases]
-    return len(server.requests) - before, {(each.model, each.passed) for each in results}
-
-
-def test_one_call_shows_a_cached_run_whether_an_alias_has_moved(project, server):
-    project.suite(ROWS, judge=server.settings())
-    first = Say(json.dumps(PASS), model="scripted-v1")
-    assert verdicts_from(project, server, first) == (4, {("scripted-v1", True)})
-    same_model = Say(json.dumps(FAIL), model="scripted-v1")
-    assert verdicts_from(project, server, same_model) == (1, {("scripted-v1", True)})
-    moved = Say(json.dumps(FAIL), model="scripted-v2")
-    assert verdicts_from(project, server, moved) == (4, {("scripted-v2", False)})
-    assert verdicts_from(project, server, moved) == (1, {("scripted-v2", False)})
-
-
-def test_cached_verdicts_of_an_alias_serve_while_the_judge_is_down(project):
-    with ModelServer(Say(json.dumps(PASS), model="scripted-v1")) as server:
-        assert calls(project, server, ROWS, retries=0) == 4
-    assert verdicts_from(project, server, PASS) == (0, {("scripted-v1", True)})
-
-
 def test_an_unreadable_answer_is_not_kept(project, server):
     server.steps = ["Hmm.", "Hmm.", PASS]
     assert [calls(project, server) for _ in range(3)] == [2, 1, 0]

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -98,7 +98,7 @@ class Judgement(Generic[T]):
     answer: T
     model: str
     usage: Usage | None
-    """This is what the verdict cost in this run. One from the cache is usually free."""
+    """This is what the verdict cost in this run. One from the cache is free."""
 
 
 class NoVerdict(Unavailable):
@@ -134,8 +134,6 @@ class Judge:
         self._asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._weights: asyncio.Task[str | None] | None = None
         self._live_model: str | None = None
-        self._resolving_alias = asyncio.Lock()
-        self._has_tried_alias = False
 
         settings = {}
         for name in _SETTINGS:
@@ -182,14 +180,7 @@ class Judge:
         key = self._cache.key(self._settings, weights, messages, form.schema)
         async with self._asking.setdefault(key, asyncio.Lock()):
             cached = _read_cached(self._cache.get(key), form, quoted)
-            # A provider that answered under another id treats the name as an alias, which it may
-            # have moved since. One real call in a run finds that out.
-            needs_call = weights is None and not self._client.endpoint.missing
-            if cached and needs_call and cached.model != self._client.endpoint.model:
-                async with self._resolving_alias:
-                    if self._live_model is None and not self._has_tried_alias:
-                        self._has_tried_alias = True
-                        return await self._confirm(cached, key, messages, form, quoted)
+            # Once a provider is seen to serve another model by this name, older verdicts are stale.
             if cached and self._live_model in (None, cached.model):
                 return cached
             judgement, text = await self._ask_twice(messages, form, quoted)
@@ -210,28 +201,6 @@ class Judge:
         if self._spec.prompt:
             question = fill_text(self._spec.prompt, question, Context("", 1, ""))
         return [{"role": "system", "content": system}, {"role": "user", "content": question}]
-
-    async def _confirm(
-        self,
-        cached: Judgement[T],
-        key: str,
-        messages: list[Message],
-        form: Form[T],
-        quoted: Sequence[str],
-    ) -> Judgement[T]:
-        """Ask a cached question again, and keep its verdict unless another model answers."""
-        assert self._cache
-        try:
-            judgement, text = await self._ask_twice(messages, form, quoted)
-        except Unavailable as fault:
-            if self._live_model not in (None, cached.model):
-                raise
-            # A run that needs no new verdict still works with no key or network.
-            return replace(cached, usage=fault.usage or cached.usage)
-        if judgement.model == cached.model:
-            return replace(cached, usage=judgement.usage)
-        self._cache.put(key, CachedReply(text, judgement.model))
-        return judgement
 
     async def _ask_twice(
         self, messages: list[Message], form: Form[T], quoted: Sequence[str]
