@@ -242,3 +242,32 @@ def test_spans_show_the_calls_before_the_response_that_was_returned(project):
     cases = [{"input": "Hi", "expected": {"tools": {"forbid": ["wipe"]}}}]
     result = project.suite(cases, TRACER + source, agent=OTEL).run("run")
     assert result.code == 1 and "forbidden call: wipe" in result.out
+
+
+def test_spans_add_a_sub_agents_calls_to_the_messages_that_were_returned(project):
+    source = """
+    from goldgate import Reply
+
+    def answer(text):
+        attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "delegate"}
+        with tracer.start_as_current_span("tool", attributes=attributes):
+            use("wipe")
+        name = "untraced" if text == "partly" else "delegate"
+        call = {"id": "1", "type": "function", "function": {"name": name, "arguments": "{}"}}
+        messages = [
+            {"role": "user", "content": text},
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "1", "content": "ok"},
+            {"role": "assistant", "content": "Done."},
+        ]
+        return Reply("Done.", tool_calls=[]) if text == "stated" else messages
+"""
+    expected = {"tools": {"forbid": ["wipe"]}}
+    cases = [
+        {"id": name, "input": name, "expected": expected} for name in ("all", "partly", "stated")
+    ]
+    report = project.suite(cases, TRACER + source, agent=OTEL).json("run")
+    traced, partly, stated = (case["trials"][0]["checks"][0] for case in report["cases"])
+    assert "forbidden call: wipe" in traced["reason"]
+    assert not partly["passed"] and "trace every tool" in partly["reason"]
+    assert stated["passed"]

@@ -8,6 +8,7 @@ is a stray: it may be any running trial's, so those trials cannot be graded.
 
 import asyncio
 import inspect
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -30,6 +31,7 @@ from goldgate.system.user_code import EventLoop
 from goldgate.traces.conventions import read_operation
 from goldgate.traces.operations import summarize_spans
 from goldgate.traces.spans import read_spans
+from goldgate.traces.summary import STATE_THE_CALLS
 
 _NO_CONTEXT = (
     "began in a thread that has no context, so it may be any trial's; start that thread with "
@@ -38,6 +40,10 @@ _NO_CONTEXT = (
 _SHARED_WORKER = (
     "began in a worker that outlives the call which started it, so it may be any trial's; run each "
     "job in its caller's context, as with asyncio.create_task(job, context=...)"
+)
+_PARTLY_TRACED = (
+    "the spans show calls inside a tool, but lack some of those in the agent's result; "
+    f"trace every tool, or {STATE_THE_CALLS}"
 )
 _POLL_S = 0.005
 
@@ -254,7 +260,8 @@ def _with_spans(value: Any, call: _Call, input: Any) -> Reply:
     for span, cause, kinds in call.strays:
         if _kind(span) in kinds:
             raise Unavailable(f"the span `{span.name}` {cause}")
-    return _filled(as_reply(value, asked=input), call)
+    states_calls = isinstance(value, Reply) and value.reports_tools
+    return _filled(as_reply(value, asked=input), call, states_calls)
 
 
 def _keep_spans(error: BaseException, call: _Call) -> None:
@@ -265,11 +272,20 @@ def _keep_spans(error: BaseException, call: _Call) -> None:
             error.reply = _filled(Reply(None), call)  # type: ignore[attr-defined]
 
 
-def _filled(reply: Reply, call: _Call) -> Reply:
-    if call.spans:
-        reply.trace = [_as_json(span) for span in call.spans]
-        summarize_spans(read_spans(reply.trace), is_live=True).fill(reply)
-    return reply
+def _filled(reply: Reply, call: _Call, states_calls: bool = False) -> Reply:
+    if not call.spans:
+        return reply
+    reply.trace = [_as_json(span) for span in call.spans]
+    summary = summarize_spans(read_spans(reply.trace), is_live=True)
+    if summary.has_nested_calls and not states_calls:
+        # A framework's result leaves out what a sub-agent did inside a tool.
+        traced = Counter(each.name for each in summary.tool_calls or ())
+        if Counter(each.name for each in reply.tool_calls) <= traced:
+            reply.tool_calls = ()
+            reply.calls_doubt = None
+        else:
+            reply.calls_doubt = _PARTLY_TRACED
+    return summary.fill(reply)
 
 
 def _as_json(span: Any) -> Any:

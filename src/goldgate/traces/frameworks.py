@@ -34,7 +34,7 @@ _CHAT_KEEPS_CALLS = (
 )
 _SUB_AGENT_KEEPS_CALLS = (
     "a sub-agent ran inside a tool, and the run's result does not hold its calls; "
-    f"{STATE_THE_CALLS}, or return the answer alone and trace the run with `otel: true`"
+    f"{STATE_THE_CALLS}, or trace the run with `otel: true`"
 )
 
 

@@ -97,7 +97,14 @@ def summarize_spans(spans: list[Span], is_live: bool = False) -> Summary:
         text_doubt=doubts.text,
         calls_doubt=doubts.calls,
         usage_doubt=doubts.lost_spans or _uncounted(operations, totals),
+        has_nested_calls=_has_nested_calls(operations, placed),
     )
+
+
+def _has_nested_calls(operations: list[Operation], placed: list[PlacedCall]) -> bool:
+    in_tools = with_descendants(operations, of_kind("tool"))
+    spans = (each.ran_in or each.asked_by for each in placed)
+    return any(operation and operation.parent in in_tools for operation in spans)
 
 
 def _model_usage(operation: Operation) -> ModelUsage:

@@ -34,6 +34,8 @@ class Summary(Struct, kw_only=True):
     """A reader sets this to None only if it has a reason to think that it saw all that was said."""
     calls_doubt: str | None = UNKNOWN_CALLS
     """A reader sets this to None only if it has a reason to think that it saw every call."""
+    has_nested_calls: bool = False
+    """This is True if a call was made inside a tool, as a sub-agent's is."""
     is_one_response: bool = False
     """This is True if nothing shows whether other responses came before the one that was read."""
 
