@@ -165,7 +165,7 @@ def awaits_check(case: GoldenExample, shared_checks: Collection[str]) -> bool:
     if "regex" not in case.expected and not case.turns:
         return False
     names: set[str] = set()
-    patterns = set()
+    patterns: set[str] = set()
     for checks in (case.expected, *(turn.expected for turn in case.turns)):
         names.update(checks)
         pattern = checks.get("regex", [])
