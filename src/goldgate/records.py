@@ -345,6 +345,8 @@ class Trial(Reply, kw_only=True, omit_defaults=True):
     error_type: str | None = None
     error_place: str | None = None
     """Where they are known, these are the class of the agent's error, and its `file:line`."""
+    passes_alone: bool | None = None
+    """For a test that has been tried without the tests before it, this says if it always passed."""
 
     @property
     def is_replayed(self) -> bool:

@@ -37,6 +37,8 @@ class Subset(NamedTuple):
     ids: Callable[[Suite, Iterable[GoldenExample]], Collection[str]]
     failures: Callable[[RunFolder], Mapping[str, EarlierFailure]] | None = None
     """For `--failed`, this gives the failures that the run must show to be mended or not."""
+    earlier: Callable[[RunFolder], Report | None] | None = None
+    """For `--failed` and `blame`, this gives the run whose failures were chosen."""
 
     @classmethod
     def chosen(
@@ -55,7 +57,8 @@ class Subset(NamedTuple):
                 raise InputError("--seed only chooses a sample", "add --sample N")
             earlier = cache(partial(_earlier_run, run, resume))
             flags = _FAILED if run is None else shlex.join([_FAILED, "--run", run])
-            return cls(flags, partial(_failed, earlier), lambda place: _failures(earlier(place)))
+            ids = partial(_failed, earlier)
+            return cls(flags, ids, lambda place: _failures(earlier(place)), earlier)
         if failed or sample < 1:
             raise InputError("--sample takes 1 or more cases, and no --failed", "give one of them")
         seed = seed or 0

@@ -36,6 +36,7 @@ from goldgate.gate.scores import (
     slice_fields,
 )
 from goldgate.records import GoldenExample
+from goldgate.store.queries import latest_run
 from goldgate.suite.settings import parse_override, read_env_file
 from goldgate.suite.spec import GateSpec
 from goldgate.suite.suite import Suite, is_python_suite, read_suite, with_overrides
@@ -74,6 +75,8 @@ class RunOptions:
     """The plan will only be forecast, so no test may be run in order to list it."""
     live: bool = False
     """In a suite with `replay`, this makes every trial live."""
+    is_new_baseline: bool = False
+    """The run's trials will replace the baseline, so its cases owe nothing to that."""
 
 
 class Cases(Protocol):
@@ -188,7 +191,7 @@ def _tests_of(
     suite: Suite, options: RunOptions, baseline: Baseline | None
 ) -> tuple["CasesOfTests", Executor]:
     """Return the cases and the executor of a suite of tests."""
-    from goldgate.engine.runners.cases import CasesOfTests
+    from goldgate.engine.runners.cases import CasesOfTests, EarlierRun
     from goldgate.engine.runners.executor import BatchExecutor
 
     if options.cluster is not None:
@@ -199,12 +202,19 @@ def _tests_of(
     def known() -> Baseline | None:
         return baseline or _baselines(suite).current()
 
+    earlier = None
+    if options.subset and options.subset.earlier:
+        earlier = EarlierRun(partial(options.subset.earlier, suite.runs), is_subject=True)
+    elif options.subset or options.only:
+        earlier = EarlierRun(partial(latest_run, suite.runs), is_subject=False)
     tests = CasesOfTests(
         suite,
         known,
         options.concurrency,
         may_run=not options.dry_run,
         is_selected=partial(passes_filters, options.only),
+        earlier=earlier,
+        is_new_baseline=options.is_new_baseline,
     )
     return tests, BatchExecutor(tests)
 

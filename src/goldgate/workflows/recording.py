@@ -179,7 +179,7 @@ class Recorder:
         for note in other_suite(current, self.suite):
             self.warn(note)
 
-        plan = self.plan("baseline")
+        plan = self.plan("baseline", is_new_baseline=True)
         report = update.from_run
         tree = None
         if report is None:

@@ -147,6 +147,11 @@ def test_a_budget_stops_the_retries_and_resume_finishes_them(project):
     runner_of(project)
     project.run("baseline", "update")
     project.write("mode", "fail")
+    log = (project / "log").read_text()
+    refused = project.run("run", "--max-calls", 2)
+    assert (refused.code, (project / "log").read_text()) == (2, log)
+    assert "raise --max-calls to 3" in refused.err
+    assert project.json("run", "--only", "id=b")["counts"]["agent_calls"] == 3
     assert project.run("run", "--max-calls", 3).code == 3
     assert project.run("run", "--resume").code == 1
 
@@ -261,3 +266,66 @@ def test_vitest_is_gated(project, monkeypatch):
     project.write("ran", "")
     run(runner_of(project, VITEST_COMMAND), f"agent.test.mjs::{ODD}", "agent.test.mjs::two lines")
     assert (project / "ran").read_text() == "odd lines "
+
+
+RETRIED_AND_UNHANDLED = """
+    import { expect, test } from "vitest";
+
+    let tries = 0;
+    test("flaky", { retry: 2 }, () => { expect(++tries).toBe(2); });
+    test.fails("meant to fail", { retry: 1 }, () => { expect(1).toBe(2); });
+    test("known", () => { expect(1).toBe(2); });
+    test("careless", async () => {
+      if (process.env.CARELESS) Promise.reject(new Error("lost"));
+      await new Promise((done) => setTimeout(done, 10));
+    });
+"""
+
+
+@needs_node
+@needs_vitest
+def test_vitest_hides_neither_a_retry_nor_an_unhandled_error(project, monkeypatch):
+    project.write("agent.test.mjs", RETRIED_AND_UNHANDLED)
+    (project / "node_modules").symlink_to(VITEST)
+    flaky, *others = listed(runner_of(project, VITEST_COMMAND)).outcomes.values()
+    assert (flaky.kind, "expected 1 to be 2" in flaky.reason) == ("failed", True)
+    assert [each.kind for each in others] == ["passed", "failed", "passed"]
+    monkeypatch.setenv("CARELESS", "1")
+    with pytest.raises(InputError, match="not handled by any test: lost"):
+        listed(runner_of(project, VITEST_COMMAND))
+
+
+@needs_node
+def test_a_failing_test_of_nodes_does_not_hide_a_late_error(project):
+    source = """
+        import { test } from "node:test";
+        test("known", () => { throw new Error("wrong"); });
+        test("careless", () => { setTimeout(() => Promise.reject(new Error("lost")), 20); });
+    """
+    project.write("late.test.mjs", source)
+    with pytest.raises(InputError, match="Error: lost"):
+        listed(runner_of(project, NODE_COMMAND))
+
+
+@needs_node
+def test_a_weakened_assertion_waits_to_be_accepted_and_a_new_test_does_not(project):
+    write_javascript(project, "node:test")
+    write_suite(project, NODE_COMMAND)
+    assert project.run("baseline", "update", "--trials", 3).code == 0
+    source = (project / "agent.test.mjs").read_text()
+    project.write("agent.test.mjs", source + 'const n = 1; test("new", () => assert.ok(n));')
+    assert project.run("run").code == 0
+    project.write("agent.test.mjs", source.replace('equal(route("a crash"), "support")', "ok(1)"))
+    loosened = project.json("run")["baseline"]["loosened"]
+    assert loosened == [{"kind": "check_changed", "name": "test::crashes > are routed: test"}]
+
+
+def test_a_baseline_that_knows_tests_by_name_alone_holds_until_it_is_replaced(project):
+    runner_of(project)
+    assert project.run("baseline", "update").code == 0
+    # The scripted runner names no file, so its tests are looked for in this one.
+    project.write("agent.test.js", 'test("a", () => { expect(1).toBe(1) })')
+    assert project.run("run").code == 0
+    assert project.run("baseline", "update").code == 0
+    project.write("agent.test.js", 'test("a", () => {})')
+    assert project.run("run").code == 3

@@ -134,3 +134,50 @@ def test_listing_keeps_to_the_budget_and_the_filters(gated):
     assert "3 new or edited tests" in refused.err
     assert gated.run("run", "--only", "file=tests/test_b.py").code == 0
     assert calls(gated) == ["who"]
+
+
+def test_failed_and_only_give_a_test_the_earlier_ones_that_made_it_fail(gated):
+    change(gated, "FORGETS = True", "FORGETS = False")
+    assert gated.run("run").code == 1
+    assert "agent.py:1" in gated.run("blame").out
+    assert gated.run("run", "--only", "file=tests/test_b.py").code == 1
+    assert gated.run("run", "--failed").code == 1
+    change(gated, "FORGETS = True", "FORGETS = 1")
+    assert gated.run("run", "--failed").code == 0
+
+
+def test_a_failure_that_was_seen_alone_costs_no_other_test_to_blame_or_to_mend(gated):
+    change(gated, '"hello"', '"bye"')
+    assert gated.run("run").code == 1
+    (gated / "calls").unlink()
+    blamed = gated.json("blame")
+    assert blamed["culprits"]
+    change(gated, '"hello"', "'hello'")
+    assert gated.run("run", "--failed").code == 0
+    assert set(calls(gated)) == {"hi"}
+
+
+def test_a_chosen_test_does_not_fail_for_want_of_an_earlier_one(gated):
+    report = gated.json("run", "--only", "id=tests/test_a.py::test_cancel", "--trials", 2)
+    assert passes(report, "test_cancel") == [True, True]
+    assert report["counts"]["agent_calls"] == len(calls(gated))
+    stopped = gated.run("run", "--only", "id=tests/test_a.py::test_cancel", "--max-calls", 2)
+    assert stopped.code == 3
+
+
+def test_blame_names_the_line_that_broke_a_test_which_needs_an_earlier_one(gated):
+    gated.write(
+        "tests/test_a.py", FILES["tests/test_a.py"].replace("orders\n", 'orders == ["hello"]\n')
+    )
+    assert gated.run("accept").code == 0
+    gated.commit()
+    change(gated, '"hello"', '"bye"')
+    assert gated.run("run").code == 1
+    assert "agent.py:3" in gated.run("blame", "--case", "tests/test_a.py::test_cancel").out
+
+
+def test_a_chosen_test_that_flakes_gets_no_second_chance(gated):
+    gated.write("tests/test_a.py", FILES["tests/test_a.py"].replace("assert orders", "pass"))
+    gated.write("flake", "")
+    assert gated.run("run", "--only", "id=tests/test_a.py::test_cancel").code == 1
+    assert calls(gated) == ["cancel", "cancel"]

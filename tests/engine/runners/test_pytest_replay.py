@@ -67,3 +67,46 @@ def test_only_the_tests_that_a_change_touches_call_the_model(project):
         blamed = project.run("blame", "--case", "test_agent.py::test_answers", env=no_key)
         assert "agent.py:12" in blamed.out
         assert not server.requests
+
+
+IN_ORDER = """
+    import agent
+
+    orders = []
+
+    def test_orders():
+        orders.append(agent.ask(agent.GREETING))
+
+    def test_cancels():
+        assert agent.ask("Cancel it.") == "ok"
+        assert orders
+
+    def test_tells():
+        agent.ask("A secret.")
+        agent.remember("secret")
+
+    def test_forgets():
+        assert agent.ask(f"You know {agent.memory}.") == "ok"
+        assert not agent.memory
+"""
+MEMORY = """
+    memory = []
+    def remember(text): pass
+"""
+
+
+def test_a_replay_is_judged_with_the_tests_before_it(project):
+    project.write("goldgate.yaml", "tests: {pytest: []}\nreplay: true\n")
+    project.write("agent.py", AGENT + MEMORY)
+    project.write("test_agent.py", IN_ORDER)
+    project.write(".gitignore", "__pycache__\n")
+    project.commit()
+    with ModelServer("ok") as server:
+        env = {"MODEL_URL": server.url, "OPENAI_API_KEY": "sk-scripted-0123456789"}
+        assert project.run("baseline", "update", "--trials", 3, env=env).code == 0
+        project.write("agent.py", AGENT.replace("Greet them.", "Say hello.") + MEMORY)
+        assert project.run("run", env=env).code == 0
+
+        project.write("agent.py", AGENT + MEMORY.replace("pass", "memory.append(text)"))
+        assert project.run("run", env=env).code == 1
+        assert project.run("run", "--failed", env=env).code == 1

@@ -201,3 +201,45 @@ def test_what_can_change_any_test_is_part_of_every_check(
 ):
     project.write(file, source)
     assert (check_of_first_test(project) != plain_check) == changes
+
+
+WITH_SETTINGS = """
+    import os
+    import pytest
+    from agent import score
+
+    LEAST = float(os.getenv("LEAST", "0.8"))
+
+    @pytest.fixture
+    def most(request):
+        return request.config.getoption("--most")
+
+    def expect_under(value, limit):
+        assert value < limit
+
+    def test_variable():
+        assert score(os.environ.get("MODEL")) >= LEAST
+
+    def test_option(most, request):
+        expect_under(score(request.config.getoption("--model")), most * 2)
+"""
+OPTIONS = """
+    def pytest_addoption(parser):
+        parser.addoption("--most", type=float, default=1)
+        parser.addoption("--model")
+"""
+
+
+def test_a_setting_is_part_of_a_check_only_if_an_assertion_compares_it(project):
+    project.write("agent.py", "def score(model): return 0.9")
+    project.write("test_it.py", WITH_SETTINGS)
+    project.write("conftest.py", OPTIONS)
+    project.write("goldgate.yaml", "tests: {pytest: []}")
+    assert project.run("baseline", "update", "--trials", 3).code == 0
+
+    project.write("goldgate.yaml", "tests: {pytest: [--model=other]}")
+    assert project.run("run", env={"MODEL": "other"}).code == 0
+    project.write("goldgate.yaml", "tests: {pytest: [--most=9]}")
+    loosened = project.json("run", env={"LEAST": "0.1"})["baseline"]["loosened"]
+    names = [each["name"] for each in loosened]
+    assert names == ["test_it.py::test_variable: test", "test_it.py::test_option: test"]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from goldgate.baselines.files import Baseline
 from goldgate.engine.plan import Budget
@@ -13,12 +13,19 @@ from goldgate.errors import InputError
 from goldgate.gate.scores import CaseScores, hashes_of
 from goldgate.plurals import count, first_few
 from goldgate.records import GoldenExample
+from goldgate.store.results import Report
 from goldgate.suite.settings import read_env_file
 from goldgate.suite.suite import Suite
 
 _RUNNING = "GOLDGATE_RUNNING_TESTS"
 """In the tests' processes, this variable names their suite."""
 _MOST_NOTES = 10
+
+
+class EarlierRun(NamedTuple):
+    report: Callable[[], Report | None]
+    is_subject: bool
+    """This run is about that one's failures."""
 
 
 class CasesOfTests:
@@ -34,7 +41,10 @@ class CasesOfTests:
         *,
         may_run: bool,
         is_selected: Callable[[GoldenExample], bool] = lambda case: True,
+        earlier: EarlierRun | None = None,
+        is_new_baseline: bool = False,
     ) -> None:
+        """A run of only some tests learns from an `earlier` one which of them need the others."""
         if os.environ.get(_RUNNING) == str(suite.folder.resolve() / suite.path.name):
             fix = "leave the test that runs it out of the suite's `tests`"
             raise suite.place(InputError("one of the suite's tests runs the suite", fix), "tests")
@@ -51,6 +61,8 @@ class CasesOfTests:
         self._baseline = baseline
         self._may_run = may_run
         self._is_selected = is_selected
+        self._earlier = earlier
+        self._is_new_baseline = is_new_baseline
         self._history = History(suite)
         variables = read_env_file(suite.folder, suite.env_file) | dict(os.environ)
         self.runner = self.runner_in(Place(suite.folder.resolve(), variables))
@@ -63,8 +75,8 @@ class CasesOfTests:
     def explain_calls(self, calls: int) -> str:
         """Return the report's note on the runs that were no trials."""
         return (
-            f"Besides the trials, tests ran {count(calls, 'time')}, to give a "
-            "retry the tests before it or to see whether a new test skips itself."
+            f"Besides the trials, tests ran {count(calls, 'time')}, to list them or to "
+            "judge a test with and without the ones before it."
         )
 
     def runner_in(self, place: Place) -> Runner:
@@ -106,14 +118,44 @@ class CasesOfTests:
         def is_guarded(test: FoundTest) -> bool:
             return guarded.get(test.id) == hashes_of(test.as_case())
 
+        def as_guarded(test: FoundTest) -> FoundTest:
+            if test.narrower and not self._is_new_baseline and is_guarded(test.narrower):
+                return test.narrower
+            return test
+
         try:
-            listing = self.runner.list_tests(is_guarded, may_run=self._may_run)
+            self._check_budget(len(guarded))
+            listing = self.runner.list_tests(
+                lambda test: is_guarded(as_guarded(test)), may_run=self._may_run
+            )
+            listing.tests = [as_guarded(test) for test in listing.tests]
             _check_ids(listing)
         except InputError as error:
             self.runner.close()
             raise self.suite.place(error, "tests") from error
         self.notes += [*_notes(listing, list(guarded)), *listing.notes]
+        self._history.note_tests(listing.tests)
+        if self._earlier and (report := self._earlier.report()):
+            self._history.learn_from(report, is_about_it=self._earlier.is_subject)
         return listing
+
+    def _check_budget(self, known_tests: int) -> None:
+        """Refuse to list a command's tests, which runs them all, if the budget is too small."""
+        assert self.suite.tests
+        budget = self._history.budget
+        if not self.suite.tests.command or budget.max_calls is None:
+            return
+        if budget.calls + known_tests > budget.max_calls:
+            cause = f"listing runs all the tests, and the baseline has {known_tests:,}"
+            raise InputError(cause, f"raise --max-calls to {budget.calls + known_tests} or more")
+
+    def charge_listing(self) -> None:
+        """Count the tests that ran only to be listed, once the run has selected its cases."""
+        unused = self.listing.outcomes.keys() - self._history.chosen.keys()
+        for test_id in unused:
+            del self.listing.outcomes[test_id]
+        self._history.budget.calls += len(unused)
+        self._history.budget.non_trial_calls += len(unused)
 
 
 def _check_ids(listing: Listing) -> None:

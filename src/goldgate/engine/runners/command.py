@@ -19,6 +19,7 @@ from goldgate.engine.runners.order import History, RetryOrder
 from goldgate.engine.runners.runner import FoundTest, Job, Listing, Outcome, Place, why_left_out
 from goldgate.engine.runners.selection import EVERY_NAME, Breadth, has_parent, patterns_for
 from goldgate.errors import InputError
+from goldgate.plurals import first_few
 from goldgate.suite.suite import Suite
 from goldgate.system.processes import (
     Capture,
@@ -41,7 +42,11 @@ _FILE_TIME_SLACK_S = 2
 _NOT_RUN = ("skipped", "xfail")
 _FAILING = ("failed", "error", "outage")
 _NAMED_LIKE_TEST = re.compile(r"(?i:(^|[._-])(tests?|specs?)([._-]|$))|[a-z]Tests?\.")
+_SCRIPT = re.compile(r"\.[cm]?[jt]sx?")
 _JAVASCRIPT_TEST = re.compile(r".+[._-](test|spec)\.[cm]?[jt]sx?")
+_VITEST_REPORTER = Path(__file__).with_name("vitest_reporter.mjs")
+_UNHANDLED = "GOLDGATE_UNHANDLED_ERRORS"
+"""That reporter writes a line for each unhandled error to the file that this variable names."""
 _SEE_MORE = "run the command in the suite's folder to see more"
 
 _Result = tuple[str, Outcome]
@@ -57,7 +62,7 @@ class CommandRunner:
     def __init__(self, suite: Suite, place: Place, concurrency: int, history: History) -> None:
         assert suite.tests
         self._order = RetryOrder(history)
-        self._words = [place.moved(word) for word in suite.tests.command or ()]
+        self._words = _with_reporter([place.moved(word) for word in suite.tests.command or ()])
         self._placeholders = set(_PLACEHOLDER.findall(" ".join(self._words)))
         _check_suite(suite, self._placeholders, concurrency)
         self._place = place
@@ -89,10 +94,13 @@ class CommandRunner:
             listing.tests.append(FoundTest(test.id, file))
             listing.outcomes[test.id] = test.outcome
         listing.files = self._own_files({test.file for test in listing.tests})
-        if not all(is_guarded(test) for test in listing.tests):
+        self._add_sources(listing)
+        unread = [test for test in listing.tests if test.source is None]
+        if not all(map(is_guarded, unread)):
+            names = first_few([test.id for test in unread], 3)
             listing.notes.append(
-                "A command's tests are known by name alone, so an edit to what one asserts is not"
-                " noticed as a change of the standard."
+                f"A test whose source is not found is known by name alone, so an edit to what it "
+                f"asserts is not noticed: {names}."
             )
         self._listed = set(listing.outcomes)
         self._note_order(listing)
@@ -109,6 +117,17 @@ class CommandRunner:
 
     def close(self) -> None:
         self._closed.set()
+
+    def _add_sources(self, listing: Listing) -> None:
+        """Give each JavaScript or TypeScript test the hash of its source."""
+        if not any(_SCRIPT.fullmatch(file.suffix) for file in listing.files):
+            return
+        from goldgate.engine.runners.script_source import ScriptSources
+
+        sources = ScriptSources(self._place.folder, listing.files)
+        for test in listing.tests:
+            test.narrower = FoundTest(test.id, test.file)
+            test.source = sources.hash_of(test.id.split("::", 1)[-1], test.file)
 
     def _note_order(self, listing: Listing) -> None:
         """Note which tests followed which. Runners start each file afresh."""
@@ -200,13 +219,17 @@ class CommandRunner:
             words = [_PLACEHOLDER.sub(lambda found: values[found[1]], word) for word in self._words]
             output = Capture(_OUTPUT_BYTES)
             started = time.time()
-            code = self._execute(words, output)
+            unhandled = folder / "unhandled.txt"
+            unhandled.touch()
+            code = self._execute(words, {_UNHANDLED: str(unhandled)}, output)
             ending = f"the command {describe_exit(code)}"
             try:
                 report = _read_fresh(report_path, started)
             except InputError as error:
                 cause = f"{ending}, and {error.cause}{_printed(output)}"
                 raise InputError(cause, error.fix) from None
+            for line in unhandled.read_text(encoding="utf-8").splitlines():
+                report.problems.append(f"an error was not handled by any test: {line:.2000}")
 
         report.tests = [self._without_folder(test) for test in report.tests]
         has_failure = any(test.outcome.kind in _FAILING for test in report.tests)
@@ -217,7 +240,7 @@ class CommandRunner:
             report.problems.append(f"{ending}, though no test failed{_printed(output)}")
         return report
 
-    def _execute(self, words: list[str], output: Capture) -> int:
+    def _execute(self, words: list[str], added: dict[str, str], output: Capture) -> int:
         """Run the command on a thread of its own, since the caller's may have an event loop."""
         place = self._place
         program = find_program(words[0], place.folder)
@@ -226,7 +249,7 @@ class CommandRunner:
         async def run_until_closed() -> int:
             deadline = time.monotonic() + self._limit_s
             running = asyncio.create_task(
-                run_program(command, place.folder, place.variables, b"", output, output)
+                run_program(command, place.folder, place.variables | added, b"", output, output)
             )
             # Leaving this function cancels the task, which kills the command's processes.
             while not running.done():
@@ -290,6 +313,16 @@ def _check_suite(suite: Suite, placeholders: set[str], concurrency: int) -> None
         raise suite.place(
             InputError("the command decides how many tests run at once", fix), "tests"
         )
+
+
+def _with_reporter(words: list[str]) -> list[str]:
+    """Put goldgate's reporter before vitest's JUnit one. Only vitest has both these options."""
+    if not any(word.startswith("--outputFile") for word in words):
+        return words
+    for index, word in enumerate(words):
+        if word == "--reporter=junit" or words[index : index + 2] == ["--reporter", "junit"]:
+            return [*words[:index], f"--reporter={_VITEST_REPORTER.as_posix()}", *words[index:]]
+    return words
 
 
 def _read_fresh(path: Path, started: float) -> JUnitReport:

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from goldgate.engine.executor import Loaded, Uses
 from goldgate.engine.runners.cases import CasesOfTests
-from goldgate.engine.runners.runner import Job, Outcome, Place, Runner, priced_trial
+from goldgate.engine.runners.runner import VANISHED, Job, Outcome, Place, Runner, priced_trial
 from goldgate.errors import InputError
 from goldgate.records import GoldenExample, Playback, Reply, Trial
 
 _MOST_IN_BATCH = 20_000
-_VANISHED = Outcome("vanished", "the runner ended without a result for this test")
 
 
 class _Waiting(NamedTuple):
@@ -48,6 +47,7 @@ class BatchExecutor:
         return BatchExecutor(self._tests, self._tests.runner_in(place), self._turn)
 
     def load(self, uses: Uses) -> Loaded:
+        self._tests.charge_listing()
         return Loaded({}, slots=min(len(self._tests.listing.tests), _MOST_IN_BATCH))
 
     async def run(
@@ -64,7 +64,7 @@ class BatchExecutor:
             outcome = self._tests.listing.outcomes.pop(case.id, None)
         if outcome is None:
             loop = asyncio.get_running_loop()
-            waiting = _Waiting(Job(case.id, playback, is_retry=number > 1), loop.create_future())
+            waiting = _Waiting(Job(case.id, playback, number), loop.create_future())
             self._waiting.append(waiting)
             if self._server is None:
                 self._server = loop.create_task(self._serve())
@@ -124,7 +124,7 @@ class BatchExecutor:
             test_id, outcome = result
             if test_id in batch and not batch[test_id].outcome.done():
                 batch[test_id].outcome.set_result(outcome)
-        rest = _VANISHED
+        rest = VANISHED
         if self.refusal:
             self._runner.close()
             rest = Outcome("outage", self.refusal)

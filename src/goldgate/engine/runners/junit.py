@@ -46,6 +46,7 @@ _NOT_LOADED = {"[build failed]", "[setup failed]", "TestMain", "initializationEr
 _EXCEPTION = re.compile(r"((?:[\w$]+\.)*\w*(?:Error|Exception))(?::|$)")
 _NODE_CAUSE = re.compile(r"^ {2}cause: (\w*(?:Error|Exception))\b", re.MULTILINE)
 _ASSERTION = re.compile(r"(?i)assert|comparison|expectation")
+_NODE_LATE_ERROR = re.compile(r"\s*(?:Error|Warning): (.*asynchronous activity after the test.*)")
 _NODE_TOTAL = re.compile(r"\s*(tests|fail|cancelled) (\d{1,9})\s*")
 
 
@@ -75,6 +76,7 @@ def read_junit(path: Path) -> JUnitReport:
     reader = _Reader(document)
     reader.add_suite(document.root, ())
     reader.check_node_totals()
+    reader.report.problems += document.late_errors
     return reader.report
 
 
@@ -85,6 +87,8 @@ class _Document:
         self.lines: dict[Element, int] = {}
         self.totals: dict[str, int] = {}
         """Node's runner ends its report with these, as comments."""
+        self.late_errors: list[str] = []
+        """It also has a comment for each error that came after its test had ended."""
         self._path = path
         self._depth = 0
         self._builder = TreeBuilder()
@@ -121,6 +125,8 @@ class _Document:
         total = _NODE_TOTAL.fullmatch(text)
         if total and self._depth == 1:
             self.totals[total[1]] = int(total[2])
+        if late := _NODE_LATE_ERROR.match(text[:_LONGEST_REASON]):
+            self.late_errors.append(late[1].strip())
 
     def _refuse_doctype(self, *_: object) -> None:
         cause = "the report has a DOCTYPE, which could declare entities"

@@ -102,7 +102,7 @@ class PytestRunner:
         runs = []
         for process, share in zip(self._processes, shares, strict=False):
             if is_replay:
-                runs.append(process.run(share))
+                runs.append(self._order.replay(share, process.run))
             else:
                 runs.append(self._order.run(share, process.run))
         if len(runs) == 1:

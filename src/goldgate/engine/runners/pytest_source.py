@@ -23,6 +23,7 @@ from types import FunctionType, ModuleType
 from typing import Any, Literal, NamedTuple
 
 import pytest
+from msgspec.structs import replace
 
 from goldgate.checks.source import (
     DEFINITIONS,
@@ -35,11 +36,11 @@ from goldgate.checks.source import (
     find_file,
     is_users,
 )
-from goldgate.engine.runners.runner import FoundTest
+from goldgate.engine.runners.pytest_bounds import READS_SETTING, bound_settings
+from goldgate.engine.runners.runner import TEST_FOLDER, FoundTest
 from goldgate.system.files.json import digest
 from goldgate.system.git import git
 
-_TEST_FOLDER = re.compile(r"(\w+_)?tests?|tests?_\w+|testing|__tests__")
 _MODULE_SETUP = {"pytestmark", "setup_module", "teardown_module", "setUpModule", "tearDownModule"}
 _MODULE_SETUP |= {"setup_function", "teardown_function"}
 _RUNNING_HOOKS = ("pytest_runtest_", "pytest_pyfunc_call")
@@ -83,6 +84,7 @@ class SourceOfTests:
             self._files.add(config.inipath.resolve())
         self._is_test_code: dict[str, bool] = {}
         self._parts: dict[Any, set[str]] = {}
+        self._nodes: dict[Any, list[ast.AST]] = {}
         self._config = config
         self._data_files = _DataFiles(self._folders)
 
@@ -117,12 +119,26 @@ class SourceOfTests:
         around = self._hook_parts() | self._module_parts(item.module)
         around |= self._fixture_parts(item, own)
         data = self._data_files.named_in(own | around, item)
-        test.source = digest([sorted(own | around | data), self._hash_of_session])
+        parts = own | around | data
+        if bounds := self._bounds(item, own | around, with_parameters=not parameters.are_plain):
+            test.narrower = replace(test, source=digest([sorted(parts), self._hash_of_session]))
+            parts |= bounds
+        test.source = digest([sorted(parts), self._hash_of_session])
         if any(_SKIPS.search(part) for part in own):
             return Described(test, "call")
         if any(_SKIPS.search(part) for part in around):
             return Described(test, "setup")
         return Described(test, None)
+
+    def _bounds(self, item: pytest.Function, parts: set[str], *, with_parameters: bool) -> set[str]:
+        """Return the settings that the assertions of a test and of its fixtures compare."""
+        if not any(READS_SETTING.search(part) for part in parts):
+            return set()
+        nodes = list(self._nodes[_function_id(item), with_parameters])
+        for definitions in item._fixtureinfo.name2fixturedefs.values():
+            for definition in definitions:
+                nodes += self._nodes[_plain_function(definition.func)]
+        return bound_settings(nodes, self._config)
 
     def _imports_pytest(self, path: str) -> bool:
         if path not in self.parsed:
@@ -148,6 +164,7 @@ class SourceOfTests:
             # The function may have been made by another, or come from a base class.
             reader.add_value(inspect.unwrap(item.function))
             self._parts[key] = reader.finish()
+            self._nodes[key] = reader.nodes
         return self._parts[key]
 
     def _module_parts(self, module: ModuleType) -> set[str]:
@@ -205,12 +222,13 @@ class SourceOfTests:
         return parts
 
     def _parts_of_fixture(self, function: Any) -> set[str]:
-        function = inspect.unwrap(getattr(function, "__func__", function))
+        function = _plain_function(function)
         if function not in self._parts:
             reader = _Reader(self)
             if isinstance(function, FunctionType) and is_users(function.__code__.co_filename):
                 reader.add_value(function)
             self._parts[function] = reader.finish()
+            self._nodes[function] = reader.nodes
         return self._parts[function]
 
 
@@ -221,6 +239,7 @@ class _Reader(SourceReader):
         self, source: SourceOfTests, test_name: str = "", *, with_parameters: bool = True
     ) -> None:
         super().__init__(source.parsed)
+        self.nodes: list[ast.AST] = []
         self._is_test_code = source.is_test_code
         self._test_name = test_name
         self._with_parameters = with_parameters
@@ -239,9 +258,11 @@ class _Reader(SourceReader):
 
     def _add_node(self, file: SourceFile, node: ast.AST) -> None:
         if self._is_test_code(file.path):
-            super()._add_node(file, self._without_other_tests(node))
-        elif _only_asserts(node):
-            super()._add_node(file, node)
+            node = self._without_other_tests(node)
+        elif not _only_asserts(node):
+            return
+        self.nodes.append(node)
+        super()._add_node(file, node)
 
     def _add_import(
         self,
@@ -401,6 +422,10 @@ class _Parameters:
         return {name: each for name, each in vars(value).items() if not name.startswith("_")}
 
 
+def _plain_function(fixture: Any) -> Any:
+    return inspect.unwrap(getattr(fixture, "__func__", fixture))
+
+
 def _function_id(item: pytest.Function) -> str:
     assert item.parent
     return f"{item.parent.nodeid}::{item.originalname}"
@@ -435,7 +460,7 @@ def _test_folders(files: set[Path], start: Path) -> set[Path]:
     folders = set()
     for file in files:
         for folder in reversed(file.parents):
-            if top in folder.parents and _TEST_FOLDER.fullmatch(folder.name):
+            if top in folder.parents and TEST_FOLDER.fullmatch(folder.name):
                 folders.add(folder)
                 break
     return folders

@@ -1,5 +1,6 @@
 """What goldgate asks of a test runner, and how a test's outcome becomes a trial."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,9 @@ from goldgate.system.workers import Worker
 
 CHECK = "test"
 """This is the name of the one check that a test's case has."""
+
+TEST_FOLDER = re.compile(r"(\w+_)?tests?|tests?_\w+|testing|__tests__")
+"""All the code in a folder of such a name is test code."""
 
 Kind = Literal["passed", "failed", "error", "skipped", "xfail", "outage", "vanished"]
 
@@ -35,6 +39,10 @@ class Outcome(Struct, omit_defaults=True):
     traffic: Traffic | None = None
     calls: Reply | None = None
     """With `replay`, this has the tokens and the tool calls that its model calls show."""
+    passes_alone: bool | None = None
+
+
+VANISHED = Outcome("vanished", "the runner ended without a result for this test")
 
 
 class FoundTest(Struct, omit_defaults=True):
@@ -47,6 +55,8 @@ class FoundTest(Struct, omit_defaults=True):
     """This is what the test is known by if its id shifts. It defaults to the id."""
     source: str | None = None
     """This is a hash of the source that holds the test's assertions, where that can be known."""
+    narrower: "FoundTest | None" = None
+    """A baseline that hashed less of the test's source knows it as this."""
 
     def as_case(self) -> GoldenExample:
         metadata: dict[str, Any] = {}
@@ -86,8 +96,8 @@ class Job(Struct, omit_defaults=True):
 
     id: str
     playback: Playback | None = None
-    is_retry: bool = False
-    """The test has had a trial before this one."""
+    number: int = 1
+    """This is the number of the test's trial."""
 
     @property
     def is_replay(self) -> bool:
@@ -139,6 +149,7 @@ def trial_of(outcome: Outcome, number: int) -> Trial:
         latency_s=outcome.seconds,
         checks=[],
         traffic=outcome.traffic,
+        passes_alone=outcome.passes_alone,
     )
     if outcome.calls:
         for name in ("tool_calls", "calls_doubt", "usage", "usage_doubt", "model"):

@@ -54,7 +54,8 @@ def blame(
     renamed = {}
     if failed_run and failed_run.baseline:
         reference, renamed = failed_run.baseline_reference, failed_run.baseline.renamed
-    plan = plan_of(suite, replace(options, subset=Subset("blame", present), baseline=reference))
+    subset = Subset("blame", present, earlier=lambda place: failed_run)
+    plan = plan_of(suite, replace(options, subset=subset, baseline=reference))
     source = source_of(suite, written_by_goldgate(suite, options.outputs))
     if good is None:
         starts = old_commits(
@@ -90,6 +91,9 @@ def blame(
     def search(ids: list[str]) -> Search[None]:
         for commit, row in rows.items():
             own = [case_id for case_id in ids if starts[case_id].commit == commit]
+            if suite.tests and own:
+                # A test that passes here without the tests before it is spared them everywhere.
+                yield dict.fromkeys(own, row[0])
             yield from Blaming(evidence, source, row, result).search(own)
 
     def expected_trials(position: int) -> tuple[int, int]:

@@ -1,0 +1,96 @@
+"""Which edits change the check of a JavaScript or TypeScript test."""
+
+import pytest
+
+from goldgate.engine.runners.script_source import ScriptSources
+
+FILES = {
+    "agent.ts": 'export const answer = (text: string) => "Be brief." + text;',
+    "tests/helpers.ts": """
+        const RUDE = /rude/;
+        export function isPolite(text: string): boolean { return !RUDE.test(text); }
+        export const spare = "unused";
+    """,
+    "tests/agent.test.ts": """
+        import { beforeEach, describe, expect, it, vi } from "vitest";
+        import { answer } from "../agent";
+        import { isPolite } from "./helpers.js";
+        const { limit } = require("./limits");
+
+        const WANTED = "brief", OTHER = 1;
+        vi.mock("../tools");
+
+        describe("replies", () => {
+          let question;
+          beforeEach(() => { question = "Hello"; });
+
+          it("are short", { timeout: 5 }, async (context) => {
+            // A comment.
+            const reply: string = await answer(question);
+            expect(reply).toContain(WANTED);
+            expect(isPolite(reply) && reply.length < limit).toBe(true);
+          });
+          it("have a sibling", () => { expect("sibling"); });
+          it.each([["a"], ["b"]])("route %s well", (row) => { expect(row).toBe("table"); });
+          for (const name of ["c"]) {
+            it(`greet ${name}`, () => { expect(name).toBe("loop"); });
+          }
+        });
+        describe("others", () => { beforeEach(() => "elsewhere"); it("are short", () => {}); });
+    """,
+    "tests/limits.js": "exports.limit = 50;",
+}
+CHANGES_THE_CHECK = {
+    "assertion": ("expect(reply).toContain(WANTED);", ""),
+    "constant": ('"brief"', '""'),
+    "hook": ('"Hello"', '""'),
+    "mock": ("../tools", "../agent"),
+    "helper": ("/rude/", "/never/"),
+    "required_helper": ("= 50", "= 5000"),
+    "stand_in_for_the_agent": ('from "../agent"', 'from "../stand-in"'),
+    "options": ("timeout: 5", "retry: 5"),
+}
+KEEPS_THE_CHECK = {
+    "agent": ("Be brief.", "Be long."),
+    "comment": ("A comment.", "Another."),
+    "quotes_and_semicolon": ('question = "Hello";', "question = 'Hello'"),
+    "brackets": ("async (context)", "async context"),
+    "type": ("reply: string", "reply"),
+    "sibling": ('"sibling"', "0"),
+    "hook_of_others": ('"elsewhere"', "0"),
+    "unused_constant": ("OTHER = 1", "OTHER = 2"),
+    "unused_helper": ('"unused"', "0"),
+    "new_import": ("{ answer }", "{ answer, plan }"),
+    "new_test": ("let question;", 'let question; const reply = 1; it("new", () => reply);'),
+    "new_group": ("let question;", 'let question; describe.skip("new", () => {}); it.todo("x");'),
+}
+
+
+def hash_after(project, name, old="", new=""):
+    assert any(old in text for text in FILES.values())
+    for file, text in FILES.items():
+        project.write(file, text.replace(old, new))
+    sources = ScriptSources(project.folder, [project / "tests/agent.test.ts"])
+    return sources.hash_of(name, "tests/agent.test.ts")
+
+
+@pytest.mark.parametrize("edit", CHANGES_THE_CHECK | KEEPS_THE_CHECK)
+def test_only_an_edit_to_what_the_test_rests_on_changes_its_check(project, edit):
+    before = hash_after(project, "replies > are short")
+    after = hash_after(project, "replies > are short", *(CHANGES_THE_CHECK | KEEPS_THE_CHECK)[edit])
+    assert before and after
+    assert (before != after) == (edit in CHANGES_THE_CHECK)
+
+
+@pytest.mark.parametrize(
+    ("name", "assertion", "rows"),
+    [("replies > route a well", '"table"', '["b"]'), ("replies greet c", '"loop"', '"c"')],
+)
+def test_a_generated_test_has_its_body_and_not_the_other_rows(project, name, assertion, rows):
+    before = hash_after(project, name)
+    assert hash_after(project, name, assertion, "0") != before
+    assert hash_after(project, name, rows, f"{rows}, {rows}") == before
+
+
+def test_a_test_that_is_not_found_has_no_hash(project):
+    assert hash_after(project, "replies > are absent") is None
