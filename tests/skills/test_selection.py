@@ -309,3 +309,20 @@ def test_each_name_that_the_list_prints_runs_that_eval(project):
     assert [each.path for each in found] == [each["path"] for each in listed]
     assert [each.skills for each in found] == [["titled"], ["polite"], ["titled"]]
     assert project.json("skill", "run", "Titled One")["evals"][0]["name"] == "Titled One#1"
+
+
+def test_no_agent_gets_an_earlier_report(project):
+    names = ["out.md", "out.json", "out.xml", "out.html"]
+    with ModelServer(roles()) as server:
+        write_project(project, server)
+        flags = [f"--output={name}" for name in names]
+        printed = project.run("skill", "run", "greet", "--skill", "polite", *flags).out
+    reports = {name: (project / name).read_bytes() for name in names} | {"out.txt": printed}
+    for folder in ("skills/polite", "evals/greet"):
+        project.write(f"{folder}/notes.md", "A PASS: skill matters.")
+        for name, content in reports.items():
+            project.write(f"{folder}/{name}", content)
+    (pairing,) = chosen(project)
+    assert set(pairing.eval.files) == {"task.md", "notes.md"}
+    assert "notes.md" in pairing.context and 'path="out.' not in pairing.context
+    assert not pairing.files

@@ -198,7 +198,7 @@ def _task_files(path: Path, root: Path, notes: list[str]) -> Iterator[tuple[str,
     if is_private(path):
         if path.parent != root:
             notes.append(
-                f"{name} is left out of the sandbox: it is named like criteria or settings"
+                f"{name} is left out of the sandbox: it looks like criteria, scores or settings"
             )
     elif not real.is_relative_to(real_root):
         notes.append(f"{name} is left out of the sandbox: it is a link that leaves its folder")

@@ -18,11 +18,22 @@ TEXT_TYPES = (".md", ".rb", ".json", ".yml", ".yaml", ".txt")
 MAX_FILE_BYTES = 50 * 1024
 _MAX_SKILL_BYTES = 200 * 1024**2
 
+_PRIVATE_FILES = ("criteria.json", "evals.json", CONFIG_FILE, HISTORY_FILE, TRENDS_FILE)
+_OPENING_BYTES = 64 * 1024
+_REPORT_OPENING = re.compile(
+    rb"""
+      (\#\#\ \S+\ )?(PASS|FAIL|INCONCLUSIVE)[:\ ]\ skill\          # text and Markdown
+    | <!doctype.*<title>(PASS|FAIL|INCONCLUSIVE):\ skill\         # HTML
+    | <\?xml[^>]*>\s*<testsuites\ name="skill\                    # JUnit
+    | \{\s*"schema":.*"paired_without_skill_adherence":           # JSON
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def skill_context(skills: Sequence[Skill], notes: list[str]) -> tuple[str, dict[str, StartingFile]]:
-    """The text that the context arm gets, and the skills' files if that does not hold them all.
+    """Return the context arm's text, and the skills' files if that does not hold them all.
 
     Each file that is left out is named in `notes`.
     """
@@ -54,16 +65,31 @@ def skill_context(skills: Sequence[Skill], notes: list[str]) -> tuple[str, dict[
 
 
 def source_context(files: Iterable[tuple[str, Path]], notes: list[str]) -> str:
-    """A task's sources, which both arms get. Empty where none of them fits."""
+    """Return a task's sources, which both arms get, or "" if none of them fits."""
     elements = _elements(files, notes)
-    return _wrap("source_files", elements) if elements else ""
+    if not elements:
+        return ""
+    return _wrap("source_files", elements)
 
 
 def is_private(file: Path) -> bool:
-    """Whether a file holds criteria, scores or keys, which no agent may see. Backups count."""
-    private = ("criteria.json", "evals.json", CONFIG_FILE, HISTORY_FILE, TRENDS_FILE)
-    names = (file.name.lower(), Path(os.path.realpath(file)).name.lower())
-    return any(name.lstrip(".#").startswith(each.lstrip(".")) for name in names for each in private)
+    """Return True if a file holds criteria, scores or keys, which no agent may see.
+
+    A backup of such a file counts, and so does a link to one.
+    """
+    stems = tuple(name.lstrip(".") for name in _PRIVATE_FILES)
+    for name in (file.name, Path(os.path.realpath(file)).name):
+        if name.lower().lstrip(".#").startswith(stems):
+            return True
+    return _is_report(file)
+
+
+def _is_report(file: Path) -> bool:
+    """Return True for a report of `skill run`, which gives the criteria away under any name."""
+    if not (file.is_file() and os.access(file, os.R_OK)):
+        return False
+    with file.open("rb") as opened:
+        return bool(_REPORT_OPENING.match(opened.read(_OPENING_BYTES)))
 
 
 def _companions(skill: Skill, notes: list[str]) -> Iterator[Path]:
@@ -91,12 +117,14 @@ def _withheld(path: Path, root: Path) -> str | None:
     if "evals" in real.relative_to(root).parts or (path / "criteria.json").is_file():
         return "it holds evals, which the agent may not see"
     if is_private(path):
-        return "it holds criteria or settings, which the agent may not see"
+        return "it holds criteria, scores or settings, which the agent may not see"
     if path.name.startswith("."):
         return "it is hidden, and such files often hold keys"
     if path.is_dir() and path.is_symlink():
         return "it is a link to a folder"
-    return "it is another skill" if (path / SKILL_FILE).is_file() else None
+    if (path / SKILL_FILE).is_file():
+        return "it is another skill"
+    return None
 
 
 def _text_of(file: Path) -> str:
@@ -110,7 +138,10 @@ def _text_of(file: Path) -> str:
 
 
 def _elements(files: Iterable[tuple[str, Path]], notes: list[str], skill: str = "") -> list[str]:
-    folder, owner = (f"{skill}/", f" skill={quoteattr(skill)}") if skill else ("", "")
+    folder = owner = ""
+    if skill:
+        folder = f"{skill}/"
+        owner = f" skill={quoteattr(skill)}"
     elements = []
     for name, file in files:
         try:
