@@ -99,7 +99,7 @@ function groupView({ summary, size, members, filter, isRest }, head) {
   return element("article", "group",
     element("div", "",
       element("h4", "", link(`pill ${head.tones[members[0].standing]}`, all, counted(size, "case")), " ", summary),
-      element("p", "names", names, size > names.length && link("", all, `and ${(size - names.length).toLocaleString("en")} more`)),
+      element("p", "names", names, size > names.length && link("", all, `and ${withCommas(size - names.length)} more`)),
       control && element("p", `small ${CONTROL[control][0]}`, CONTROL[control][1])),
     example(members[0], head));
 }
@@ -109,9 +109,9 @@ function drawLoosened(changes = [], entries) {
   const nameOf = (change) => (entries.has(change.case) ? link("", route.to({ case: change.case }), change.name) : element("span", "", change.name));
   const rows = [...Map.groupBy(changes, (change) => change.what)].map(([what, alike]) => {
     const rest = alike.slice(MOST_CHANGES);
-    return [`${what} (${alike.length.toLocaleString("en")})`, [
+    return [`${what} (${withCommas(alike.length)})`, [
       element("div", "names", alike.slice(0, MOST_CHANGES).map(nameOf)),
-      rest.length > 0 && folded(`${rest.length.toLocaleString("en")} more`, element("div", "names", rest.map(nameOf))),
+      rest.length > 0 && folded(`${withCommas(rest.length)} more`, element("div", "names", rest.map(nameOf))),
     ]];
   });
   fill(byId("loosened"), element("h2", "", "Changes that await acceptance"),

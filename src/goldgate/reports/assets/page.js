@@ -28,7 +28,8 @@ function fill(node, ...children) {
 }
 
 const squeeze = (text) => text.replace(/\s{2,}|[^\S ]/g, " ");
-const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+const withCommas = (number) => number.toLocaleString("en");
+const counted = (number, noun) => `${withCommas(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 // All that the reader has chosen is in the address, after the `#`, and everything is drawn from that.
 const route = {

@@ -61,13 +61,13 @@ class ReviewList extends CaseList {
   introduce() {
     const { total, waiting, reviewers } = this.head;
     const progress = Object.assign(element("progress"), { max: total, value: total - waiting });
-    const shares = reviewers.map(([name, decided]) => `${name} ${decided.toLocaleString("en")}`);
+    const shares = reviewers.map(([name, decided]) => `${name} ${withCommas(decided)}`);
     fill(byId("headline"), element("h1", "", "Review"),
       element("p", "dim", waiting ? `${counted(waiting, "case")} to go` : "No case waits for review."),
       total > 0 && progress,
       shares.length > 0 && element("p", "dim small", `Decided by ${shares.join(", ")}`));
     const listed = this.entries.length;
-    byId("limits").textContent = `These are the first ${listed.toLocaleString("en")} of ${counted(total, "case")}. More follow as they are decided.`;
+    byId("limits").textContent = `These are the first ${withCommas(listed)} of ${counted(total, "case")}. More follow as they are decided.`;
     byId("limits").hidden = total <= listed;
     if (!listed) {
       fill(byId("overview"), element("section", "",
