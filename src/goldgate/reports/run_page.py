@@ -35,12 +35,13 @@ from goldgate.reports.page import (
     Trend,
 )
 from goldgate.reports.wording import (
+    Estimate,
     Row,
     change,
     command,
     one_line,
     percent,
-    rate_interval,
+    rate_estimate,
     score,
     some_of,
     table,
@@ -327,15 +328,14 @@ def _slice_table(parts: Sequence[SliceReport], baseline: BaselineFindings | None
     for part in parts:
         standing = standings.get((part.field, part.value), Text(""))
         cases = {} if part.field == "overall" else {f"by.{part.field}": part.value}
-        row: dict[str, Cell] = {
+        row: dict[str, Cell | Estimate] = {
             "slice": Link(_name(part), to=cases),
             "cases": f"{part.cases:,}",
             "score": score(part.score),
         }
         if baseline:
             row |= _against_baseline(part, standing)
-        row["pass rate"] = percent(part.pass_rate)
-        row["95% interval"] = rate_interval(part.pass_rate, part.pass_rate_interval)
+        row["pass rate"] = rate_estimate(part.pass_rate, part.pass_rate_interval)
         row[""] = standing
         rows.append(row)
     return table(rows)

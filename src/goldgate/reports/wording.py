@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -20,16 +20,39 @@ _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 
-Row = Mapping[str, Cell | None]
+
+class Estimate(NamedTuple):
+    """In a table, this figure is followed by a column for its 95% interval."""
+
+    value: str
+    interval: Cell
+
+
+Row = Mapping[str, Cell | Estimate | None]
 """A row has its cells by the names of their columns."""
 
 
 def table(rows: Iterable[Row]) -> Table:
     """Build a table from its rows. A column is left out if it is None or absent in every row."""
     rows = list(rows)
-    names = dict.fromkeys(name for row in rows for name in row)
-    columns = [name for name in names if any(row.get(name) is not None for row in rows)]
-    return Table(columns, [[row.get(name) or "" for name in columns] for row in rows])
+    columns = []
+    lines: list[list[Cell]] = [[] for _ in rows]
+    for name in dict.fromkeys(name for row in rows for name in row):
+        cells = [row.get(name) for row in rows]
+        if all(cell is None for cell in cells):
+            continue
+        has_intervals = any(isinstance(cell, Estimate) for cell in cells)
+        columns.append(name)
+        if has_intervals:
+            columns.append("95% interval")
+        for line, cell in zip(lines, cells, strict=True):
+            if isinstance(cell, Estimate):
+                line += [cell.value, cell.interval]
+            elif has_intervals:
+                line += [cell or "", ""]
+            else:
+                line.append(cell or "")
+    return Table(columns, lines)
 
 
 def printable(text: str) -> str:
@@ -97,10 +120,12 @@ def percent_range(interval: tuple[float, float]) -> str:
     return f"{percent(interval[0])} to {percent(interval[1])}"
 
 
-def rate_interval(rate: float | None, interval: tuple[float, float]) -> Cell:
+def rate_estimate(rate: float | None, interval: tuple[float, float]) -> Estimate:
     if rate is None:
-        return "-"
-    return Interval(percent_range(interval), "dim", low=interval[0], value=rate, high=interval[1])
+        return Estimate("-", "-")
+    low, high = interval
+    drawn = Interval(percent_range(interval), "dim", low=low, value=rate, high=high)
+    return Estimate(percent(rate), drawn)
 
 
 def change(delta: float | None) -> str:

@@ -14,7 +14,7 @@ from goldgate.plurals import count, first_few, format_change
 from goldgate.records import Verdict
 from goldgate.reports.page import VERDICT_TONES, Abridged, Block, Heading, Link, Page, Table, Text
 from goldgate.reports.run_page import score_trend, shows_trend
-from goldgate.reports.wording import Row, percent, rate_interval, score, short_id, table
+from goldgate.reports.wording import Row, rate_estimate, score, short_id, table
 from goldgate.store.results import CaseReport, Report
 from goldgate.suite.spec import GateSpec
 
@@ -317,8 +317,7 @@ def _run_row(report: Report, source: str) -> Row:
         "verdict": verdict,
         "cases": f"{report.counts.cases:,}",
         "score": score(report.score),
-        "pass rate": percent(report.pass_rate),
-        "95% interval": rate_interval(report.pass_rate, report.pass_rate_interval),
+        "pass rate": rate_estimate(report.pass_rate, report.pass_rate_interval),
         "": Text(short_id(remark), "dim"),
     }
 

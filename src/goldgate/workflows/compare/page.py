@@ -23,11 +23,12 @@ from goldgate.reports.page import (
     Tone,
 )
 from goldgate.reports.wording import (
+    Estimate,
     Row,
     change,
     p_value,
     percent,
-    rate_interval,
+    rate_estimate,
     score,
     short_id,
     some_of,
@@ -36,7 +37,7 @@ from goldgate.reports.wording import (
 from goldgate.stats.intervals import wilson_interval
 from goldgate.stats.paired import Paired, compare_scores
 from goldgate.workflows.compare.sides import Side
-from goldgate.workflows.compare.spending import COLUMNS, Spent
+from goldgate.workflows.compare.spending import Spent
 
 _MOST_SHOWN = 20_000
 _LEAST_KEPT_S = 0.01  # A baseline keeps any shorter time as this one.
@@ -88,9 +89,11 @@ def _spending(a: Side, b: Side, spent: tuple[Spent, Spent]) -> Iterator[Block]:
     models = [some_of(side.provenance.models, 3) or "-" for side in (a, b)]
     if spent == (Spent(), Spent()) and models == ["-", "-"]:
         return
-    rows = [[x, *each.cells(), named] for x, each, named in zip("AB", spent, models, strict=True)]
     yield Heading("Cost, latency and models")
-    yield Table(["", *COLUMNS, "models"], rows)
+    yield table(
+        {"": letter, **each.estimates(), "models": named}
+        for letter, each, named in zip("AB", spent, models, strict=True)
+    )
     machines = {side.provenance.machine for side in (a, b)}
     if len(machines - {None}) > 1:
         yield Text("The two sides' times are from different machines.", "dim")
@@ -128,8 +131,13 @@ def _describe_aggregates(a: Side, b: Side) -> Page:
 
 
 def _left_out_blocks(left_out: dict[str, list[str]]) -> list[Block]:
-    rows = [(f"{_LEFT_OUT[k]} ({len(ids):,})", some_of(ids)) for k, ids in left_out.items() if ids]
-    return [Heading("Left out"), Fields(rows)] if rows else []
+    rows = []
+    for why, ids in left_out.items():
+        if ids:
+            rows.append((f"{_LEFT_OUT[why]} ({len(ids):,})", some_of(ids)))
+    if not rows:
+        return []
+    return [Heading("Left out"), Fields(rows)]
 
 
 def _side_data(side: Side, mean: float, result: Paired, spent: Spent) -> dict[str, object]:
@@ -213,13 +221,12 @@ def _figures(result: Paired) -> Stats:
 def _sides(a: Side, b: Side, result: Paired) -> Table:
     rows = []
     for letter, side, mean in (("A", a, result.a), ("B", b, result.b)):
-        row: dict[str, Cell] = {"": letter}
+        row: dict[str, Cell | Estimate] = {"": letter}
         if result.test == "wilcoxon":
             row["mean score"] = score(mean)
         else:
             row["passed"] = f"{round(mean * result.n):,}"
-            row["pass rate"] = percent(mean)
-            row["95% interval"] = rate_interval(mean, _wilson(mean, result.n))
+            row["pass rate"] = rate_estimate(mean, _wilson(mean, result.n))
         row["source"] = side.name
         rows.append(row)
     return table(rows)

@@ -101,10 +101,8 @@ def read_side(reference: str, place: RunFolder, baselines: Callable[[], Baseline
     if reference.removeprefix("v")[:1].isdigit() and reference.count(".") >= 2:
         return _from_baseline(baselines().find(reference), place)
     if path.suffix or path.is_dir() or len(path.parts) > 1:
-        fix = "name a result file, a JSON report or a baseline's file"
-        raise InputError(
-            "this is a folder" if path.is_dir() else "there is no such file", fix, path
-        )
+        cause = "this is a folder" if path.is_dir() else "there is no such file"
+        raise InputError(cause, "name a result file, a JSON report or a baseline's file", path)
     return side_of_run(open_report(place, reference))
 
 
@@ -139,7 +137,9 @@ def side_of_run(report: Report) -> Side:
         side.add(case.id, (score and round(score, _DECIMALS) for score in scores))
         side.ledger.add_trials(case.id, case.trials[: case.rounds])
         side.hashes[case.id] = case.true_hashes()
-        for skill in {None, case.skill} if case.id in side.scores else ():
+        if case.id not in side.scores:
+            continue
+        for skill in {None, case.skill}:
             groups[case.agent or DEFAULT_AGENT, skill].append(side.scores[case.id])
     side.aggregates = {key: fmean(scores) for key, scores in groups.items()}
     return side
@@ -266,7 +266,8 @@ def _score(row: dict[str, Any]) -> float | None:
     text = str(value).strip().lower()
     if value is None or not text:
         return None
-    score = number_in(text) if (flag := flag_in(text)) is None else float(flag)
+    flag = flag_in(text)
+    score = number_in(text) if flag is None else float(flag)
     if score is None or abs(score) > 1e100:
         fix = "give a number, higher being better, or null for a trial that was not graded"
         raise InputError(f"the score {value!r:.40} is not a number that can be compared", fix)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from goldgate.baselines.cases import BaselineCase
 from goldgate.gate.slices import COST, LATENCY, TOKENS
 from goldgate.records import Trial
-from goldgate.reports.wording import dollars, seconds
+from goldgate.reports.wording import Estimate, dollars, seconds
 from goldgate.stats.intervals import mean_interval, quantile_with_interval
 
 _NO_COST = -1.0
@@ -26,18 +26,20 @@ class Spent(Struct, kw_only=True):
     latency_p95_s: float | None = None
     latency_interval: tuple[float, float | None] | None = None
 
-    def cells(self) -> list[str]:
-        """Return the cells for a table with `COLUMNS`."""
-        cost, time = self.cost_per_trial_usd, self.latency_p95_s
+    def estimates(self) -> dict[str, Estimate]:
+        """Return the cost and the latency, by the names of their columns in a table."""
         costs = " to ".join(map(per_thousand, self.cost_interval or ())) or "-"
+        time = "unknown"
+        if self.latency_p95_s is not None:
+            time = seconds(self.latency_p95_s)
         times = "-"
         if self.latency_interval:
             low, high = self.latency_interval
             times = seconds(low) + (" or more" if high is None else f" to {seconds(high)}")
-        return [per_thousand(cost), costs, "unknown" if time is None else seconds(time), times]
-
-
-COLUMNS = ("1,000 trials cost", "95% interval", "p95 latency", "95% interval")
+        return {
+            "1,000 trials cost": Estimate(per_thousand(self.cost_per_trial_usd), costs),
+            "p95 latency": Estimate(time, times),
+        }
 
 
 def per_thousand(cost: float | None) -> str:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import isclose
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -21,11 +21,11 @@ from goldgate.reports.page import (
     Page,
     Point,
     Scatter,
-    Table,
     Text,
     cell_text,
 )
 from goldgate.reports.wording import (
+    Estimate,
     Row,
     change,
     dollars,
@@ -46,19 +46,11 @@ from goldgate.workflows.compare.matrix.ranking import (
     possible_loss,
     rank,
 )
-from goldgate.workflows.compare.spending import COLUMNS, per_thousand
+from goldgate.workflows.compare.spending import per_thousand
 from goldgate.workflows.forecast import Forecast
 
 Settings = dict[str, Any]
 _WORDS = {"cost": ("cheaper", "cheapest"), "latency": ("faster", "fastest")}
-
-
-class _Figure(NamedTuple):
-    """This is one figure of a variant. A terminal has its interval on a line of its own."""
-
-    title: str
-    value: str
-    interval: Cell | None = None
 
 
 def describe_matrix(runs: Sequence[tuple[Settings, Report]], suite: str, tolerance: float) -> Page:
@@ -265,46 +257,41 @@ def _table(matrix: Matrix, names: dict[str, str]) -> Abridged:
         not isclose(each.score or 0, each.pass_rate or 0, abs_tol=1e-5) for each in matrix.variants
     )
     narrow: list[Row] = []
-    wide: list[list[Cell]] = []
-    columns: list[str] = []
+    wide: list[Row] = []
     for result in _ranked(matrix):
         name, standing = names[result.run], _standing(matrix, result)
+        figures = _figures(result, has_pass_rate)
+        wide.append({"variant": name, "": standing, **figures})
         values: dict[str, Cell] = {"variant": name}
         intervals: dict[str, Cell] = {"variant": standing}
-        columns = ["variant", ""]
-        cells: list[Cell] = [name, standing]
-        for figure in _figures(result, has_pass_rate):
-            values[figure.title] = figure.value
-            columns.append(figure.title)
-            cells.append(figure.value)
-            if figure.interval is not None:
-                columns.append("95% interval")
-                cells.append(figure.interval)
-                if figure.interval != "-":
-                    intervals[figure.title] = Text(cell_text(figure.interval), "dim")
+        for title, figure in figures.items():
+            if isinstance(figure, str):
+                values[title] = figure
+                continue
+            values[title] = figure.value
+            if figure.interval != "-":
+                intervals[title] = Text(cell_text(figure.interval), "dim")
         narrow += [values, intervals]
-        wide.append(cells)
     legend = Text("Under each figure is its 95% interval.", "dim")
-    return Abridged([table(narrow), legend], [Table(columns, wide)])
+    return Abridged([table(narrow), legend], [table(wide)])
 
 
-def _figures(result: Result, has_pass_rate: bool) -> Iterator[_Figure]:
+def _figures(result: Result, has_pass_rate: bool) -> dict[str, str | Estimate]:
     interval: Cell = "-"
     if result.score is not None:
         low, high = result.score_interval
         text = f"{score(low)} to {score(high)}"
         interval = Interval(text, "dim", low=low, value=result.score, high=high)
-    yield _Figure("score", score(result.score), interval)
+    figures: dict[str, str | Estimate] = {"score": Estimate(score(result.score), interval)}
     if has_pass_rate:
-        yield _Figure("pass rate", percent(result.pass_rate))
-    cost, costs, latency, latencies = result.cells()
-    yield _Figure(COLUMNS[0], cost, costs)
-    yield _Figure(COLUMNS[2], latency, latencies)
-    if against := result.against_best:
-        low, high = against.interval
-        yield _Figure("against the best", change(against.delta), f"{change(low)} to {change(high)}")
-    else:
-        yield _Figure("against the best", "-", "-")
+        figures["pass rate"] = percent(result.pass_rate)
+    figures |= result.estimates()
+    against_best = Estimate("-", "-")
+    if paired := result.against_best:
+        low, high = paired.interval
+        against_best = Estimate(change(paired.delta), f"{change(low)} to {change(high)}")
+    figures["against the best"] = against_best
+    return figures
 
 
 def _standing(matrix: Matrix, result: Result) -> Text:
