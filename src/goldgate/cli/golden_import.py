@@ -6,7 +6,7 @@ import click
 
 from goldgate.cli.output import Output
 from goldgate.errors import InputError
-from goldgate.suite.settings import SUITE_NAMES
+from goldgate.suite.settings import SUITE_NAMES, has_suite_file
 from goldgate.suite.spec import SuiteFile
 from goldgate.suite.suite import read_suite
 from goldgate.system.files.document import read_yaml
@@ -74,9 +74,14 @@ def import_(
 
     if len(words) > 1 and tool_named(words[0]) and not Path(words[0]).is_file():
         tool, words = tool or words[0], words[1:]
-    paths = [*map(Path, words), *([to] if to else [])]
-    suites = [path for path in paths if _is_suite(path)] or [*filter(_names_a_dataset, paths[1:])]
-    suites = suites or [*filter(_is_suite, [Path()])]
+    paths = [Path(word) for word in words]
+    if to:
+        paths.append(to)
+    suites = [path for path in paths if _is_suite(path)]
+    if not suites:
+        suites = [path for path in paths[1:] if _names_a_dataset(path)]
+    if not suites and _is_suite(Path()):
+        suites = [Path()]
     files = [path for path in paths if path not in suites]
     if not 1 <= len(files) <= 2 or len(suites) > 1:
         raise click.UsageError("Give one file to import, and at most one to write.")
@@ -84,7 +89,7 @@ def import_(
     suite = read_suite(suites[0], {}, need_secrets=False) if suites else None
     destination = to / "golden.jsonl" if to and to.is_dir() else to
     named, for_logs = dict(map(_column, columns)), sample or turns or agent
-    if tool_named(tool) == LOGS if tool else for_logs:
+    if (tool and tool_named(tool) == LOGS) or (not tool and for_logs):
         from goldgate.workflows.logs.importing import LogOptions, describe_logs, import_logs
 
         options = LogOptions(sample, named, match, agent, turns)
@@ -99,7 +104,7 @@ def import_(
 
 
 def _is_suite(path: Path) -> bool:
-    return path.name in SUITE_NAMES or any((path / name).is_file() for name in SUITE_NAMES)
+    return path.name in SUITE_NAMES or has_suite_file(path)
 
 
 def _names_a_dataset(path: Path) -> bool:

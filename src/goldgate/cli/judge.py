@@ -10,7 +10,7 @@ from goldgate.cases.folders import labels_path
 from goldgate.cli.options import suite_with
 from goldgate.cli.output import Output, show_progress, with_output
 from goldgate.errors import InputError
-from goldgate.suite.settings import SUITE_NAMES, parse_override
+from goldgate.suite.settings import has_suite_file, parse_override
 from goldgate.suite.suite import Suite, with_overrides
 
 
@@ -81,6 +81,6 @@ def calibrate(
 
 
 def _suite(path: Path | None, settings: Sequence[str]) -> Suite:
-    if path or any(Path(name).is_file() for name in SUITE_NAMES):
+    if path or has_suite_file(Path()):
         return suite_with(path or Path(), settings)
     return with_overrides(Suite.of(), dict(map(parse_override, settings)))

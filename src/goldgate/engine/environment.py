@@ -29,7 +29,7 @@ _live: set["Environment"] = set()
 
 
 class Environments:
-    """Opens an environment for each trial of a suite."""
+    """This opens an environment for each trial of a suite."""
 
     def __init__(self, suite: Suite) -> None:
         self.suite = suite
@@ -90,7 +90,7 @@ def _takes_context(function: Callable[..., Any]) -> bool:
 
 
 class Environment:
-    """One trial's environment.
+    """This is one trial's environment.
 
     It lives in a task of its own, so that cancelling the trial cannot cut its tear-down short.
     Plain functions, the agent's too, share one thread, as an SQLite connection demands.

@@ -61,6 +61,23 @@ class Executor(Protocol):
         """Release the connections, threads and processes."""
 
 
+class ExecutorWrapper:
+    """A subclass changes how another executor makes its trials, and leaves the rest to that one."""
+
+    def __init__(self, executor: Executor) -> None:
+        self.executor = executor
+
+    @property
+    def refusal(self) -> str | None:
+        return self.executor.refusal
+
+    def load(self, uses: Uses) -> Loaded:
+        return self.executor.load(uses)
+
+    async def close(self) -> None:
+        await self.executor.close()
+
+
 @dataclass(frozen=True)
 class GradingExecutor:
     """This executor calls no agent. It grades replies that exist, for a regrade or a calibration.

@@ -16,10 +16,11 @@ from typing import Any, TypeVar
 
 from goldgate.baselines.files import Baseline
 from goldgate.baselines.recordings import Recording, RecordingReader, Unreadable
-from goldgate.engine.executor import Executor, Loaded, Uses
+from goldgate.engine.executor import Executor, ExecutorWrapper
 from goldgate.engine.plan import Plan
 from goldgate.engine.resume import RECORDINGS_USED
 from goldgate.engine.roster import Roster
+from goldgate.engine.scheduler import run_slots
 from goldgate.gate.policy import Gate, Policy
 from goldgate.gate.scores import (
     CaseScores,
@@ -33,7 +34,7 @@ from goldgate.gate.scores import (
 )
 from goldgate.records import GoldenExample, Playback, Reply, Trial
 from goldgate.replay.requests import describe, diff
-from goldgate.store.database import TRIAL_BITS, RunStore, decode_trial
+from goldgate.store.database import RunStore, decode_trial, trial_key
 from goldgate.store.results import Replay, Touched
 from goldgate.system.files.json import digest, encode_redacted
 from goldgate.system.redaction import redact
@@ -82,19 +83,12 @@ class Recordings:
         return Playback("record", answers)
 
 
-class ExecutorWithRecordings:
+class ExecutorWithRecordings(ExecutorWrapper):
     """This executor answers its live trials' calls to `hosts` from the case's recording."""
 
     def __init__(self, executor: Executor, recordings: Recordings) -> None:
-        self.executor = executor
+        super().__init__(executor)
         self._recordings = recordings
-
-    @property
-    def refusal(self) -> str | None:
-        return self.executor.refusal
-
-    def load(self, uses: Uses) -> Loaded:
-        return self.executor.load(uses)
 
     async def run(
         self,
@@ -111,9 +105,6 @@ class ExecutorWithRecordings:
         if trial.traffic:
             trial.traffic.exchanges = []
         return trial
-
-    async def close(self) -> None:
-        await self.executor.close()
 
 
 def with_replay(plan: Plan, baseline: Baseline, has_hosts: bool) -> Plan:
@@ -177,7 +168,7 @@ class Replaying:
         for trial in trials:
             if trial.prompt_audit is None:
                 trial.prompt_audit = self.declared_audit
-            yield scores.position << TRIAL_BITS | trial.number, encode_redacted(trial)
+            yield trial_key(scores.position, trial.number), encode_redacted(trial)
 
 
 def _graded_trials(store: RunStore) -> Iterator[tuple[int, bool]]:
@@ -202,13 +193,7 @@ async def in_slots(
         for job in waiting:
             await work(job)
 
-    tasks = [asyncio.create_task(run_slot()) for _ in range(slots)]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks, timeout=2)
+    await run_slots(run_slot, slots)
 
 
 async def replay_trial(

@@ -6,7 +6,8 @@ It decides nothing. A retry is one more trial that the policy has asked for.
 import asyncio
 import time
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from typing import Any
 
 from goldgate.checks.graders import mean_score
 from goldgate.engine.plan import Budget, Plan
@@ -17,7 +18,7 @@ from goldgate.gate.scores import CaseScores, Mark, Marks, mark_of_check, shared
 from goldgate.gate.verdict import Gaps
 from goldgate.providers.causes import reads_like_outage
 from goldgate.records import GoldenExample, Trial
-from goldgate.store.database import TRIAL_BITS, RunStore, decode_trial
+from goldgate.store.database import RunStore, decode_trial, trial_key
 from goldgate.system.files.json import encode_redacted
 
 Progress = Callable[[int, int], None]
@@ -29,6 +30,18 @@ _OUTAGE_S = 60
 # Cases with equal marks share a tuple. Past this many trials, copying it for each new mark is slow,
 # so the marks grow in a list until the policy next looks at them.
 _SHARED_MARKS = 32
+
+
+async def run_slots(run_slot: Callable[[], Coroutine[Any, Any, None]], count: int) -> None:
+    """Run this many slots side by side. If one of them fails, the others are cancelled."""
+    slots = [asyncio.create_task(run_slot()) for _ in range(count)]
+    try:
+        await asyncio.gather(*slots)
+    finally:
+        for slot in slots:
+            slot.cancel()
+        if slots:
+            await asyncio.wait(slots, timeout=2)
 
 
 class Scheduler:
@@ -88,7 +101,7 @@ class Scheduler:
             for body in bodies:
                 trial = decode_trial(body)
                 if trial.score is None:
-                    ungraded.append(scores.position << TRIAL_BITS | trial.number)
+                    ungraded.append(trial_key(scores.position, trial.number))
                 else:
                     self._count(scores, self._roster.case(scores.position), trial)
         self._marks.settle()
@@ -110,14 +123,9 @@ class Scheduler:
             slot_count = 0
         if slot_count and pause_s:
             await asyncio.sleep(pause_s)
-        slots = [asyncio.create_task(self._run_slot(jobs)) for _ in range(slot_count)]
         try:
-            await asyncio.gather(*slots)
+            await run_slots(lambda: self._run_slot(jobs), slot_count)
         finally:
-            for slot in slots:
-                slot.cancel()
-            if slots:
-                await asyncio.wait(slots, timeout=2)
             self._commit()
         self._marks.settle()
         asked = self._asked
@@ -167,7 +175,7 @@ class Scheduler:
         """Queue a new trial for the store, with its secrets masked, and account for it."""
         if trial.prompt_audit is None:
             trial.prompt_audit = self._declared_audit
-        key = scores.position << TRIAL_BITS | trial.number
+        key = trial_key(scores.position, trial.number)
         self._unstored.append((key, encode_redacted(trial)))
         self._count(scores, case, trial)
         # The budget was charged for a live trial, with the most turns that it could take.

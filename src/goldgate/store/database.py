@@ -23,7 +23,7 @@ from goldgate.system.processes import locked
 
 STORE_FORMAT = 1
 TRIAL_BITS = 20
-"""A trial's key is its case's position, shifted left by this, plus its number."""
+"""A trial's number has this many bits of its key."""
 
 _DAMAGE = ("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_ERROR")
 # SQLite gives these where it cannot lock its file, or share memory through the file beside it.
@@ -78,6 +78,11 @@ def new_run_id() -> str:
     seconds, fraction = divmod(time.time(), 1)
     stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(seconds))
     return f"{stamp}-{int(fraction * 0x10000):04x}"
+
+
+def trial_key(position: int, number: int) -> int:
+    """Return the key of a trial of the case at this position. Keys sort by case, then by number."""
+    return position << TRIAL_BITS | number
 
 
 class RunStore:

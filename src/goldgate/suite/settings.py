@@ -41,6 +41,10 @@ _KEYS_WITH_TESTS |= {"reports", "gate", "prices", "prompts", "replay"}
 _PUBLIC_HEADERS = {"accept", "accept-language", "content-type", "user-agent"}
 
 
+def has_suite_file(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in SUITE_NAMES)
+
+
 def find_suite(path: str | PathLike[str] = ".") -> Path:
     """Return the suite file, given it or its folder."""
     given = Path(path)

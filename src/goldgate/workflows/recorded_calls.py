@@ -10,7 +10,7 @@ from goldgate.baselines.files import Baseline
 from goldgate.baselines.lines import Lines
 from goldgate.baselines.recordings import Packer, Recording, RecordingWriter, unpack
 from goldgate.baselines.standard import give_history
-from goldgate.engine.executor import Executor, Loaded, Uses
+from goldgate.engine.executor import Executor, ExecutorWrapper
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.plan import Plan
 from goldgate.engine.replaying import (
@@ -51,19 +51,12 @@ def _entry(case_id: str, number: int) -> str:
     return f"calls of trial {number} of {case_id}"
 
 
-class _RecordingExecutor:
+class _RecordingExecutor(ExecutorWrapper):
     def __init__(self, executor: Executor, earlier: Recordings | None, trials: int) -> None:
-        self._executor = executor
+        super().__init__(executor)
         self._earlier = earlier
         self._trials = trials
         self._untouched: dict[str, asyncio.Future[bool]] = {}
-
-    @property
-    def refusal(self) -> str | None:
-        return self._executor.refusal
-
-    def load(self, uses: Uses) -> Loaded:
-        return self._executor.load(uses)
 
     async def begin(self, policy: Policy, roster: Roster, store: RunStore, slots: int) -> None:
         self._store = store
@@ -79,11 +72,8 @@ class _RecordingExecutor:
         self._store.put(_entry(case.id, number), Packer(case.id, recording).content.decode())
         return trial
 
-    async def close(self) -> None:
-        await self._executor.close()
-
     async def _live(self, case: GoldenExample, number: int) -> tuple[Trial, Recording]:
-        trial = await self._executor.run(case, number, playback=Playback("record"))
+        trial = await self.executor.run(case, number, playback=Playback("record"))
         if trial.traffic is None:
             return trial, Recording([[]], timestamp(), "a trial ended before its calls were kept")
         recording = Recording([trial.traffic.exchanges], timestamp(), trial.traffic.doubt)
@@ -100,13 +90,13 @@ class _RecordingExecutor:
             self._untouched[case.id] = asyncio.ensure_future(self._is_untouched(case, recording))
         if not await self._untouched[case.id]:
             return None
-        trial = await replay_trial(self._executor, case, recording, number)
+        trial = await replay_trial(self.executor, case, recording, number)
         if isinstance(trial, Touched):
             return None
         return trial, recording._replace(trials=[recording.trials[number - 1]])
 
     async def _is_untouched(self, case: GoldenExample, recording: Recording) -> bool:
-        return not isinstance(await replay_case(self._executor, case, recording), Touched)
+        return not isinstance(await replay_case(self.executor, case, recording), Touched)
 
 
 class RecordedCalls:

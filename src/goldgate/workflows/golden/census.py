@@ -11,11 +11,10 @@ import msgspec
 from goldgate.cases.cases import Entry, GoldenSet
 from goldgate.cases.tables import loose
 from goldgate.errors import ignore
+from goldgate.gate.scores import DEFAULT_AGENT
 from goldgate.records import GoldenExample
 from goldgate.suite.suite import Suite
 
-DEFAULT_AGENT = "default"
-"""What counts and baselines call the cases that name no agent."""
 UNCOUNTED = ("proposed", "rejected")
 
 
@@ -41,7 +40,7 @@ class Tally:
 class Census:
     agents: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     folders: defaultdict[Path, Tally] = field(default_factory=lambda: defaultdict(Tally))
-    """The same cases by the agent folder that holds them, where one does."""
+    """These are the same cases by the agent folder that holds them, where one does."""
 
     def add(self, case: GoldenExample, folder: Path | None, times: int = 1) -> None:
         self.agents[case.agent or DEFAULT_AGENT].add(case, times)
@@ -59,7 +58,7 @@ def count_cases(entries: Iterable[Entry]) -> Census:
 
 
 def count_folder(suite: Suite, root: Path) -> Census:
-    """The cases that can be read in one folder of the set, even if their checks are wrong."""
+    """Count the cases that can be read in one folder of the set, even if their checks are wrong."""
     name = root.relative_to(suite.folder) if root.is_relative_to(suite.folder) else root
     part = msgspec.structs.replace(suite, dataset=str(name))
     return count_cases(GoldenSet(part).entries(ignore))
@@ -83,7 +82,7 @@ def reconcile(
 
 
 def exact_counts(declared: Mapping[str, Any], labelled: Counter[str]) -> dict[str, int]:
-    """The labelled cases alone. A name with none stays, at 0, as a gap to fill."""
+    """Count the labelled cases alone. A name with none stays, at 0, as a gap to fill."""
     labelled = _respelt(labelled, declared)
     return {name: labelled[name] for name in [*declared, *labelled]}
 

@@ -11,7 +11,9 @@ from msgspec import Struct
 from goldgate.cases.cases import Entry, GoldenSet
 from goldgate.cases.folders import agent_folders, agent_of, read_metadata
 from goldgate.cases.tables import loose
+from goldgate.gate.scores import DEFAULT_AGENT
 from goldgate.plurals import count, first_few
+from goldgate.records import Verdict
 from goldgate.reports.page import (
     Abridged,
     Bar,
@@ -29,7 +31,6 @@ from goldgate.suite.settings import SUITE_NAMES
 from goldgate.suite.spec import CoverageSpec
 from goldgate.suite.suite import Suite
 from goldgate.workflows.golden.census import (
-    DEFAULT_AGENT,
     Tally,
     count_cases,
     exact_counts,
@@ -63,7 +64,7 @@ class Gap(Struct):
     agent: str
     kind: GapKind
     name: str
-    """The skill, scenario or category that has no case, or the number of cases to reach."""
+    """This is the skill, scenario or category that has no case, or the number of cases to reach."""
     command: str
 
 
@@ -72,18 +73,18 @@ class Coverage(Struct):
     agents: dict[str, AgentCoverage]
     gaps: list[Gap]
     proposed: int = 0
-    """The cases that are not counted until someone approves them."""
+    """This many cases are not counted until someone approves them."""
 
 
 def measure_coverage(suite: Suite) -> Coverage:
-    """Counts the cases that a run would gate on."""
+    """Count the cases that a run would gate on."""
     golden = GoldenSet(suite)
     left_out = golden.left_out
     statuses: Counter[str | None] = Counter()
 
     def is_counted(entry: Entry) -> bool:
-        statuses[status := entry.status] += 1
-        return status not in left_out
+        statuses[entry.status] += 1
+        return entry.status not in left_out
 
     census = count_cases(filter(is_counted, golden.entries()))
     folders = [
@@ -112,15 +113,19 @@ def measure_coverage(suite: Suite) -> Coverage:
 
 
 def describe_coverage(coverage: Coverage, *, check: bool = False) -> Page:
-    """With `check`, an agent below its minimum fails."""
+    """Return the page. With `check`, an agent below its minimum fails."""
     short = {
         gap.agent: f"{gap.agent} has {count(coverage.agents[gap.agent].cases, 'case')}, "
         f"below its minimum of {gap.name}"
         for gap in coverage.gaps
         if gap.kind == "minimum"
     }
-    has_minimum = any(agent.minimum for agent in coverage.agents.values())
-    reasons = ["no agent has a `minimum` under `coverage`"] if check and not has_minimum else []
+    reasons = list(short.values())
+    verdict: Verdict | None = None
+    if check:
+        verdict = "fail" if short else "pass"
+        if not any(agent.minimum for agent in coverage.agents.values()):
+            reasons = ["no agent has a `minimum` under `coverage`"]
     rows = [_summary_row(name, agent) for name, agent in coverage.agents.items()]
     summary = table(rows)
     totals = [_total_bar(name, agent) for name, agent in coverage.agents.items()]
@@ -133,8 +138,8 @@ def describe_coverage(coverage: Coverage, *, check: bool = False) -> Page:
     return Page(
         title=f"Coverage: {count(coverage.cases, 'case')}, {count(len(coverage.gaps), 'gap')}",
         data=coverage,
-        verdict=("fail" if short else "pass") if check else None,
-        reasons=list(short.values()) or reasons,
+        verdict=verdict,
+        reasons=reasons,
         blocks=blocks,
         outcomes=lambda: [
             Outcome(name, "failed" if check and name in short else "passed", short.get(name, ""))
@@ -144,9 +149,11 @@ def describe_coverage(coverage: Coverage, *, check: bool = False) -> Page:
 
 
 def suite_arguments(suite: Suite) -> list[str]:
-    """How a command names this suite: not at all where it is the current folder's."""
+    """Return the words that name this suite in a command. The current folder's needs none."""
     path = suite.folder if suite.path.name == SUITE_NAMES[0] else suite.path
-    return [] if path.resolve() == Path.cwd() else [str(path)]
+    if path.resolve() == Path.cwd():
+        return []
+    return [str(path)]
 
 
 def _of_agent(tally: Tally, wanted: CoverageSpec, folders: list[Path]) -> AgentCoverage:
@@ -173,9 +180,10 @@ def _of_agent(tally: Tally, wanted: CoverageSpec, folders: list[Path]) -> AgentC
 
 def _gaps(suite: Suite, name: str, agent: AgentCoverage) -> Iterator[Gap]:
     def command(*options: str) -> str:
-        whose = [] if name == DEFAULT_AGENT else ["--agent", name]
-        words = ["goldgate", "golden", "add", *suite_arguments(suite), *whose, *options]
-        return shlex.join([*words, "--input", "YOUR INPUT"])
+        words = ["goldgate", "golden", "add", *suite_arguments(suite)]
+        if name != DEFAULT_AGENT:
+            words += ["--agent", name]
+        return shlex.join([*words, *options, "--input", "YOUR INPUT"])
 
     if agent.cases < (agent.minimum or 0):
         yield Gap(name, "minimum", str(agent.minimum), command())
@@ -196,8 +204,9 @@ def _state(agent: AgentCoverage) -> Text:
         return Text("below minimum", "bad")
     if agent.cases < (agent.target or 0):
         return Text("below target", "warn")
-    has_goal = agent.minimum is not None or agent.target is not None
-    return Text("met", "good") if has_goal else Text("no goal set", "dim")
+    if agent.minimum is None and agent.target is None:
+        return Text("no goal set", "dim")
+    return Text("met", "good")
 
 
 def _total_bar(name: str, agent: AgentCoverage) -> Bar:

@@ -10,24 +10,24 @@ from msgspec import Struct
 from goldgate.baselines.files import Baseline, BaselineFolder
 from goldgate.cases.cases import GoldenSet
 from goldgate.errors import InputError, Unavailable
+from goldgate.gate.scores import DEFAULT_AGENT
 from goldgate.records import GoldenExample, Trial
 from goldgate.reports.page import Block, Bullets, Code, Heading, Page, Text
 from goldgate.reports.wording import score
 from goldgate.suite.suite import Suite
 from goldgate.workflows.golden.adding import Saved
 from goldgate.workflows.golden.answers import one_trial
-from goldgate.workflows.golden.census import DEFAULT_AGENT
 from goldgate.workflows.golden.coverage import suite_arguments
 
 
 class Impact(Struct):
     status: Literal["pass", "fail", "unknown"]
-    """How the agent's reply does on the new case."""
+    """This says how the agent's reply does on the new case."""
     score: float | None = None
     reason: str = ""
     baseline: str | None = None
     agent_score: float | None = None
-    """The agent's score in the baseline."""
+    """This is the agent's score in the baseline."""
     agent_score_with_case: float | None = None
 
 

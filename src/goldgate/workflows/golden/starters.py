@@ -14,7 +14,7 @@ from pathlib import Path
 from goldgate.cases.folders import agent_folders, agent_of, is_visible, metadata_path
 from goldgate.errors import InputError
 from goldgate.plurals import first_few
-from goldgate.suite.settings import SUITE_NAMES, parse_override
+from goldgate.suite.settings import SUITE_NAMES, has_suite_file, parse_override
 from goldgate.suite.spec import SuiteFile
 from goldgate.suite.suite import is_python_suite
 from goldgate.system.files.document import Document, convert
@@ -68,7 +68,7 @@ def answer(question):
 
 
 def suite_for_cases(cases: Path, agent: str | None) -> dict[Path, str]:
-    """The files of a suite in the cases' folder. With no `agent` there is one to fill in."""
+    """Return the files of a suite in the cases' folder. With no `agent` there is one to fill in."""
     path, stub = cases.with_name(SUITE_NAMES[0]), cases.with_name("golden_agent.py")
     given = parse_override(f"agent={agent or 'golden_agent.py:answer'}")[1]
     if isinstance(given, str) and not re.fullmatch(r".+:[\w.]+", given):
@@ -77,7 +77,9 @@ def suite_for_cases(cases: Path, agent: str | None) -> dict[Path, str]:
     spec = {"agent": {"python": given} if isinstance(given, str) else given}
     convert(Document(None, spec), SuiteFile)
     texts = {path: _LOGS_SUITE.format(dataset=_quoted(cases.name), agent=dump_yaml(spec))}
-    return texts if agent or stub.exists() else texts | {stub: _LOGS_AGENT}
+    if not agent and not stub.exists():
+        texts[stub] = _LOGS_AGENT
+    return texts
 
 
 def suite_for_tests(folder: Path, tests: Sequence[str]) -> dict[str, str]:
@@ -153,14 +155,14 @@ def suite_to_gate(named: Path) -> Path | None:
         if not file.is_file():
             raise InputError("there is no such file", "name the file that has the suite", file)
         return named
-    if named.is_file() or _has_suite_file(named):
+    if named.is_file() or has_suite_file(named):
         return named
 
     suites: list[Path] = []
     signs: list[Path] = []
     for folder in _folders(named):
         inner = [each for each in sorted(folder.glob("*/")) if is_visible(each.name)]
-        suites += [each for each in inner if _has_suite_file(each)]
+        suites += [each for each in inner if has_suite_file(each)]
         signs += folder.glob(".goldgate/*/*.sqlite")
         for file in sorted(folder.glob("*.py")):
             source = file.read_bytes()
@@ -181,10 +183,6 @@ def suite_to_gate(named: Path) -> Path | None:
         fix = "name it as you do for `goldgate run`, like: goldgate init --ci evals.py:suite"
         raise InputError("there is a suite here, but its name cannot be told", fix, signs[0])
     return None
-
-
-def _has_suite_file(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in SUITE_NAMES)
 
 
 def _suite_variables(source: bytes) -> Iterator[str]:
@@ -208,7 +206,7 @@ def _starters(name: str) -> Traversable:
 
 
 def find_golden_set(folder: Path) -> Path | None:
-    """The first folder, near the top, that has a metadata.yaml and agents' inputs and outputs."""
+    """Find the first folder near the top that has a metadata.yaml, inputs and outputs."""
     found = (each for each in _folders(folder) if metadata_path(each).is_file())
     return next((each for each in found if agent_folders(each)), None)
 
@@ -216,7 +214,8 @@ def find_golden_set(folder: Path) -> Path | None:
 def suite_files(folder: Path, golden: Path) -> dict[str, str]:
     """Until they are filled in, the agents are unavailable, so that no run can pass."""
     kept = golden.parent / "regression"
-    kept = kept if kept.is_dir() and golden != folder else folder
+    if golden == folder or not kept.is_dir():
+        kept = folder
     paths = {"dataset": golden, "baselines": kept / "baselines", "reports": kept / "reports"}
     suite = _SUITE.format_map(
         {k: _quoted(v.relative_to(folder).as_posix()) for k, v in paths.items()}
@@ -226,7 +225,8 @@ def suite_files(folder: Path, golden: Path) -> dict[str, str]:
     for number, agent in enumerate(agents, 1):
         function = re.sub(r"\W", "_", agent)
         is_apt = function.isidentifier() and not keyword.iskeyword(function)
-        function = function if is_apt and f" {function}(" not in source else f"agent_{number}"
+        if not is_apt or f" {function}(" in source:
+            function = f"agent_{number}"
         suite += f"  {_quoted(agent)}: {{python: golden_agents.py:{function}}}\n"
         source += _FUNCTION.format(function=function)
     return {"goldgate.yaml": suite, "golden_agents.py": source}
@@ -244,7 +244,7 @@ def _folders(top: Path) -> Iterator[Path]:
 def _is_searched(folder: Path) -> bool:
     if folder.name == "node_modules" or (folder / "pyvenv.cfg").exists():
         return False
-    if _has_suite_file(folder):  # That suite has claimed the cases in it.
+    if has_suite_file(folder):  # That suite has claimed the cases in it.
         return False
     # `__tests__` is where JavaScript projects keep theirs.
     return is_visible(folder.name) or folder.name == "__tests__"
