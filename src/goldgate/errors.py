@@ -91,7 +91,7 @@ def missing_extra(extra: str, error: ImportError) -> InputError:
 
 OnProblem = Callable[[InputError], None]
 Note = Callable[[str], None]
-"""Takes a remark for the report, about something that does not stop a run."""
+"""This takes a remark for the report, about something that does not stop a run."""
 
 
 def stop(problem: InputError) -> None:

@@ -234,9 +234,9 @@ def fallen_parts(new: BaselineCase, old: BaselineCase, check: str) -> list[tuple
     before, now = old.parts_by(check), new.parts_by(check)
     fallen = []
     for part in parts_in(before, now):
-        was, is_now = count_of_part(before, part), count_of_part(now, part)
-        if is_now[0] * sum(was) < was[0] * sum(is_now):
-            fallen.append((was, is_now))
+        old_count, new_count = count_of_part(before, part), count_of_part(now, part)
+        if new_count[0] * sum(old_count) < old_count[0] * sum(new_count):
+            fallen.append((old_count, new_count))
     return fallen
 
 

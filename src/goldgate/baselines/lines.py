@@ -14,7 +14,7 @@ _decode = msgspec.json.Decoder(BaselineCase).decode
 
 
 class Lines:
-    """A set of cases' lines. They can be found by id or by input, and come out sorted by id."""
+    """This holds cases' lines. They can be found by id or by input, and come out sorted by id."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db

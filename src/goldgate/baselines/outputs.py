@@ -21,7 +21,7 @@ class _Id(msgspec.Struct):
 
 
 class Earlier(NamedTuple):
-    """A case's output in the baseline, with its trial if the run is still in the store."""
+    """This is a case's output in the baseline, with its trial if the run is still in the store."""
 
     output: Any = None
     trial: Trial | None = None

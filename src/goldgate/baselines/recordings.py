@@ -69,7 +69,7 @@ _decode_line = msgspec.json.Decoder(_Line).decode
 
 
 class Packer:
-    """Turns a case's recording into lines. Parts whose hashes are in `shared` are left out."""
+    """This turns a case's recording into lines. Parts whose hashes are in `shared` are left out."""
 
     def __init__(self, case_id: str, recording: Recording, shared: Container[str] = ()) -> None:
         self.parts: dict[str, bytes] = {}
@@ -155,7 +155,7 @@ def _unpack_request(packed: Any, parts: dict[str, Any], previous: dict[str, list
 
 
 class RecordingReader:
-    """Reads one recording at a time, from the work tree or from the baseline's commit."""
+    """This reads one recording at a time, from the work tree or from the baseline's commit."""
 
     def __init__(self, place: Place) -> None:
         self._place = place
@@ -194,7 +194,7 @@ class RecordingReader:
 
 
 class RecordingWriter:
-    """Adds recordings to a folder of baselines."""
+    """This adds recordings to a folder of baselines."""
 
     def __init__(self, baselines: Path, coming: Iterable[Recording]) -> None:
         """`coming` has the recordings that will be written, to find the parts that they share."""

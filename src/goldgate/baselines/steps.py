@@ -15,7 +15,10 @@ _MOST_STEPS = 40
 
 
 class KeptStep(Struct, omit_defaults=True, frozen=True):
-    """A step without its text. A field is None if the trials did not report it, or disagreed."""
+    """This is a step without its text.
+
+    A field is None if the trials did not report it, or disagreed.
+    """
 
     kind: Literal["tool", "documents", "reply"] = "tool"
     tool: str | None = None
@@ -107,7 +110,8 @@ def _steps(case: Asked, trial: Trial) -> list[Step]:
 def _kept(step: Step) -> KeptStep:
     if step.kind == "assistant":
         return KeptStep("reply")
-    if (call := step.call) is None:
+    call = step.call
+    if call is None:
         return KeptStep("documents", result=digest(sorted({d.id for d in step.documents}))[:8])
     result = None if call.result is None else digest(call.result)[:8]
     return KeptStep("tool", call.name, call.error is not None, digest(call.arguments)[:8], result)

@@ -1,4 +1,4 @@
-"""Baselines as pages."""
+"""Describe baselines as pages."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from goldgate.stats.evidence import Count
 
 
 def describe_baseline(baseline: Baseline, accepted: Sequence[Accepted] | None = None) -> Page:
-    """`accepted` is given for one that was just recorded."""
+    """Return a baseline's page. `accepted` is given for one that was just recorded."""
     just_recorded = accepted is not None
     failing: list[str] = []
     flaky: dict[str, Count] = {}
@@ -40,7 +40,7 @@ def describe_baseline(baseline: Baseline, accepted: Sequence[Accepted] | None = 
             for name, score in baseline.checks.items()
         ]
         blocks.append(table(rows))
-    blocks += map(_acceptance, accepted or ())
+    blocks += [_comparison(earlier) for earlier in accepted or ()]
     for label, ids in (("Never passed", failing), ("Flaky", [*flaky])):
         if ids:
             blocks.append(Text(f"{label} ({len(ids):,}): {wording.some_of(ids)}", "warn"))
@@ -81,7 +81,7 @@ def _acceptances_table(baseline: Baseline) -> Table:
     return table(rows)
 
 
-def _acceptance(earlier: Accepted) -> Text:
+def _comparison(earlier: Accepted) -> Text:
     text = (
         f"Against {earlier.version}, on {count(earlier.cases, 'case')}: score "
         f"{wording.score(earlier.baseline_score)} -> {wording.score(earlier.score)} "
@@ -106,13 +106,11 @@ def describe_baselines(baselines: Sequence[Baseline], current: Baseline | None) 
         }
         for each in baselines
     ]
-    return Page(
-        title="Baselines",
-        data={"current": version, "baselines": [each.head() for each in baselines]},
-        blocks=[
-            table(rows) if rows else Text("None yet. Record one with `goldgate baseline update`.")
-        ],
-    )
+    listing: Block = Text("None yet. Record one with `goldgate baseline update`.")
+    if rows:
+        listing = table(rows)
+    data = {"current": version, "baselines": [each.head() for each in baselines]}
+    return Page(title="Baselines", data=data, blocks=[listing])
 
 
 def _rows(baseline: Baseline) -> list[Row]:
@@ -126,4 +124,5 @@ def _rows(baseline: Baseline) -> list[Row]:
 
 
 def _commit(baseline: Head) -> str:
-    return (baseline.commit or "none")[:9] + " (dirty)" * baseline.dirty
+    commit = (baseline.commit or "none")[:9]
+    return f"{commit} (dirty)" if baseline.dirty else commit

@@ -137,8 +137,11 @@ def case_blocks(case: CaseReport) -> list[Block]:
     if is_test(case):
         return [Fields(_test_rows(case, trial))]
     turn = failing_turn(case, trial) if trial else None
-    asked = value_text(case.turns[turn - 1].input) if turn else input_text(case)
-    rows: list[_Row] = [(f"turn {turn}" if turn else "input", one_line(asked, 240))]
+    rows: list[_Row] = []
+    if turn:
+        rows.append((f"turn {turn}", one_line(value_text(case.turns[turn - 1].input), 240)))
+    else:
+        rows.append(("input", one_line(input_text(case), 240)))
     if trial:
         rows += _telling_steps(case, trial, turn)
     reasons = failure_reasons(trial)
@@ -148,16 +151,20 @@ def case_blocks(case: CaseReport) -> list[Block]:
     if trial is None:
         return [Fields(rows)]
     diff = output_diff(case, trial)
-    if (trial.replied or trial.output) and not diff:
-        output = one_line(Reply(output_at(trial, turn)).text, 300)
-        rows.append(("output", output or Text("(empty)", "dim")))
-    elif not diff and (earlier := earlier_output(case, turn)) is not None:
-        rows.append(("before", one_line(value_text(earlier), 300)))
+    if not diff:
+        earlier = earlier_output(case, turn)
+        if trial.replied or trial.output:
+            output = one_line(Reply(output_at(trial, turn)).text, 300)
+            rows.append(("output", output or Text("(empty)", "dim")))
+        elif earlier is not None:
+            rows.append(("before", one_line(value_text(earlier), 300)))
     if any(check.name == "final_state" and not check.passed for check in trial.checks):
         rows.append(("state", one_line(value_text(_checked_state(case, trial)), 300)))
     if trial.diff is not None and not trial.passed:
         rows.append(("changes", _changes(trial.diff)))
-    return [Fields(rows), diff] if diff else [Fields(rows)]
+    if diff:
+        return [Fields(rows), diff]
+    return [Fields(rows)]
 
 
 def _test_rows(case: CaseReport, trial: Trial | None) -> list[_Row]:
@@ -205,15 +212,17 @@ def _step_row(step: Step) -> _Row:
     text = f"{one_line(call.name, 60)} {one_line(value_text(call.arguments), 120)}"
     if call.error:
         return "call", f"{text} failed: {one_line(call.error, 120)}"
-    result = "" if call.result is None else f" -> {one_line(value_text(call.result), 120)}"
-    return "call", text + result
+    if call.result is not None:
+        text += f" -> {one_line(value_text(call.result), 120)}"
+    return "call", text
 
 
 def _checked_state(case: CaseReport, trial: Trial) -> Any:
     """Return the parts of the final state that its check names, or else all of it."""
     paths = value_text(case.expected.get("final_state"))
-    parts = trial.state.items() if isinstance(trial.state, dict) else ()
-    return {key: value for key, value in parts if key in paths} or trial.state
+    if not isinstance(trial.state, dict):
+        return trial.state
+    return {key: value for key, value in trial.state.items() if key in paths} or trial.state
 
 
 def _changes(diff: str) -> str | Text:

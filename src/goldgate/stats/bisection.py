@@ -20,14 +20,16 @@ _WHILE_BAD = (4, 1.5, 1, 1, 1, 1, 0.5, 0.2, 0.1, 0.03, 0.01)
 
 
 class Rates(NamedTuple):
-    """A case's known passes and failures, from when it was good and from when it was bad."""
+    """These are a case's known passes and failures, from when it was good and when it was bad."""
 
     good: Count = (0, 0)
     bad: Count = (0, 0)
 
 
 class Bisection:
-    """What the trials of each version show. A version of None cannot be tried.
+    """This weighs what the trials of each version show.
+
+    A version of None cannot be tried.
 
     The change is at 0 if every version is bad, at `n` if version `n` is the first bad one, and at
     `len(counts)` if none is. `prior` weighs these places; by default they are alike.
@@ -48,10 +50,10 @@ class Bisection:
         weights = [exp(each - top) * (prior[at] if prior else 1) for at, each in enumerate(logs)]
         total = sum(weights)
         self.chances = [weight / total for weight in weights]
-        """The probability of each place of the change."""
+        """This is the probability of each place of the change."""
 
     def likeliest(self) -> tuple[range, float]:
-        """The places with the most probability that no version can tell apart, and how much."""
+        """Return the likeliest places that no version can tell apart, and their probability."""
         cuts = [0, *(at + 1 for at, each in enumerate(self._counts) if each), len(self.chances)]
         spans = map(range, cuts, cuts[1:])
         return max(((span, self.chance_of(span)) for span in spans), key=lambda each: each[1])
@@ -60,7 +62,7 @@ class Bisection:
         return sum(self.chances[span.start : span.stop])
 
     def next_version(self) -> int:
-        """The one whose next trial is expected to tell most about the place of the change."""
+        """Return the version whose next trial should tell most about the place of the change."""
         rows = [*zip(self.chances, self._fits, strict=True)]
         rate = sum(weight * good.rate for weight, (good, _) in rows)
         noise = sum(weight * good.noise for weight, (good, _) in rows)
@@ -79,7 +81,7 @@ def _add(one: Count, other: Count) -> Count:
 
 
 class _Fit(NamedTuple):
-    """Of trials that share one rate: their log likelihood, and what is expected of the next."""
+    """This has the log likelihood of trials that share a rate, and what is expected of the next."""
 
     log_chance: float
     rate: float

@@ -8,7 +8,7 @@ from typing import TypeVar
 Label = TypeVar("Label", bound=Hashable)
 
 FALSE_NAMING = 0.01
-"""The most often that any label is named where the failures fall at random."""
+"""Where the failures fall at random, any label is named at most this often."""
 _MOST_NAMED = 6
 
 
@@ -47,7 +47,7 @@ def marking_labels(
 
 
 def _log_tail(hits: int, drawn: int, marked: int, total: int) -> float:
-    """Fisher's one-sided exact test, as a log, since scipy takes a second to import.
+    """Return fisher's one-sided exact test, as a log, since scipy takes a second to import.
 
     The chance that `drawn` of `total` cases hold at least `hits` of the `marked` ones. It is taken
     to be 1 where no more than that are expected.

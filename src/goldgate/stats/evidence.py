@@ -10,9 +10,9 @@ from functools import lru_cache
 from math import comb, exp, lgamma, log, log1p
 
 Sample = tuple[Sequence[float], Sequence[float]]
-"""A case's scores before and now."""
+"""These are a case's scores before and now."""
 Count = tuple[int, int]
-"""A case's passes and failures."""
+"""These are a case's passes and failures."""
 _Levels = tuple[tuple[int, ...], tuple[int, ...]]
 
 _STEPS = 24

@@ -24,18 +24,18 @@ class Paired(Struct, kw_only=True):
     b: float
     delta: float
     interval: tuple[float, float]
-    """The 95% interval of `delta`."""
+    """This is the 95% interval of `delta`."""
     test: Literal["mcnemar", "wilcoxon"]
     p_value: float
     """Two-sided."""
     significant: bool
     effect_size: float | None
-    """Cohen's d for pairs: `delta` over the changes' standard deviation. None where that is 0."""
+    """This is Cohen's d for pairs: `delta` over the changes' standard deviation, or None if 0."""
     detectable: float | None
     """Where nothing is significant: the least true change that this many cases would show four
     times in five. None where they are too few to show any."""
     better: list[str]
-    """Ids, those that moved most first."""
+    """These are ids, with those that moved most first."""
     worse: list[str]
 
 
@@ -78,7 +78,7 @@ def compare_scores(a: Mapping[str, float], b: Mapping[str, float]) -> Paired:
 
 
 def mcnemar_p(lost: int, gained: int) -> float:
-    """The exact two-sided McNemar test, from the pairs that disagree."""
+    """Return the p-value of the exact two-sided McNemar test, from the pairs that disagree."""
     if lost == gained:
         return 1.0
     from scipy.stats import binomtest
@@ -87,7 +87,7 @@ def mcnemar_p(lost: int, gained: int) -> float:
 
 
 def wilcoxon_p(differences: Sequence[float]) -> float:
-    """The two-sided Wilcoxon signed-rank test."""
+    """Return the p-value of the two-sided Wilcoxon signed-rank test."""
     # Given the zeros too, scipy takes the normal approximation however few pairs differ,
     # and calls four changes in a hundred cases significant.
     moved = [change for value in differences if (change := round(value, _DECIMALS))]
@@ -121,7 +121,7 @@ def _interval(differences: Sequence[float], binary: bool, span: float) -> tuple[
 
 
 def _padded(differences: Sequence[float]) -> list[float]:
-    """With one more gain and one more loss, so that few or equal changes never look certain."""
+    """Add one more gain and one more loss, so that few or equal changes never look certain."""
     largest = max(map(abs, differences)) or 1.0
     return [*differences, largest, -largest]
 
@@ -139,7 +139,7 @@ def _span(a: Mapping[str, float], b: Mapping[str, float], ids: list[str]) -> flo
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's step-down correction, in the order given."""
+    """Apply Holm's step-down correction, and keep the order given."""
     corrected, highest = [1.0] * len(p_values), 0.0
     for rank, at in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[at]))

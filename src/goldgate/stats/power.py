@@ -9,7 +9,7 @@ FEWEST_PAIRS = 6
 
 
 def detectable_rate_change(cases: int, moved: int) -> float | None:
-    """The least change of pass rate for which the exact McNemar test has `POWER`.
+    """Return the least change of pass rate for which the exact McNemar test has `POWER`.
 
     As many cases are taken to move as did, or as many as the change itself needs.
     """
@@ -36,7 +36,7 @@ def _mcnemar_power(cases: int, moving: float, change: float) -> float:
 
 
 def detectable_mean_change(cases: int, deviation: float) -> float | None:
-    """The same for Wilcoxon's test, where the changes are about normal with this deviation."""
+    """Return the least change of mean for Wilcoxon's test, if the changes are about normal."""
     if cases < FEWEST_PAIRS:
         return None
     from scipy.stats import t

@@ -10,7 +10,7 @@ _LEAST_VARIANCE = 0.02**2
 
 
 class Amounts(NamedTuple):
-    """What is kept of one case's positive amounts. Two of them add up field by field."""
+    """These sum up one case's positive amounts. Two of them add up field by field."""
 
     trials: float
     total: float
@@ -19,7 +19,7 @@ class Amounts(NamedTuple):
 
 
 def rose(pairs: Sequence[tuple[Amounts, Amounts]]) -> bool:
-    """Whether the cases rose on the whole, or the dear ones did, or a single one did by far.
+    """Return True if the cases rose on the whole, or the dear ones did, or a single one did by far.
 
     Each case is held against itself, on a log scale, and its own trials tell the noise.
     """
@@ -55,7 +55,7 @@ def _squares(amounts: Amounts) -> float:
 
 
 def _deviations(change: float, variance: float, freedom: float) -> float:
-    """Student's t of a rise as a normal score, by Wallace's formula, which needs no scipy."""
+    """Turn Student's t of a rise into a normal score, by Wallace's formula and without scipy."""
     if change <= 0:
         return 0.0
     scale = (8 * freedom + 1) / (8 * freedom + 3)

@@ -84,7 +84,7 @@ def list_reports(
 
 
 def notable_cases(report: Report, limit: int) -> list[CaseReport]:
-    """The cases that do not pass, worst first."""
+    """Return the cases that do not pass, worst first."""
     cases = report.cases
     if isinstance(cases, StoredCases) and cases.path.suffix == ".sqlite":
         with RunStore.open(cases.path) as store:
@@ -94,7 +94,7 @@ def notable_cases(report: Report, limit: int) -> list[CaseReport]:
 
 
 def cases_named(report: Report, ids: Sequence[str]) -> dict[str, CaseReport]:
-    """Those of the cases that do not pass that have these ids."""
+    """Return the cases that have these ids and do not pass."""
     cases = report.cases
     if isinstance(cases, StoredCases) and cases.path.suffix == ".sqlite":
         with RunStore.open(cases.path) as store:
@@ -103,7 +103,7 @@ def cases_named(report: Report, ids: Sequence[str]) -> dict[str, CaseReport]:
 
 
 def cases_at(store: RunStore, positions: Iterable[int]) -> Iterator[CaseReport]:
-    """Of a run that has its outcomes. Neighbours are read with one query."""
+    """Yield these cases of a run that has its outcomes. Neighbours are read with one query."""
     for _, neighbours in groupby(enumerate(positions), lambda pair: pair[1] - pair[0]):
         span = array("L", (position for _, position in neighbours))
         stored = store.cases(span[0], span[-1])
@@ -111,7 +111,7 @@ def cases_at(store: RunStore, positions: Iterable[int]) -> Iterator[CaseReport]:
 
 
 def write_report(report: Report, stream: BinaryIO) -> None:
-    """The JSON report."""
+    """Write the JSON report."""
     cases = report.cases
     lines = cases.encoded() if isinstance(cases, StoredCases) else map(encode_redacted, cases)
     write_with_cases(stream, head_of(report), lines)

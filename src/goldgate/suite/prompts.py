@@ -19,11 +19,11 @@ class Prompt(NamedTuple):
     name: str
     version: str
     resource: str
-    """The prompt's file, relative to the catalog."""
+    """This is the prompt's file, relative to the catalog."""
 
 
 class PromptCatalog:
-    """Names, versions and files of prompts. Build one with `load`."""
+    """This has the names, versions and files of prompts. Build one with `load`."""
 
     def __init__(self, version: str, texts: dict[Prompt, str]) -> None:
         self.version = version
@@ -55,16 +55,19 @@ class PromptCatalog:
         return cls(version, texts)
 
     def text(self, name: str) -> str:
-        """The content of a prompt's file."""
+        """Return the content of a prompt's file."""
         return self._texts[self._find(name).name]
 
     def audit(self, *names: str) -> dict[str, Any]:
-        """The `prompt_audit` object, for these prompts or for all. It holds no text or hash."""
+        """Return the `prompt_audit` object, for these prompts or for all.
+
+        It holds no text or hash.
+        """
         prompts = [self._find(name) for name in names or self._prompts]
         return {"version": self.version, "prompts": [prompt._asdict() for prompt in prompts]}
 
     def hashes(self) -> dict[str, str]:
-        """A hash of each prompt's text, whatever its file's encoding and line ends."""
+        """Return a hash of each prompt's text, whatever its file's encoding and line ends."""
         from goldgate.system.files.json import digest
 
         return {name: digest(text) for name, text in self._texts.items()}
@@ -79,7 +82,7 @@ class PromptCatalog:
 
 
 def _entries(document: "Document") -> Iterator[tuple["KeyPath", Prompt]]:
-    """The prompts, from a list or from a mapping by name."""
+    """Yield the prompts, from a list or from a mapping by name."""
     listed = document.data["prompts"]
     if not listed or not isinstance(listed, list | dict):
         fix = "list each prompt with its name, version and resource"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 def fair_share(texts: Iterable[str], room: int) -> int:
-    """The length to cut the longer texts to, so that all fit and a huge one crowds out no other."""
+    """Return the length to cut longer texts to, so that all fit and none crowds out another."""
     sizes, left = sorted(map(len, texts)), room
     for done, size in enumerate(sizes):
         if size > (share := left // (len(sizes) - done)):

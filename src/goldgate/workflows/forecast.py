@@ -31,7 +31,7 @@ class Forecast(Struct):
     worst_calls: int
     """When every case takes as many trials as the gate can ask for."""
     usual_judge_calls: int
-    """With no verdict in the cache."""
+    """This counts on no verdict being in the cache."""
     worst_judge_calls: int
     usual_cost_usd: float | None
     """At the mean cost of a call in the latest run. None where that is unknown."""
@@ -43,7 +43,7 @@ class Forecast(Struct):
 
 
 def forecast(plan: Plan) -> Forecast:
-    """Also checks all that a run would: the cases, the agents, the checks and the baseline."""
+    """Return what a run would cost, after checking its cases, agents, checks and baseline."""
     verdicts: list[int] = []
 
     def counting_verdicts() -> Iterator[GoldenExample]:

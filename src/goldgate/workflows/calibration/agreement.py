@@ -10,7 +10,7 @@ Interval = tuple[float, float]
 
 
 class Verdicts(NamedTuple):
-    """What the check and the person said of one output."""
+    """This is what the check and the person said of one output."""
 
     check: bool
     human: bool
@@ -26,7 +26,7 @@ class Rate(NamedTuple):
 
 
 def rate(rows: Sequence[Verdicts], counts: Callable[[Verdicts], bool]) -> Rate:
-    """The share of rows that count, with a Wilson interval that is widened for their groups."""
+    """Return the share of rows that count, with a Wilson interval widened for their groups."""
     if not rows:
         return Rate(0, 0, None, (0.0, 1.0))
     hits = sum(map(counts, rows))
@@ -44,7 +44,10 @@ def rate(rows: Sequence[Verdicts], counts: Callable[[Verdicts], bool]) -> Rate:
 
 
 def kappa(rows: Sequence[Verdicts], agreement: Rate) -> tuple[float | None, Interval | None]:
-    """Cohen's kappa, and the agreement's interval on its scale. None where chance explains all."""
+    """Return Cohen's kappa, and the agreement's interval on its scale.
+
+    It is None where chance explains all the agreement.
+    """
     if agreement.value is None:
         return None, None
     check = sum(row.check for row in rows) / len(rows)

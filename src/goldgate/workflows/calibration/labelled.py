@@ -20,7 +20,7 @@ _FIELDS = ("id", "input", "expected", "output", "trace", "metadata", LABEL_FIELD
 
 
 class Label(msgspec.Struct, omit_defaults=True, kw_only=True):
-    """Whether a reviewer found a check's verdict on a stored trial right."""
+    """This says whether a reviewer found a check's verdict on a stored trial right."""
 
     check: str
     right: bool | None
@@ -31,7 +31,7 @@ class Label(msgspec.Struct, omit_defaults=True, kw_only=True):
     trial: int
     turn: int | None = None
     reply: Reply | None = None
-    """What the check had besides the output, such as tool calls and documents."""
+    """This is what the check had besides the output, such as tool calls and documents."""
 
     @property
     def verdict(self) -> tuple[object, ...]:

@@ -37,7 +37,7 @@ _ONE_AT_A_TIME = ("must_mention", "equals", "decision", "number")
 class CalibrationOptions:
     check: str
     human: str = "human"
-    """The field that holds people's verdicts."""
+    """This is the field that holds people's verdicts."""
     threshold: float | None = None
     sample: int | None = None
     seed: int = 0
@@ -79,7 +79,7 @@ class Calibration(msgspec.Struct, kw_only=True):
     """These rows are left out, since the people who marked them disagree."""
     ungraded: int
     errors: list[str]
-    """Why rows are ungraded, each cause once."""
+    """This says why rows are ungraded, each cause once."""
     usage: Usage | None
     disagreements: list[Disagreement]
 
@@ -158,7 +158,7 @@ def _sample(rows: list[Labelled], options: CalibrationOptions) -> list[Labelled]
 def _case(
     row: Labelled, suite: Suite, graders: Graders, options: CalibrationOptions, path: Path
 ) -> GoldenExample:
-    """The row as a case whose check has a list of values, any of which may pass."""
+    """Return the row as a case whose check has a list of values, any of which may pass."""
     key = options.check
     try:
         values = _values(key, suite.expected | row.case.expected, key in suite.checks)
@@ -174,7 +174,7 @@ def _case(
 
 
 def _values(key: str, expected: dict[str, Any], is_own: bool) -> list[Any]:
-    """The check's own value, or else the accepted answers in the form that it takes."""
+    """Return the check's own value, or else the accepted answers in the form that it takes."""
     if key in expected:
         return [expected[key]]
     if is_own:

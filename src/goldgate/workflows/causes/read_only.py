@@ -19,7 +19,7 @@ from functools import cache
 from pathlib import Path
 
 Launcher = Callable[[Sequence[Path], Path], list[str]]
-"""Takes the read-only paths, and a folder that stays writable. Returns a command's first words."""
+"""This takes the read-only paths and a writable folder, and returns a command's first words."""
 
 # The numbers of the system calls and the rights, from <linux/landlock.h>.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446

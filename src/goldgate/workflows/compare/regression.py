@@ -12,7 +12,7 @@ from goldgate.plurals import format_change
 
 
 class _Record(Struct):
-    """A record whose fields can be read as keys too, like the JSON that it stands for."""
+    """This record's fields can be read as keys too, like the JSON that it stands for."""
 
     def __getitem__(self, key: str) -> Any:
         try:

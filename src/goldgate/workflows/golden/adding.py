@@ -40,7 +40,9 @@ class Saved:
 
 
 class Draft:
-    """A case on its way into the set. Nothing is written before `save`.
+    """This is a case on its way into the set.
+
+    Nothing is written before `save`.
 
     `row` holds the case's fields, with any further checks under `expected`. The output will stand
     for the check `match`. All that can be refused without the output is refused here.

@@ -38,7 +38,7 @@ class Miscount:
 
 
 class MetadataEdit:
-    """Changes to the metadata of one folder of a golden set, made in memory until saved."""
+    """This changes the metadata of one folder of a golden set, in memory until it is saved."""
 
     def __init__(self, suite: Suite, root: Path, entries: Iterable[Entry] | None = None) -> None:
         """`entries` are the whole set's, if they have been read."""
@@ -88,7 +88,7 @@ class MetadataEdit:
                 self.set(folder, (key,), dict(labelled))
 
     def miscounts(self, *, strict: bool) -> Iterator[Miscount]:
-        """Unless `strict`, counts that only their author can put right are left out."""
+        """Yield the wrong counts. Those that only their author can put right need `strict`."""
         top = self._read(self.root)
         statistics = top.data.get("statistics") or {}
         by_agent = {name: tally.cases for name, tally in self._census.agents.items()}
@@ -139,7 +139,7 @@ class MetadataEdit:
 
 
 def root_of(suite: Suite, file: Path) -> Path | None:
-    """The folder of the suite's `dataset` that holds this file."""
+    """Return the folder of the suite's `dataset` that holds this file."""
     folders = (path for path in suite.dataset_paths if path.is_dir())
     return next((folder for folder in folders if file.is_relative_to(folder)), None)
 

@@ -29,10 +29,10 @@ _NUMBER_IN_ID = re.compile(r"(?:^|/)(\d{1,9})(?:-|$)")
 @dataclass(frozen=True)
 class Place:
     path: Path
-    """A file of cases, or an agent's folder. It may not exist yet."""
+    """This is a file of cases, or an agent's folder. It may not exist yet."""
     agent: str | None
     root: Path | None = None
-    """The folder of the set that holds `path`, where `path` is an agent's folder."""
+    """This is the folder of the set that holds `path`, where `path` is an agent's folder."""
 
     def next_name(self, words: str, entries: Iterable[Entry]) -> str:
         """A name like `011-late-return`, with a number that no case here has."""

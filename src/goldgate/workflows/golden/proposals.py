@@ -24,7 +24,7 @@ _SUFFIX = ".proposals.jsonl"
 
 
 class Proposals:
-    """The proposals for one file of cases, the rejected ones included."""
+    """These are the proposals for one file of cases, the rejected ones included."""
 
     def __init__(self, suite: Suite, destination: Path) -> None:
         self.destination = destination

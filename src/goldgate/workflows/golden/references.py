@@ -33,7 +33,7 @@ def open_graders(suite: Suite) -> Iterator[tuple[Graders, EventLoop]]:
 
 
 async def conflicts(graders: Graders, entry: Entry) -> list[InputError]:
-    """The checks of a case that is in the set which its own output fails."""
+    """Return the checks of a case that is in the set which its own output fails."""
     file = entry.pair and entry.pair.output
     found = await conflicts_of(graders, entry.case, read_body(file) if file else None)
     return [error.at(file, 1) if file else error for error in found]

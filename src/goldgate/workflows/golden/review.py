@@ -39,7 +39,7 @@ _EARLIER = "Earlier, "
 
 
 class Located(NamedTuple):
-    """A case, with what an edit of its file needs."""
+    """This is a case, with what an edit of its file needs."""
 
     entry: Entry
     position: int

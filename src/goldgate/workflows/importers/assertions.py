@@ -37,11 +37,11 @@ _OLD_NAMES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
 
 
 class NotCarried(Exception):
-    """An assertion that no check can stand for. The message says why."""
+    """No check can stand for an assertion. The message says why."""
 
 
 def parse_cell(cell: str) -> dict[str, Any]:
-    """The assertion in a table's cell: `[not-]type[(threshold)][:value]`, or text to equal."""
+    """Read the assertion in a cell: `[not-]type[(threshold)][:value]`, or text to equal."""
     text = cell.strip()
     if is_code_file(text):
         return {"type": "python" if ".py" in text else "javascript", "value": text}
@@ -64,7 +64,9 @@ def is_code_file(value: Any) -> bool:
 
 
 def translate(kind: str, value: Any, threshold: Any, *, groups: bool = True) -> Checks:
-    """The key and value of the check that stands for an assertion. Raises NotCarried.
+    """Return the key and value of the check that stands for an assertion.
+
+    Raises NotCarried.
 
     Without `groups`, as for a case whose `any_of` is taken, one pattern serves in its place.
     """
@@ -113,7 +115,7 @@ def merge(expected: dict[str, Any], key: str, value: Any) -> None:
 
 
 def enough_of(members: list[tuple[dict[str, Any], Any]], threshold: Any) -> Checks:
-    """The check for an `assert-set` with a threshold, given each member's checks and weight.
+    """Return the check for an `assert-set` with a threshold, given each member's checks and weight.
 
     It has a group for each least choice of members that reaches the threshold. A member without
     checks was not carried over, and counts as failed. Raises NotCarried.

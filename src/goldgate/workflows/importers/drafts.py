@@ -37,7 +37,7 @@ class Location:
 
 @dataclass
 class ImportedCase:
-    """A case on its way in."""
+    """This is a case on its way in."""
 
     place: Location
     input: Any
@@ -46,10 +46,10 @@ class ImportedCase:
     description: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     assertions: int = 0
-    """How many the source made, whether or not `expected` holds them."""
+    """The source made this many assertions, whether or not `expected` holds them."""
     carried: int = 0
     turns: list[dict[str, Any]] = field(default_factory=list)
-    """For a conversation, each with its `input` and `expected`."""
+    """A conversation has these, each with its `input` and `expected`."""
 
     @property
     def is_checked(self) -> bool:
@@ -63,14 +63,14 @@ class ImportedCase:
 
 @dataclass
 class Importing:
-    """One import: the user's choices, and the account of what did not come over as it was."""
+    """This has the user's choices for an import, and what did not come over as it was."""
 
     columns: Mapping[str, str] = field(default_factory=dict)
     match: str | None = None
-    """The check for a known-good answer, in place of the importer's own choice."""
+    """This is the check for a known-good answer, in place of the importer's own choice."""
     has_judge: bool = False
     has_groups: bool = True
-    """False where the suite has a check of its own called `any_of`."""
+    """This is False where the suite has a check of its own called `any_of`."""
     omissions: list[Omission] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     _graders: Graders = field(default_factory=lambda: Graders(Suite(path=Path())), init=False)
@@ -90,5 +90,5 @@ class Importing:
 
 
 def is_given(value: Any) -> bool:
-    """False for what these formats write in a field that is not set."""
+    """Return False for what these formats write in a field that is not set."""
     return bool(value.strip()) if isinstance(value, str) else value not in (None, [], {})

@@ -70,7 +70,7 @@ class _Reader:
                 yield from self.drafts([*defaults, setting, test])
 
     def drafts(self, layers: list[Test]) -> Iterator[ImportedCase]:
-        """The cases of one test, which is the last of `layers`, over its defaults."""
+        """Yield the cases of one test, which is the last of `layers`, over its defaults."""
         place = layers[-1][0]
         try:
             layers = [(at, self._shaped(layer, at)) for at, layer in layers]

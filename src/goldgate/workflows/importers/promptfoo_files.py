@@ -21,7 +21,7 @@ _COLUMNS = ("__expected", "__expected1", "__metric", *_TEST_FIELDS)
 
 
 class SourceFiles:
-    """Reads data only, and only from the folder of the first file or the current one."""
+    """This reads data only, and only from the folder of the first file or the current one."""
 
     def __init__(self, first: Path, importing: Importing) -> None:
         self._folders = [first.resolve().parent, Path.cwd().resolve()]
@@ -30,7 +30,7 @@ class SourceFiles:
         self._being_read = [first.resolve()]
 
     def tests_in(self, path: Path) -> Iterator[Test]:
-        """The tests of a file that is nothing but tests."""
+        """Yield the tests of a file that is nothing but tests."""
         if format_of(path) == "table":
             for line, row in read_rows(path, _COLUMNS):
                 yield Location(path, line), _from_cells(row)
@@ -44,7 +44,7 @@ class SourceFiles:
             yield from self.tests_at(document, keys)
 
     def tests_at(self, document: Document, keys: tuple[Any, ...]) -> Iterator[Test]:
-        """The tests under these keys: written there, or in the files that are named there."""
+        """Yield the tests under these keys: written there, or in the files that are named there."""
         assert document.file
         value = document.data
         for key in keys:
@@ -62,7 +62,9 @@ class SourceFiles:
             yield from self._referred_to(value["path"] if type(value) is dict else value, place)
 
     def value_of(self, value: Any, place: Location) -> Any:
-        """The value, or the content of the data file that it names. Raises NotCarried.
+        """Return the value, or the content of the data file that it names.
+
+        Raises NotCarried.
 
         A pattern gives a list of contents. promptfoo looks from the config's folder.
         """
@@ -142,7 +144,7 @@ def _from_cells(row: Row) -> dict[str, Any]:
 
 
 def inline(value: Any, root: Any) -> Any:
-    """The value with each `$ref: "#/..."` replaced by that part of its file."""
+    """Return the value with each `$ref: "#/..."` replaced by that part of its file."""
     left = 100_000  # References to references can multiply, as YAML's aliases can.
 
     def walk(value: Any, depth: int, in_schema: bool) -> Any:

@@ -101,7 +101,7 @@ def read_openai_evals(path: Path, importing: Importing) -> Iterator[ImportedCase
 
 
 def named_rows(path: Path, names: Collection[str]) -> Iterator[tuple[int, Row]]:
-    """Rows with these fields in this spelling, also where JSON has `expectedOutput` or `Answer`."""
+    """Yield the rows with these names for their fields, even for `expectedOutput` or `Answer`."""
     spellings = {loose(name): name for name in names}
 
     @cache
@@ -119,7 +119,7 @@ def named_rows(path: Path, names: Collection[str]) -> Iterator[tuple[int, Row]]:
 def _rows(
     path: Path, importing: Importing, answer: str, names: Collection[str]
 ) -> Iterator[tuple[Location, Row]]:
-    """Rows under the tool's own names, without the fields that are not set."""
+    """Yield the rows under the tool's own names, without the fields that are not set."""
     is_table = format_of(path) == "table"
     wanted = [answer, *names, *INPUT_NAMES, *TARGET_NAMES, *importing.columns.values()]
     columns = None
@@ -129,15 +129,16 @@ def _rows(
             columns = _columns(row, importing, answer, place)
         renamed = {field: row.pop(column, None) for field, column in columns.items()}
         row = {key: value for key, value in (row | renamed).items() if is_given(value)}
-        for key in ("input", "target", "ideal") if is_table else ():
-            cell = structure_in(row.get(key, ""))
-            if isinstance(cell, list) and (key != "input" or is_message_list(cell)):
-                row[key] = cell
+        if is_table:
+            for key in ("input", "target", "ideal"):
+                cell = structure_in(row.get(key, ""))
+                if isinstance(cell, list) and (key != "input" or is_message_list(cell)):
+                    row[key] = cell
         yield place, row
 
 
 def _columns(first: Row, importing: Importing, answer: str, place: Location) -> dict[str, str]:
-    """The file's fields that stand for the tool's: as the user says, or by their usual names."""
+    """Map the tool's fields to the file's, as the user says or by their usual names."""
     aliases = ("expected", "target", "ideal", "expected_output")
     columns = {answer if key in aliases else key: name for key, name in importing.columns.items()}
     for name in columns.values():
@@ -247,7 +248,9 @@ def _split_letters(target: Any, choices: list[str]) -> list[Any]:
     if not isinstance(target, str) or target.strip() in choices:
         return [target]
     letters = re.sub(r"[\s,]", "", target)
-    return [*letters] if letters and {*letters} <= {*ascii_uppercase[: len(choices)]} else [target]
+    if letters and set(letters) <= set(ascii_uppercase[: len(choices)]):
+        return list(letters)
+    return [target]
 
 
 def _letters(targets: list[Any], choices: list[str], place: Location) -> Iterator[str]:

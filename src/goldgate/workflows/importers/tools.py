@@ -48,7 +48,7 @@ def tool_named(name: str) -> str | None:
 
 
 def choose_tool(path: Path, named: str | None, importing: Importing) -> str:
-    """The tool that the user named, or else the one whose fields the file has."""
+    """Return the tool that the user named, or else the one whose fields the file has."""
     if named:
         if tool := tool_named(named):
             return tool

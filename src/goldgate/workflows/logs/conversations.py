@@ -102,16 +102,16 @@ class Conversation:
     line: int
     messages: list[Message]
     error: str | None = None
-    """Why its last question got no answer."""
+    """This says why its last question got no answer."""
     input: Any = None
-    """What was asked, where that is a JSON value and no message."""
+    """This is what was asked, where that is a JSON value and no message."""
     is_row: bool = False
-    """Whether the log records only its last question, and the rest is that one's context."""
+    """This is True if the log records only its last question, and the rest is context."""
 
 
 @dataclass
 class LogReader:
-    """`columns` has the log's own name for a field."""
+    """This reads conversations from logs. `columns` has the log's own name for a field."""
 
     columns: Mapping[str, str]
     on_problem: OnProblem
@@ -149,7 +149,7 @@ class LogReader:
     def _sort(
         self, record: Any, path: Path, line: int
     ) -> Iterator[Conversation | tuple[str, str, Any]]:
-        """The record's conversation, or its parts of some, each with its kind and its key."""
+        """Yield the record's conversation, or its parts of some, each with its kind and its key."""
         if is_trajectory(record):
             record = as_messages(record)
         elif isinstance(record, list) and not any(parts_by_trace(record)):
@@ -175,8 +175,10 @@ class LogReader:
                 said.append(_traced(read_spans(record), fields.get("output")))
             elif said and said[-1].role != "assistant":
                 said += _answer(fields)
-            is_pair = session and "messages" not in fields and len(said) <= 2 and not talk.input
-            yield ("pairs", session, talk) if is_pair else talk
+            if session and "messages" not in fields and len(said) <= 2 and not talk.input:
+                yield "pairs", session, talk
+            else:
+                yield talk
         elif message := self._message(record):
             yield "messages", session, message
         else:
@@ -197,22 +199,23 @@ class LogReader:
 
     def _keys_of(self, record: dict[str, Any]) -> dict[str, list[str]]:
         """Return the record's own keys for each field."""
-        if (shape := tuple(record)) not in self._shapes:
+        shape = tuple(record)
+        if shape not in self._shapes:
             if len(self._shapes) > _MOST_SHAPES:
                 self._shapes.clear()
             spelt = {loose(str(key)): key for key in record}
-            self._shapes[shape] = {
-                name: keys
-                for name, others in _NAMES.items()
-                if (keys := [spelt[other] for other in others if other in spelt])
-            }
+            self._shapes[shape] = {}
+            for name, spellings in _NAMES.items():
+                keys = [spelt[each] for each in spellings if each in spelt]
+                if keys:
+                    self._shapes[shape][name] = keys
         return self._shapes[shape]
 
     def _fields(self, record: dict[str, Any]) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         for name, keys in self._keys_of(record).items():
-            values = (decoded(record[key]) if name != "content" else record[key] for key in keys)
-            for value in values:
+            for key in keys:
+                value = record[key] if name == "content" else decoded(record[key])
                 fits = isinstance(value, list) == (name == "messages")
                 if value not in (None, "", []) and (fits or name not in ("messages", "session")):
                     fields.setdefault(name, value)
@@ -251,10 +254,10 @@ class LogReader:
         fields = self._fields(item)
         named = as_text(as_dict(fields.get("role")).get("role") or fields.get("role")).strip()
         role = _ROLES.get(named.lower(), named)
-        spoken = {"role": role, "content": fields.get("content")}
-        return (
-            read_message(item | spoken | {"tool_calls": fields.get("tool_calls")}) if role else None
-        )
+        if not role:
+            return None
+        usual = {"content": fields.get("content"), "tool_calls": fields.get("tool_calls")}
+        return read_message(item | {"role": role} | usual)
 
 
 def _keep(
@@ -280,18 +283,20 @@ def _kept(waiting: sqlite3.Connection) -> Iterator[tuple[str, str, list[tuple[in
 
 
 def _usual_message(item: dict[str, Any]) -> Message | None:
-    """OpenAI's chat messages, which most logs hold, at a tenth of what any dialect costs."""
+    """Read one of OpenAI's chat messages, the commonest kind, at a tenth of a dialect's cost."""
     role, text, listed = item.get("role"), item.get("content"), item.get("tool_calls")
     if not item.keys() <= _USUAL or not (type(text) is str or (listed and text is None)):
         return None
     if role == "tool":
         return Message(role, results=[read_result(item | {"id": None})])
-    calls = [call for each in as_list(listed) if (call := read_call(each))]
-    return Message(role, text or "", calls) if role in ("user", "assistant", "system") else None
+    calls = [call for call in map(read_call, as_list(listed)) if call]
+    if role not in ("user", "assistant", "system"):
+        return None
+    return Message(role, text or "", calls)
 
 
 def _unwrapped(value: Any) -> list[Any]:
-    """The records of an export that lists them under one key."""
+    """Return the records of an export that lists them under one key."""
     for key in sorted(as_dict(value).keys() & _LISTS):
         listed = as_list(value.get(key))
         inner = {loose(key) for key in as_dict(listed[0])} if listed else set()
@@ -310,7 +315,7 @@ def _at(record: Any, path: str) -> Any:
 
 
 def _as_pair(item: Any) -> dict[str, Any]:
-    """A turn that is a question with its answer."""
+    """Read a turn that is a question with its answer."""
     if isinstance(item, list) and len(item) == 2:
         return {"input": item[0], "output": item[1]}
     return {"input": as_dict(item).get("user")} | as_dict(item)
@@ -345,7 +350,7 @@ def _answer(fields: dict[str, Any]) -> list[Message]:
     listed = fields.get("tool_calls")
     names = [name.strip() for name in as_text(listed).replace("|", ",").split(",")]
     if said and not any(each.calls for each in said):
-        said[-1].calls = [*filter(None, map(read_call, as_list(listed) or names))]
+        said[-1].calls = [call for call in map(read_call, as_list(listed) or names) if call]
     return said
 
 

@@ -38,7 +38,7 @@ _NEGATION = re.compile(r"\b(?:no|not|never|t|dont|cant|cannot|without)\b")
 
 
 class Wording(NamedTuple):
-    """An input without its case, punctuation, figures and personal data."""
+    """This is an input without its case, punctuation, figures and personal data."""
 
     question: str
     context: str
@@ -73,7 +73,7 @@ class NearDuplicates:
         self._by_sign: dict[int, tuple[int, ...]] = {}
 
     def find(self, wording: Wording, kind: Hashable = None) -> int | None:
-        """The index of an input that is the same, or that is nearly so and of the same kind."""
+        """Return the index of an input that is the same, or nearly so and of the same kind."""
         if (index := self._equal.get(wording)) is not None:
             return index
         block, question = self._block(wording, kind), wording.question
@@ -109,7 +109,7 @@ def _are_near(text: str, other: str) -> bool:
 
 
 def _signs(wording: Wording, block: int) -> list[int]:
-    """The least hashes of its pairs of words, some of which a near-duplicate shares (MinHash)."""
+    """Return the least hashes of its pairs of words. A near-duplicate shares some (MinHash)."""
     text = wording.question if len(wording.question) > 30 else " ".join(reversed(wording))[-90:]
     words = text.encode(errors="replace").split()
     if len(words) < 3:  # As in a script without spaces.

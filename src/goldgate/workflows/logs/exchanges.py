@@ -18,16 +18,16 @@ class Exchange(Struct, array_like=True):
     file: str
     line: int
     context: list[dict[str, Any]]
-    """What came before, as OpenAI's chat messages, without the agent's own instructions."""
+    """These chat messages came before, without the agent's own instructions."""
     question: Any
     answer: str
     calls: list[ToolCall]
     error: str | None
-    """Why the agent gave no answer."""
+    """This says why the agent gave no answer."""
 
 
 class Part:
-    """An exchange as a view of its conversation, which is cheap enough to make for each."""
+    """A part is an exchange as a view of its conversation, which is cheap to make."""
 
     __slots__ = ("answer", "at", "calls", "error", "failed", "talk", "tools")
 
@@ -51,7 +51,7 @@ class Part:
 
 
 def parts_of(talk: Conversation) -> list[Part]:
-    """Its exchanges, the most telling first: with an error, with the most tools, the latest."""
+    """List the exchanges, the most telling first: with an error, the most tools, the latest."""
     waiting = OpenCalls()
     batch: list[Call] = []
     asks = []

@@ -60,23 +60,23 @@ class ImportedLogs(msgspec.Struct, kw_only=True):
     destination: str
     """An approval writes a case to this file."""
     cases: int = 0
-    """How many were proposed."""
+    """This many cases were proposed."""
     already_there: int = 0
     conversations: int = 0
     distinct: int = 0
-    """How many inputs are left once near-duplicates are merged."""
+    """This many inputs are left once near-duplicates are merged."""
     traffic_share: float = 0
-    """Of the conversations, those that are a chosen case or a near-duplicate of one."""
+    """This share of the conversations are a chosen case or a near-duplicate of one."""
     kind_share: float = 0
-    """Of the conversations, those with the same tools and errors as a chosen case."""
+    """This share of the conversations have the same tools and errors as a chosen case."""
     tools: list[str] = []
     tools_without_case: list[str] = []
     masked: dict[str, int] = {}
     bad_records: int = 0
     bad: list[BadRecord] = []
-    """The first of them."""
+    """These are the first of the bad records."""
     files: list[str] = []
-    """Those of a new suite."""
+    """These are the files of a new suite."""
     notes: list[str] = []
 
 
@@ -103,7 +103,7 @@ def import_logs(
         with curating(suite) if suite else nullcontext():
             owner = suite or Suite(path=Path(), dataset=str(destination))
             writer.write(traffic, GoldenSet(owner), Proposals(owner, destination))
-    result.files = [*map(str, starter)]
+    result.files = [str(path) for path in starter]
     if starter and not destination.exists():
         starter[destination] = ""  # The new suite names this file, which is empty until a review.
     save(starter)

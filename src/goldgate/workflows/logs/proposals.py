@@ -82,7 +82,7 @@ def _as_sent(masker: Masker, message: dict[str, Any]) -> dict[str, Any]:
 
 
 def _of_calls(logged: Exchange, asked: str) -> Iterator[Any]:
-    """Each tool once, with the arguments that the user gave. Others may rightly differ."""
+    """Yield each tool once, with the arguments that the user gave. Others may rightly differ."""
     for name in dict.fromkeys(call.name for call in logged.calls if call.name.strip()):
         calls = [call for call in logged.calls if call.name == name]
         call = next((each for each in calls if each.error is None), None)

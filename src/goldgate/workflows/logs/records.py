@@ -21,7 +21,7 @@ _decode = msgspec.json.Decoder().decode
 
 
 def log_files(source: Path) -> Iterator[Path]:
-    """The file, or those in a folder and below it."""
+    """Yield the file, or those in a folder and below it."""
     if not source.is_dir():
         yield source
         return
@@ -34,7 +34,10 @@ def log_files(source: Path) -> Iterator[Path]:
 def read_records(
     path: Path, columns: Collection[str], on_problem: OnProblem
 ) -> Iterator[tuple[int, Any]]:
-    """Each with its line. A record that cannot be read is reported, and the next one follows."""
+    """Yield each record with its line.
+
+    A record that cannot be read is reported, and the next one follows.
+    """
     if path.exists() and not path.is_file():
         raise InputError("a log is read twice, so it cannot be a pipe", "save it first", path)
     if _has_lines(path):
@@ -45,7 +48,10 @@ def read_records(
 
 
 def _has_lines(path: Path) -> bool:
-    """Whether each record has a line. The first lines may be cut, as those of a rotated log are."""
+    """Return True if each record has a line.
+
+    The first lines may be cut, as those of a rotated log are.
+    """
     if FORMATS.get(path.suffix.lower()) in ("table", "yaml"):
         return False
     with open_log(path) as file:
@@ -88,7 +94,10 @@ def _value(line: str) -> Any:
 
 
 def _documents(path: Path, on_problem: OnProblem) -> Iterator[tuple[int, Any]]:
-    """The items of an array, or documents in a row. After a fault no next one can be found."""
+    """Yield the items of an array, or documents in a row.
+
+    After a fault no next one can be found.
+    """
     decoder = json.JSONDecoder()
     with open_log(path) as file:
         text, at, line, in_array, is_whole = "", 0, 1, False, False
@@ -115,7 +124,7 @@ def _documents(path: Path, on_problem: OnProblem) -> Iterator[tuple[int, Any]]:
 
 
 def _fault(error: Exception, text: str, start: int, is_whole: bool) -> str | None:
-    """What is wrong, or None where the value may only go on past the text that has been read."""
+    """Say what is wrong, or return None if the value may go on past the text read so far."""
     if not isinstance(error, json.JSONDecodeError):
         return "a value is nested too deep, or a number is too long"
     if _UNDECODED.match(text, error.pos):

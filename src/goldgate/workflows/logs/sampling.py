@@ -56,7 +56,7 @@ def _worth(traits: set[tuple[bool, str]], lacking: Counter[tuple[bool, str]]) ->
 
 
 def _considered(groups: Sequence[Group], wordings: Sequence[Wording], most: int) -> list[Group]:
-    """Of a large log: some of every kind, the commonest, and others by a fixed chance."""
+    """Of a large log, keep some of every kind, the commonest, and others by a fixed chance."""
     if len(groups) <= most:
         return list(groups)
     seen: Counter[Kind] = Counter()
@@ -71,7 +71,7 @@ def _considered(groups: Sequence[Group], wordings: Sequence[Wording], most: int)
 
 
 class _Pool:
-    """Takes the group that is furthest from those taken, with a bonus for a common one."""
+    """This takes the group that is furthest from those taken, with a bonus for a common one."""
 
     def __init__(self, groups: list[Group], wordings: Sequence[Wording]) -> None:
         self.groups = groups

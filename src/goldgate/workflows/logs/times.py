@@ -14,7 +14,7 @@ _CLOCK = re.compile(r"(?<![\d:])(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?\s?([ap]m)?"
 
 
 class Moment(NamedTuple):
-    """A time, which can be compared with the others that have the same `day`.
+    """This is a time, which can be compared with the others that have the same `day`.
 
     A spreadsheet writes dates such as 01/02/2025, whose order cannot be told. Such a date stays a
     text, and `seconds` counts from its midnight. For any other time, `day` is empty.

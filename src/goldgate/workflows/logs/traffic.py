@@ -19,20 +19,20 @@ _LARGEST = MAX_LINE // 4
 
 
 class Kind(NamedTuple):
-    """What happened in an exchange."""
+    """This says what happened in an exchange."""
 
     tools: frozenset[str]
     failed: frozenset[str]
-    """The tools that failed, and `""` if the agent itself did."""
+    """These tools failed, and `""` stands for the agent itself."""
 
 
 class Group(msgspec.Struct, gc=False):
     index: int
     kind: Kind
     said: str
-    """The end of what the user said, over all turns."""
+    """This is the end of what the user said, over all turns."""
     is_sound: bool
-    """Whether its example has an answer and no error, and so suggests what is right."""
+    """This is True if its example has an answer and no error, and so suggests what is right."""
     conversations: int = 0
 
 

@@ -52,7 +52,7 @@ class Bundle:
         }
 
     def holds(self, step: str) -> bool:
-        """Whether the step got as far as sending a request."""
+        """Return True if the step got as far as sending a request."""
         return step in self._exchanges
 
     def write(self, result: PreflightResult) -> None:

@@ -31,7 +31,7 @@ class PreflightResult(Struct, kw_only=True):
     base_url: str
     session_id: str
     service_verdict: Any = None
-    """The verdict that the service gave its own answer, as opposed to the preflight's."""
+    """The service gave its own answer this verdict, which is not the preflight's."""
     gatekeeper_rule_version: Any = None
     prompt_audit_version: Any = None
     output: Any = None

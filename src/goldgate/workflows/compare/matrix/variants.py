@@ -34,7 +34,7 @@ class Setting(NamedTuple):
     key: str
     value: Any
     shown: Any
-    """A file by its name, and a secret not at all."""
+    """This is what reports show: a file by its name, and a secret not at all."""
 
 
 @dataclass(frozen=True)
@@ -80,11 +80,12 @@ class Variant:
 
 
 def variants_of(flags: Sequence[str]) -> list[Variant]:
-    """Every combination. A key that is given again gains those values."""
+    """Return every combination. A key that is given again gains those values."""
     axes: dict[str, list[Setting]] = {}
     for flag in flags:
         key, _, values = flag.partition("=")
-        if not (key := key.strip()) or not values or key == _VARIABLE:
+        key = key.strip()
+        if not key or not values or key == _VARIABLE:
             raise InputError(f"--vary {flag} has no {'values' if key else 'key'}", _EXAMPLE)
         if key.partition(".")[0] in _SHAPE_CASES:
             cause = f"--vary {key} would give each variant other cases, so none could be paired"
@@ -95,19 +96,23 @@ def variants_of(flags: Sequence[str]) -> list[Variant]:
             if any(label(each.shown) == label(choice.shown) for each in axis):
                 raise InputError(f"--vary {key} has {choice.shown} twice", "give each value once")
             axis.append(choice)
-    if (total := prod(map(len, axes.values()))) < 2:
+    total = prod(len(axis) for axis in axes.values())
+    if total < 2:
         raise InputError("there is only one variant, and so nothing to compare", _EXAMPLE)
     if total > _MOST_VARIANTS:
         fix = f"vary fewer keys at a time; the most is {_MOST_VARIANTS}"
         raise InputError(f"these values make {total:,} variants", fix)
-    return [*map(Variant, product(*axes.values()))]
+    return [Variant(choices) for choices in product(*axes.values())]
 
 
 def _split(values: str) -> list[str]:
-    """At the commas that are in no brackets and no quotes."""
+    """Split the values at the commas that are in no brackets and no quotes."""
     parts, depth = [""], 0
     for token in _TOKEN.findall(values):
-        depth = max(0, depth + (token in ("[", "{")) - (token in ("]", "}")))
+        if token in ("[", "{"):
+            depth += 1
+        elif token in ("]", "}") and depth:
+            depth -= 1
         if token == "," and not depth:
             parts.append("")
         else:
@@ -122,11 +127,14 @@ def _choice(key: str, text: str, number: int) -> Setting:
     value: Any
     if text.startswith("@"):
         value = read_text(Path(text[1:]))
-        value = value if is_variable else _READS_A_VARIABLE.sub("$$", value)
+        if not is_variable:
+            value = _READS_A_VARIABLE.sub("$$", value)
     elif text[0] == text[-1] and text[0] in "'\"" and len(text) > 1:
         value = parse_override(f"text={text}")[1]
+    elif is_variable:
+        value = text
     else:
-        value = text if is_variable else parse_override(f"{key}={text}")[1]
+        value = parse_override(f"{key}={text}")[1]
     if is_variable and "\0" in value:
         raise InputError(f"a variable cannot hold the NUL in {text}", "name a text file")
     if is_secret_name(key.rpartition(".")[2]) and isinstance(value, str):
