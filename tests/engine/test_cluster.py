@@ -2,13 +2,18 @@
 
 import json
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 
+from goldgate.engine.cluster import refuse_exposure
+from goldgate.engine.cluster_files import differences, manifest_of
+from goldgate.errors import InputError
+from goldgate.suite.suite import read_suite
 from support.planned import cases, essence, plan, wait_until
 
 pytest.importorskip("distributed")
@@ -113,3 +118,62 @@ def test_wrong_tls_settings_are_explained(planned, cluster, scheme, settings):
     refusal = planned.setup(1).run("run", "--cluster", address, env=env)
     assert refusal.code == 2 and "fix: for TLS" in refusal.err, refusal
     assert "Warning" not in refusal.err
+
+
+def test_a_worker_with_an_old_copy_of_an_imported_package_is_refused(project, cluster):
+    for place, answer in (("mine", "wrong"), ("theirs", "right answer")):
+        project.write(f".{place}/shop/__init__.py", "from shop.replies import answer\n")
+        project.write(f".{place}/shop/replies.py", f"def answer(text):\n    return {answer!r}\n")
+    project.suite(cases(1), agent={"python": "shop:answer"})
+    cluster.add_worker({"PYTHONPATH": str(project / ".theirs")})
+    command = ["run", "--cluster", cluster.address]
+    assert project.run(*command, env={"PYTHONPATH": str(project / ".theirs")}).code == 0
+    refusal = project.run(*command, env={"PYTHONPATH": str(project / ".mine")})
+    assert refusal.code == 2 and "package shop must be the same as yours" in refusal.err, refusal
+
+
+@pytest.mark.parametrize("in_git", [False, True])
+def test_code_and_prompts_are_compared_but_not_what_each_machine_writes(
+    project, tmp_path_factory, in_git
+):
+    code = ["agent.py", "lib/tools.py", "prompts/system.txt"]
+    for name in (*code, "settings.json", "report.md", ".env"):
+        project.write(name, "A=1\n")
+    project.suite(cases(1), "A=1\n")
+    if in_git:
+        project.commit()
+    project.write("cache.json", "1")
+    theirs = shutil.copytree(project.folder, tmp_path_factory.mktemp("worker") / "project")
+    worker = read_suite(theirs / "goldgate.yaml")
+    for name in (*code, "settings.json", "report.md", ".env", "cache.json", "golden.jsonl"):
+        project.write(name, "A=2\n")
+    manifest = manifest_of(read_suite(project / "goldgate.yaml"), [project / "report.md"])
+    expected = [*code, "settings.json"] if in_git else code
+    assert sorted(differences(worker, manifest)) == expected
+
+
+@pytest.mark.parametrize(
+    ("agent", "is_key"),
+    [
+        ({"api_key": "abc123def456"}, True),
+        ({"api_key": "${KEY:-abc123def456}"}, True),
+        ({"headers": {"Authorization": "Bearer abc123def456"}}, True),
+        ({"command": ["agent", "--api-key", "abc123def456"]}, True),
+        ({"command": ["agent", "--api-key", "${KEY}"]}, False),
+        ({"headers": {"Authorization": "Bearer ${KEY}", "X-Tenant": "acme-corp"}}, False),
+        ({"api_key": "ollama"}, False),
+    ],
+)
+def test_a_written_key_leaves_this_machine_only_encrypted(agent, is_key):
+    """The rule reads the addresses, and connects to none."""
+    written = {"agent": agent}
+    refuse_exposure(["tcp://127.0.0.1:8786", "tls://10.0.0.6:4000"], written)
+    with pytest.raises(InputError, match="a key in the suite's") if is_key else nullcontext():
+        refuse_exposure(["tcp://127.0.0.1:8786", "tcp://10.0.0.6:4000"], written)
+
+
+def test_cases_go_to_a_public_address_only_encrypted(monkeypatch):
+    monkeypatch.setattr("ipaddress.IPv4Address.is_global", True)
+    refuse_exposure(["tls://192.0.2.1:8786"], {})
+    with pytest.raises(InputError, match="public address"):
+        refuse_exposure(["tcp://192.0.2.1:8786"], {})

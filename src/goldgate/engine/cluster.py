@@ -3,16 +3,21 @@
 import asyncio
 import logging
 import os
+import re
+import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
 from goldgate.engine import cluster_side
-from goldgate.engine.cluster_side import Assignment, Batch, code_digests
+from goldgate.engine.cluster_files import Manifest, manifest_of
+from goldgate.engine.cluster_side import Assignment, Batch
 from goldgate.engine.executor import Loaded, Uses
 from goldgate.engine.trials import unanswered
 from goldgate.errors import InputError, Unavailable, import_extra
@@ -20,18 +25,25 @@ from goldgate.records import GoldenExample, Playback, Reply, Trial
 from goldgate.suite.settings import variables_in
 from goldgate.suite.suite import Suite, require_importable
 from goldgate.system.files.json import encode
-from goldgate.system.redaction import is_secret_name, redact
+from goldgate.system.redaction import is_placeholder, is_secret_name, redact, secret_spans
 from goldgate.system.user_code import EventLoop
 
 # Dask handles a few hundred tasks a second, so quick trials share one. Slow ones travel alone, so
 # that none waits for another.
 _TASK_S = 0.05
 _WAIT_FOR_WORKERS_S = 30
+_DEFAULT_OF_VARIABLE = re.compile(r"\$\{\w+:-([^}]*)\}")
+_FLAG_AND_VALUE = re.compile(r'"(--[\w-]+)","')
 _Job = tuple[GoldenExample, int, Playback | None, "asyncio.Future[Trial]"]
 
 
 class ClusterExecutor:
-    def __init__(self, suite: Suite, address: str, concurrency: int | None) -> None:
+    def __init__(
+        self, suite: Suite, address: str, concurrency: int | None, outputs: Sequence[Path] = ()
+    ) -> None:
+        """`outputs` are the files that this command writes, which workers need not have."""
+        self._outputs = outputs
+        self._token = os.urandom(8).hex()
         self.refusal: str | None = None
         self._suite = suite
         self._address = address
@@ -46,17 +58,21 @@ class ClusterExecutor:
 
     def load(self, uses: Uses) -> Loaded:
         """Connect, and have every worker load the suite before any trial is sent."""
-        assignment = _assign(self._suite, uses)
-        self._assignment = encode(assignment)
-        return EventLoop.current().run(self._open(assignment.token))
+        manifest = Manifest()
+        if self._address != "local":
+            manifest = manifest_of(self._suite, self._outputs)
+        self._assignment = encode(_assign(self._suite, uses, manifest))
+        return EventLoop.current().run(self._open())
 
     async def close(self) -> None:
         await self._held.aclose()
 
-    async def _open(self, token: str) -> Loaded:
+    async def _open(self) -> Loaded:
         self._client = await _connect(self._address, self._held)
-        self._held.push_async_callback(_release_workers, self._client, token)
-        workers = await _prepare_workers(self._client, self._assignment)
+        addresses = [self._client.scheduler.address, *await self._client.nthreads()]
+        refuse_exposure(addresses, self._suite.written.data)
+        self._held.push_async_callback(_release_workers, self._client, self._token)
+        workers = await _prepare_workers(self._client, self._token, self._assignment)
         slots = self._concurrency or self._suite.concurrency * len(workers)
         self._largest_batch = max(1, slots // len(workers))
         self._held.callback(asyncio.ensure_future(self._watch_workers()).cancel)
@@ -103,7 +119,7 @@ class ClusterExecutor:
         work = encode([(case, number, playback) for case, number, playback, _ in jobs])
         try:
             # Without pure=False, Dask would merge repeated trials into one.
-            future = self._client.submit(cluster_side.run, self._assignment, work, pure=False)
+            future = self._client.submit(cluster_side.run, self._token, self._assignment, work, pure=False)
             try:
                 batch = msgspec.json.decode(await future, type=Batch)
             finally:
@@ -119,20 +135,19 @@ class ClusterExecutor:
         _settle(jobs, batch.trials)
 
 
-def _assign(suite: Suite, uses: Uses) -> Assignment:
+def _assign(suite: Suite, uses: Uses, manifest: Manifest) -> Assignment:
     for target in suite.python_targets:
         require_importable(suite, target)
     shown = {name: os.environ.get(name) for name in variables_in(suite.written.data)}
     source = suite.code and suite.code.source
     return Assignment(
-        os.urandom(8).hex(),
         str(suite.path.resolve()),
         suite.written.data,
         {n: v for n, v in shown.items() if v and not is_secret_name(n) and redact(v) == v},
         list(uses.agents),
         list(uses.checks),
         list(uses.keys),
-        code_digests(suite),
+        manifest,
         list(suite.code.functions) if suite.code else None,
         str(Path(source).absolute()) if source else None,
     )
@@ -177,10 +192,43 @@ async def _connect(address: str, stack: AsyncExitStack) -> Any:
     return client
 
 
-async def _prepare_workers(client: Any, assignment: bytes) -> list[Loaded]:
+def refuse_exposure(addresses: Sequence[str], written: Mapping[str, Any]) -> None:
+    """Raise InputError rather than send a suite unencrypted to where it should not go.
+
+    A key stays on this machine, and cases stay on a private network.
+    """
+    use_tls = "start the cluster with TLS, and give a tls:// address"
+    for address in addresses:
+        parts = urlsplit(address)
+        if parts.scheme in ("tls", "wss", "inproc"):
+            continue
+        hosts = []
+        with suppress(OSError):  # A worker's name may be known only inside its own network.
+            hosts = [ip_address(each[4][0]) for each in socket.getaddrinfo(parts.hostname, None)]
+        if hosts and all(host.is_loopback or host.is_unspecified for host in hosts):
+            continue
+        if hosts and all(host.is_global for host in hosts):
+            cause = f"the cases would go unencrypted to {address}, which is a public address"
+            raise InputError(cause, use_tls)
+        for section, value in written.items():
+            if section != "expected" and _holds_key(value):
+                raise InputError(
+                    f"a key in the suite's `{section}` would go unencrypted to {address}",
+                    f"write it as ${{API_KEY}} and set that on each worker, or {use_tls}",
+                )
+
+
+def _holds_key(value: Any) -> bool:
+    """Return True if a part of a suite has a secret written out, and not as a variable."""
+    text = _DEFAULT_OF_VARIABLE.sub(r"\1", encode(value).decode())
+    text = _FLAG_AND_VALUE.sub(r"\1 ", text)
+    return any(not is_placeholder(text[start:end]) for start, end in secret_spans(text))
+
+
+async def _prepare_workers(client: Any, token: str, assignment: bytes) -> list[Loaded]:
     """What each has loaded."""
     try:
-        answers = await client.run(cluster_side.prepare, assignment, on_error="return")
+        answers = await client.run(cluster_side.prepare, token, assignment, on_error="return")
     except Exception as error:
         answers = {"the scheduler": error}
     for worker, answer in answers.items():
@@ -189,7 +237,8 @@ async def _prepare_workers(client: Any, assignment: bytes) -> list[Loaded]:
         if not isinstance(answer, Loaded):
             fix = (
                 "install this version of goldgate on the scheduler and the workers, and give each "
-                "worker the agent: at the same path, in its working folder, or as a module"
+                "worker your version of the project: at the same path, in its working folder, or "
+                "as a module"
             )
             raise InputError(f"worker {worker} cannot run the suite: {answer}", fix)
     if loaded := [answer for answer in answers.values() if isinstance(answer, Loaded)]:

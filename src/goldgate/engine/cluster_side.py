@@ -10,11 +10,12 @@ from typing import Any
 import msgspec
 
 from goldgate.checks.graders import Graders
+from goldgate.engine.cluster_files import Manifest, differences
 from goldgate.engine.executor import Loaded, Uses
-from goldgate.engine.resume import file_digest
 from goldgate.engine.trials import TrialRunner
 from goldgate.engine.worker import WorkerExecutor
 from goldgate.errors import InputError
+from goldgate.plurals import first_few
 from goldgate.records import GoldenExample, Playback, Trial
 from goldgate.suite.settings import read_env_file
 from goldgate.suite.suite import Suite, SuiteCode, build_suite
@@ -28,14 +29,13 @@ _Job = tuple[GoldenExample, int, Playback | None]
 class Assignment(msgspec.Struct):
     """The suite as it was written. Keys are not in it: a worker reads them from its environment."""
 
-    token: str
     path: str
     written: dict[str, Any]
     variables: dict[str, str]
     agents: list[str | None]
     checks: list[str]
     keys: list[str]
-    files: dict[str, str]
+    manifest: Manifest
     functions: list[str] | None
     source: str | None
     """With `functions`, the `code` of a suite that is written in Python."""
@@ -47,12 +47,6 @@ class Batch(msgspec.Struct):
     refusal: str | None
 
 
-def code_digests(suite: Suite) -> dict[str, str]:
-    """A hash of each Python file that the suite names, so that a stale copy is not measured."""
-    names = [target.rpartition(":")[0] for target in suite.python_targets]
-    return {name: file_digest(suite.folder / name) for name in names if name.endswith(".py")}
-
-
 class _Run:
     def __init__(self, assignment: Assignment) -> None:
         path = Path(assignment.path)
@@ -61,6 +55,10 @@ class _Run:
         suite = build_suite(Document(path, assignment.written), path, assignment.variables)
         if assignment.functions is not None:
             suite.code = SuiteCode(dict.fromkeys(assignment.functions), assignment.source)
+        stale = differences(suite, assignment.manifest)
+        if stale:
+            names = first_few(stale, 5)
+            raise InputError(f"in {suite.folder}, its {names} must be the same as yours")
         os.environ.update(read_env_file(suite.folder, suite.env_file) | dict(os.environ))
         self._runner = WorkerExecutor(
             suite, Graders(suite, import_own=False), TrialRunner.of(suite)
@@ -69,10 +67,6 @@ class _Run:
         self.loaded = self._runner.load(uses)
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        for name, found in code_digests(suite).items():
-            if found != assignment.files[name]:
-                self.close()
-                raise InputError(f"its {suite.folder / name} differs from the coordinator's")
 
     def run(self, jobs: list[_Job]) -> Batch:
         async def together() -> list[Trial]:
@@ -95,29 +89,28 @@ _runs: dict[str, _Run] = {}
 _lock = threading.Lock()
 
 
-def _run_for(encoded: bytes) -> _Run:
-    """A worker that joins in mid-run loads the suite with its first task."""
-    assignment = msgspec.json.decode(encoded, type=Assignment)
+def _run_for(token: str, assignment: bytes) -> _Run:
+    """Return the run with this token. A worker that joins late loads it with its first task."""
     with _lock:
-        if assignment.token not in _runs:
-            _runs[assignment.token] = _Run(assignment)
-        return _runs[assignment.token]
+        if token not in _runs:
+            _runs[token] = _Run(msgspec.json.decode(assignment, type=Assignment))
+        return _runs[token]
 
 
-async def prepare(assignment: bytes) -> Loaded | str:
+async def prepare(token: str, assignment: bytes) -> Loaded | str:
     """Load the suite and its agents, or say what is wrong."""
     try:
-        return (await asyncio.to_thread(_run_for, assignment)).loaded
+        return (await asyncio.to_thread(_run_for, token, assignment)).loaded
     except InputError as error:
         return redact(error.cause)
 
 
-def run(assignment: bytes, work: bytes) -> bytes:
+def run(token: str, assignment: bytes, work: bytes) -> bytes:
     from distributed import secede
 
     secede()  # The coordinator limits how many trials run at once, not the worker's thread count.
     jobs = msgspec.json.decode(work, type=list[_Job])
-    return _encode_masked(_run_for(assignment).run(jobs))
+    return _encode_masked(_run_for(token, assignment).run(jobs))
 
 
 def _encode_masked(batch: Batch) -> bytes:

@@ -30,8 +30,8 @@ from goldgate.system.layout import RunFolder
 from goldgate.system.redaction import is_secret_name
 
 # An untracked file of another kind may be the agent's log or cache, so it is only an input.
-_SOURCE_SUFFIXES = {".py", ".js", ".ts", ".sh", ".rb", ".go", ".md", ".j2", ".prompt"}
-_SOURCE_SUFFIXES |= {".yaml", ".yml", ".toml"}
+SOURCE_SUFFIXES = {".py", ".js", ".ts", ".sh", ".rb", ".go", ".md", ".j2", ".prompt"}
+SOURCE_SUFFIXES |= {".yaml", ".yml", ".toml"}
 _SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
 _MOST_FILES = 2000
 _MOST_FOLDERS = 200
@@ -253,9 +253,9 @@ def fingerprint(suite: Suite, tree: WorkTree) -> dict[str, str]:
             value = os.environ.get(name, from_file.get(name))
             parts[f"the variable {name}"] = digest(redact_known_value(value))
     parts["the git commit"] = tree.commit or ""
-    sources = [path for path in tree.untracked if path.suffix in _SOURCE_SUFFIXES]
+    sources = [path for path in tree.untracked if path.suffix in SOURCE_SUFFIXES]
     folder = suite.folder.resolve()
-    for path in (*tree.modified, *sources[:_MOST_FILES], *_named_files(suite)):
+    for path in (*tree.modified, *sources[:_MOST_FILES], *named_files(suite)):
         name = os.path.relpath(path.resolve(), folder)
         if suite.code or name != suite.path.name:  # A suite file is hashed key by key, above.
             parts[f"the file {name}"] = file_digest(path)
@@ -314,10 +314,10 @@ def _files_under(folder: Path, *, deep: bool) -> Iterator[Path]:
                     folders.append(Path(entry.path))
 
 
-def _named_files(suite: Suite) -> Iterator[Path]:
+def named_files(suite: Suite) -> Iterator[Path]:
     """Yield the files of the code, the workspace and the recorded outputs that a suite names."""
     for target in suite.python_targets:
-        yield from _python_files(target.rpartition(":")[0], suite.folder)
+        yield from python_files(target.rpartition(":")[0], suite.folder)
     if suite.workspace_spec:
         folder = (suite.folder / suite.workspace_spec.folder).resolve()
         if not suite.folder.resolve().is_relative_to(folder):  # Otherwise it has the reports too.
@@ -325,13 +325,13 @@ def _named_files(suite: Suite) -> Iterator[Path]:
     for spec in suite.agent_specs:
         # Only those of a command's arguments count that look like its code. Another may be its log.
         program, *arguments = spec.command or [""]
-        scripts = [each for each in arguments if Path(each).suffix in _SOURCE_SUFFIXES]
+        scripts = [each for each in arguments if Path(each).suffix in SOURCE_SUFFIXES]
         for name in (spec.recorded, program, *arguments[:1], *scripts):
             if name and os.path.isfile(suite.folder / name):  # noqa: PTH113
                 yield suite.folder / name
 
 
-def _python_files(source: str, folder: Path) -> list[Path]:
+def python_files(source: str, folder: Path) -> list[Path]:
     """Return a file with its neighbours, which it is likely to import, or a module's package."""
     if source.endswith(".py"):
         return sorted((folder / source).parent.glob("*.py"))

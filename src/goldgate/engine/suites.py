@@ -253,7 +253,7 @@ def executor_of(suite: Suite, options: RunOptions, graders: Graders | None = Non
         if options.agent:
             fix = "name the agent in the suite file"
             raise InputError("a function that is passed in cannot be sent to a cluster", fix)
-        return ClusterExecutor(suite, options.cluster, options.concurrency)
+        return ClusterExecutor(suite, options.cluster, options.concurrency, options.outputs)
     agents = FunctionAgent(options.agent) if options.agent else agents_of(suite)
     here = TrialRunner(agents, graders, suite)
     if not options.in_worker:

@@ -187,9 +187,14 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(_PLAIN_KEY.sub("", _HUMP.sub("_", name))))
 
 
+def is_placeholder(key: str) -> bool:
+    """Return True for a word that stands in for a key where a server needs none."""
+    return key.lower().removeprefix("bearer ") in _PLACEHOLDERS
+
+
 def protect(secret: str | None) -> None:
     """Mask this value from now on, with each key that it holds."""
-    if not secret or secret.lower().removeprefix("bearer ") in _PLACEHOLDERS:
+    if not secret or is_placeholder(secret):
         return
     tokens = re.findall(r"\b(?:bearer|basic|token) (\S+)", secret, re.IGNORECASE)
     values = [secret, *tokens]
