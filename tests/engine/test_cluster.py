@@ -144,10 +144,10 @@ def test_code_and_prompts_are_compared_but_not_what_each_machine_writes(
         project.commit()
     project.write("cache.json", "1")
     theirs = shutil.copytree(project.folder, tmp_path_factory.mktemp("worker") / "project")
-    worker = read_suite(theirs / "goldgate.yaml")
+    worker = read_suite(theirs / "goldgate.yaml", {})
     for name in (*code, "settings.json", "report.md", ".env", "cache.json", "golden.jsonl"):
         project.write(name, "A=2\n")
-    manifest = manifest_of(read_suite(project / "goldgate.yaml"), [project / "report.md"])
+    manifest = manifest_of(read_suite(project / "goldgate.yaml", {}), [project / "report.md"])
     expected = [*code, "settings.json"] if in_git else code
     assert sorted(differences(worker, manifest)) == expected
 

@@ -119,7 +119,9 @@ class ClusterExecutor:
         work = encode([(case, number, playback) for case, number, playback, _ in jobs])
         try:
             # Without pure=False, Dask would merge repeated trials into one.
-            future = self._client.submit(cluster_side.run, self._token, self._assignment, work, pure=False)
+            future = self._client.submit(
+                cluster_side.run, self._token, self._assignment, work, pure=False
+            )
             try:
                 batch = msgspec.json.decode(await future, type=Batch)
             finally:

@@ -44,8 +44,13 @@ def manifest_of(suite: Suite, outputs: Sequence[Path]) -> Manifest:
         if not is_left_out and not path.name.startswith(".env"):
             others.append(path)
     others.sort(key=remoteness)
-    names = [os.path.relpath(path, suite.folder) for path in named_files(suite)]
-    names += [os.path.relpath(path, folder) for path in others[:_MOST_FILES]]
+    # A program without a suffix may be built for each machine, and packages are compared apart.
+    named = [
+        path.parent.resolve() / path.name
+        for path in named_files(suite)
+        if path.suffix not in ("", ".log") and "site-packages" not in path.parts
+    ]
+    names = [os.path.relpath(path, folder) for path in (*named, *others[:_MOST_FILES])]
     return Manifest(_hash_files(folder, names), _hash_packages(suite))
 
 

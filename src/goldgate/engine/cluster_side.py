@@ -18,7 +18,7 @@ from goldgate.errors import InputError
 from goldgate.plurals import first_few
 from goldgate.records import GoldenExample, Playback, Trial
 from goldgate.suite.settings import read_env_file
-from goldgate.suite.suite import Suite, SuiteCode, build_suite
+from goldgate.suite.suite import SuiteCode, build_suite
 from goldgate.system.files.document import Document
 from goldgate.system.files.json import encode, encode_redacted, redact_value
 from goldgate.system.redaction import redact

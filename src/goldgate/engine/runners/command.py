@@ -20,6 +20,8 @@ from goldgate.engine.runners.runner import FoundTest, Job, Listing, Outcome, Pla
 from goldgate.engine.runners.selection import EVERY_NAME, Breadth, has_parent, patterns_for
 from goldgate.errors import InputError
 from goldgate.plurals import first_few
+from goldgate.sandbox.isolated import with_hooks
+from goldgate.sandbox.shell import HOOKS_VARIABLE
 from goldgate.suite.suite import Suite
 from goldgate.system.processes import (
     Capture,
@@ -244,7 +246,10 @@ class CommandRunner:
         """Run the command on a thread of its own, since the caller's may have an event loop."""
         place = self._place
         program = find_program(words[0], place.folder)
-        command = [*place.launcher, str(program), *words[1:]]
+        command = [str(program), *words[1:]]
+        if HOOKS_VARIABLE in place.variables:
+            command = with_hooks(command, str(place.folder), place.variables[HOOKS_VARIABLE])
+        command = [*place.launcher, *command]
 
         async def run_until_closed() -> int:
             deadline = time.monotonic() + self._limit_s
