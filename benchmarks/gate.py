@@ -54,6 +54,7 @@ class Scenario:
     agents: tuple = ()
     """How many cases each agent has. Without any, the set has no slices."""
     baseline_trials: int = 8
+    """With 0, there is no baseline."""
     trials: int = 1
     """How many trials every case gets in the run."""
     checks: int = 1
@@ -61,7 +62,7 @@ class Scenario:
     control: bool = False
     graded: bool = False
     floor_margin: float | None = None
-    """Gate on a floor alone, this far above the agent's true pass rate."""
+    """Gate on a floor, this far above the agent's true pass rate."""
     spread: float = 1.0
     """How many times as much a run's total varies as independent trials would give."""
     stated_decline: bool = False
@@ -215,6 +216,7 @@ def cases_fall(agent, count=1, low=1, high=1, left=0):
 def simulated_scenarios():
     small, large = simulated(sum(AGENTS)), simulated(sum(LARGE))
     sliced = partial(Scenario, agents=AGENTS)
+    floor_alone = partial(sliced, rates=times(small, 1), baseline_trials=0)
     yield sliced("unchanged", times(small, 1), weight=2)
     yield sliced("unchanged, 60% flaky", times(simulated(sum(AGENTS), 0.6), 1), weight=2)
     yield sliced("unchanged, three checks a case", times(small, 1), checks=3, weight=2)
@@ -222,7 +224,9 @@ def simulated_scenarios():
     yield sliced("unchanged, graded scores", times(small, 1), graded=True)
     yield sliced("unchanged, one-trial baseline", times(small, 1), baseline_trials=1)
     yield Scenario("unchanged, 1,000 cases", times(large, 1), LARGE, weight=0.25)
-    yield sliced("floor 0.03 under the true rate", times(small, 1), floor_margin=-0.03)
+    yield floor_alone("floor 0.03 under the true rate", floor_margin=-0.03)
+    yield sliced("floor 0.03 under, with a baseline", times(small, 1), floor_margin=-0.03)
+    yield sliced("floor 0.1 under, with a baseline", times(small, 1), floor_margin=-0.1)
     yield sliced("one solid case broken", cases_fall(small))
     yield Scenario("one broken, 200 cases unsliced", cases_fall(simulated(200)))
     yield sliced("one broken, graded scores", cases_fall(small), graded=True)
@@ -233,7 +237,8 @@ def simulated_scenarios():
     yield sliced("x 0.85, one-trial baseline", times(small, 0.85), baseline_trials=1)
     yield sliced("every rate x 0.92", times(small, 0.92))
     yield Scenario("x 0.92, 1,000 cases", times(large, 0.92), LARGE, weight=0.05)
-    yield sliced("floor 0.03 over the true rate", times(small, 1), floor_margin=0.03)
+    yield floor_alone("floor 0.03 over the true rate", floor_margin=0.03)
+    yield sliced("floor 0.03 over, with a baseline", times(small, 1), floor_margin=0.03)
     yield sliced("every case broken", times(small, 0))
     stated = partial(sliced, rates=times(small, 1), stated_decline=True, weight=0.5)
     yield stated("the stated decline")
@@ -301,13 +306,13 @@ def mean(values):
 
 
 def run_gate(world, replays=False):
-    with_baseline = world.floor is None
+    with_baseline = any(world.before)
     cases = [
         CaseScores(
             str(index),
             (agent, None, "general", "medium"),
             position=index,
-            before=world.before[index] if with_baseline else (),
+            before=world.before[index],
         )
         for index, agent in enumerate(world.agents)
     ]

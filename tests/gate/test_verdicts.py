@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support.http_service import Fault, HttpService
+from support.marks import Gated
 from support.planned import cases, plan
 
 BLINKING = """
@@ -179,6 +180,23 @@ def test_a_floor_missed_within_noise_is_judged_on_more_rounds(planned):
     planned.forget_calls()
     assert planned.gate(env=plan("F"))["verdict"] == "fail"
     assert len(planned.log()) == 10
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "floor", "verdict", "calls"),
+    [
+        ("PFPFPFPF", "PFPFF", 0.95, "fail", 50),
+        ("PFPFPFPF", "PPPPP", 0.95, "pass", 30),
+        ("PFPFPFPF", "PFPFF", 0.8, "pass", 10),
+        ("FFFFFFFF", "FFFFF", 0.8, "pass", 10),
+        ("FFFFFFFF", "PPPPP", 0.99, "pass", 10),
+    ],
+)
+def test_a_floor_that_is_barely_met_gets_more_rounds_only_from_a_noisy_agent(
+    before, now, floor, verdict, calls
+):
+    run = Gated((before, now), (before, now), solid=8, minimum_pass_rate=floor)
+    assert (run.verdict, sum(run.calls)) == (verdict, calls)
 
 
 def test_with_only_every_chosen_case_must_pass(planned):

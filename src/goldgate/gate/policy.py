@@ -34,6 +34,7 @@ from goldgate.gate.slices import (
     MOST_FURTHER_ROUNDS,
     Moves,
     Spending,
+    barely_meets_floor,
     compare_aggregates,
     compare_slices,
     has_floor,
@@ -294,13 +295,18 @@ class Gate(Policy):
     def _next_round(self) -> tuple[int, set[SliceKey]]:
         """Return how many rounds to go on to, and the slices whose verdict that could change."""
         rounds = self.rounds + 1
-        if rounds <= FLOOR_ROUNDS[-1] and any(miss.within_noise for miss in self.misses):
+        if rounds <= FLOOR_ROUNDS[-1] and self._is_near_floor():
             return min(each for each in FLOOR_ROUNDS if each >= rounds), {OVERALL}
         falls = self.moves.drops + self.moves.near
         further = self.rounds - self.trials
         return rounds, {
             fall.key for fall in falls if fall.worth_a_round(further)
         } & self.retryable_slices
+
+    def _is_near_floor(self) -> bool:
+        if self.misses:
+            return any(miss.within_noise for miss in self.misses)
+        return barely_meets_floor(self.slices[OVERALL], self.settings)
 
     def _retry(self) -> Iterator[Need]:
         """Retry the open cases in batches that double, until the build is certain to fail."""

@@ -17,6 +17,7 @@ from goldgate.gate.reasons import Advice, Miss
 from goldgate.gate.scores import (
     CHECK,
     OVERALL,
+    Mark,
     Metric,
     SliceKey,
     Tally,
@@ -38,13 +39,15 @@ CONVINCING = 25
 MOST_FURTHER_ROUNDS = 19
 """This is for a slice that has not scored at all. A short baseline of few cases needs them."""
 FLOOR_ROUNDS = (3, 5)
-"""A floor gets these numbers of rounds while it is missed within noise."""
+"""A floor gets these numbers of rounds while it is missed or met within noise."""
 
 _USUAL_FURTHER_ROUNDS = 7
 _WORTH_A_ROUND, _GROWTH = 1.4, 0.6
 _OVERALL_SHARE = 2 / 3
 _WITH_NO_ALERT = 2  # The alert holds back some false alarms, so more evidence is asked without it.
-_FLOOR_STANDARD_ERRORS = 2.5
+# Within so many standard errors of a floor, more rounds are made. Most builds meet their floor, so
+# a wide margin on that side would cost many calls.
+_ERRORS_UNDER_FLOOR, _ERRORS_OVER_FLOOR = 2.5, 1.0
 
 COST, TOKENS, LATENCY = "cost_usd", "tokens", "latency_s"
 NOTABLE_INCREASE = 0.25
@@ -261,38 +264,66 @@ def _is_near(move: Move, tally: Tally, alert: float) -> bool:
 
 
 def has_floor(settings: GateSpec) -> bool:
-    return settings.minimum_score is not None or settings.minimum_pass_rate is not None
+    return bool(_floors_of(settings))
+
+
+def _floors_of(settings: GateSpec) -> dict[Metric, float]:
+    floors: dict[Metric, float] = {}
+    if settings.minimum_score is not None:
+        floors["score"] = settings.minimum_score
+    if settings.minimum_pass_rate is not None:
+        floors["pass_rate"] = settings.minimum_pass_rate
+    return floors
 
 
 def missed_floors(overall: Tally, settings: GateSpec, rounds: int) -> list[Miss]:
-    floors: dict[Metric, float | None] = {
-        "score": settings.minimum_score,
-        "pass_rate": settings.minimum_pass_rate,
-    }
     misses = []
-    for metric, floor in floors.items():
-        if floor is None:
-            continue
+    for metric, floor in _floors_of(settings).items():
         value = current_mean(overall, metric)
         if value is None or not exceeds(floor - value, 0):
             continue
         cases = sum(count for pair, count in overall.items() if pair.now)
         error = standard_error(overall, metric, (value + floor) / 2) / cases
-        is_reachable = not exceeds(floor - _best_total(overall, metric) / cases, 0)
-        within_noise = is_reachable and floor - value < _FLOOR_STANDARD_ERRORS * error
+        is_reachable = not exceeds(floor - _final_total(overall, metric, further=1) / cases, 0)
+        within_noise = is_reachable and floor - value < _ERRORS_UNDER_FLOOR * error
         if_ungraded_passed = 1 - (1 - value) * cases / overall.total()
         for_want_of_grades = not exceeds(floor - if_ungraded_passed, 0)
         misses.append(Miss(metric, value, floor, rounds, within_noise, for_want_of_grades))
     return misses
 
 
-def _best_total(overall: Tally, metric: Metric) -> float:
-    """Return the sum of the cases' means if every further round were perfect."""
+def barely_meets_floor(overall: Tally, settings: GateSpec) -> bool:
+    """Return True if a floor is met by so little that more rounds could well miss it.
+
+    That takes a case whose trials differ, in the baseline or in this run. An agent that has shown
+    no noise pays for no further round.
+    """
+    for metric, floor in _floors_of(settings).items():
+        value = current_mean(overall, metric)
+        if value is None or exceeds(floor - value, 0):
+            continue
+        if not any(_varies(before, metric) or _varies(now, metric) for before, now in overall):
+            continue
+        cases = sum(count for pair, count in overall.items() if pair.now)
+        error = standard_error(overall, metric, (value + floor) / 2) / cases
+        can_be_missed = exceeds(floor - _final_total(overall, metric, further=0) / cases, 0)
+        if can_be_missed and value - floor < _ERRORS_OVER_FLOOR * error:
+            return True
+    return False
+
+
+def _varies(marks: Sequence[Mark], metric: Metric) -> bool:
+    return len({mean([mark], metric) for mark in marks}) > 1
+
+
+def _final_total(overall: Tally, metric: Metric, further: float) -> float:
+    """Return the sum of the cases' means if every further round had the score `further`."""
     total = 0.0
     for (_, now), cases in overall.items():
         if now:
-            lost = (1 - mean(now, metric)) * len(now)
-            total += cases * (1 - lost / max(FLOOR_ROUNDS[-1], len(now)))
+            rounds = max(FLOOR_ROUNDS[-1], len(now))
+            scored = mean(now, metric) * len(now) + further * (rounds - len(now))
+            total += cases * scored / rounds
     return total
 
 
