@@ -107,7 +107,7 @@ def test_a_server_that_throttles_everything_for_long_stops_the_run(monkeypatch):
     monkeypatch.setattr(transport, "_SHUT_OUT_S", 0)
     with ModelServer(Fault(429)) as server:
         errors = chat_many(server.settings(retries=0, requests_per_minute=60_000), 40)
-    assert any(isinstance(each, Refused) and "--resume" in str(each) for each in errors)
+    assert any(isinstance(each, Refused) and "run again later" in str(each) for each in errors)
 
 
 def test_a_slow_reply_is_a_time_out_and_is_not_asked_for_again():

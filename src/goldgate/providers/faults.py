@@ -88,7 +88,7 @@ def _fix(cause: Cause, endpoint: Endpoint) -> str:
         return f"get the model with `ollama pull {model}`"
     kind = "deployment" if endpoint.provider == "azure" else "model"
     return {
-        Cause.NO_CREDIT: "the quota is used up: add credit or wait, then use --resume",
+        Cause.NO_CREDIT: "the quota is used up: add credit or wait",
         Cause.WRONG_KEY: f"the key was refused: check {key}",
         Cause.CLOSED_ACCOUNT: f"check the account behind {key}",
         Cause.PROXY: "check the user and password in HTTP_PROXY",

@@ -221,7 +221,7 @@ class Transport:
 
     def _heed(self, fault: Transient, started: float) -> None:
         """Slow down for a server that throttles, or stop where waiting for it is hopeless."""
-        later = "so run again later, with --resume"
+        later = "so run again later"
         if (fault.wait_s or 0) > LONGEST_WAIT_S:
             raise Refused(f"{fault}; it asks for a wait of {fault.wait_s:.0f} s, {later}") from None
         if not fault.throttled:
