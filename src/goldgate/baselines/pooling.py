@@ -20,11 +20,14 @@ from goldgate.gate.scores import (
     SliceKey,
     Tally,
     count_of,
+    failed_parts,
     graded,
+    guarded_parts,
     hashes_of,
     input_hash,
     labels_of,
     mark_of_check,
+    marks_of_part,
     paired_means,
     shared,
     slice_fields,
@@ -131,11 +134,20 @@ class _PooledCase(Struct):
     """Only the rounds that every case had are a fair sample of a slice."""
     trials: dict[str, list[Mark]] = {}
     """Every trial is evidence on its own case, retries included."""
+    failed_parts: dict[str, list[tuple[str, ...]]] = {}
+    """This is what each trial failed of the checks whose parts the baseline tells apart."""
 
     def before(self, name: str) -> tuple[Mark, ...]:
         if name == _WHOLE:
             return self.line.marks()
         return self.line.marks_by(name)
+
+    def part_pairs(self) -> Iterator[Pair]:
+        """Yield the marks of each guarded part that failed on either side."""
+        for check, trials in self.failed_parts.items():
+            before, now = self.line.parts_by(check), tuple(trials)
+            for part, _ in guarded_parts(before, now):
+                yield Pair(graded(marks_of_part(before, part)), graded(marks_of_part(now, part)))
 
 
 class _Pool:
@@ -170,6 +182,8 @@ class _Pool:
                     pooled.trials.setdefault(name, []).append(mark)
                     if trial.number <= rounds:
                         pooled.rounds.setdefault(name, []).append(mark)
+                    if name != _WHOLE and line.checks[name].failed_parts:
+                        pooled.failed_parts.setdefault(name, []).append(failed_parts(trial, name))
 
     def slices(self) -> dict[SliceKey, Tally]:
         checks: dict[SliceKey, Tally] = {}
@@ -186,7 +200,7 @@ class _Pool:
         return checks | tally_slices(whole, self._fields)
 
     def broken(self, share: float) -> list[str]:
-        """Return the cases that lost most of their passes, as a whole or by one of their checks."""
+        """Return the cases that lost most of their passes, as a whole or by a check or a part."""
         series: list[tuple[str, Pair]] = []
         for case in self.cases.values():
             whole_passes = 0
@@ -197,6 +211,7 @@ class _Pool:
                 # A check that passed no more often than its case is guarded with the case.
                 if name == _WHOLE or passes > whole_passes:
                     series.append((case.id, Pair(case.before(name), shared(tuple(marks)))))
+            series += [(case.id, pair) for pair in case.part_pairs()]
         lost = pooled_losses(Counter(pair for _, pair in series), share)
         return list(dict.fromkeys(case_id for case_id, pair in series if pair in lost))
 
