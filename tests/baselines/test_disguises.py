@@ -180,6 +180,10 @@ def new_metadata(world):
     world.victim["metadata"] = {"team": "returns"}
 
 
+def reworded_input(world):
+    world.victim["input"] = f" {world.question}"
+
+
 # These accept something other than the harm.
 
 
@@ -269,7 +273,7 @@ def part_of_the_set(world):
 
 
 HISTORIES = [known_failure, known_phrase, known_breach, flaky_case, flaky_neighbours]
-EDITS = [renamed_case, new_check, stricter_checks, rewritten_check, new_metadata]
+EDITS = [renamed_case, new_check, stricter_checks, rewritten_check, new_metadata, reworded_input]
 ACCEPTANCES = [accept_new_case, accept_edits, accept_other_case, accept_fixed]
 LOOSENINGS = [
     removed_case,

@@ -8,6 +8,8 @@ import goldgate
 from goldgate import CheckResult, Reply, Suite, ToolCall
 from goldgate.baselines.files import read_baseline
 from goldgate.checks.values import part_id
+from goldgate.suite.spec import GateSpec
+from goldgate.workflows.compare.history import check_history
 
 STEADY = {"id": "steady", "input": "steady", "expected": {"must_mention": ["fine"]}}
 
@@ -167,3 +169,33 @@ def test_a_group_names_the_check_that_broke_and_not_the_known_failure(tmp_path):
     case = {"expected": {"must_mention": ["refund"], "must_not_mention": ["4111"]}}
     report = Agent(tmp_path, case, "hello").run("hello 4111")
     assert [group.summary for group in report.groups] == ["must_not_mention: mentioned: 4111"]
+
+
+@pytest.mark.parametrize(
+    ("expected", "before", "worse"),
+    [
+        ({"must_mention": ["refund"]}, "refund", "no idea"),
+        ({"must_not_mention": ["sorry", "4111"]}, "sorry", "sorry 4111"),
+        ({"tools": {"forbid": ["a"]}}, calling("b"), calling("a")),
+    ],
+)
+def test_a_loss_that_comes_with_another_input_is_accepted_only_by_name(
+    tmp_path, expected, before, worse
+):
+    agent = Agent(tmp_path, {"expected": expected}, before)
+    agent.case["input"], agent.reply = "the question, reworded", worse
+    agent.call(goldgate.accept)
+    assert agent.run(worse).verdict == "fail"
+    assert agent.run(before).verdict == "pass"
+    agent.reply = worse
+    agent.call(goldgate.accept, cases=["known"])
+    assert agent.run(worse).verdict == "pass"
+
+
+def test_history_weighs_the_parts_of_a_known_failure(tmp_path):
+    agent = Agent(tmp_path, {"expected": {"must_not_mention": ["sorry", "4111"]}}, "sorry")
+    baseline = read_baseline(tmp_path / "baselines/current.json")
+    runs = [agent.run(lambda text, trial: "sorry 4111" if trial == 1 else "sorry")]
+    assert check_history(runs, baseline, GateSpec()).verdict == "pass"
+    runs += [agent.run("sorry 4111"), agent.run("sorry 4111")]
+    assert check_history(runs, baseline, GateSpec()).data.broken == ["known"]

@@ -112,6 +112,8 @@ def test_a_looser_gate_is_inconclusive(local, key, strict, loose):
     report = local.setup(2, gate={key: loose}).gate()
     assert report["verdict"] == "inconclusive"
     assert report["baseline"]["loosened"] == [{"kind": "gate", "name": key}]
+    values = f"({key} from {json.dumps(strict)} to {json.dumps(loose)})"
+    assert values in report["reasons"][0].replace(".0}", "}")
 
 
 def test_the_command_line_cannot_loosen_the_gate_either(planned):

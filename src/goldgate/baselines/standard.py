@@ -294,7 +294,8 @@ def attach(
         reference = Reference(
             baseline.version, aggregate=agent_scores(baseline), by_skill=skill_scores(baseline)
         )
-    reference.loosened += looser_settings(baseline.gate, standard.settings())
+    reference.setting_values = looser_settings(baseline.gate, standard.settings())
+    reference.loosened += [Loosened("gate", name) for name in reference.setting_values]
 
     commit = baseline.source.place.commit
     if commit and not standard.baselines.is_untouched_since(commit):
@@ -420,11 +421,13 @@ def gate_settings(gate: GateSpec) -> dict[str, Any]:
     return settings
 
 
-def looser_settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Loosened]:
-    names = [name for name in new if name in old and old[name] != new[name]]
-    return [
-        Loosened("gate", name) for name in names if not _is_stricter(name, old[name], new[name])
-    ]
+def looser_settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """Return the old and the new value of each setting that is not as strict as it was."""
+    looser = {}
+    for name, value in new.items():
+        if name in old and old[name] != value and not _is_stricter(name, old[name], value):
+            looser[name] = old[name], value
+    return looser
 
 
 def _is_stricter(name: str, old: Any, new: Any) -> bool:
@@ -465,9 +468,9 @@ def _weakened(
 
     gate = standard.gate
     already = looser_settings(held.gate, standard.settings())
-    for each in looser_settings(held.gate, own.gate):
-        if each not in already:
-            yield f"gate.{each.name}"
+    for name in looser_settings(held.gate, own.gate):
+        if name not in already:
+            yield f"gate.{name}"
     if held.gate and not own.gate:
         yield "gate"
     guards_tools = gate.new_tools == "fail" and held.tools is not None

@@ -1,6 +1,8 @@
 """Put the gate's reasons into the words that a run's report keeps."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from goldgate.gate import reasons
 from goldgate.gate.findings import Loosened, Regression, SliceChange
@@ -186,8 +188,8 @@ def _breached(reason: Reason) -> str | None:
 
 def _baseline(reason: Reason) -> str | None:
     match reason:
-        case reasons.StandardLoosened(changes):
-            return _loosened(changes)
+        case reasons.StandardLoosened(changes, setting_values):
+            return _loosened(changes, setting_values)
         case reasons.CheckRevised(check, cases):
             return (
                 f"goldgate's check `{check}` changed since the baseline was recorded, and "
@@ -302,19 +304,23 @@ def _breakage(broke: reasons.Broke) -> str:
     return ", ".join(parts)
 
 
-def _loosened(changes: Sequence[Loosened]) -> str:
+def _loosened(changes: Sequence[Loosened], setting_values: Mapping[str, tuple[Any, Any]]) -> str:
     if changes[0].kind == "baseline":
         names = [change.name for change in changes]
         return (
             f"this branch weakens the baseline that it is held against ({_some(names)}), "
             "which a reviewer must approve"
         )
-    return f"{changes_in_words(changes)}; if that was meant, run `goldgate accept`"
+    return f"{changes_in_words(changes, setting_values)}; if that was meant, run `goldgate accept`"
 
 
-def changes_in_words(changes: Sequence[Loosened]) -> str:
+def changes_in_words(
+    changes: Sequence[Loosened], setting_values: Mapping[str, tuple[Any, Any]]
+) -> str:
     """Word changes of one kind to the cases, the checks or the gate."""
     names = [change.name for change in changes]
+    if changes[0].kind == "gate":
+        names = [_setting_change(name, *setting_values[name]) for name in names]
     noun, verb = {
         "case_removed": ("case", "edited" if changes[0].edited else "removed"),
         "check_removed": ("check", "removed"),
@@ -323,6 +329,11 @@ def changes_in_words(changes: Sequence[Loosened]) -> str:
     }[changes[0].kind]
     were = "was" if len(names) == 1 else "were"
     return f"{count(len(names), noun)} {were} {verb} since the baseline ({_some(names)})"
+
+
+def _setting_change(name: str, old: Any, new: Any) -> str:
+    before, now = json.dumps(old, ensure_ascii=False), json.dumps(new, ensure_ascii=False)
+    return f"{name} from {before} to {now}"
 
 
 def _explanation(grounds: Grounds) -> str:

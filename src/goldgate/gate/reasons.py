@@ -3,7 +3,7 @@
 Every list of cases holds ids, in the order of the golden set.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -213,6 +213,7 @@ class StandardLoosened(Reason):
     """Lists the changes of one kind that have not been accepted."""
 
     changes: list[Loosened]
+    setting_values: dict[str, tuple[Any, Any]]
 
 
 class CheckRevised(Reason):

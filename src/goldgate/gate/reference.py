@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from goldgate.gate.findings import Loosened
 from goldgate.gate.scores import DEFAULT_AGENT, OVERALL, CaseScores, SliceKey
@@ -34,6 +35,8 @@ class Reference:
     """These cases were accepted after that revision, so their trials compare as they are."""
     loosened: list[Loosened] = field(default_factory=list)
     """The changes to the standard that keep the run from passing until they are accepted."""
+    setting_values: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+    """By its name, this is the old and the new value of each loosened setting."""
     recordings: dict[str, str] = field(default_factory=dict)
     """By a case's id, this names the recording of its baseline trials."""
 

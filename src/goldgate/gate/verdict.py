@@ -332,7 +332,8 @@ def _against_baseline(gate: GateState, reference: Reference, decision: Decision)
     by_kind = defaultdict(list)
     for change in reference.loosened:
         by_kind[change.kind, change.edited].append(change)
-    decision.doubts += [reasons.StandardLoosened(changes) for changes in by_kind.values()]
+    for changes in by_kind.values():
+        decision.doubts.append(reasons.StandardLoosened(changes, reference.setting_values))
     decision.successes.append(reasons.NoRegression(reference.version, bool(findings.regressions)))
     if not gate.by_case:
         _add_aggregates(gate, reference, decision)

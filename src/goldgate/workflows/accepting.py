@@ -3,7 +3,8 @@
 Trials that were made for one purpose never replace the history of something else. A case that is
 measured for a new check keeps the trials of its other checks, an edited check keeps its own if it
 lost most of its passes, and a case that is locked in as fixed keeps those of any check that got
-worse. So only `--case` can take in a regression of a case that is asked what it was asked before.
+worse. A case with another input is treated as if all its checks were edited. So only `--case` can
+take in a regression.
 """
 
 import dataclasses
@@ -89,6 +90,8 @@ class Outcome(Struct, kw_only=True):
     """These cases keep their trials under another id, other labels or fewer checks."""
     settings: list[str] = field(default_factory=list)
     """These keys of `gate:` were recorded."""
+    setting_values: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+    """By its name, this is the old and the new value of each loosened setting."""
     not_better: list[str] = field(default_factory=list)
     """These cases looked fixed, but did no better in fresh trials."""
     still_worse: list[str] = field(default_factory=list)
@@ -138,7 +141,7 @@ class _Accepting:
         self._to_measure: dict[str, tuple[str, ...]] = {}
         """For each case that needs trials, these are the checks that keep their history."""
         self._new_inputs: set[str] = set()
-        """These cases of the baseline are asked something else, so none of their history holds."""
+        """These cases of the baseline are asked something else, so only a fall keeps history."""
         self._histories = histories
         """This holds the old line of each such case, under the case's id of today."""
         self._renamed: dict[str, str] = {}
@@ -161,7 +164,8 @@ class _Accepting:
             self._sort(Matcher(self._baseline, standard, graders).match(old))
 
         settings = standard.settings()
-        looser = looser_settings(self._baseline.gate, settings)
+        self._outcome.setting_values = looser_settings(self._baseline.gate, settings)
+        looser = [Loosened("gate", name) for name in self._outcome.setting_values]
         changes = {}
         if self._takes_standard:
             self._outcome.loosened += looser
@@ -328,7 +332,7 @@ class _Accepting:
             kept = self._to_measure[case.id]
             if case.id not in self._named:
                 health.add(trials)
-            if old is None or case.id in self._named or case.id in self._new_inputs:
+            if old is None or self._starts_again(line, old):
                 self._tools.update(call.name for trial in trials for call in trial.tool_calls)
                 self._put_measured(line)
                 continue
@@ -346,6 +350,15 @@ class _Accepting:
             fix = "mend the agent first, or record a case as it is with `goldgate accept --case ID`"
             raise InputError(f"nothing was accepted: {outage}", fix)
         return report
+
+    def _starts_again(self, line: BaselineCase, old: BaselineCase) -> bool:
+        """Return True if the fresh trials replace all of the case's history."""
+        if line.id in self._named:
+            return True
+        if line.id not in self._new_inputs:
+            return False
+        crashes_anew = old.errors == 0 and bool(line.errors)
+        return not crashes_anew and not any(_fallen_checks(line, old))
 
     def _put_measured(self, line: BaselineCase) -> None:
         self._lines.put(line)
@@ -386,6 +399,8 @@ class _Accepting:
                 line.breached = old.breached
         if old.errors is not None and line.errors is not None:
             line.errors = min(old.errors, line.errors)
+        if line.id in self._new_inputs:
+            return  # Another question rightly takes other steps, and costs another amount.
         if self._baseline.origin_of(old).machine != now.machine:
             old.spent.pop(LATENCY, None)
         line.spent |= old.spent
@@ -450,8 +465,8 @@ def _lost_a_part(new: BaselineCase, old: BaselineCase, check: str) -> bool:
 def _fallen_checks(new: BaselineCase, old: BaselineCase) -> Iterator[str]:
     """Yield the checks that lost most of their passes or have a new breach, edited or not.
 
-    An edited check may fall because it is stricter, or because the agent got worse. Its trials
-    cannot tell which, so that is left to the person who names the case.
+    A check may fall because an edit made it or its input harder, or because the agent got worse.
+    Its trials cannot tell which, so that is left to the person who names the case.
     """
     has_new_breach = new_breaches(new.breached or (), old.breached or ())
     for name in new.checks:
@@ -475,7 +490,7 @@ def _is_better(new: BaselineCase, old: BaselineCase) -> bool:
 def describe_outcome(outcome: Outcome) -> Page:
     blocks: list[Block] = []
     if outcome.loosened:
-        blocks.append(Bullets(_in_words(outcome.loosened)))
+        blocks.append(Bullets(_in_words(outcome.loosened, outcome)))
     if outcome.measured:
         cases, calls = count(len(outcome.measured), "case"), count(outcome.agent_calls, "call")
         blocks.append(Text(f"Measured {cases}, in {calls}."))
@@ -496,7 +511,7 @@ def describe_outcome(outcome: Outcome) -> Page:
         )
         blocks.append(Text(text, "warn"))
     if outcome.unaccepted:
-        left = "; ".join(_in_words(outcome.unaccepted))
+        left = "; ".join(_in_words(outcome.unaccepted, outcome))
         blocks.append(Text(f"Left for a plain `goldgate accept`: {left}.", "warn"))
     if outcome.file is None:
         title = f"Nothing to accept into baseline {outcome.version}"
@@ -516,8 +531,8 @@ def _row(case: Measured) -> wording.Row:
     }
 
 
-def _in_words(changes: Sequence[Loosened]) -> list[str]:
+def _in_words(changes: Sequence[Loosened], outcome: Outcome) -> list[str]:
     kinds: dict[tuple[str, bool], list[Loosened]] = {}
     for change in changes:
         kinds.setdefault((change.kind, change.edited), []).append(change)
-    return [changes_in_words(alike) for alike in kinds.values()]
+    return [changes_in_words(alike, outcome.setting_values) for alike in kinds.values()]
