@@ -4,7 +4,7 @@ The two trials of a pair are made in the same minutes, so a provider's bad hour 
 A control can turn a failure into a doubt, but never into a pass.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Literal
 
 from goldgate.gate import reasons
@@ -73,19 +73,26 @@ class Pairs:
         decision: Decision,
         suspects: Sequence[CaseScores],
         counts: Callable[[str], tuple[Count | None, Count | None]],
+        by_loss: Mapping[str, Rates] | None = None,
     ) -> None:
         """`counts` gives a case's passes and failures in the control, for the old code and the
-        new. They are None for a side that cannot be judged on it."""
+        new. They are None for a side that cannot be judged on it.
+
+        Where `counts` goes only by what a known failure has lost, `by_loss` has that case's rates.
+        """
         self._gate = gate
         self._decision = decision
         self._counts = counts
         self._rates = {}
         for case in suspects:
             good = count_of(case.before) if case.before else _PRESUMED
+            bad = count_of(case.marks[: gate.trials_of(case)])
+            if by_loss and case.id in by_loss:
+                good, bad = by_loss[case.id]
             # What a baseline says of a case that it mostly failed cannot tell old code from new.
             if good[0] <= good[1]:
                 good = (0, 0)
-            self._rates[case.id] = Rates(good, count_of(case.marks[: gate.trials_of(case)]))
+            self._rates[case.id] = Rates(good, bad)
         self._stands_without: dict[frozenset[str], bool] = {}
 
     def outcome(self, case: str) -> Outcome | None:

@@ -77,12 +77,13 @@ def test_a_drop_that_the_suspects_do_not_account_for_stands(project):
     assert control(project, env=MOVED)[:2] == (1, {"both": ["greet"]})
 
 
-def test_old_code_that_fails_another_part_of_the_check_excuses_nothing(project):
+def test_a_known_failure_is_judged_by_the_part_that_it_lost(project):
     partly = {"id": "partly", "input": "refund", "expected": {"must_mention": ["done", "zz"]}}
     project.suite([case("greet"), partly], AGENT).write("prompt.md", PROMPT)
     record_baseline(project)
+    assert control(project, env={"PROVIDER_FORGETS": "refund"})[:2] == (3, {"both": ["partly"]})
     break_refunds(project)
-    assert control(project)[:2] == (1, {"unclear": ["partly"]})
+    assert control(project)[:2] == (1, {"change": ["partly"]})
 
 
 def test_the_old_code_is_graded_by_todays_checks(project):

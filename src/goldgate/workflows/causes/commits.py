@@ -46,12 +46,12 @@ class Blaming:
 
     def search(self, cases: list[str]) -> Search[None]:
         evidence, today = self._evidence, self._row[-1]
-        # With no run to go by, today's code shows which error, if any, is to be looked for.
+        # With no run to go by, today's code shows which failure is to be looked for.
         unknown = [case for case in cases if not any(evidence.rates[case].bad)]
         if due := {case: today for case in unknown if evidence.count(today, case) == (0, 0)}:
             yield due
         for case in unknown:
-            evidence.errors[case] |= evidence.errors_of(today, case)
+            evidence.take_as_bad(case, today)
         pending = sorted(cases, key=self._fall, reverse=True)
         while pending:
             explained = yield from self._explain(pending[0], pending[1:])

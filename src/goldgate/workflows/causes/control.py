@@ -14,6 +14,7 @@ from goldgate.engine.roster import Roster
 from goldgate.engine.suites import RunOptions, written_by_goldgate
 from goldgate.errors import InputError
 from goldgate.gate.control import MOST_PAIRS, Outcome, Pairs, suspects_of
+from goldgate.gate.guards import Standing
 from goldgate.gate.policy import Gate
 from goldgate.gate.scores import CaseScores
 from goldgate.gate.verdict import Decision
@@ -90,6 +91,8 @@ class ControlRun:
             _, _, bodies = next(store.cases(case.position, case.position))
             trials = [decode_trial(body) for body in bodies]
             evidence.know(case.id, trials)
+            if gate.standings.of(case) >= Standing.UNSETTLED:
+                evidence.know_baseline(case)
             failing[case.id] = failing_checks(trials)
         source = source_of(self.suite, self.outputs)
         try:
@@ -102,6 +105,7 @@ class ControlRun:
                 decision,
                 suspects,
                 lambda case: (evidence.count(old[case], case), evidence.count(IN_PLACE, case)),
+                {case: evidence.rates[case] for case in ids if evidence.losses[case]},
             )
             nested = searching(
                 replace(plan, baseline=None, scope=nullcontext, inputs=()),
@@ -218,6 +222,7 @@ def _notes(
         return [case for case, each in outcomes.items() if each == outcome]
 
     yield f"The control made {count(report.counts.agent_calls, 'more call')}, in run {report.run}."
+    yield from evidence.notes_on_losses()
     by_cause = defaultdict(list)
     for case in those("both"):
         if case in unexcused:

@@ -103,6 +103,7 @@ def blame(
         return usual, _MOST_BISECTIONS * MOST_TRIALS
 
     def finish() -> None:
+        result.notes += evidence.notes_on_losses()
         done = {case for each in result.culprits for case in each.cases}
         done |= {case for each in result.unexplained for case in each.cases}
         if left := [case for case in failing if case not in done]:
@@ -129,7 +130,7 @@ def _cases_to_explain(
         is_wanted = case.id in failing if named else _got_worse(case, failed_run)
         if is_wanted:
             failing[case.id] = failing_checks(case.trials)
-            if case.status == "fail" or case.finding == "broken":
+            if case.finding == "broken" or (case.status == "fail" and case.finding != "known"):
                 evidence.know(case.id, case.trials)
     if not failing:
         fix = "name a case with --case, and a commit where it passed with --good"

@@ -12,7 +12,6 @@ from goldgate.engine.replaying import (
     replay_case,
     replay_trial,
 )
-from goldgate.gate.scores import CaseScores
 from goldgate.records import GoldenExample, Playback, Reply, Trial
 from goldgate.stats.bisection import Rates
 from goldgate.store.results import Touched
@@ -44,8 +43,7 @@ class ReplayedVersions:
     def use(
         self,
         names: dict[str, str],
-        cases: Sequence[CaseScores],
-        failed_replays: Mapping[str, Sequence[int]],
+        telling: Mapping[str, int],
         rates: MutableMapping[str, Rates],
     ) -> None:
         """Start to replay these recordings.
@@ -55,12 +53,9 @@ class ReplayedVersions:
         """
         self._recordings.names = names
         self._may_replay = True
-        for case in cases:
-            for number in failed_replays.get(case.id, ()):
-                if number <= len(case.before) and case.before[number - 1][1]:
-                    self._telling[case.id] = number
-                    rates[case.id] = Rates((REPEATS, 0), (0, REPEATS))
-                    break
+        self._telling = dict(telling)
+        for case in telling:
+            rates[case] = Rates((REPEATS, 0), (0, REPEATS))
 
     def load(self, uses: Uses) -> Loaded:
         return self._executor.load(uses)

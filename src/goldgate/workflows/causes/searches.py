@@ -15,11 +15,13 @@ from goldgate.engine.plan import Plan
 from goldgate.engine.report import calls_of
 from goldgate.gate.policy import Need, Policy
 from goldgate.gate.reference import Reference
-from goldgate.gate.scores import EVERY_PART, CaseScores, count_of, failed_parts, fails_part
+from goldgate.gate.scores import EVERY_PART, CaseScores, Marks, count_of, fails_part
+from goldgate.plurals import first_few
 from goldgate.records import GoldenExample, Trial
 from goldgate.stats.bisection import Bisection, Rates
 from goldgate.stats.evidence import Count
 from goldgate.system.layout import RunFolder
+from goldgate.workflows.causes.losses import Loss, Result, losses_of, passed_by, result_of
 from goldgate.workflows.causes.versions import DOES_NOT_LOAD, Versions
 from goldgate.workflows.causes.worktrees import Version
 
@@ -60,23 +62,63 @@ class Evidence:
         another kind is broken in another way, and says nothing of this one."""
         self.problems: dict[str, str] = {}
         """By a version's label, this is the latest error of its trials."""
-        self.failed_replays: dict[str, list[int]] = {}
-        """By case, these are the numbers of the replayed trials that failed in a bad run."""
+        self.losses: defaultdict[str, list[Loss]] = defaultdict(list)
+        """By case, a trial passes if these hold. With none, it must pass as a whole."""
+        self.telling_replays: dict[str, int] = {}
+        """By case, the replayed trial of this number passed in the baseline and failed anew."""
         self.calls = 0
         self.is_cut_short = False
-        self._outcomes: defaultdict[tuple[str, str], Counter[bool | str | None]]
-        self._outcomes = defaultdict(Counter)
-        self._faults: defaultdict[tuple[str, str], Counter[tuple[str, str]]] = defaultdict(Counter)
-        """By version and case, this counts the failures by each error, or each part of a check."""
+        self._results: defaultdict[tuple[str, str], Counter[Result]] = defaultdict(Counter)
+        """By version and case, this counts the trials that had each result."""
+        self._bad_run: dict[str, list[Result]] = {}
+        self._replayed: set[str] = set()
+        self._histories: dict[str, CaseScores] = {}
         self._unloadable: set[str] = set()
 
-    def know(self, case: str, failing: Iterable[Trial]) -> None:
-        """Take in the trials of a run in which the case was bad."""
-        trials = [trial for trial in failing if trial.score is not None]
-        passes = sum(trial.passed for trial in trials)
-        self.rates[case] = self.rates[case]._replace(bad=(passes, len(trials) - passes))
-        self.errors[case].update(map(error_kind, trials))
-        self.failed_replays[case] = [t.number for t in trials if t.is_replayed and not t.passed]
+    def know(self, case: str, failing: Sequence[Trial]) -> None:
+        """Take in the trials of a run in which the case was bad, in their order."""
+        results = [result_of(trial, error_kind(trial)) for trial in failing]
+        self._bad_run[case] = results
+        self.errors[case].update(result.error for result in results)
+        if any(trial.is_replayed for trial in failing):
+            self._replayed.add(case)
+        self._follow(case, results)
+
+    def know_baseline(self, case: CaseScores) -> None:
+        """Take in how a case did in the baseline, if that has it."""
+        if case.before or case.checks_before:
+            self._histories[case.id] = case
+            self._follow(case.id, self._bad_run.get(case.id, []))
+
+    def take_as_bad(self, case: str, version: Version) -> None:
+        """Look for the failure that this version shows, where no run has shown one."""
+        self.errors[case] |= self.errors_of(version, case)
+        if case in self._histories:
+            results = list(self._results[version.label, case].elements())
+            self._choose_losses(case, results)
+
+    def _follow(self, case: str, results: Sequence[Result]) -> None:
+        """Choose what to follow from a bad run's trials, and count those by it."""
+        before: Marks = ()
+        if case in self._histories:
+            before = self._choose_losses(case, results)
+        passed = [passed_by(self.losses[case], result) for result in results]
+        self.rates[case] = self.rates[case]._replace(bad=(passed.count(True), passed.count(False)))
+        if case not in self._replayed:
+            return
+        for number, (mark, passed_now) in enumerate(zip(before, passed, strict=False), 1):
+            if mark and mark[1] and passed_now is False:
+                self.telling_replays[case] = number
+                break
+
+    def _choose_losses(self, case: str, results: Sequence[Result]) -> Marks:
+        """Choose what to follow of a case, and return the baseline's marks by that."""
+        history = self._histories[case]
+        losses = losses_of(history, results, is_replayed=case in self._replayed)
+        self.losses[case] = losses
+        before = losses[0].before if losses else history.before
+        self.rates[case] = self.rates[case]._replace(good=count_of(before))
+        return before
 
     def add(self, case: str, trial: Trial) -> None:
         assert trial.version
@@ -86,18 +128,11 @@ class Evidence:
             self._unloadable.add(trial.version)
             return
         self.calls += calls_of(trial)
-        outcome = None if trial.score is None else error_kind(trial) or trial.passed
-        self._outcomes[trial.version, case][outcome] += 1
-        if outcome not in (None, True):
-            faults = self._faults[trial.version, case]
-            if kind := error_kind(trial):
-                faults[kind, EVERY_PART] += 1
-            for name in {check.name for check in trial.checks if not check.passed}:
-                faults.update((name, part) for part in failed_parts(trial, name))
+        self._results[trial.version, case][result_of(trial, error_kind(trial))] += 1
 
     def new_faults(self, case: str, old: Version, new: Version) -> list[str]:
         """Return the checks and errors behind most failures of `new`, and behind none of `old`."""
-        faults, before = self._faults[new.label, case], self._faults[old.label, case]
+        faults, before = self._faults(new, case), self._faults(old, case)
         _, failures = self.count(new, case) or (0, 0)
         new_failures: Counter[str] = Counter()
         for (name, part), trials in faults.items():
@@ -106,19 +141,44 @@ class Evidence:
                 new_failures[name] += trials
         return sorted(name for name, trials in new_failures.items() if 2 * trials > failures)
 
+    def _faults(self, version: Version, case: str) -> Counter[tuple[str, str]]:
+        """Count a version's failures by each error, and by each part of a check."""
+        faults: Counter[tuple[str, str]] = Counter()
+        for result, trials in self._results[version.label, case].items():
+            if result.passed:
+                continue
+            if result.error:
+                faults[result.error, EVERY_PART] += trials
+            for name, parts in result.checks:
+                faults.update({(name, part): trials for part in parts})
+        return faults
+
+    def notes_on_losses(self) -> list[str]:
+        """Say for which cases a pass means less than that the whole case passed."""
+        cases = [case for case, losses in self.losses.items() if losses]
+        if not cases:
+            return []
+        return [
+            f"The baseline mostly failed {first_few(cases, 5)} too, so a trial counts as a pass "
+            "here if it keeps what has been lost since."
+        ]
+
     def loads(self, version: Version) -> bool:
         return version.label not in self._unloadable
 
     def errors_of(self, version: Version, case: str) -> set[str]:
-        return {each for each in self._outcomes[version.label, case] if isinstance(each, str)}
+        return {result.error for result in self._results[version.label, case] if result.error}
 
     def count(self, version: Version, case: str) -> Count | None:
         """Return the passes and the failures, or None if the version cannot be judged."""
         if not self.loads(version):
             return None
-        seen = self._outcomes.get((version.label, case))
-        if not seen:
+        results = self._results.get((version.label, case))
+        if not results:
             return 0, 0
+        seen: Counter[bool | str | None] = Counter()
+        for result, trials in results.items():
+            seen[result.error or passed_by(self.losses[case], result)] += trials
         others = 0
         if not self._any_error_fails:
             others = sum(seen[kind] for kind in self.errors_of(version, case) - self.errors[case])
@@ -279,10 +339,9 @@ def searching(
         scores: Sequence[CaseScores], trials: int, fields: tuple[str, ...], held: Reference | None
     ) -> Policy:
         for case in scores:
-            if any(before := count_of(case.before)):
-                evidence.rates[case.id] = evidence.rates[case.id]._replace(good=before)
+            evidence.know_baseline(case)
         if replays and held:  # A control has no baseline, since its trials must be fresh.
-            replays.use(held.recordings, scores, evidence.failed_replays, evidence.rates)
+            replays.use(held.recordings, evidence.telling_replays, evidence.rates)
         ids = [case.id for case in scores]
         return Searching(scores, fields, evidence, executor, search(ids), bounds)
 
