@@ -19,11 +19,11 @@ AGENT = """
 KNOWN = {"id": "known", "input": "card", "expected": {"must_not_mention": ["sorry", "4111"]}}
 
 
-def test_a_control_does_not_excuse_a_part_that_the_old_code_fails_only_at_times(project):
+def test_a_control_blames_the_change_for_a_part_that_the_old_code_fails_only_at_times(project):
     record_baseline(project.suite([case("greet"), KNOWN], AGENT))
     change(project, "agent.py", "context.trial % 4 == 1", "True")
     report = project.json("run", "--control")
-    assert (report["verdict"], report["control"]["both"]) == ("fail", [])
+    assert (report["verdict"], report["control"]["change"]) == ("fail", ["known"])
 
 
 def test_blame_finds_the_commit_that_lost_a_part_with_or_without_the_run(project):
