@@ -146,9 +146,11 @@ def damage_value(rng, value):
     root = [copy.deepcopy(value)]
     places, holders = [], [root]
     for holder in holders:
-        for key in holder if isinstance(holder, dict) else range(len(holder)):
+        keys = holder if isinstance(holder, dict) else range(len(holder))
+        for key in keys:
             places.append((holder, key))
-            holders += [holder[key]] * isinstance(holder[key], dict | list)
+            if isinstance(holder[key], dict | list):
+                holders.append(holder[key])
     for holder, key in rng.choices(places, k=rng.randint(1, 3 + len(places) // 200)):
         other, its_key = rng.choice(places)
         with suppress(LookupError):
@@ -290,14 +292,19 @@ def main():
     parser.add_argument("--samples", type=Path)
     options = parser.parse_args()
     samples = []
-    for file in sorted(options.samples.rglob("*.json*")) if options.samples else ():
+    files = sorted(options.samples.rglob("*.json*")) if options.samples else []
+    for file in files:
         text = file.read_text()
-        lines = file.suffix == ".jsonl"
-        samples.append([*map(json.loads, text.splitlines())] if lines else json.loads(text))
+        if file.suffix == ".jsonl":
+            samples.append([json.loads(line) for line in text.splitlines()])
+        else:
+            samples.append(json.loads(text))
     signal.signal(signal.SIGVTALRM, too_slow)
     found = 0
     print("| parser | inputs | refused | faults |\n|---|---:|---:|---:|")
-    for name in [options.only] if options.only else names:
+    if options.only:
+        names = [options.only]
+    for name in names:
         with tempfile.TemporaryDirectory() as folder:
             targets = Targets(Path(folder), random.Random(options.seed), samples)
             refused, faults = fuzz(targets, name, options.rounds)

@@ -56,9 +56,9 @@ class Scenario:
     baseline_trials: int = 8
     """With 0, there is no baseline."""
     trials: int = 1
-    """How many trials every case gets in the run."""
+    """Every case gets this many trials in the run."""
     checks: int = 1
-    """How many checks a case has. A failed trial fails one of them, most often the same one."""
+    """A case has this many checks. A failed trial fails one of them, most often the same one."""
     control: bool = False
     graded: bool = False
     floor_margin: float | None = None

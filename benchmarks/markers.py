@@ -33,7 +33,7 @@ def main():
         for rate, marked_rate in ((0.05, 0.05), (0.3, 0.3), (0.02, 0.5), (0.1, 1)):
             draw = random.Random(0)
             found = [named(draw, cases, rate, marked_rate) for _ in range(runs)]
-            true = [MARKED] * (marked_rate > rate)
+            true = [MARKED] if marked_rate > rate else []
             right = f"{sum(MARKED in each for each in found) / runs:.1%}" if true else "-"
             wrong = sum(any(label not in true for label in each) for each in found) / runs
             share = f"{marked_rate:.0%}" if true else "the same"

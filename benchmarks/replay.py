@@ -29,7 +29,7 @@ PROMPT = "Follow the airline's policy. " * 200
 
 
 class Model(BaseHTTPRequestHandler):
-    """Answers with the next message of the conversation that the request's `user` names."""
+    """This answers with the next message of the conversation that the request's `user` names."""
 
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -49,7 +49,7 @@ class Model(BaseHTTPRequestHandler):
 
 
 class Agent:
-    """Goes through a conversation, and asks the model for each of the assistant's messages."""
+    """This goes through a conversation, and asks the model for each of the assistant's messages."""
 
     def __init__(self, conversations, tools, client):
         self.changed_tool = None

@@ -22,7 +22,10 @@ async def complete(request):
     text = body["messages"][-1]["content"]
     text = text if isinstance(text, str) else text[0]["text"]
     slow = zlib.crc32(text.encode()) % 10 == 0
-    await asyncio.sleep(0.1 if request.match_info["delays"] == "even" else 0.82 if slow else 0.02)
+    if request.match_info["delays"] == "even":
+        await asyncio.sleep(0.1)
+    else:
+        await asyncio.sleep(0.82 if slow else 0.02)
     changes.append((time.perf_counter(), -1))
     message = {"role": "assistant", "content": text}
     return web.json_response(

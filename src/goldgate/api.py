@@ -100,11 +100,12 @@ def _split(function: str, options: dict[str, Any]) -> tuple[dict[str, Any], RunO
     limits = {name: options.pop(name) for name in _OF_EXPERIMENT & options.keys()}
     only = options.get("only") or ()
     if isinstance(only, Mapping):
-        only = [
-            f"{field}={value}"
-            for field, values in only.items()
-            for value in (values if isinstance(values, list | tuple | set) else [values])
-        ]
+        filters = []
+        for field, values in only.items():
+            if not isinstance(values, list | tuple | set):
+                values = [values]
+            filters += [f"{field}={value}" for value in values]
+        only = filters
     options["only"] = [only] if isinstance(only, str) else only
     if options.get("baseline") is not None:
         options["baseline"] = str(options["baseline"])

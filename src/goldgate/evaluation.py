@@ -19,14 +19,14 @@ _REFERENCE_KEYS = ("similar", "answers", "reference", "equals")
 
 
 class Matcher(Protocol):
-    """Says from 0 to 1 how well an output meets an example's `expected`."""
+    """This says from 0 to 1 how well an output meets an example's `expected`."""
 
     def __call__(self, actual: str, expected: dict[str, Any], /) -> float: ...
 
 
 @dataclass
 class ItemResult:
-    """How one example did."""
+    """This says how one example did."""
 
     id: str
     score: float
@@ -38,7 +38,10 @@ class _NothingAsked(float):
 
 
 def load_golden_set(path: str | PathLike[str]) -> list[GoldenExample]:
-    """The examples of a file, in its order. `expected` may have any keys: a matcher reads them."""
+    """Read the examples of a file, in its order.
+
+    `expected` may have any keys: a matcher reads them.
+    """
     from goldgate.cases.cases import read_examples
 
     Path(path).stat()  # A missing file is a FileNotFoundError here, as it is for `open`.

@@ -81,7 +81,7 @@ def until(driver, selector, wanted):
     deadline = time.monotonic() + 60
     while time.monotonic() < deadline:
         found = texts(driver, selector)
-        if wanted in "\n".join(found) if isinstance(wanted, str) else found == wanted:
+        if found == wanted or (isinstance(wanted, str) and wanted in "\n".join(found)):
             return
         time.sleep(0.02)
     raise AssertionError(f"{selector} has {found}, not {wanted!r}")

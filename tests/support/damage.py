@@ -22,7 +22,7 @@ Path = tuple[str | int, ...]
 
 @dataclass(frozen=True)
 class Damage:
-    """One harm at one place.
+    """This is one harm at one place.
 
     | kind | what happened at `path` |
     |---|---|

@@ -36,7 +36,8 @@ def start(project, source=AGENT, prompt=PROMPT, env=None, **settings):
     """
     key = repr([source, prompt, env, settings, sorted(project.folder.iterdir())])
     if key not in _started:
-        project.suite([*map(case, TOPICS)], source, **settings).write("prompt.md", prompt)
+        cases = [case(topic) for topic in TOPICS]
+        project.suite(cases, source, **settings).write("prompt.md", prompt)
         commit, kept = record_baseline(project, env), f"{project.folder}-start"
         _started[key] = commit, shutil.copytree(project.folder, kept, symlinks=True)
     else:

@@ -67,7 +67,7 @@ def set_trials(case, trials):
 
 
 def case_of(position, before, now):
-    """A case that has the checks of `now`. With `before` of None, the baseline lacks it."""
+    """Return a case that has the checks of `now`. With `before` of None, the baseline lacks it."""
     case = CaseScores(f"c{position}", (None, None, "general", "medium"), position=position)
     case.checks = tuple(by_check(now))
     if before is None:

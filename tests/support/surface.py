@@ -120,7 +120,8 @@ def _members(path, value):
         if not issubclass(value, Exception):
             yield from _parameters(path, value)
         is_record = dataclasses.is_dataclass(value) or issubclass(value, msgspec.Struct)
-        for name, member in () if is_record else inspect.getmembers(value, inspect.isroutine):
+        routines = [] if is_record else inspect.getmembers(value, inspect.isroutine)
+        for name, member in routines:
             if name[0] != "_" and (getattr(member, "__module__", "") or "").startswith("goldgate"):
                 yield from _members(f"{path}.{name}", member)
 

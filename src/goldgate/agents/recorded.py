@@ -101,7 +101,10 @@ def _cell(name: str, cell: str) -> Any:
     readers["truncated"] = flag_in
     readers |= dict.fromkeys(["usage", "prompt_audit", "trace", "turns"], structure_in)
     readers |= dict.fromkeys(["documents", "state"], structure_in)
-    return cell if name not in readers or (value := readers[name](cell)) is None else value
+    if name not in readers:
+        return cell
+    value = readers[name](cell)
+    return cell if value is None else value
 
 
 def _turns(row: dict[str, Any]) -> list[dict[str, Any]]:

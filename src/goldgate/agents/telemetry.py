@@ -57,7 +57,7 @@ class _Stray(NamedTuple):
 
 @dataclass(eq=False)
 class _Call:
-    """One call of the agent, with the spans that began during it."""
+    """This is one call of the agent, with the spans that began during it."""
 
     number: int = field(default_factory=count().__next__)
     task: asyncio.Task[Any] | None = None

@@ -587,7 +587,7 @@ class BaselineFolder:
         acceptances = [_read(place, file, Acceptance) for file in place.acceptance_files()]
         # The version names them, so any that outlive a crash or come back in a merge are ignored.
         baseline.folded = {each.id: each.reason for each in acceptances}
-        file = self._write(baseline, lines, outputs)
+        file = self.write(baseline, lines, outputs)
         _copy(file, self.path / CURRENT)
         for each in acceptances:
             accepted = self.path / each.source.file
@@ -597,17 +597,10 @@ class BaselineFolder:
             (self.path / ACCEPTED).rmdir()
         return read_baseline(file)
 
-    def write_acceptance(
-        self,
-        acceptance: Acceptance,
-        lines: Iterable[bytes],
-        outputs: Iterable[tuple[str, Any]] | None = None,
-    ) -> Path:
-        return self._write(acceptance, lines, outputs)
-
-    def _write(
+    def write(
         self, head: Head, lines: Iterable[bytes], outputs: Iterable[tuple[str, Any]] | None
     ) -> Path:
+        """Write the files of a version or an acceptance, and return the one that has its cases."""
         # The caller has the lock, so any draft here is that of a command that was killed.
         for draft in [*drafts_in(self.path), *drafts_in(self.path / ACCEPTED)]:
             draft.unlink(missing_ok=True)

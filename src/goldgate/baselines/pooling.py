@@ -44,7 +44,7 @@ _WHOLE = ""
 
 
 class Accepted(Struct):
-    """A new baseline against an earlier one, on the cases that are the same in both."""
+    """This compares a new baseline with an earlier one, on the cases that are the same in both."""
 
     version: str
     cases: int
@@ -56,7 +56,7 @@ class Accepted(Struct):
 
 
 class Slide(NamedTuple):
-    """A decline that several runs show together."""
+    """This is a decline that several runs show together."""
 
     drops: list[Move]
     runs: int
@@ -125,7 +125,7 @@ def slide(runs: Sequence[Report], baseline: Baseline, settings: GateSpec) -> Sli
 
 
 class _PooledCase(Struct):
-    """A baseline's line, and the marks that later runs gave each check and the `_WHOLE` case."""
+    """This has a line, and the marks that later runs gave each check and the `_WHOLE` case."""
 
     line: BaselineCase
     id: str

@@ -24,7 +24,7 @@ def evaluate(
     baseline: Iterable[Any] | None = None,
     priority_map: Mapping[str, str] | None = None,
 ) -> tuple[dict[str, Any], str]:
-    """The metrics, and a Markdown report of them.
+    """Return the metrics, and a Markdown report of them.
 
     A prediction is an agent's result or a bare label. The Wilcoxon test is against the
     `baseline`'s predictions of the same issues, and with them triage's metrics also have `h1`.

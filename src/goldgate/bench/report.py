@@ -51,17 +51,18 @@ def describe_benchmark(
 ) -> Page:
     """The whole report for Markdown and HTML, and for other formats the results alone."""
     full = format in _FULL_FORMATS
-    blocks = [
-        *(describe_method(benchmark) if full else ()),
-        *_data(benchmark, full),
-        *_results(benchmark, full),
-        *(_errors(benchmark) if full else ()),
-        *(describe_review(review) if review else ()),
-        *_reproduction(benchmark.reproduction),
-        *(describe_provenance(benchmark) if full else ()),
-        Text(_ADVISORY, "dim"),
-        *_energy(benchmark, full),
-    ]
+    blocks: list[Block] = []
+    if full:
+        blocks += describe_method(benchmark)
+    blocks += [*_data(benchmark, full), *_results(benchmark, full)]
+    if full:
+        blocks += _errors(benchmark)
+    if review:
+        blocks += describe_review(review)
+    blocks += _reproduction(benchmark.reproduction)
+    if full:
+        blocks += describe_provenance(benchmark)
+    blocks += [Text(_ADVISORY, "dim"), *_energy(benchmark, full)]
     verdict: Verdict | None = None
     if benchmark.reproduction:
         verdict = "pass" if benchmark.reproduction.matches else "fail"

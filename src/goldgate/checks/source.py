@@ -44,14 +44,14 @@ def source_hash(function: Any, target: str) -> str:
 
 
 class SourceFile(NamedTuple):
-    """One of the user's source files, with the package that its relative imports start from."""
+    """This is one of the user's source files, with the package for its relative imports."""
 
     path: str
     package: str | None
 
 
 class ParsedFile:
-    """A file's syntax tree, with an index of its functions and of its global names."""
+    """This is a file's syntax tree, with an index of its functions and of its global names."""
 
     def __init__(self, path: str) -> None:
         linecache.checkcache(path)
@@ -80,7 +80,7 @@ class ParsedFile:
 
 
 class SourceReader:
-    """Collects a description of each piece of source that a function reaches."""
+    """This collects a description of each piece of source that a function reaches."""
 
     def __init__(self, parsed: dict[str, ParsedFile]) -> None:
         """Readers may share `parsed`, which has each file by its path once it has been read."""

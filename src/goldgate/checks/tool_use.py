@@ -123,7 +123,7 @@ def _subject(wanted: Wanted) -> str:
 
 
 class _Calls:
-    """The calls of one reply, and what they show about each part of a rule."""
+    """These are the calls of one reply, and what they show about each part of a rule."""
 
     def __init__(self, reply: Reply, find: TimedSearch) -> None:
         self._find = find

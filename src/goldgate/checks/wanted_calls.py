@@ -33,7 +33,7 @@ _WHOLE_VALUE = "@"
 
 
 class Match(NamedTuple):
-    """How a call compares with a wanted one. It matches if there is no difference and no doubt."""
+    """This compares a call with a wanted one. It matches if there is no difference and no doubt."""
 
     difference: str | None = None
     """This says how the call is known to differ."""

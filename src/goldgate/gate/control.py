@@ -18,7 +18,7 @@ Outcome = Literal["both", "change", "neither"]
 """Both sides fail the case, only today's code does, or today's code passes it after all."""
 
 MOST_PAIRS = 15
-"""The most pairs of trials that one case gets."""
+"""One case gets at most this many pairs of trials."""
 # For each outcome: the fewest pairs, and the probability, that show it. To excuse a failure takes
 # more than to leave it standing.
 _SHOWN: dict[Outcome, tuple[int, float]] = {
@@ -65,7 +65,7 @@ def _crashed(gate: Gate, decision: Decision) -> set[str]:
 
 
 class Pairs:
-    """Says which suspects need another pair of trials, and what the pairs so far show."""
+    """This says which suspects need another pair of trials, and what the pairs so far show."""
 
     def __init__(
         self,

@@ -46,7 +46,7 @@ class Violation(Struct):
 
 
 class Loosened(Struct, frozen=True, omit_defaults=True):
-    """A change to the standard that could hide a regression, and has not been accepted."""
+    """This change to the standard could hide a regression, and has not been accepted."""
 
     kind: Literal["case_removed", "check_removed", "check_changed", "gate", "baseline"]
     name: str

@@ -134,7 +134,7 @@ class TimeNotReplayed(Reason):
 
 
 class Broke(Reason):
-    """Counts the broken cases by kind, and the new failures that were not retried."""
+    """This counts the broken cases by kind, and the new failures that were not retried."""
 
     cases: int
     by_new_check: int
@@ -203,14 +203,17 @@ class Passes(Struct):
 
 
 class Mended(Reason):
-    """Says if these cases, which failed in an earlier run, are mended. None is undecided."""
+    """This says whether these cases, which failed in an earlier run, are mended.
+
+    None is undecided.
+    """
 
     cases: list[Passes]
     result: bool | None
 
 
 class StandardLoosened(Reason):
-    """Lists the changes of one kind that have not been accepted."""
+    """This lists the changes of one kind that have not been accepted."""
 
     changes: list[Loosened]
     setting_values: dict[str, tuple[Any, Any]]
@@ -323,10 +326,10 @@ class Grounds(Struct):
 
 
 class Advice(Struct):
-    """Names the cheapest way to catch a smaller decline."""
+    """This names the cheapest way to catch a smaller decline."""
 
     way: str
     """It is `alert`, `trials` or `cases`."""
     amount: float
-    """The lower alert, the further baseline trials, or the multiple of the cases."""
+    """This is the lower alert, the further baseline trials, or the multiple of the cases."""
     decline: float

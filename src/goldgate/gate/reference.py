@@ -30,11 +30,11 @@ class Reference:
     spending: Spending | None = None
     same_machine: bool = True
     revised: Collection[str] = ()
-    """The built-in checks that goldgate has revised since the baseline was recorded."""
+    """goldgate has revised these built-in checks since the baseline was recorded."""
     measured_since: set[str] = field(default_factory=set)
     """These cases were accepted after that revision, so their trials compare as they are."""
     loosened: list[Loosened] = field(default_factory=list)
-    """The changes to the standard that keep the run from passing until they are accepted."""
+    """These changes to the standard keep the run from passing until they are accepted."""
     setting_values: dict[str, tuple[Any, Any]] = field(default_factory=dict)
     """By its name, this is the old and the new value of each loosened setting."""
     recordings: dict[str, str] = field(default_factory=dict)

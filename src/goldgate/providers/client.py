@@ -75,7 +75,9 @@ class _Wording(NamedTuple):
 
 
 class ModelClient:
-    """Talks to one model. Messages have OpenAI's shape, whatever the provider's protocol.
+    """This talks to one model.
+
+    Messages have OpenAI's shape, whatever the provider's protocol.
 
     Building it raises InputError for wrong settings, and needs neither a key nor the network.
     """
@@ -90,11 +92,9 @@ class ModelClient:
             timeout_s=timeout_s, retries=spec.retries, requests_per_minute=spec.requests_per_minute
         )
         protocol = self.endpoint.protocol
-        forms = (
-            ("field", "words")
-            if protocol in ("anthropic", "ollama")
-            else ("field", "json", "words")
-        )
+        forms: tuple[str, ...] = ("field", "json", "words")
+        if protocol in ("anthropic", "ollama"):
+            forms = ("field", "words")
         if protocol == "anthropic" and not self.endpoint.is_official:
             forms = ("both", "words")  # Ollama, for one, accepts the field and ignores it.
         self._wording = _Wording(protocol, self.endpoint.renamed, forms)
@@ -109,7 +109,9 @@ class ModelClient:
         max_tokens: int | None = None,
         top_logprobs: int | None = None,
     ) -> Completion:
-        """The model's next turn. The spec's `system`, `prompt` and `schema` are the caller's job.
+        """Return the model's next turn.
+
+        The spec's `system`, `prompt` and `schema` are the caller's job.
 
         A tool is `{name, description, parameters}`, bare or in OpenAI's wrapper. A server may
         ignore `schema`, so validate the text. Raises Unavailable after retries; Refused for a wrong
@@ -216,7 +218,8 @@ class ModelClient:
         more = {"response_format": {"type": "json_object"}} if form == "json" else {}
         more |= self.spec.extra_body
         is_responses = wording.protocol == "responses"
-        for key, extra in openai_responses.translate(more) if is_responses else more.items():
+        extras = openai_responses.translate(more) if is_responses else more.items()
+        for key, extra in extras:
             both_mappings = isinstance(extra, dict) and isinstance(body.get(key), dict)
             body[key] = body[key] | extra if both_mappings else extra
         return body

@@ -134,8 +134,9 @@ def resolve(spec: ModelSpec) -> Endpoint:
     is_sellers = is_official or (name == "azure" and str(base.hostname).endswith(".azure.com"))
     missing = None
     if not base.hostname:
-        unset = f"{provider.url_variable} is not set; export it, or " * bool(provider.url_variable)
-        missing = f"{unset}give `base_url`"
+        missing = "give `base_url`"
+        if provider.url_variable:
+            missing = f"{provider.url_variable} is not set; export it, or {missing}"
     elif not has_key and is_official and provider.key_variables and provider.protocol != "ollama":
         missing = f"{key_source} is not set; export it, or give `api_key: ${{VARIABLE}}`"
     return Endpoint(

@@ -181,7 +181,9 @@ class Transport:
         body: bytes | None = None,
         retries: int | None = None,
     ) -> T:
-        """What `read` makes of the response. Raises Unavailable, Refused or TimedOut.
+        """Return what `read` makes of the response.
+
+        Raises Unavailable, Refused or TimedOut.
 
         A connection that fails is retried, and so is a response for which `read` raises Transient.
         """
@@ -211,7 +213,8 @@ class Transport:
             is_down = self._given_up_in_a_row >= _DOWN_AFTER and not fault.throttled
             if attempts - forgiven > retries or is_down:
                 self._given_up_in_a_row += 1
-                raise Unavailable(f"{fault}" + (f" (tried {attempts} times)" * (attempts > 1)))
+                tried = f" (tried {attempts} times)" if attempts > 1 else ""
+                raise Unavailable(f"{fault}{tried}")
             await asyncio.sleep(_backoff_s(attempts - forgiven, fault))
 
     async def close(self) -> None:

@@ -43,7 +43,9 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
         is_collected = parent.session.isinitpath(file_path) or _matches(
             file_path, parent.config.getini("python_files")
         )
-        return None if is_collected else pytest.Module.from_parent(parent, path=file_path)
+        if is_collected:
+            return None
+        return pytest.Module.from_parent(parent, path=file_path)
     from goldgate.pytest_plugin.items import SuiteFile
 
     # -k matches a file's name too, and `-k gate` should not pick all of `goldgate.yaml`.

@@ -114,7 +114,7 @@ class SuiteTest(pytest.Item):
 
 
 def _test_name(case_id: str) -> str:
-    """The id, in a form that pytest can print and select by, and that no other test has."""
+    """Return the id in a form that pytest can print and select by, and no other test has."""
     name = "".join(c if c.isprintable() and c != "\\" else ascii(c)[1:-1] for c in case_id)
     return r"\x67ate" if name == _GATE else name.replace("::", r":\x3a")
 

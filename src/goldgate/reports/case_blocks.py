@@ -18,7 +18,7 @@ from goldgate.reports.failing_steps import (
 from goldgate.reports.page import Block, Diff, Fields, Text, Tone
 from goldgate.reports.wording import clip, one_line, some_of, value_text
 from goldgate.store.results import CaseReport
-from goldgate.traces.transcript import Step, transcript
+from goldgate.traces.transcript import Step, is_chat, transcript
 
 STANDING_TONES: dict[str, Tone] = {
     "broken": "bad",
@@ -96,13 +96,6 @@ def is_test(case: CaseReport) -> bool:
         return False
     # An agent's case may have a check of the user's own by that name.
     return case.input == case.id or case.metadata.get("file") == case.category
-
-
-def is_chat(input: Any) -> bool:
-    """Return True if an input is a list of messages."""
-    if not isinstance(input, list) or not input:
-        return False
-    return all(isinstance(each, dict) and "role" in each for each in input)
 
 
 def input_text(case: CaseReport, indent: int = 0) -> str:

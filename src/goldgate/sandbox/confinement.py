@@ -12,7 +12,7 @@ from goldgate.errors import InputError
 from goldgate.system.processes import scratch_folder
 
 MOUNT = "/project"
-"""Where a confined command sees the trial's copy."""
+"""A confined command sees the trial's copy here."""
 SKILLS_MOUNT = "/skills"
 """Where it sees the skills' files, in the arm that has the skills."""
 HOME = "/tmp"
@@ -38,7 +38,7 @@ class Confinement:
     """Folders to cover where they lie inside something that is shown, as /usr/src/app does."""
     network: bool = False
     writable: Sequence[Path] = ()
-    """Files of the host that the command may write."""
+    """The command may write these files of the host."""
 
     def __post_init__(self) -> None:
         if clash := next((path for path in self.shown if path.is_relative_to(MOUNT)), None):

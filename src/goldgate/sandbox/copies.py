@@ -48,11 +48,11 @@ _GIT_ENVIRONMENT = {
 _GIT_CONFIG = "[user]\n\tname = Agent\n\temail = agent@example.invalid\n"
 
 trial_copy: "ContextVar[Copy | None]" = ContextVar("trial_copy", default=None)
-"""The copy that belongs to the trial that is under way, for its checks."""
+"""This is the copy that belongs to the trial that is under way, for its checks."""
 
 
 class Original:
-    """The files that every trial starts from."""
+    """These are the files that every trial starts from."""
 
     folder: Path | None = None
     """Where the user keeps them, if they are one folder."""
@@ -156,7 +156,7 @@ class SuiteFolder(Original):
 
 
 class Copy(Workspace):
-    """One trial's copy of an original."""
+    """This is one trial's copy of an original."""
 
     def __init__(self, original: Original, folder: Path, skills: Path | None) -> None:
         super().__init__(folder, skills)

@@ -112,7 +112,7 @@ def _add_note(file: str, *paths: str) -> None:
 
 
 class Redirect:
-    """The import hooks and the audit hook of one process."""
+    """These are the import hooks and the audit hook of one process."""
 
     def __init__(self, folder: str) -> None:
         with open(os.path.join(folder, SETTINGS), encoding="utf-8") as file:

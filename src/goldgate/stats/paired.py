@@ -97,7 +97,7 @@ def wilcoxon_p(differences: Sequence[float]) -> float:
 
     if len(moved) > _MOST_ENUMERATED:
         return float(wilcoxon(moved).pvalue)
-    ranks = rankdata([*map(abs, moved)]).tolist()
+    ranks = rankdata([abs(each) for each in moved]).tolist()
     sums = [0.0]
     for rank in ranks:
         sums += [each + rank for each in sums]

@@ -43,9 +43,10 @@ def open_report(place: RunFolder, reference: str | None = None) -> Report:
     if Path(reference).is_file():
         return _from_json(Path(reference))
     store = place.path.parent
-    for path in store.glob(f"*/{reference}.sqlite") if _RUN_ID.fullmatch(reference) else ():
-        if report := _from_store(path):
-            return report
+    if _RUN_ID.fullmatch(reference):
+        for path in store.glob(f"*/{reference}.sqlite"):
+            if report := _from_store(path):
+                return report
         raise InputError(f"run {reference} did not finish", "go on with it by adding --resume")
     recent = [path.stem for path in place.files()[-5:]]
     fix = suggest(reference, recent) if recent else "give a run's id, or a JSON report's path"

@@ -22,7 +22,10 @@ def require_path(path: str) -> None:
 
 
 def search(path: str, value: Any) -> Any:
-    """What the path finds, or None. Raises ValueError where a function does not fit its value."""
+    """Return what the path finds, or None.
+
+    Raises ValueError where a function does not fit its value.
+    """
     try:
         return _compile(path).search(value)
     except (ValueError, TypeError, ArithmeticError) as error:
@@ -81,7 +84,7 @@ def names_not_found(path: str, value: Any) -> dict[str, set[str]]:
 
 @lru_cache(maxsize=1024)
 def leading_names(path: str) -> frozenset[str]:
-    """The fields that the path looks up at the top of a value."""
+    """Return the fields that the path looks up at the top of a value."""
     names, waiting = set(), [_compile(path).parsed]
     while waiting:
         node = waiting.pop()

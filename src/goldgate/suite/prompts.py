@@ -87,7 +87,8 @@ def _entries(document: "Document") -> Iterator[tuple["KeyPath", Prompt]]:
     if not listed or not isinstance(listed, list | dict):
         fix = "list each prompt with its name, version and resource"
         raise document.error(("prompts",), "`prompts` lists no prompt", fix)
-    for key, entry in listed.items() if isinstance(listed, dict) else enumerate(listed):
+    entries = listed.items() if isinstance(listed, dict) else enumerate(listed)
+    for key, entry in entries:
         place = ("prompts", key)
         if isinstance(key, str) and isinstance(entry, dict):
             entry = {"name": key} | entry

@@ -44,7 +44,7 @@ _HANDED_BACK = "transfer_back_to_"
 
 @dataclass(slots=True)
 class Reading:
-    """What was read from a trace, for its completeness to be judged."""
+    """This is what was read from a trace, for its completeness to be judged."""
 
     operations: list[Operation]
     """Each operation comes after its parent."""

@@ -39,7 +39,9 @@ _SUB_AGENT_KEEPS_CALLS = (
 
 
 def read_result(value: Any, asked: Any = None) -> Reply | None:
-    """The reply in a framework's result. None for a user's own value, which is the output as it is.
+    """Return the reply in a framework's result.
+
+    None for a user's own value, which is the output as it is.
 
     Raises AgentFailure for a framework's object that cannot be read: its dump may hold the
     question, or the right answer among wrong ones, and would pass checks by that.

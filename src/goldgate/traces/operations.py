@@ -44,7 +44,7 @@ class Nested(NamedTuple):
 
 @dataclass(slots=True)
 class PlacedCall:
-    """A tool call, with the span that asked for it and the span that ran it. It may lack one."""
+    """This has a call, the span that asked for it and the span that ran it. It may lack one."""
 
     call: Call
     time: int

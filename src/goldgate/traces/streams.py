@@ -47,7 +47,7 @@ _NO_END = (
 
 @dataclass(slots=True)
 class _Part:
-    """A part of a message, with the pieces of its text or of its arguments so far."""
+    """This is a part of a message, with the pieces of its text or of its arguments so far."""
 
     fields: Fields
     pieces: list[str] = field(default_factory=list)
@@ -57,7 +57,7 @@ class _Part:
 
 @dataclass(slots=True)
 class Stream:
-    """What a stream said and did."""
+    """This is what a stream said and did."""
 
     summary: Summary
     finish: str
@@ -78,7 +78,7 @@ def read_stream(events: Iterable[tuple[str, Any]], find_text: Callable[[Any], st
 
 
 class _Assembly:
-    """The messages of a stream so far. Later events find a part again by its key."""
+    """These are the messages of a stream so far. Later events find a part again by its key."""
 
     def __init__(self, find_text: Callable[[Any], str]) -> None:
         self.has_text = False

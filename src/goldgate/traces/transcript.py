@@ -169,13 +169,20 @@ def _steps(asked: Any, reply: Reply, turn: int, answered: bool, is_whole: bool) 
         yield Step("assistant", turn, reply.output, is_output=True)
 
 
+def is_chat(input: Any) -> bool:
+    """Return True if an input is a list of messages."""
+    if not isinstance(input, list) or not input:
+        return False
+    return all(isinstance(each, dict) and "role" in each for each in input)
+
+
 def _opening(asked: Any, turn: int) -> Iterator[Step]:
     """An input that is a list of messages gives a step for each. Its calls are not the trial's."""
-    messages = asked if isinstance(asked, list) else []
-    if not messages or not all(isinstance(each, dict) and "role" in each for each in messages):
-        yield from [Step("user", turn, asked)] * (asked is not None)
+    if not is_chat(asked):
+        if asked is not None:
+            yield Step("user", turn, asked)
         return
-    for each in messages:
+    for each in asked:
         rest = {key: value for key, value in each.items() if key != "role" and value is not None}
         kind: Any = each["role"] if each["role"] in ("user", "assistant") else "system"
         content = rest["content"] if rest.keys() == {"content"} else rest

@@ -65,7 +65,7 @@ class Request(NamedTuple):
 
 
 class Measured(Struct, gc=False):
-    """How one case did for an acceptance, beside what the baseline had."""
+    """This says how one case did for an acceptance, beside what the baseline had."""
 
     id: str
     passed: int
@@ -75,7 +75,7 @@ class Measured(Struct, gc=False):
 
 
 class Outcome(Struct, kw_only=True):
-    """What `accept` did. Its JSON is the command's JSON."""
+    """This says what `accept` did. Its JSON is the command's JSON."""
 
     schema: int = 1
     version: str
@@ -368,7 +368,7 @@ class _Accepting:
     def _keep_history(
         self, line: BaselineCase, old: BaselineCase, kept: Sequence[str], now: Provenance
     ) -> None:
-        """Put the old trials of the kept checks, and the old conduct, into a new line."""
+        """Put the old trials of the kept checks, and the old breaches and costs, into a line."""
         for name in kept:
             fresh = line.marks_by(name)
             history = old.marks_by(name)
@@ -437,7 +437,7 @@ class _Accepting:
             outputs = None
             if next(current.outputs(), None):
                 outputs = self._outputs(current, report)
-            file = folder.write_acceptance(acceptance, self._lines.encoded(), outputs)
+            file = folder.write(acceptance, self._lines.encoded(), outputs)
         self._outcome.file = str(file)
 
     def _outputs(self, baseline: Baseline, report: Report | None) -> Iterator[tuple[str, Any]]:

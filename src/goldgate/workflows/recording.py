@@ -52,7 +52,7 @@ class Update(NamedTuple):
 
 
 class Recorded(NamedTuple):
-    """A new version, and how it compares with the last one and the oldest one that is like it."""
+    """This is a new version, compared with the last one and the oldest one that is like it."""
 
     baseline: Baseline
     accepted: list[Accepted]
@@ -60,7 +60,7 @@ class Recorded(NamedTuple):
 
 @dataclass
 class Health:
-    """Counts that tell whether trials were made while the agent or its tools were down."""
+    """These counts tell whether trials were made while the agent or its tools were down."""
 
     trials: int = 0
     passes: int = 0
@@ -111,7 +111,7 @@ class Health:
 
 @dataclass
 class Recorder:
-    """Runs a suite's cases for its baseline, and writes the versions."""
+    """This runs a suite's cases for its baseline, and writes the versions."""
 
     suite: Suite
     options: RunOptions

@@ -22,13 +22,16 @@ def describe_calibration(result: Calibration, shown: int) -> Page:
             blocks += [Heading(title), *map(_detail, rows[:shown])]
             if len(rows) > shown:
                 blocks.append(Text(f"and {len(rows) - shown} more; see --show N", "dim"))
-    reasons = [f"{result.ungraded} of the rows could not be graded; --resume asks just those again"]
+    reasons = []
+    if result.ungraded:
+        ungraded = f"{result.ungraded} of the rows could not be graded"
+        reasons = [f"{ungraded}; --resume asks just those again", *result.errors]
     return Page(
         title=f"`{result.check}` against people's verdicts",
         subtitle=", ".join(filter(None, [result.file, f"{result.n:,} rows", result.grader])),
         data=result,
         verdict="inconclusive" if result.ungraded else None,
-        reasons=[*reasons, *result.errors] if result.ungraded else [],
+        reasons=reasons,
         blocks=blocks,
     )
 

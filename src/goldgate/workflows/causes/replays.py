@@ -3,7 +3,7 @@
 from collections.abc import Mapping, MutableMapping, Sequence
 
 from goldgate.baselines.recordings import Recording
-from goldgate.engine.executor import Loaded, Uses
+from goldgate.engine.executor import ExecutorWrapper
 from goldgate.engine.plan import ReplayStep
 from goldgate.engine.replaying import (
     REPEATS,
@@ -18,7 +18,7 @@ from goldgate.store.results import Touched
 from goldgate.workflows.causes.versions import Versions
 
 
-class ReplayedVersions:
+class ReplayedVersions(ExecutorWrapper):
     """This executor makes a version's trial live only where no recorded one can stand for it.
 
     A version that reproduces all of a case's recorded trials gets each of them once, and live ones
@@ -27,18 +27,14 @@ class ReplayedVersions:
 
     def __init__(self, versions: Versions, step: ReplayStep) -> None:
         assert isinstance(step, Replaying)
+        super().__init__(ExecutorWithRecordings(versions, step.recordings))
         self._versions = versions
         self._recordings = step.recordings
-        self._executor = ExecutorWithRecordings(versions, step.recordings)
         self._may_replay = False
         self._unused: dict[tuple[str, str], list[int]] = {}
         """By version and case, these are the numbers of the recorded trials still to be had."""
         self._telling: dict[str, int] = {}
         """For a case that broke on the baseline's own replies, this is a trial that shows it."""
-
-    @property
-    def refusal(self) -> str | None:
-        return self._executor.refusal
 
     def use(
         self,
@@ -57,9 +53,6 @@ class ReplayedVersions:
         for case in telling:
             rates[case] = Rates((REPEATS, 0), (0, REPEATS))
 
-    def load(self, uses: Uses) -> Loaded:
-        return self._executor.load(uses)
-
     async def run(
         self,
         case: GoldenExample,
@@ -74,18 +67,15 @@ class ReplayedVersions:
                 if isinstance(trial, Trial):
                     trial.number = number
                     return trial
-        return await self._executor.run(case, number)
-
-    async def close(self) -> None:
-        await self._executor.close()
+        return await self.executor.run(case, number)
 
     async def _replayed(self, case: GoldenExample, recording: Recording) -> Trial | Touched | None:
         telling = self._telling.get(case.id)
         if telling and telling <= len(recording.trials):
-            return await replay_trial(self._executor, case, recording, telling)
+            return await replay_trial(self.executor, case, recording, telling)
         key = self._versions.due[case.id].label, case.id
         if key not in self._unused:
-            trials = await replay_case(self._executor, case, recording)
+            trials = await replay_case(self.executor, case, recording)
             if isinstance(trials, Touched):
                 self._unused[key] = []
                 return trials
@@ -93,4 +83,4 @@ class ReplayedVersions:
             return trials[0]
         if not self._unused[key]:
             return None
-        return await replay_trial(self._executor, case, recording, self._unused[key].pop(0))
+        return await replay_trial(self.executor, case, recording, self._unused[key].pop(0))

@@ -64,11 +64,9 @@ def find_place(suite: Suite, entries: Iterable[Entry], agent: str | None, to: Pa
     else:
         path = next((each for each in paths if home and home.is_relative_to(each)), paths[0])
     if path.is_dir() or not (path.suffix or path.exists()):
-        files = (
-            []
-            if not path.exists() or agent_folders(path)
-            else list(case_files(path, own_files(suite)))
-        )
+        files = []
+        if path.exists() and not agent_folders(path):
+            files = list(case_files(path, own_files(suite)))
         if not files:
             return _agent_folder(path, agent)
         path = home if home in files and home else files[0]
@@ -90,9 +88,9 @@ def _named_part(suite: Suite, to: Path) -> Path:
 
 
 def _agent_folder(root: Path, agent: str | None) -> Place:
-    folders = {
-        agent_of(each, root): each for each in (agent_folders(root) if root.exists() else [])
-    }
+    folders = {}
+    if root.exists():
+        folders = {agent_of(each, root): each for each in agent_folders(root)}
     if agent in folders:
         return Place(folders[agent], agent, root)
     if agent is None and not folders:

@@ -30,7 +30,10 @@ class Problem(Struct, frozen=True):
     fix: str = ""
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}: {self.message}" + f"\nfix: {self.fix}" * bool(self.fix)
+        text = f"{self.file}:{self.line}: {self.message}"
+        if self.fix:
+            text += f"\nfix: {self.fix}"
+        return text
 
 
 class Validation(Struct):
@@ -45,7 +48,10 @@ class Validation(Struct):
 
 
 async def validate_set(suite: Suite, *, fix: bool = False) -> Validation:
-    """Calls no agent and no model. With `fix`, counts in the metadata are corrected."""
+    """Check the set without calling an agent or a model.
+
+    With `fix`, counts in the metadata are corrected.
+    """
     for path in suite.dataset_paths:
         if not split_sheet(path)[0].exists():
             error = InputError(f"there is no file or folder {path}", "check the path")
@@ -202,4 +208,6 @@ def _written(miscount: Miscount) -> str:
 def _fix_for(miscount: Miscount) -> str:
     fix = "run `goldgate golden validate --fix`"
     kind = str(miscount.keys[0]).removesuffix("_coverage")
-    return fix if kind == "statistics" else f"give each case its `{kind}`, or {fix}"
+    if kind == "statistics":
+        return fix
+    return f"give each case its `{kind}`, or {fix}"

@@ -82,4 +82,5 @@ def _get(record: Any, name: str) -> Any:
 
 
 def _list(record: Any, name: str) -> list[Any]:
-    return value if isinstance(value := _get(record, name), list) else []
+    value = _get(record, name)
+    return value if isinstance(value, list) else []

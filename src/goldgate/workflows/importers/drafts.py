@@ -91,4 +91,6 @@ class Importing:
 
 def is_given(value: Any) -> bool:
     """Return False for what these formats write in a field that is not set."""
-    return bool(value.strip()) if isinstance(value, str) else value not in (None, [], {})
+    if isinstance(value, str):
+        return bool(value.strip())
+    return value not in (None, [], {})

@@ -93,13 +93,16 @@ class _Reader:
                 draft.description = layer.get("description") or draft.description
                 draft.metadata |= layer["metadata"]
                 self._omit_settings(layer, at)
-            for at, layer in layers[-1:] if options.get("disableDefaultAsserts") else layers:
+            asserting = layers[-1:] if options.get("disableDefaultAsserts") else layers
+            for at, layer in asserting:
                 for assertion in layer["assert"]:
                     self._assert(draft, assertion, values, at, _transforms(options))
             yield draft
 
     def _under(self, document: Document, key: str) -> list[Test]:
-        return list(self.files.tests_at(document, (key,))) if key in document.data else []
+        if key not in document.data:
+            return []
+        return list(self.files.tests_at(document, (key,)))
 
     def _shaped(self, test: dict[str, Any], place: Location) -> dict[str, Any]:
         shaped = dict(test)
@@ -226,10 +229,12 @@ def _transforms(settings: dict[str, Any]) -> str:
 
 def _combinations(variables: dict[str, Any], expand: bool) -> list[dict[str, Any]]:
     """promptfoo runs a test once for each item of a variable that is a list of texts."""
-    choices = [
-        value if expand and isinstance(value, list) and value and type(value[0]) is str else [value]
-        for value in variables.values()
-    ]
+    choices = []
+    for value in variables.values():
+        if expand and isinstance(value, list) and value and type(value[0]) is str:
+            choices.append(value)
+        else:
+            choices.append([value])
     if prod(map(len, choices)) > _MOST_COMBINATIONS:
         raise NotCarried(f"its lists of variables make over {_MOST_COMBINATIONS:,} cases")
     return [dict(zip(variables, each, strict=True)) for each in product(*choices)]
@@ -241,13 +246,13 @@ def _resolved(variables: dict[str, Any]) -> dict[str, Any]:
     def text_of(match: re.Match[str]) -> str:
         return Reply(variables[match[1]]).text if match[1] in variables else match[0]
 
+    def filled(name: str, value: Any) -> Any:
+        if isinstance(value, str) and name not in _VARIABLE.findall(value):
+            return _VARIABLE.sub(text_of, value)
+        return value
+
     for _ in range(_DEEPEST_VARIABLE):
-        variables = {
-            name: _VARIABLE.sub(text_of, value)
-            if isinstance(value, str) and name not in _VARIABLE.findall(value)
-            else value
-            for name, value in variables.items()
-        }
+        variables = {name: filled(name, value) for name, value in variables.items()}
     return variables
 
 

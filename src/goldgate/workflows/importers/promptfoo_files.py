@@ -38,10 +38,8 @@ class SourceFiles:
             yield from ((Location(path, line), row) for line, row in read_rows(path))
         else:
             document = read_yaml(path)
-            keys = (
-                ("tests",) if isinstance(document.data, dict) and "tests" in document.data else ()
-            )
-            yield from self.tests_at(document, keys)
+            has_key = isinstance(document.data, dict) and "tests" in document.data
+            yield from self.tests_at(document, ("tests",) if has_key else ())
 
     def tests_at(self, document: Document, keys: tuple[Any, ...]) -> Iterator[Test]:
         """Yield the tests under these keys: written there, or in the files that are named there."""

@@ -31,7 +31,7 @@ class Imported(msgspec.Struct, kw_only=True):
     source: str
     destination: str
     cases: int
-    """How many were written."""
+    """This many cases were written."""
     already_there: int
     assertions: int
     carried: int
@@ -113,7 +113,9 @@ def usual_destination(suite: Suite | None) -> Path:
     if suite is None or not suite.dataset:
         return (suite.folder if suite else Path()) / "golden.jsonl"
     first = suite.dataset_paths[0]
-    return suite.folder / "imported.jsonl" if first.is_dir() or ".xls" in first.name else first
+    if first.is_dir() or ".xls" in first.name:
+        return suite.folder / "imported.jsonl"
+    return first
 
 
 def is_part(file: Path, suite: Suite) -> bool:
@@ -147,7 +149,7 @@ def _rows(drafts: Iterable[ImportedCase], importing: Importing) -> Iterator[Row]
 
 
 def _new_rows(rows: list[Row], golden: GoldenSet, source_name: str) -> list[Row]:
-    """The rows that the set does not have yet, under ids that it does not use."""
+    """Return the rows that the set does not have yet, under ids that it does not use."""
     ids, known = set(), set()
     for entry in golden.entries(missing_ok=True):
         ids.add(entry.case.id)
@@ -164,7 +166,7 @@ def _new_rows(rows: list[Row], golden: GoldenSet, source_name: str) -> list[Row]
 
 
 def _likeness(input: Any, expected: Any) -> str:
-    """What a case has in common with itself in a table, which holds its numbers as text."""
+    """Return what a case shares with itself in a table, which holds its numbers as text."""
     if expected == UNMARKED_ANY_REPLY:
         expected = ANY_REPLY
     if isinstance(expected, dict):

@@ -110,7 +110,9 @@ def _are_near(text: str, other: str) -> bool:
 
 def _signs(wording: Wording, block: int) -> list[int]:
     """Return the least hashes of its pairs of words. A near-duplicate shares some (MinHash)."""
-    text = wording.question if len(wording.question) > 30 else " ".join(reversed(wording))[-90:]
+    text = wording.question
+    if len(text) <= 30:
+        text = " ".join(reversed(wording))[-90:]
     words = text.encode(errors="replace").split()
     if len(words) < 3:  # As in a script without spaces.
         words = [text[at : at + 2].encode(errors="replace") for at in range(len(text))]

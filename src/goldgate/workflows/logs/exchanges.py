@@ -67,7 +67,9 @@ def parts_of(talk: Conversation) -> list[Part]:
     check_depth([talk.input, *(call.arguments for each in talk.messages for call in each.calls)])
     ends = [*asks[1:], len(talk.messages)]
     spans = list(zip(asks, ends, strict=False))
-    parts = [Part(talk, at, end) for at, end in (spans[-1:] if talk.is_row else spans)]
+    if talk.is_row:
+        spans = spans[-1:]
+    parts = [Part(talk, at, end) for at, end in spans]
     return sorted(
         parts,
         key=lambda each: (

@@ -86,7 +86,9 @@ def _of_calls(logged: Exchange, asked: str) -> Iterator[Any]:
     for name in dict.fromkeys(call.name for call in logged.calls if call.name.strip()):
         calls = [call for call in logged.calls if call.name == name]
         call = next((each for each in calls if each.error is None), None)
-        given = Masker().value(call.arguments) if call and isinstance(call.arguments, dict) else {}
+        given = {}
+        if call and isinstance(call.arguments, dict):
+            given = Masker().value(call.arguments)
         kept = {key: value for key, value in given.items() if _is_stated(value, asked)}
         yield {"name": name, "arguments": kept} if kept else name
 

@@ -102,7 +102,8 @@ def _documents(path: Path, on_problem: OnProblem) -> Iterator[tuple[int, Any]]:
     with open_log(path) as file:
         text, at, line, in_array, is_whole = "", 0, 1, False, False
         while True:
-            start = found.end() if (found := _GAP.match(text, at)) else at
+            gap = _GAP.match(text, at)
+            start = gap.end() if gap else at
             line, at = line + text.count("\n", at, start), start
             if text[at : at + 1] == ("]" if in_array else "["):
                 at, in_array = at + 1, not in_array

@@ -39,9 +39,10 @@ def sample(groups: Sequence[Group], wordings: Sequence[Wording], size: int) -> l
             del counts[trait]
     failed = np.array([bool(each.kind.failed) for each in pool.groups])
     while len(pool.chosen) < size:
-        wanted = (
-            failed & pool.unlike if 4 * failed[pool.chosen].sum() < size else ~failed & pool.unlike
-        )
+        if 4 * failed[pool.chosen].sum() < size:
+            wanted = failed & pool.unlike
+        else:
+            wanted = ~failed & pool.unlike
         pool.take(wanted if wanted.any() else np.ones_like(failed))
     return [pool.groups[at] for at in pool.chosen]
 

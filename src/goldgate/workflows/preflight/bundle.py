@@ -27,9 +27,10 @@ _FILES = {
 
 class Bundle:
     def __init__(self, suite: Suite, folder: str | None, session_id: str) -> None:
-        parent = (
-            state_folder(suite.folder) / "preflight" if folder is None else suite.folder / folder
-        )
+        if folder is None:
+            parent = state_folder(suite.folder) / "preflight"
+        else:
+            parent = suite.folder / folder
         name = re.sub(r"[^\w-]", "_", session_id, flags=re.ASCII)[:80]
         self.folder = parent / (name if name == session_id else f"{name}-{digest(session_id)}")
         self._exchanges: dict[str, dict[str, Any]] = {}

@@ -173,11 +173,11 @@ class _RoundTrip:
         result.output = self._reply.output
         result.service_verdict = self._find(paths.verdict)
         result.prompt_audit_version = (find_object(trace, places.prompt_audit) or {}).get("version")
-        result.gatekeeper_rule_version = (
-            self._find(paths.gatekeeper_rule_version)
-            if paths.gatekeeper_rule_version
-            else first(gatekeeper, "rule_set_version", "rule_version", "rules_version", "version")
-        )
+        if paths.gatekeeper_rule_version:
+            result.gatekeeper_rule_version = self._find(paths.gatekeeper_rule_version)
+        else:
+            names = ("rule_set_version", "rule_version", "rules_version", "version")
+            result.gatekeeper_rule_version = first(gatekeeper, *names)
 
     def _find(self, path: str) -> Any:
         with suppress(ValueError):

@@ -14,13 +14,13 @@ from goldgate.cases.rows import Row
 from goldgate.checks.graders import Graders
 from goldgate.errors import InputError
 from goldgate.records import Reply
-from goldgate.reports.case_blocks import is_chat
 from goldgate.reports.html_cases import shown
 from goldgate.reports.wording import printable, value_text
 from goldgate.suite.check_keys import CHECK_KEYS
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import parse_json
 from goldgate.system.redaction import MASK
+from goldgate.traces.transcript import is_chat
 from goldgate.workflows.viewer import structures
 
 Kind = Literal["text", "lines", "json", "cell", "fields", "tools"]

@@ -63,7 +63,8 @@ def describe_unfinished(file: Path) -> Page:
     cases: list[CaseReport] = []
     trials = 0
     with RunStore.open(file) as store:
-        for stored in store.cases() if store.get("start") else ():
+        rows = store.cases() if store.get("start") else ()
+        for stored in rows:
             if not stored[2]:
                 statuses[None] += 1
                 continue
