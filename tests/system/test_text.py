@@ -40,6 +40,9 @@ def test_a_file_keeps_its_byte_order(project, encoding):
         ("big5", "我怎樣才能退貨？請告訴我\n"),
         ("cp1252", "café\n"),
         ("cp1252", "£5\n"),
+        ("cp1252", "süß\n"),
+        ("cp1252", "yes – or no\n"),
+        ("cp1252", "½ a cup\n"),
         ("cp1252", '{"input": "How much is città today?", "expected": "yes"}\n'),
         ("cp1252", "Er sagte: „auf großem Fuß“\n"),
         ("cp1252", "input,expected\nIs it £5 until mañana?,naïve\n"),
@@ -64,7 +67,7 @@ def test_a_guess_is_told_for_any_file(project):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 def test_a_large_file_is_streamed_wherever_its_first_accent_is(project, encoding):
-    read_text(project.write("small.txt", TEXT.encode("cp1252")))  # This loads chardet's models.
+    read_text(project.write("small.txt", TEXT.encode("utf-16")))  # This loads chardet.
     line = "What is the policy on refunds? " * 30 + "\n"
     path = project.write("a.txt", (line * 20_000 + TEXT).encode(encoding))
     tracemalloc.start()

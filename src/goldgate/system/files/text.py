@@ -25,7 +25,9 @@ _UNICODE_FORMS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf
 # £ as Ł.
 _CODE_PAGES = ("cp1251", "cp1252", "cp932", "cp949", "gb18030", "big5")
 _ACCENTED_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff]\S*")
-_TWO_CYRILLIC_LETTERS = re.compile(rb"[\xc0-\xff]{2}")
+# Windows-1252 text has no unassigned bytes, no whole words of accents, and nothing like kana.
+# With less than that to go by, chardet reads `café` as Cyrillic and `süß` as Chinese.
+_NOT_WESTERN = re.compile(rb"[\x81\x8d\x8f\x90\x9d]|[\xa1-\xff]{4}|([\x82\x83].){2}")
 _SAMPLE_BYTES = 64 * 1024
 # Outside Western text, a few letters are valid UTF-8 by chance. So many bytes of them are not.
 _SURELY_UTF8_BYTES = 12
@@ -139,7 +141,7 @@ def _encoding(file: BinaryIO, path: Path) -> str:
     """Return the name of the file's encoding.
 
     Loading chardet would add half to the time of a small run, so a file that is valid UTF-8 is
-    not shown to it. It sees the first block that is not, which keeps memory flat.
+    not shown to it. Of any other file it sees only a part, which keeps memory flat.
     """
     file.seek(0)
     block = file.read(MIB)
@@ -153,9 +155,10 @@ def _encoding(file: BinaryIO, path: Path) -> str:
         block = file.read(MIB)
     if not block:
         return "utf-8"
-    encoding = _detect(block, _UNICODE_FORMS + _CODE_PAGES, path)
-    if encoding.startswith("utf"):
-        return encoding
+    if b"\0" in block or block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = _detect(block, _UNICODE_FORMS + _CODE_PAGES, path)
+        if encoding.startswith("utf"):
+            return encoding
     return _code_page(file, path)
 
 
@@ -179,10 +182,9 @@ def _code_page(file: BinaryIO, path: Path) -> str:
             beyond_ascii = len(line) - len(text.encode("ascii", "ignore"))
             if beyond_ascii > utf8_bytes:
                 utf8_line, utf8_bytes = number, beyond_ascii
-    candidates = list(_CODE_PAGES)
-    if not _TWO_CYRILLIC_LETTERS.search(sample):  # chardet would read `café` as `cafй`.
-        candidates.remove("cp1251")
-    encoding = _detect(bytes(sample), candidates, path)
+    encoding = "cp1252"
+    if _NOT_WESTERN.search(sample):
+        encoding = _detect(bytes(sample), _CODE_PAGES, path)
     if utf8_line and (encoding == "cp1252" or utf8_bytes >= _SURELY_UTF8_BYTES):
         cause = f"this line is not UTF-8, as line {utf8_line} is"
         raise InputError(cause, f"retype it, and {_SAVE_AS_UTF8}", path, other_line)
@@ -212,7 +214,7 @@ def _detect(content: bytes, candidates: Sequence[str], path: Path) -> str:
         compat_names=False,
     )["encoding"]
     if encoding is None:
-        raise InputError("this is not a text file", _SAVE_AS_UTF8, path)
+        raise InputError("this is not a text file in any known encoding", _SAVE_AS_UTF8, path)
     return encoding
 
 
