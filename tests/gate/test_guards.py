@@ -144,10 +144,11 @@ def test_a_pass_says_how_to_lock_in_what_got_better():
 
 def test_a_loosened_standard_is_inconclusive_unless_something_fails():
     changes = [Loosened("case_removed", "c7"), Loosened("gate", "max_broken")]
-    run = Gated(reference={"loosened": changes})
+    reference = {"loosened": changes, "setting_values": {"max_broken": (0, 2)}}
+    run = Gated(reference=reference)
     assert (run.verdict, run.found.loosened) == ("inconclusive", changes)
-    assert "(c7)" in run.reasons[0] and "(max_broken)" in run.reasons[1]
-    assert Gated((SOLID, "F"), reference={"loosened": changes}).verdict == "fail"
+    assert "(c7)" in run.reasons[0] and "(max_broken from 0 to 2)" in run.reasons[1]
+    assert Gated((SOLID, "F"), reference=reference).verdict == "fail"
 
 
 def test_new_failures_of_a_revised_check_are_inconclusive_and_hide_no_others():
