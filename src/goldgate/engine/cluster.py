@@ -89,7 +89,8 @@ class ClusterExecutor:
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._dispatch)
-        self._waiting.append((case, number, playback, outcome := loop.create_future()))
+        outcome = loop.create_future()
+        self._waiting.append((case, number, playback, outcome))
         trial: Trial = await outcome
         return trial
 
@@ -140,18 +141,26 @@ class ClusterExecutor:
 def _assign(suite: Suite, uses: Uses, manifest: Manifest) -> Assignment:
     for target in suite.python_targets:
         require_importable(suite, target)
-    shown = {name: os.environ.get(name) for name in variables_in(suite.written.data)}
-    source = suite.code and suite.code.source
+    variables = {}
+    for name in variables_in(suite.written.data):
+        value = os.environ.get(name)
+        if value and not is_secret_name(name) and redact(value) == value:
+            variables[name] = value
+    functions = source = None
+    if suite.code:
+        functions = list(suite.code.functions)
+        if suite.code.source:
+            source = str(Path(suite.code.source).absolute())
     return Assignment(
-        str(suite.path.resolve()),
-        suite.written.data,
-        {n: v for n, v in shown.items() if v and not is_secret_name(n) and redact(v) == v},
-        list(uses.agents),
-        list(uses.checks),
-        list(uses.keys),
-        manifest,
-        list(suite.code.functions) if suite.code else None,
-        str(Path(source).absolute()) if source else None,
+        path=str(suite.path.resolve()),
+        written=suite.written.data,
+        variables=variables,
+        agents=list(uses.agents),
+        checks=list(uses.checks),
+        keys=list(uses.keys),
+        manifest=manifest,
+        functions=functions,
+        source=source,
     )
 
 
@@ -228,7 +237,7 @@ def _holds_key(value: Any) -> bool:
 
 
 async def _prepare_workers(client: Any, token: str, assignment: bytes) -> list[Loaded]:
-    """What each has loaded."""
+    """Have each worker load the suite, and return what each has loaded."""
     try:
         answers = await client.run(cluster_side.prepare, token, assignment, on_error="return")
     except Exception as error:

@@ -38,7 +38,7 @@ _OPT_IN = f'set "allow_host_execution": true in {CONFIG_FILE} to run them unconf
 
 @dataclass(frozen=True)
 class Setup:
-    """The shell, the agent and the judge that both arms use."""
+    """Both arms use this shell, agent and judge."""
 
     shell: Shell
     solver: Solver
@@ -55,7 +55,7 @@ class Setup:
 
 
 class Arm(Agent):
-    """The engine's agent for one arm. `with_skill` is all that the two arms differ in."""
+    """This is the engine's agent for one arm. The two arms differ only in `with_skill`."""
 
     keeps_time = True
 
@@ -97,8 +97,8 @@ class Arm(Agent):
             # Before the tests, whose by-products are not the agent's work.
             changes = await asyncio.to_thread(workspace.changes)
             evidence.files, evidence.diff = changes
-            if command := pairing.eval.test_command:
-                evidence.tests = await self._test(command, workspace)
+            if pairing.eval.test_command:
+                evidence.tests = await self._test(pairing.eval.test_command, workspace)
         reply.trace = msgspec.to_builtins(evidence)
         return reply
 
@@ -139,7 +139,9 @@ def set_up(
     shell = _shell(config, pairings, notes)
     choice = config.agent_model(model)
     own = _own_agent(settings.agent, agent_command)
-    agent_spec = None if own else choice.spec()
+    agent_spec = None
+    if own is None:
+        agent_spec = choice.spec()
     judge_spec = config.judge_model(choice, judge).spec()
     if judge_spec is None or not (own or agent_spec):
         return Setup(shell, MockSolver(), None, MOCK, {"the model": MOCK})
@@ -168,7 +170,10 @@ def _shell(config: Config, pairings: Sequence[Pairing], notes: list[str]) -> She
         shown = existing_paths(config.path(name) for name in config.settings.sandbox_paths)
         hidden = [config.folder, config.folder / "evals", *skill_roots(config)]
         for each in pairings:
-            hidden.append(each.eval.path.parent if each.eval.case else each.eval.path)
+            if each.eval.case:  # Its path is that of an evals.json.
+                hidden.append(each.eval.path.parent)
+            else:
+                hidden.append(each.eval.path)
             hidden += [skill.folder for skill in each.skills]
         return Shell(Confinement(program, shown, hidden))
     if config.settings.allow_host_execution:
@@ -187,15 +192,17 @@ def _shell(config: Config, pairings: Sequence[Pairing], notes: list[str]) -> She
 def _own_agent(written: OwnAgent | None, command: str | Sequence[str] | None) -> OwnAgent | None:
     if command is None:
         return written
-    try:
-        words = shlex.split(command) if isinstance(command, str) else list(command)
-    except ValueError as error:
-        raise InputError(
-            f"the agent's command cannot be read: {error}", "mend its quotes"
-        ) from None
-    if not words:
+    if isinstance(command, str):
+        try:
+            command = shlex.split(command)
+        except ValueError as error:
+            cause = f"the agent's command cannot be read: {error}"
+            raise InputError(cause, "mend its quotes") from None
+    if not command:
         raise InputError("the agent's command is empty", "name a program")
-    return msgspec.structs.replace(written, command=words) if written else OwnAgent(command=words)
+    if written:
+        return msgspec.structs.replace(written, command=list(command))
+    return OwnAgent(command=list(command))
 
 
 def _require_prices(config: Config, limit: str, *specs: ModelSpec | None) -> None:

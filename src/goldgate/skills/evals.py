@@ -97,7 +97,9 @@ def read_eval_folder(folder: Path) -> Eval:
         notes += _ignored_keys(document.data, _Metadata)
     paths = dict(_task_files(folder, folder, notes))
     sources = [(name, path) for name, path in paths.items() if name.startswith("source/")]
-    bundled = metadata.context_mode == "skill_bundle_xml"
+    bundle = ""
+    if metadata.context_mode == "skill_bundle_xml":
+        bundle = source_context(sources, notes)
     files = {name: StartingFile.of(path) for name, path in paths.items()}
     return Eval(
         name=folder_name(folder),
@@ -105,7 +107,7 @@ def read_eval_folder(folder: Path) -> Eval:
         task=task,
         criteria=criteria,
         files=files | dict(_inline_files(task, folder / TASK_FILE)),
-        sources=source_context(sources, notes) if bundled else "",
+        sources=bundle,
         test_command=criteria.test_command or metadata.test_command,
         target=metadata.target_name,
         notes=notes,
@@ -113,7 +115,7 @@ def read_eval_folder(folder: Path) -> Eval:
 
 
 def read_evals_file(path: Path) -> list[Eval]:
-    """The evals of skill-creator's `<skill>/evals/evals.json`."""
+    """Read the evals of skill-creator's `<skill>/evals/evals.json`."""
     document = read_document(path)
     at: KeyPath
     if isinstance(document.data, list):
@@ -124,10 +126,17 @@ def read_evals_file(path: Path) -> list[Eval]:
     if not written.evals:
         raise document.error(at, "the list of evals is empty", "add a case with a `prompt`")
     beside = Path(os.path.normpath(path.absolute())).parent
-    home = beside.parent if beside.name == "evals" else beside
+    home = beside
+    if beside.name == "evals":
+        home = beside.parent
+    target = written.skill_name
+    if (home / SKILL_FILE).is_file():
+        target = str(home)
     evals: dict[str, Eval] = {}
     for index, case in enumerate(written.evals):
-        case_id = str(index + 1 if case.id is None else case.id)
+        case_id = str(index + 1)
+        if case.id is not None:
+            case_id = str(case.id)
         try:
             if case_id in evals:
                 raise InputError(f"the id {case_id} is repeated", "give each case its own")
@@ -140,7 +149,7 @@ def read_evals_file(path: Path) -> list[Eval]:
                 criteria=_case_criteria(case),
                 files=dict(_case_files(case, home, beside, notes)),
                 test_command=case.test_command,
-                target=str(home) if (home / SKILL_FILE).is_file() else written.skill_name,
+                target=target,
                 notes=notes,
             )
         except InputError as error:
@@ -169,7 +178,9 @@ def _case_criteria(case: _Case) -> Criteria:
 
 
 def _words(item: str | _Statement) -> str:
-    return item if isinstance(item, str) else item.text or item.description or item.check or ""
+    if isinstance(item, str):
+        return item
+    return item.text or item.description or item.check or ""
 
 
 def _case_files(
@@ -177,11 +188,16 @@ def _case_files(
 ) -> Iterator[tuple[str, StartingFile]]:
     """Yield a case's files, which are sought in the skill's folder and then beside evals.json."""
     for item in case.files or ():
-        name, content = (item, None) if isinstance(item, str) else (item.path, item.content)
-        if content is not None:
-            yield _inside(name), StartingFile(content.encode(errors="replace"))
+        if isinstance(item, str):
+            name = item
+        elif item.content is None:
+            name = item.path
+        else:
+            yield _inside(item.path), StartingFile(item.content.encode(errors="replace"))
             continue
-        root = home if (home / _inside(name)).exists() else beside
+        root = beside
+        if (home / _inside(name)).exists():
+            root = home
         path = root / _inside(name)
         if not path.exists():
             raise InputError(f"the file `{name}` is not in {home}", "add it, or mend the path")
@@ -190,7 +206,7 @@ def _case_files(
 
 
 def _task_files(path: Path, root: Path, notes: list[str]) -> Iterator[tuple[str, Path]]:
-    """The files at or under `path` that the agent may have, by their names under `root`."""
+    """Yield the files at or under `path` that the agent may have, named from `root`."""
     name = path.relative_to(root).as_posix()
     real, real_root = Path(os.path.realpath(path)), root.resolve()
     if path.name in BY_PRODUCTS or real == real_root / "metadata.json":
@@ -217,13 +233,17 @@ def _inline_files(task: str, file: Path) -> Iterator[tuple[str, StartingFile]]:
     starts = list(_INLINE_START.finditer(task))
     for index, start in enumerate(starts, 1):
         # Without its END FILE line, a file runs to the next one or to the end of the task.
-        limit = starts[index].start() if index < len(starts) else len(task)
+        limit = len(task)
+        if index < len(starts):
+            limit = starts[index].start()
         end = _INLINE_END.search(task, start.end(), limit)
+        if end:
+            limit = end.start()
         try:
             name = _inside(start[1])
         except InputError as error:
             raise error.at(file, task.count("\n", 0, start.start()) + 1) from None
-        yield name, StartingFile(task[start.end() : end.start() if end else limit].encode())
+        yield name, StartingFile(task[start.end() : limit].encode())
 
 
 def _inside(name: str) -> str:

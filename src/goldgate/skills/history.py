@@ -20,7 +20,10 @@ _PASSED = {"pass": True, "fail": False, "inconclusive": None}
 
 
 def read_history(folder: Path, notes: list[str]) -> list[PastRun]:
-    """Both files' runs, oldest first. A damaged history is an error, since it would be written."""
+    """Return both files' runs, oldest first.
+
+    A damaged history is an error, since it would be written over.
+    """
     runs = _runs(folder / HISTORY_FILE, _entries(folder / HISTORY_FILE), notes)
     try:
         runs = _runs(folder / TRENDS_FILE, _entries(folder / TRENDS_FILE), notes) + runs
@@ -37,7 +40,8 @@ def record(folder: Path, report: SkillReport, past: Sequence[PastRun]) -> None:
     earlier = [each for each in past if each.run != run_id]
     new = []
     for result in report.evals:
-        if run := _as_past_run(result, report):
+        run = _as_past_run(result, report)
+        if run:
             result.trend = _trend(run, [each for each in earlier if _same_subject(each, run)])
             if run.eval_path not in recorded:
                 new.append(run)
@@ -51,7 +55,7 @@ def record(folder: Path, report: SkillReport, past: Sequence[PastRun]) -> None:
 
 
 def past_runs(folder: Path, skill: str | None, notes: list[str]) -> list[PastRun]:
-    """Those of one skill, or of all."""
+    """Return the runs of one skill, or of all."""
     runs = read_history(folder, notes)
     if skill is None:
         return runs
@@ -63,7 +67,10 @@ def past_runs(folder: Path, skill: str | None, notes: list[str]) -> list[PastRun
 
 
 def _entries(path: Path) -> list[Any]:
-    if not path.exists() or not (text := read_text(path)).strip():
+    if not path.exists():
+        return []
+    text = read_text(path)
+    if not text.strip():
         return []
     try:
         entries = parse_json(text)
@@ -88,7 +95,7 @@ def _runs(path: Path, entries: list[Any], notes: list[str]) -> list[PastRun]:
 
 def _moment(run: PastRun) -> datetime:
     moment = datetime.fromisoformat(run.timestamp)
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return moment.replace(tzinfo=moment.tzinfo or UTC)
 
 
 def _as_past_run(result: EvalResult, report: SkillReport) -> PastRun | None:

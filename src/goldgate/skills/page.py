@@ -1,9 +1,10 @@
-"""A skill run as a page."""
+"""Describe a skill run, or the history of runs, as a page."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from goldgate.plurals import count
-from goldgate.records import Usage
+from goldgate.records import Usage, Verdict
 from goldgate.reports import wording
 from goldgate.reports.page import (
     VERDICT_TONES,
@@ -38,6 +39,11 @@ from goldgate.skills.scoring import points, signed
 from goldgate.stats.paired import Paired
 
 _MOST_CHARACTERS = 20_000
+_STATUSES: dict[Verdict, Literal["passed", "failed", "error"]] = {
+    "pass": "passed",
+    "fail": "failed",
+    "inconclusive": "error",
+}
 
 
 def describe(report: SkillReport) -> Page:
@@ -47,22 +53,32 @@ def describe(report: SkillReport) -> Page:
     if len(report.evals) > 1 and not report.mock:
         blocks += _overview(report)
     spent = [("agent", report.usage), ("judge", report.grading_usage)]
-    if rows := [(name, _usage(usage)) for name, usage in spent if usage]:
+    rows = [(name, _usage(usage)) for name, usage in spent if usage]
+    if rows:
         blocks += [Heading("Spent"), Fields(rows)]
     if report.notes:
         blocks += [Heading("Notes"), Bullets(report.notes)]
     skills = dict.fromkeys(name for result in report.evals for name in result.skills)
-    trials = count(report.trials, "trial")
     return Page(
         title=f"skill {wording.some_of(list(skills), 4)}",
-        subtitle=f"agent {report.model}, judge {report.judge}, {trials} an arm"
-        + ", in skill-bench's flow" * (report.flow == "skill-bench"),
+        subtitle=_subtitle(report),
         data=report,
         verdict=report.verdict,
         reasons=report.reasons,
         blocks=blocks,
         outcomes=lambda: map(_outcome, report.evals),
     )
+
+
+def _subtitle(report: SkillReport) -> str:
+    trials = count(report.trials, "trial")
+    most = max(len(result.context.trials) for result in report.evals)
+    if most > report.trials:
+        trials = f"up to {most} trials"
+    subtitle = f"agent {report.model}, judge {report.judge}, {trials} an arm"
+    if report.flow == "skill-bench":
+        subtitle += ", in skill-bench's flow"
+    return subtitle
 
 
 def describe_past(runs: list[PastRun], notes: list[str]) -> Page:
@@ -79,12 +95,19 @@ def describe_past(runs: list[PastRun], notes: list[str]) -> Page:
         }
         for run in runs
     ]
-    blocks: list[Block] = [table(rows)] if runs else []
+    blocks: list[Block] = []
+    reasons = []
+    if runs:
+        blocks.append(table(rows))
+    else:
+        reasons.append("`goldgate skill run` adds each one that a real model ran.")
+    if notes:
+        blocks += [Heading("Notes"), Bullets(notes)]
     return Page(
         title=f"History of {count(len(runs), 'graded eval')}",
-        reasons=[] if runs else ["`goldgate skill run` adds each one that a real model ran."],
+        reasons=reasons,
         data={"schema": 1, "runs": runs, "notes": notes},
-        blocks=blocks + ([Heading("Notes"), Bullets(notes)] if notes else []),
+        blocks=blocks,
     )
 
 
@@ -100,7 +123,9 @@ def _eval_blocks(result: EvalResult, report: SkillReport) -> Iterator[Block]:
 
 def _dimensions(result: EvalResult) -> Table:
     def row(name: str, top: float, before: float | None, after: float | None) -> Row:
-        delta = None if before is None or after is None else after - before
+        delta = None
+        if before is not None and after is not None:
+            delta = after - before
         return {
             "dimension": name,
             "max": points(top),
@@ -123,12 +148,18 @@ def _dimensions(result: EvalResult) -> Table:
 def _label(name: str, result: EvalResult) -> str:
     """A statement's number says nothing, so its text is shown."""
     number = name.removeprefix("expectation_")
-    return one_line(f"{number}. {result.descriptions[name]}", 60) if number.isdigit() else name
+    if number.isdigit():
+        return one_line(f"{number}. {result.descriptions[name]}", 60)
+    return name
 
 
 def _delta(delta: float | None) -> Text:
     shown = round(delta or 0, 2)
-    return Text(signed(delta), "good" if shown > 0 else "bad" if shown < 0 else None)
+    if shown > 0:
+        return Text(signed(delta), "good")
+    if shown < 0:
+        return Text(signed(delta), "bad")
+    return Text(signed(delta))
 
 
 def _facts(result: EvalResult) -> Iterator[tuple[str, str | Text]]:
@@ -146,8 +177,9 @@ def _facts(result: EvalResult) -> Iterator[tuple[str, str | Text]]:
             share = f"{len(stops)} of {len(arm.trials)} {name} trials"
             yield "stopped early", Text(f"{share}: {', '.join(dict.fromkeys(stops))}", "warn")
     if trend := result.trend:
-        changed = f"; it had another {' and '.join(trend.changed)}" if trend.changed else ""
-        since = f"since the run of {trend.earlier[-1].timestamp[:10]}{changed}"
+        since = f"since the run of {trend.earlier[-1].timestamp[:10]}"
+        if trend.changed:
+            since += f"; it had another {' and '.join(trend.changed)}"
         yield "trend", f"baseline {trend.baseline}, context {trend.context} {since}"
 
 
@@ -157,15 +189,24 @@ def _noise(delta: float, interval: tuple[float, float] | None, within: bool | No
     text = f"{signed(delta)}, 95% interval {signed(interval[0])} to {signed(interval[1])}"
     if interval[0] == interval[1]:
         text += " (the trials did not vary)"
-    return Text(f"{text}: within noise", "warn") if within else Text(text)
+    if within:
+        return Text(f"{text}: within noise", "warn")
+    return Text(text)
 
 
 def _extra(extra: MeanUsage) -> str:
-    tokens = "unknown" if extra.tokens is None else f"{extra.tokens:+z,.0f}"
-    time = "unknown time" if extra.seconds is None else f"{extra.seconds:+z.1f} s"
-    cost = "unknown cost"
-    if extra.cost_usd is not None:
-        cost = ("-" if extra.cost_usd < 0 else "+") + wording.dollars(abs(extra.cost_usd))
+    tokens = "unknown"
+    if extra.tokens is not None:
+        tokens = f"{extra.tokens:+z,.0f}"
+    time = "unknown time"
+    if extra.seconds is not None:
+        time = f"{extra.seconds:+z.1f} s"
+    if extra.cost_usd is None:
+        cost = "unknown cost"
+    elif extra.cost_usd < 0:
+        cost = "-" + wording.dollars(-extra.cost_usd)
+    else:
+        cost = "+" + wording.dollars(extra.cost_usd)
     return f"{tokens} tokens, {time} and {cost} a trial"
 
 
@@ -176,7 +217,9 @@ def _tests(result: EvalResult) -> str:
         if ran := [each for each in runs if each.passed is not None]:
             command = ran[0].command
             parts.append(f"{name} {sum(bool(each.passed) for each in ran)} of {len(ran)}")
-    return f"{command}: passed in {', '.join(parts)}" if parts else ""
+    if not parts:
+        return ""
+    return f"{command}: passed in {', '.join(parts)}"
 
 
 def _trend_chart(result: EvalResult, trend: Movement) -> Trend:
@@ -194,7 +237,9 @@ def _overview(report: SkillReport) -> Iterator[Block]:
     yield Heading("All evals")
     evals: list[Row] = []
     for each in report.evals:
-        verdict = f"{each.verdict}, within noise" if each.within_noise else each.verdict
+        verdict: str = each.verdict
+        if each.within_noise:
+            verdict += ", within noise"
         evals.append(
             {
                 "eval": each.name,
@@ -209,7 +254,9 @@ def _overview(report: SkillReport) -> Iterator[Block]:
         rows: list[tuple[str, str | Text]] = [("paired test", _paired(report.paired))]
         if rest := report.paired_without_skill_adherence:
             rows.append((f"without {ADHERENCE}", _paired(rest)))
-        worse = Text(", ".join(report.worse), "bad") if report.worse else "none"
+        worse: str | Text = "none"
+        if report.worse:
+            worse = Text(", ".join(report.worse), "bad")
         yield Fields([*rows, ("made worse", worse)])
 
 
@@ -219,7 +266,9 @@ def _paired(test: Paired) -> Text:
         f"{delta} percentage points over {test.n} evals, 95% interval "
         f"{low} to {high}, {test.test} p = {wording.p_value(test.p_value)}"
     )
-    return Text(text) if test.significant else Text(f"{text}: within noise", "warn")
+    if test.significant:
+        return Text(text)
+    return Text(f"{text}: within noise", "warn")
 
 
 def _usage(usage: Usage) -> str:
@@ -228,10 +277,9 @@ def _usage(usage: Usage) -> str:
 
 
 def _outcome(result: EvalResult) -> Outcome:
-    verdict = result.verdict
     return Outcome(
         result.name,
-        "passed" if verdict == "pass" else "failed" if verdict == "fail" else "error",
+        _STATUSES[result.verdict],
         "; ".join(result.reasons),
         plain_text([_dimensions(result), Fields(list(_facts(result)))]),
         group="+".join(result.skills),
@@ -240,8 +288,10 @@ def _outcome(result: EvalResult) -> Outcome:
 
 
 def _trials(result: EvalResult) -> Abridged:
-    """In brief for a log, and in full for the HTML page."""
-    short = [*_opinions(result), *(b for name, arm in result.arms for b in _failed_test(name, arm))]
+    """Describe the trials in brief for a log, and in full for the HTML page."""
+    short = list(_opinions(result))
+    for name, arm in result.arms:
+        short += _failed_test(name, arm)
     whole = [
         Detail(f"{name} trial {number}", _remark(trial, result), list(_in_full(trial)))
         for name, arm in result.arms
@@ -251,7 +301,7 @@ def _trials(result: EvalResult) -> Abridged:
 
 
 def _opinions(result: EvalResult) -> Iterator[Block]:
-    """Why the judge scored each arm's middle trial as it did."""
+    """Say why the judge scored each arm's middle trial as it did."""
     rows = []
     for name, arm in result.arms:
         judged = [each for each in arm.trials if each.overall_reasoning.strip()]
@@ -266,8 +316,9 @@ def _failed_test(name: str, arm: ArmResult) -> Iterator[Block]:
     tests = (each.evidence.tests for each in arm.trials)
     if failed := next((each for each in tests if each and not each.passed), None):
         lines = failed.output.splitlines()
-        shown = lines if len(lines) <= 8 else [lines[0], "...", *lines[-6:]]
-        tail = "\n".join(wording.clip(line, 200) for line in shown)
+        if len(lines) > 8:
+            lines = [lines[0], "...", *lines[-6:]]
+        tail = "\n".join(wording.clip(line, 200) for line in lines)
         yield Detail(f"{name} tests", Text(_test_state(failed), "bad"), [Code(tail)])
 
 
@@ -279,7 +330,9 @@ def _remark(trial: TrialResult, result: EvalResult) -> Text:
     if trial.total is None:
         return Text("ungraded", "warn")
     text = f"{points(trial.total)} of {points(result.max_total)}"
-    return Text(f"{text}: the agent failed", "bad") if trial.error else Text(text)
+    if trial.error:
+        return Text(f"{text}: the agent failed", "bad")
+    return Text(text)
 
 
 def _in_full(trial: TrialResult) -> Iterator[Block]:
