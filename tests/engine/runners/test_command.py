@@ -156,6 +156,15 @@ def test_a_budget_stops_the_retries_and_resume_finishes_them(project):
     assert project.run("run", "--resume").code == 1
 
 
+def test_results_that_nobody_asked_for_count_against_the_budget(project):
+    runner_of(project, COMMAND[:-1])
+    project.run("baseline", "update", "--trials", 3)
+    project.write("mode", "fail")
+    project.write("log", "")
+    assert project.run("run", "--max-calls", 8).code == 3
+    assert (project / "log").read_text() == "\n\n"
+
+
 AGENT = """
     export function route(message) {
       if (message.includes("refund")) return "billing";

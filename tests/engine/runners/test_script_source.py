@@ -26,15 +26,19 @@ FILES = {
 
           it("are short", { timeout: 5 }, async (context) => {
             // A comment.
+            context.assert.equal("own", "own");
             const reply: string = await answer(question);
             expect(reply).toContain(WANTED);
             expect(isPolite(reply) && reply.length < limit).toBe(true);
           });
           it("have a sibling", () => { expect("sibling"); });
-          it.each([["a"], ["b"]])("route %s well", (row) => { expect(row).toBe("table"); });
-          for (const name of ["c"]) {
+          it.each([["a", 1]])("route %s well", (row) => { expect(row).toBe("table"); });
+          const NAMES = [["a", 2]] as const;
+          for (const [name] of NAMES) {
             it(`greet ${name}`, () => { expect(name).toBe("loop"); });
           }
+          const sums = { a: 3 };
+          for (const key in sums) it(`add ${key}`, () => { expect(sums[key]).toBe("keys"); });
         });
         describe("others", () => { beforeEach(() => "elsewhere"); it("are short", () => {}); });
     """,
@@ -42,6 +46,7 @@ FILES = {
 }
 CHANGES_THE_CHECK = {
     "assertion": ("expect(reply).toContain(WANTED);", ""),
+    "assertion_of_the_context": ('"own", "own"', "1, 1"),
     "constant": ('"brief"', '""'),
     "hook": ('"Hello"', '""'),
     "mock": ("../tools", "../agent"),
@@ -62,16 +67,22 @@ KEEPS_THE_CHECK = {
     "unused_helper": ('"unused"', "0"),
     "new_import": ("{ answer }", "{ answer, plan }"),
     "new_test": ("let question;", 'let question; const reply = 1; it("new", () => reply);'),
+    "new_extended_test": ("let question;", 'let question; myTest("new", () => {});'),
+    "new_made_test": ("let question;", "let question; const make = () => it('x', f); make();"),
     "new_group": ("let question;", 'let question; describe.skip("new", () => {}); it.todo("x");'),
 }
 
 
-def hash_after(project, name, old="", new=""):
+def hashes_after(project, names, old="", new=""):
     assert any(old in text for text in FILES.values())
     for file, text in FILES.items():
         project.write(file, text.replace(old, new))
     sources = ScriptSources(project.folder, [project / "tests/agent.test.ts"])
-    return sources.hash_of(name, "tests/agent.test.ts")
+    return sources.hashes_of([(name, "tests/agent.test.ts") for name in names])
+
+
+def hash_after(project, name, *edit):
+    return hashes_after(project, [name], *edit)[0]
 
 
 @pytest.mark.parametrize("edit", CHANGES_THE_CHECK | KEEPS_THE_CHECK)
@@ -83,13 +94,25 @@ def test_only_an_edit_to_what_the_test_rests_on_changes_its_check(project, edit)
 
 
 @pytest.mark.parametrize(
-    ("name", "assertion", "rows"),
-    [("replies > route a well", '"table"', '["b"]'), ("replies greet c", '"loop"', '"c"')],
+    ("name", "assertion", "row"),
+    [
+        ("replies > route {} well", '"table"', '["a", 1]'),
+        ("replies greet {}", '"loop"', '["a", 2]'),
+    ],
 )
-def test_a_generated_test_has_its_body_and_not_the_other_rows(project, name, assertion, rows):
-    before = hash_after(project, name)
-    assert hash_after(project, name, assertion, "0") != before
-    assert hash_after(project, name, rows, f"{rows}, {rows}") == before
+def test_a_generated_test_has_its_body_and_its_own_row(project, name, assertion, row):
+    a, b = name.format("a"), name.format("b")
+    (before,) = hashes_after(project, [a])
+    assert hashes_after(project, [a], assertion, "0") != [before]
+    assert hashes_after(project, [a], row, '["a", 0]') != [before]
+    assert hashes_after(project, [b, a], row, f'["b", 0], {row}')[1] == before
+
+
+def test_a_test_that_reads_its_table_by_name_has_only_its_own_row(project):
+    a, b = "replies > add a", "replies > add b"
+    (before,) = hashes_after(project, [a])
+    assert hashes_after(project, [a], "a: 3", "a: 0") != [before]
+    assert hashes_after(project, [a, b], "a: 3", "a: 3, b: 4")[0] == before
 
 
 def test_a_test_that_is_not_found_has_no_hash(project):

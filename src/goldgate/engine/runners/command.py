@@ -63,6 +63,7 @@ class CommandRunner:
 
     def __init__(self, suite: Suite, place: Place, concurrency: int, history: History) -> None:
         assert suite.tests
+        self._history = history
         self._order = RetryOrder(history)
         self._words = _with_reporter([place.moved(word) for word in suite.tests.command or ()])
         self._placeholders = set(_PLACEHOLDER.findall(" ".join(self._words)))
@@ -127,9 +128,10 @@ class CommandRunner:
         from goldgate.engine.runners.script_source import ScriptSources
 
         sources = ScriptSources(self._place.folder, listing.files)
-        for test in listing.tests:
+        names = [(test.id.split("::", 1)[-1], test.file) for test in listing.tests]
+        for test, source in zip(listing.tests, sources.hashes_of(names), strict=True):
             test.narrower = FoundTest(test.id, test.file)
-            test.source = sources.hash_of(test.id.split("::", 1)[-1], test.file)
+            test.source = source
 
     def _note_order(self, listing: Listing) -> None:
         """Note which tests followed which. Runners start each file afresh."""
@@ -142,10 +144,19 @@ class CommandRunner:
     def _run_with_spares(self, ids: list[str]) -> Iterator[_Result]:
         """Run every test if need be, and keep the results that were not asked for yet.
 
-        They are used once each and in order, whatever they say, so they are fair trials.
+        They are used once each and in order, whatever they say, so they are fair trials. The
+        budget pays for a result when it is made, and gets that back when a trial pays for it.
         """
+        must_run = not all(self._spare[test_id] for test_id in ids)
+        calls = 0
+        if must_run:
+            calls = len(self._history.listed)
+        if stop := self._history.budget.spend_outside_trials(calls - len(ids)):
+            yield from ((each, Outcome("outage", stop, is_refusal=True)) for each in ids)
+            return
+
         outcomes: dict[str, Outcome] = {}
-        if not all(self._spare[test_id] for test_id in ids):
+        if must_run:
             outcomes = self._outcomes(EVERY_NAME, ids, everything=True)
         for test_id, outcome in outcomes.items():
             is_graded = outcome.kind in ("passed", "failed", "error")

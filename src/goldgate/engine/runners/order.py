@@ -46,6 +46,7 @@ class History:
 
     def __init__(self, suite: Suite) -> None:
         self.budget = Budget()
+        self.listed: list[str] = []
         self.cases: Sequence[CaseScores] = ()
         """These are the cases that the run has selected, in their order."""
         self.positions: dict[str, _Position] = {}
@@ -72,10 +73,10 @@ class History:
 
     def note_tests(self, tests: Sequence[FoundTest]) -> None:
         """Take note of all the suite's tests, in the order in which a whole run has them."""
-        suite = [test.id for test in tests]
+        self.listed = [test.id for test in tests]
         files: defaultdict[str, list[str]] = defaultdict(list)
         for number, test in enumerate(tests):
-            self._in_suite[test.id] = _Position(suite, number)
+            self._in_suite[test.id] = _Position(self.listed, number)
             sequence = files[test.file]
             self._in_file[test.id] = _Position(sequence, len(sequence))
             sequence.append(test.id)
@@ -141,7 +142,6 @@ class RetryOrder:
         self._passed_in_place: set[str] = set()
         self._passed_alone: set[str] = set()
         self._failures_in_place: Counter[str] = Counter()
-        self._touched: set[str] = set()
 
     def shares(self, jobs: Sequence[Job], most: int) -> list[list[Job]]:
         """Split a batch among processes. Tests that first ran together stay together."""
@@ -174,53 +174,6 @@ class RetryOrder:
         outcomes = doubtful | self._overturned([j for j in jobs if j.id in doubtful], run_batch)
         for test_id, outcome in outcomes.items():
             yield self._as_trial(test_id, outcome)
-
-    def replay(self, jobs: Sequence[Job], run_batch: _RunBatch) -> Iterator[_Result]:
-        """Yield the results of replays. One that other tests may have decided has to go live."""
-        history = self._history
-        due = {job.id: job for job in jobs if job.id not in history.suspects}
-        for job in jobs:
-            if job.id not in due:
-                yield job.id, Outcome("vanished", "the tests before it may have made it fail")
-
-        changed: dict[str, Outcome] = {}
-        for test_id, outcome in run_batch(list(due.values())):
-            if _has_left_recording(outcome):
-                self._touched.add(test_id)
-            if self._has_changed(due[test_id], outcome):
-                changed[test_id] = outcome
-                continue
-            if outcome.kind == "passed" and self._lacks_a_replay(test_id):
-                history.replayed_alone.add(test_id)
-            yield test_id, outcome
-
-        # Only these tests will go live, where one that an earlier test has broken would pass.
-        if len(changed) < len(due):
-            for test_id, outcome in run_batch([due[each] for each in changed]):
-                if not self._has_changed(due[test_id], outcome):
-                    history.place_in_suite(test_id)
-                    changed[test_id] = Outcome("vanished", "the tests before it change its result")
-        for test_id, outcome in changed.items():
-            if not _has_left_recording(outcome) and self._lacks_a_replay(test_id):
-                changed[test_id] = Outcome("vanished", "it failed without the tests before it")
-        yield from changed.items()
-
-    def _has_changed(self, job: Job, outcome: Outcome) -> bool:
-        """Return True for a replay that left its recording, or fails where the baseline passed."""
-        if _has_left_recording(outcome):
-            return True
-        if outcome.kind == "passed":
-            return False
-        marks = self._history.chosen[job.id].before[job.number - 1 : job.number]
-        return any(passed for _, passed in marks)
-
-    def _lacks_a_replay(self, test_id: str) -> bool:
-        """Return True if the test may need an earlier one that is left out, or was cut short."""
-        history = self._history
-        if test_id in history.replayed_alone:
-            return False
-        earlier = history.earlier_in_file(test_id)
-        return any(each in self._touched or each not in history.chosen for each in earlier)
 
     def note_listing(self, results: Sequence[_Result]) -> None:
         """Take note of tests that ran in this order, in one process, in order to be listed."""
@@ -392,6 +345,61 @@ class RetryOrder:
         for number, test_id in enumerate(sequence):
             if test_id in unseen:
                 history.positions[test_id] = _Position(sequence, number)
+
+
+class ReplayOrder:
+    """This keeps the replays of one version of the agent from being misjudged by their order."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._touched: set[str] = set()
+
+    def run(self, jobs: Sequence[Job], run_batch: _RunBatch) -> Iterator[_Result]:
+        """Yield the results of replays. One that other tests may have decided has to go live."""
+        history = self._history
+        due = {job.id: job for job in jobs if job.id not in history.suspects}
+        for job in jobs:
+            if job.id not in due:
+                yield job.id, Outcome("vanished", "the tests before it may have made it fail")
+
+        changed: dict[str, Outcome] = {}
+        for test_id, outcome in run_batch(list(due.values())):
+            if _has_left_recording(outcome):
+                self._touched.add(test_id)
+            if self._has_changed(due[test_id], outcome):
+                changed[test_id] = outcome
+                continue
+            if outcome.kind == "passed" and self._lacks_a_replay(test_id):
+                history.replayed_alone.add(test_id)
+            yield test_id, outcome
+
+        # Only these tests will go live, where one that an earlier test has broken would pass.
+        if len(changed) < len(due):
+            for test_id, outcome in run_batch([due[each] for each in changed]):
+                if not self._has_changed(due[test_id], outcome):
+                    history.place_in_suite(test_id)
+                    changed[test_id] = Outcome("vanished", "the tests before it change its result")
+        for test_id, outcome in changed.items():
+            if not _has_left_recording(outcome) and self._lacks_a_replay(test_id):
+                changed[test_id] = Outcome("vanished", "it failed without the tests before it")
+        yield from changed.items()
+
+    def _has_changed(self, job: Job, outcome: Outcome) -> bool:
+        """Return True for a replay that left its recording, or fails where the baseline passed."""
+        if _has_left_recording(outcome):
+            return True
+        if outcome.kind == "passed":
+            return False
+        marks = self._history.chosen[job.id].before[job.number - 1 : job.number]
+        return any(passed for _, passed in marks)
+
+    def _lacks_a_replay(self, test_id: str) -> bool:
+        """Return True if the test may need an earlier one that is left out, or was cut short."""
+        history = self._history
+        if test_id in history.replayed_alone:
+            return False
+        earlier = history.earlier_in_file(test_id)
+        return any(each in self._touched or each not in history.chosen for each in earlier)
 
 
 def _has_left_recording(outcome: Outcome) -> bool:

@@ -11,7 +11,7 @@ from queue import SimpleQueue
 
 import msgspec
 
-from goldgate.engine.runners.order import History, RetryOrder, neighbours
+from goldgate.engine.runners.order import History, ReplayOrder, RetryOrder, neighbours
 from goldgate.engine.runners.pytest_messages import (
     Batch,
     Collected,
@@ -53,6 +53,7 @@ class PytestRunner:
     ) -> None:
         self._history = history
         self._order = RetryOrder(history)
+        self._replays = ReplayOrder(history)
         self._is_selected = is_selected
         self._new_process = partial(_PytestProcess, suite, place)
         self._concurrency = concurrency
@@ -102,7 +103,7 @@ class PytestRunner:
         runs = []
         for process, share in zip(self._processes, shares, strict=False):
             if is_replay:
-                runs.append(self._order.replay(share, process.run))
+                runs.append(self._replays.run(share, process.run))
             else:
                 runs.append(self._order.run(share, process.run))
         if len(runs) == 1:

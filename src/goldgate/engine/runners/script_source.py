@@ -1,8 +1,8 @@
 """A hash of the source that a JavaScript or TypeScript test rests on.
 
 It covers the test's own call, the hooks and other statements of the blocks around it, and the
-declarations that those reach by name in test code. Other tests, comments and layout are left out,
-so adding a test changes no hash. So is a table of cases, to which a new test is a new row.
+declarations that those reach by name in test code. Comments, layout, other tests and the other rows
+of a table are left out, so adding a test changes no hash.
 """
 
 import os
@@ -23,6 +23,9 @@ _SUFFIXES = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
 _TEST_WORDS = {"test", "it"}
 _GROUP_WORDS = {"describe", "suite", "context"}
 _TABLE_WORDS = {"each", "for"}
+_MODIFIERS = {"skip", "only", "todo", "skipIf", "runIf", "fails", "failing"}
+_MODIFIERS |= {"concurrent", "sequential", "serial", "shuffle"}
+_FUNCTIONS = ("arrow_function", "function_expression")
 _BLOCKS = ("program", "statement_block")
 _NAMES = ("identifier", "shorthand_property_identifier")
 _BOUND_NAMES = ("identifier", "shorthand_property_identifier_pattern")
@@ -38,6 +41,10 @@ class _Test(NamedTuple):
     call: Node
     title: list[str]
     """These are the known parts of its full name. Any text may lie between them."""
+
+    @property
+    def key(self) -> tuple[Path, int]:
+        return self.file.path, self.call.id
 
 
 class ScriptSources:
@@ -55,34 +62,54 @@ class ScriptSources:
                     self._by_name[test.title[0]].append(test)
                 else:
                     self._generated.append(test)
-        self._hashes: dict[tuple[Path, int], str] = {}
 
-    def hash_of(self, name: str, file: str) -> str | None:
-        """Return the hash of the test of this full name, or None if its source is not found."""
-        name = _plain(name)
-        tests = self._in_file(self._by_name.get(name, ()), file)
-        if not tests:
-            fitting = [each for each in self._in_file(self._generated, file) if _fits(each, name)]
-            best = max(map(_known_length, fitting), default=0)
-            tests = [each for each in fitting if _known_length(each) == best]
-        if not tests:
-            return None
-        return digest(sorted({self._hash(test) for test in tests}))
+    def hashes_of(self, reported: Sequence[tuple[str, str]]) -> list[str | None]:
+        """Return a hash for each full name and file, or None where the source is not found.
+
+        A table makes its tests in the order of its rows, so each test has its own row if the
+        report has one test for each.
+        """
+        found = [self._find(_plain(name), file) for name, file in reported]
+        made_by: defaultdict[tuple[Path, int], list[int]] = defaultdict(list)
+        for index, tests in enumerate(found):
+            for test in tests:
+                made_by[test.key].append(index)
+
+        parts: list[set[str]] = [set() for _ in found]
+        for test in {test.key: test for tests in found for test in tests}.values():
+            indexes = made_by[test.key]
+            table = _table_of(test)
+            rows = []
+            if table:
+                rows = [each for each in table.named_children if each.type != "comment"]
+            if len(rows) != len(indexes):
+                table, rows = None, []
+            own = digest(sorted(self._parts(test.file, _own_nodes(test), table)))
+            for index in indexes:
+                parts[index].add(own)
+            for index, row in zip(indexes, rows, strict=False):
+                parts[index] |= self._parts(test.file, [row], table)
+        hashes: list[str | None] = [None] * len(found)
+        for index, each in enumerate(parts):
+            if each:
+                hashes[index] = digest(sorted(each))
+        return hashes
+
+    def _find(self, name: str, file: str) -> list[_Test]:
+        """Return the test of this name, or else those whose generated names fit it best."""
+        if tests := self._in_file(self._by_name.get(name, ()), file):
+            return tests
+        fitting = [each for each in self._in_file(self._generated, file) if _fits(each, name)]
+        best = max(map(_known_length, fitting), default=0)
+        return [each for each in fitting if _known_length(each) == best]
 
     def _in_file(self, tests: Iterable[_Test], file: str) -> list[_Test]:
         """Keep the tests of this file, or all of them where the report names none."""
         return [test for test in tests if not file or test.file.path == self._folder / file]
 
-    def _hash(self, test: _Test) -> str:
-        key = (test.file.path, test.call.id)
-        if key not in self._hashes:
-            self._hashes[key] = digest(sorted(self._parts(test)))
-        return self._hashes[key]
-
-    def _parts(self, test: _Test) -> set[str]:
-        pending = [(test.file, node) for node in _arguments(test.call)]
-        for block in _blocks_around(test.call):
-            pending += [(test.file, node) for node in test.file.scope(block).effects]
+    def _parts(self, file: "_Script", nodes: Iterable[Node], table: Node | None) -> set[str]:
+        """Describe these nodes, and whatever they reach in test code except the whole `table`."""
+        pending = [(file, node) for node in nodes]
         parts: set[str] = set()
         seen = set()
         while pending:
@@ -90,6 +117,8 @@ class ScriptSources:
             if (script.path, node.id) in seen:
                 continue
             seen.add((script.path, node.id))
+            if script is file and table and _declares(node, table):
+                continue
             text, names = script.read(node)
             parts.add(text)
             for name in names:
@@ -147,6 +176,7 @@ class _Script:
         self.root = Parser(Language(grammar)).parse(source).root_node
         self.scope = cache(_scope)
         self.read = cache(_read)
+        self.makes_tests = cache(self._makes_tests)
         self.imports = dict(_imports(self.root)) | self.scope(self.root).required
         """By a name, this is the module that it comes from, and its name there."""
 
@@ -161,6 +191,13 @@ class _Script:
                     yield _Test(self, node, [_plain(part) for part in title])
             pending += [(child, title) for child in node.named_children]
 
+    def _makes_tests(self, statement: Node) -> bool:
+        """Return True for a call of one of the file's own functions that defines tests."""
+        if statement.type != "expression_statement":
+            return False
+        callee = _text(statement.named_children[0].child_by_field_name("function"))
+        return any(map(_holds_test, self.declarations(callee, statement)))
+
     def declarations(self, name: str, user: Node) -> list[Node]:
         """Return the nearest declarations of a name in the blocks around a node."""
         for block in _blocks_around(user):
@@ -173,16 +210,68 @@ def _defining_words(node: Node) -> set[str]:
     """For a call that defines tests, such as `it.each(rows)(name, body)`, return its words."""
     if node.type != "call_expression" or len(_arguments(node)) < 2:
         return set()
-    words = set()
+    words = []
     callee = node.child_by_field_name("function")
     while callee and callee.type in ("call_expression", "member_expression"):
         if callee.type == "member_expression":
-            words.add(_text(callee.child_by_field_name("property")))
+            words.append(_text(callee.child_by_field_name("property")))
         callee = callee.child_by_field_name("function") or callee.child_by_field_name("object")
-    words.add(_text(callee))
-    if words.isdisjoint(_TEST_WORDS | _GROUP_WORDS):
+    root = _text(callee)
+    if not set(words) <= _TEST_WORDS | _GROUP_WORDS | _TABLE_WORDS | _MODIFIERS:
         return set()
-    return words
+    if root in _TEST_WORDS | _GROUP_WORDS:
+        return {root, *words}
+    # It may be a subtest, as in `t.test`, or come from `test.extend`.
+    is_named_so = root.endswith("Test") or not (_TEST_WORDS | _GROUP_WORDS).isdisjoint(words)
+    if is_named_so and any(each.type in _FUNCTIONS for each in _arguments(node)):
+        return {root, *words}
+    return set()
+
+
+def _own_nodes(test: _Test) -> list[Node]:
+    """Return a test's arguments, and the statements around it that apply to it."""
+    nodes = _arguments(test.call)
+    for block in _blocks_around(test.call):
+        effects = test.file.scope(block).effects
+        nodes += [each for each in effects if not test.file.makes_tests(each)]
+    return nodes
+
+
+def _table_of(test: _Test) -> Node | None:
+    """Return the nearest array or object that makes a test for each row, if the file has it."""
+    table = _table_around(test.call)
+    while table and table.type not in ("array", "object"):
+        if table.type in ("as_expression", "satisfies_expression"):
+            table = table.named_children[0]
+        elif _text(table.child_by_field_name("function")).startswith("Object."):
+            table = next(iter(_arguments(table)), None)
+        else:
+            # Only an earlier declaration is followed, so that this ends.
+            declarations = test.file.declarations(_text(table), table)
+            earlier = [each for each in declarations if each.end_byte <= table.start_byte]
+            if not earlier:
+                return None
+            table = earlier[0].child_by_field_name("value")
+    return table
+
+
+def _declares(node: Node, value: Node) -> bool:
+    is_around = node.start_byte <= value.start_byte and value.end_byte <= node.end_byte
+    return node.type == "variable_declarator" and is_around and not _holds_test(node)
+
+
+def _table_around(call: Node) -> Node | None:
+    node: Node | None = call
+    while node:
+        if node.type == "for_in_statement":
+            return node.child_by_field_name("right")
+        callee = node.child_by_field_name("function")
+        if callee and _defining_words(node) & _TABLE_WORDS:
+            return next(iter(_arguments(callee)), None)
+        if callee and _text(callee.child_by_field_name("property")) == "forEach":
+            return callee.child_by_field_name("object")
+        node = node.parent
+    return None
 
 
 def _arguments(call: Node) -> list[Node]:
