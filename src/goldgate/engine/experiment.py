@@ -8,7 +8,7 @@ from typing import Self
 
 from goldgate.baselines.standard import attach
 from goldgate.engine.executor import Loaded, Uses
-from goldgate.engine.plan import Budget, Plan
+from goldgate.engine.plan import Plan
 from goldgate.engine.report import Finished, store_report
 from goldgate.engine.resume import InputWatch, begin, code_of, reopen
 from goldgate.engine.roster import Roster
@@ -17,6 +17,7 @@ from goldgate.errors import InputError
 from goldgate.gate.policy import Gate, Policy
 from goldgate.gate.reasons import DoubtfulCases
 from goldgate.gate.verdict import Decision, Gaps
+from goldgate.records import Budget
 from goldgate.store.database import TRIAL_BITS, RunStore
 from goldgate.store.results import Report
 from goldgate.suite.check_keys import revised_since

@@ -10,14 +10,14 @@ from collections.abc import Callable, Coroutine, Iterator, Sequence
 from typing import Any
 
 from goldgate.checks.graders import mean_score
-from goldgate.engine.plan import Budget, Plan
+from goldgate.engine.plan import Plan
 from goldgate.engine.report import Totals, calls_of
 from goldgate.engine.roster import Roster
 from goldgate.gate.policy import Need, Policy
 from goldgate.gate.scores import CaseScores, Mark, Marks, mark_of_check, shared
 from goldgate.gate.verdict import Gaps
 from goldgate.providers.causes import reads_like_outage
-from goldgate.records import GoldenExample, Trial
+from goldgate.records import Budget, GoldenExample, Trial
 from goldgate.store.database import RunStore, decode_trial, trial_key
 from goldgate.system.files.json import encode_redacted
 

@@ -6,13 +6,12 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from goldgate.baselines.files import Baseline
-from goldgate.engine.plan import Budget
 from goldgate.engine.runners.order import History
 from goldgate.engine.runners.runner import FoundTest, Listing, Place, Runner
 from goldgate.errors import InputError
 from goldgate.gate.scores import CaseScores, hashes_of
 from goldgate.plurals import count, first_few
-from goldgate.records import GoldenExample
+from goldgate.records import Budget, GoldenExample
 from goldgate.store.results import Report
 from goldgate.suite.settings import read_env_file
 from goldgate.suite.suite import Suite

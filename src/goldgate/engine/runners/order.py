@@ -16,9 +16,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from math import ceil
 from typing import NamedTuple
 
-from goldgate.engine.plan import Budget
 from goldgate.engine.runners.runner import VANISHED, FoundTest, Job, Outcome, priced_trial
 from goldgate.gate.scores import CaseScores
+from goldgate.records import Budget
 from goldgate.store.results import Report
 from goldgate.suite.suite import Suite
 
