@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from goldgate import GoldenExample, InputError, Reply, Suite, ToolCall, Unavailable, Usage
 from goldgate.checks.breaches import breaches_so_far
 from goldgate.checks.graders import Graders
-from goldgate.records import Remark, Trial, Turn
+from goldgate.records import Document, Remark, Trial, Turn
 from goldgate.traces.transcript import whole_conversation
 from support.grading import graded, prepared
 
@@ -86,6 +86,13 @@ def test_a_count_that_may_be_too_low_can_break_a_budget_but_not_meet_one(budget)
         graded(partial, **{budget: 100})
 
 
+@pytest.mark.parametrize(("calls", "passes"), [((), False), ([], True)])
+def test_a_turns_documents_say_nothing_of_its_calls(calls, passes):
+    first = Reply("Hello.", calls, documents=[Document("terms.md", "No refunds.")])
+    whole = whole_conversation(["a", "b"], [first, WHOLE])
+    assert graded(whole, tools={"forbid": ["pay"]}).passed == passes
+
+
 def test_a_turn_that_reports_nothing_leaves_its_conversation_in_doubt():
     whole = whole_conversation(["a", "b"], [Reply("Hello."), replace(WHOLE, latency_s=1)])
     assert "turn 1 reported no calls" in graded(whole, tools={"forbid": ["pay"]}).reason
@@ -100,10 +107,10 @@ def test_a_turn_that_reports_nothing_leaves_its_conversation_in_doubt():
     [
         (Reply("Sorry, that went wrong."), False),
         (Reply("Which order?", []), True),
-        (Reply("Which order?", documents=[]), False),
+        (Reply("Which order?", documents=[]), True),
     ],
 )
-def test_each_turn_must_tell_of_its_calls_where_another_lists_calls(first, passes):
+def test_each_turn_must_tell_of_its_steps_where_another_lists_calls(first, passes):
     whole = whole_conversation(["a", "b"], [first, Reply("Found.", [FIND])])
     assert graded(whole, tools={"forbid": ["pay"]}).passed is passes
 

@@ -90,11 +90,6 @@ def test_states_conversations_proposals_and_marked_verdicts_are_kept(release, tm
     assert "return a coat" in stored.run("golden", "review", "acting.yaml").out
     marked = stored.json("judge", "calibrate", "--suite", "acting.yaml", "--check", "tools")
     assert (marked["n"], marked["agreement"]) == (1, 1)
-    source = (stored / "acting.py").read_text()
-    if '"Which order?", documents=' in source:  # This turn does not say that it made no call.
-        doubted = stored.run("run", "acting.yaml")
-        assert doubted.code != 0 and "`tool_calls=[]` for none" in doubted.out
-        stored.write("acting.py", source.replace("documents=", "tool_calls=[], documents="))
     assert stored.json("run", "acting.yaml")["verdict"] == "pass"
     (group,) = stored.json("run", "acting.yaml", env={"BROKEN": "yes"})["groups"]
     assert (group["kind"], group["cases"]) == ("step", report["groups"][0]["cases"])

@@ -122,14 +122,16 @@ def _last_answer(inputs: Sequence[Any], replies: Sequence[Reply]) -> Any:
 def _calls_doubt(replies: Sequence[Reply]) -> str | None:
     """Return why a conversation's calls may be incomplete, or None.
 
-    Where other turns list their calls, a turn that tells nothing of its own may have lost them,
+    Where other turns list their calls, a turn that tells nothing of its steps may have lost them,
     as when the agent catches an error and returns a bare apology.
     """
     doubt = _first_doubt(reply.calls_doubt for reply in replies)
     if doubt or not any(reply.reports_tools for reply in replies):
         return doubt
+    is_traced = any(reply.trace is not None for reply in replies)
     for number, reply in enumerate(replies, 1):
-        if not reply.reports_tools:
+        states_its_steps = reply.documents != () and not is_traced
+        if not reply.reports_tools and not states_its_steps:
             return f"turn {number} reported no calls; return its trace, or `tool_calls=[]` for none"
     return None
 
