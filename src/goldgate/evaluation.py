@@ -89,12 +89,12 @@ def semantic_match(actual: str, expected: dict[str, Any]) -> float:
 
 
 def all_of(*matchers: Callable[[Any, dict[str, Any]], Any]) -> Matcher:
-    """A matcher that gives the least score of these, so it passes only where each of them does."""
+    """Return a matcher that gives the least score of these, and so passes only if each does."""
     return _combined("all_of", min, matchers)
 
 
 def any_of(*matchers: Callable[[Any, dict[str, Any]], Any]) -> Matcher:
-    """A matcher that gives the greatest score of these, so it passes where one of them does."""
+    """Return a matcher that gives the greatest score of these, and so passes if one does."""
     return _combined("any_of", max, matchers)
 
 
