@@ -1,6 +1,7 @@
 import pytest
 
 from goldgate import InputError, Reply, Unavailable
+from goldgate.traces.reading import complete_reply
 from support.grading import graded, prepared
 from support.spans import chat, jaeger, otlp, tool
 
@@ -162,6 +163,35 @@ def test_a_null_in_spans_is_held_to_the_fields_that_are_read_from_them():
     reply = Reply("x", trace=[chat("a", text="Hi")])
     assert graded(reply, trace={"error": None, "[1]": None}).passed
     assert "`answer` is set" in graded(reply, trace={"anwser": None}).reason
+
+
+def messages_of_a_call(**function):
+    call = {"id": "1", "type": "function", "function": {"name": "search", **function}}
+    return [
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "model": "m", "tool_calls": [call], "usage": {"prompt_tokens": 9}},
+        {"role": "tool", "tool_call_id": "1", "content": "found"},
+        {"role": "assistant", "model": "m", "content": "Done"},
+    ]
+
+
+def test_an_empty_object_is_not_met_by_arguments_that_were_never_recorded():
+    wanted = {"tool_calls[0].arguments": {}}
+    result = graded(Reply("x", trace=messages_of_a_call()), trace=wanted)
+    assert (result.passed, result.in_doubt) == (False, True)
+    assert "the arguments of search are unknown" in result.reason
+    assert graded(Reply("x", trace=messages_of_a_call(arguments="{}")), trace=wanted).passed
+
+
+@pytest.mark.parametrize(
+    ("trace", "calls"),
+    [(messages_of_a_call(arguments="{}"), 1), ([chat("a", text="Hi", tokens=(0, 0))], 0)],
+)
+def test_missing_token_counts_put_only_a_path_to_tokens_in_doubt(trace, calls):
+    reply = complete_reply(Reply("x", trace=trace))
+    assert graded(reply, trace={"length(tool_calls)": calls}).passed
+    assert graded(reply, trace={"!(usage.input_tokens > `100`)": True}).in_doubt
+    assert graded(reply, trace={"model_calls <= `1`": True}).in_doubt
 
 
 def test_final_state_reads_the_state_and_never_passes_without_one():

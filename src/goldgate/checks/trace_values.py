@@ -16,6 +16,7 @@ from goldgate.suite.paths import has_parent, leading_names, names_not_found, req
 from goldgate.suite.suite import Suite
 from goldgate.system.files.json import plain
 from goldgate.traces.reading import complete_reply, with_read_fields
+from goldgate.traces.summary import NO_COUNTS
 from goldgate.traces.values import as_dict
 
 NO_TRACE = "the reply has no trace: the agent gave none, or none appeared in time"
@@ -29,6 +30,8 @@ _NO_PARENT = (
 )
 # A function, a negation, a comparison or an index from the end depends on all that is there.
 _DEPENDS_ON_ALL = re.compile(r"[(!<>]|\[-")
+# `model_calls` counts only the calls that report their tokens.
+_READS_USAGE = re.compile(r"usage|token|cost|model_calls", re.IGNORECASE)
 
 
 def trace(suite: Suite) -> Grader:
@@ -121,10 +124,10 @@ def _evidence_for_pass(reply: Reply, wanted: dict[str, Any]) -> str | None:
 
 
 def _asks_for_absence(value: Any) -> bool:
-    """Return True for a null, or for a list, which says that there is nothing further."""
-    if isinstance(value, dict):
+    """Return True for a null, a list or an empty object. Each says that there is nothing more."""
+    if isinstance(value, dict) and value:
         return any(_asks_for_absence(item) for item in value.values())
-    return value is None or isinstance(value, list)
+    return value is None or isinstance(value, list | dict)
 
 
 def _evidence_at_paths(reply: Reply, wanted: dict[str, Any]) -> str | None:
@@ -140,11 +143,20 @@ def _evidence_at_paths(reply: Reply, wanted: dict[str, Any]) -> str | None:
             doubt = _missing_from_calls(reply, traced, f"{path} {value}")
         if "answer" in names and "answer" not in as_dict(reply.trace):
             doubt = doubt or whole_text(reply) or whole_text(traced)
-        # A trace that has lost a span has lost its tokens too, and says so there.
-        doubt = doubt or reply.usage_doubt or traced.usage_doubt
+        if _READS_USAGE.search(f"{path} {value}"):
+            doubt = doubt or reply.usage_doubt or traced.usage_doubt
         if doubt:
             return doubt
-    return None
+    return _lost_steps(reply, traced)
+
+
+def _lost_steps(reply: Reply, traced: Reply) -> str | None:
+    """Return why the trace may lack steps. A model call that only lacks its counts is no gap."""
+    if traced.calls_doubt and traced.usage_doubt:  # A lost span puts both in doubt.
+        return traced.usage_doubt
+    if reply.usage_doubt in (traced.usage_doubt, NO_COUNTS):
+        return None
+    return reply.usage_doubt  # This came from outside the trace, as when a wait for it ran out.
 
 
 def _missing_from_calls(reply: Reply, traced: Reply, asked: str) -> str | None:
