@@ -27,7 +27,13 @@ _CODE_PAGES = ("cp1251", "cp1252", "cp932", "cp949", "gb18030", "big5")
 _ACCENTED_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff]\S*")
 # Windows-1252 text has no unassigned bytes, no whole words of accents, and nothing like kana.
 # With less than that to go by, chardet reads `café` as Cyrillic and `süß` as Chinese.
-_NOT_WESTERN = re.compile(rb"[\x81\x8d\x8f\x90\x9d]|[\xa1-\xff]{4}|([\x82\x83].){2}")
+_NOT_WESTERN = re.compile(
+    rb"[\x81\x8d\x8f\x90\x9d]|[\xa1-\xff]{4}|(?<![A-Za-z])[\x81-\x9f\xa1-\xff]{3}|([\x82\x83].){2}"
+)
+# A sign that is repeated, as in a price of `££££`, shows no script.
+_REPEATS = re.compile(rb"(.)\1+")
+# In Windows-1252, a word's last letter and the sign after it can be valid UTF-8, as in `groß…`.
+_UTF8_BY_CHANCE = re.compile(rb"(?<=[A-Za-z])[\xc6-\xdf][\x80-\xbf]")
 _SAMPLE_BYTES = 64 * 1024
 # Outside Western text, a few letters are valid UTF-8 by chance. So many bytes of them are not.
 _SURELY_UTF8_BYTES = 12
@@ -173,17 +179,17 @@ def _code_page(file: BinaryIO, path: Path) -> str:
     utf8_line = utf8_bytes = 0
     for number, line in _lines_beyond_ascii(file):
         try:
-            text = line.decode()
+            text = _UTF8_BY_CHANCE.sub(b"", line).decode()
         except UnicodeDecodeError:
             other_line = other_line or number
             if len(sample) < _SAMPLE_BYTES:
                 sample += b" ".join(_ACCENTED_WORD.findall(line)) + b"\n"
         else:
-            beyond_ascii = len(line) - len(text.encode("ascii", "ignore"))
+            beyond_ascii = len(text.encode()) - len(text.encode("ascii", "ignore"))
             if beyond_ascii > utf8_bytes:
                 utf8_line, utf8_bytes = number, beyond_ascii
     encoding = "cp1252"
-    if _NOT_WESTERN.search(sample):
+    if _NOT_WESTERN.search(_REPEATS.sub(rb"\1", sample)):
         encoding = _detect(bytes(sample), _CODE_PAGES, path)
     if utf8_line and (encoding == "cp1252" or utf8_bytes >= _SURELY_UTF8_BYTES):
         cause = f"this line is not UTF-8, as line {utf8_line} is"
