@@ -191,7 +191,13 @@ def test_missing_token_counts_put_only_a_path_to_tokens_in_doubt(trace, calls):
     reply = complete_reply(Reply("x", trace=trace))
     assert graded(reply, trace={"length(tool_calls)": calls}).passed
     assert graded(reply, trace={"!(usage.input_tokens > `100`)": True}).in_doubt
-    assert graded(reply, trace={"model_calls <= `1`": True}).in_doubt
+
+
+def test_a_limit_on_model_calls_is_not_met_by_leaving_out_those_without_counts():
+    spans = [chat("a", text="Hm"), chat("b", start=100, text="Hi", tokens=(0, 0))]
+    result = graded(Reply("x", trace=spans), trace={"model_calls <= `1`": True})
+    assert (result.passed, result.in_doubt) == (False, True)
+    assert "counts no tokens" in result.reason
 
 
 def test_final_state_reads_the_state_and_never_passes_without_one():
