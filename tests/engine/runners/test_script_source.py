@@ -115,5 +115,40 @@ def test_a_test_that_reads_its_table_by_name_has_only_its_own_row(project):
     assert hashes_after(project, [a, b], "a: 3", "a: 3, b: 4")[0] == before
 
 
+TABLES = {
+    "tagged": 'it.each`\n m | n\n ${"a"} | ${1}\n CELLS`("$m", f);',
+    "spread": 'const A = [["a", 1]], B = [ROW]; it.each([...A, ...B])("%s", f);',
+    "nested": 'describe.each([1])("", () => { it.each([["a", 1], ROW])("%s", f); });',
+    "of_a_group": 'describe.each([["a", 1], ROW])("%s", () => { it.each([0])("%s", f); });',
+    "same_title": 'it.each([["a", 1]])("%s", f); it.each([ROW])("%s", g);',
+    "imported": 'import { rows } from "./rows"; it.each(rows)("%s", f);',
+    "calls": "function check(m, n) { it(m, () => f(n)); } check('a', 1); CALL",
+}
+
+
+def table_hashes(project, source, names, value=1):
+    added = {"ROW": '["b", 2]', "CELLS": '${"b"} | ${2}', "CALL": 'check("b", 2);'}
+    files = {"tests/a.test.js": source, "tests/rows.js": 'export const rows = [["a", 1], ROW];'}
+    for file, text in files.items():
+        for mark, row in added.items():
+            text = text.replace(mark, row if "b" in names else "")
+        project.write(file, text.replace(", 1", f", {value}").replace("${1}", f"${{{value}}}"))
+    sources = ScriptSources(project.folder, [project / "tests/a.test.js"])
+    return sources.hashes_of([(name, "") for name in names])
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_any_kind_of_table_gives_a_test_its_own_row(project, kind):
+    (before,) = table_hashes(project, TABLES[kind], ["a"])
+    assert table_hashes(project, TABLES[kind], ["a"], value=0) != [before]
+    assert table_hashes(project, TABLES[kind], ["a", "b"])[0] == before
+
+
+@pytest.mark.parametrize("table", ["rows.filter(isQuick)", "[...circle, ...rows, ...load()]"])
+def test_the_whole_table_counts_where_its_rows_cannot_be_told_apart(project, table):
+    source = f'const rows = [["a", 1]], circle = circle; it.each({table})("%s", f);'
+    assert table_hashes(project, source, ["a", "c"]) != table_hashes(project, source, ["a", "c"], 0)
+
+
 def test_a_test_that_is_not_found_has_no_hash(project):
     assert hash_after(project, "replies > are absent") is None

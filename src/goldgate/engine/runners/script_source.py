@@ -2,7 +2,8 @@
 
 It covers the test's own call, the hooks and other statements of the blocks around it, and the
 declarations that those reach by name in test code. Comments, layout, other tests and the other rows
-of a table are left out, so adding a test changes no hash.
+of a table are left out, so adding a test changes no hash. Where a test's own row cannot be told,
+the whole table counts.
 """
 
 import os
@@ -10,6 +11,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import chain, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +28,7 @@ _TABLE_WORDS = {"each", "for"}
 _MODIFIERS = {"skip", "only", "todo", "skipIf", "runIf", "fails", "failing"}
 _MODIFIERS |= {"concurrent", "sequential", "serial", "shuffle"}
 _FUNCTIONS = ("arrow_function", "function_expression")
+_DECLARATIONS = ("function_declaration", "variable_declarator")
 _BLOCKS = ("program", "statement_block")
 _NAMES = ("identifier", "shorthand_property_identifier")
 _BOUND_NAMES = ("identifier", "shorthand_property_identifier_pattern")
@@ -33,18 +36,18 @@ _BOUND_NAMES = ("identifier", "shorthand_property_identifier_pattern")
 _LAYOUT = {"comment", ";", ",", "'", '"'}
 _TYPES = {"type_annotation", "type_arguments", "type_parameters"}
 _TABLE_FIELD = re.compile(r"%[a-zA-Z#$]|\$[\w.#]+")
+_DEEPEST_TABLE = 20  # Names may lead to each other in a circle.
 _ESCAPES = {"n": " ", "t": " ", "r": " "}
+
+_Place = tuple["_Script", Node]
+_Row = list[_Place]
 
 
 class _Test(NamedTuple):
     file: "_Script"
     call: Node
-    title: list[str]
+    title: tuple[str, ...]
     """These are the known parts of its full name. Any text may lie between them."""
-
-    @property
-    def key(self) -> tuple[Path, int]:
-        return self.file.path, self.call.id
 
 
 class ScriptSources:
@@ -54,6 +57,7 @@ class ScriptSources:
         self._folder = folder
         self._test_files = {file for file in files if file.suffix in _SUFFIXES}
         self._script = cache(_Script)
+        self._exported = cache(self._read_export)
         self._by_name: defaultdict[str, list[_Test]] = defaultdict(list)
         self._generated: list[_Test] = []
         for file in sorted(self._test_files):
@@ -64,36 +68,75 @@ class ScriptSources:
                     self._generated.append(test)
 
     def hashes_of(self, reported: Sequence[tuple[str, str]]) -> list[str | None]:
-        """Return a hash for each full name and file, or None where the source is not found.
+        """Return a hash for each full name and file, or None where the source is not found."""
+        made_by: defaultdict[tuple[_Test, ...], list[int]] = defaultdict(list)
+        for index, (name, file) in enumerate(reported):
+            if tests := self._find(_plain(name), file):
+                made_by[tuple(tests)].append(index)
 
-        A table makes its tests in the order of its rows, so each test has its own row if the
-        report has one test for each.
+        hashes: dict[int, str] = {}
+        for definitions, indexes in made_by.items():
+            hashes.update(zip(indexes, self._hashes(definitions, len(indexes)), strict=True))
+        return [hashes.get(index) for index in range(len(reported))]
+
+    def _hashes(self, tests: Sequence[_Test], count: int) -> list[str]:
+        """Return a hash for each of the `count` reported tests that these definitions have made.
+
+        Tables make their tests in the order of their rows, so each test has its own rows if the
+        numbers agree. Otherwise each has the whole tables.
         """
-        found = [self._find(_plain(name), file) for name, file in reported]
-        made_by: defaultdict[tuple[Path, int], list[int]] = defaultdict(list)
-        for index, tests in enumerate(found):
-            for test in tests:
-                made_by[test.key].append(index)
+        by_row = []
+        whole: list[_Place] = []
+        for test in sorted(tests, key=lambda each: each.call.start_byte):
+            own = [(test.file, node) for node in _own_nodes(test)]
+            tables = [(test.file, node) for node in _tables_around(test.call)]
+            followed: set[_Place] = set()
+            rows = [self._rows(table, followed) for table in tables]
+            own_parts = self._parts(own, followed)
+            for choice in product(*rows):
+                by_row.append(digest(sorted(own_parts | self._parts(chain(*choice), followed))))
+            whole += [*own, *tables]
+            for row in chain(*rows):
+                whole += row
+        if len(by_row) == count and len({test.file for test in tests}) == 1:
+            return by_row
+        return [digest(sorted(self._parts(whole, set())))] * count
 
-        parts: list[set[str]] = [set() for _ in found]
-        for test in {test.key: test for tests in found for test in tests}.values():
-            indexes = made_by[test.key]
-            table = _table_of(test)
+    def _rows(self, table: _Place, followed: set[_Place], depth: int = 0) -> list[_Row]:
+        """Return a table's rows, or none if only running the code would show them.
+
+        The declarations that lead to the rows are added to `followed`.
+        """
+        script, node = table
+        children = [each for each in node.named_children if each.type != "comment"]
+        if depth > _DEEPEST_TABLE:
+            return []
+        if node.type in _DECLARATIONS:
+            name = _text(node.child_by_field_name("name"))
+            calls = [each for each in _walk(script.root) if _callee(each) == name]
+            calls.sort(key=lambda call: call.start_byte)
+            return [[(script, each) for each in _arguments(call)] for call in calls]
+        if node.type == "template_string":
+            cells = [(script, each) for each in children if each.type == "template_substitution"]
+            width = _text(node).partition("${")[0].count("|") + 1
+            return [cells[start : start + width] for start in range(0, len(cells), width)]
+        if node.type in ("array", "object"):
             rows = []
-            if table:
-                rows = [each for each in table.named_children if each.type != "comment"]
-            if len(rows) != len(indexes):
-                table, rows = None, []
-            own = digest(sorted(self._parts(test.file, _own_nodes(test), table)))
-            for index in indexes:
-                parts[index].add(own)
-            for index, row in zip(indexes, rows, strict=False):
-                parts[index] |= self._parts(test.file, [row], table)
-        hashes: list[str | None] = [None] * len(found)
-        for index, each in enumerate(parts):
-            if each:
-                hashes[index] = digest(sorted(each))
-        return hashes
+            for child in children:
+                if child.type == "spread_element":
+                    rows += self._rows((script, child), followed, depth + 1)
+                else:
+                    rows.append([(script, child)])
+            return rows
+        if node.type in ("as_expression", "satisfies_expression", "spread_element"):
+            return self._rows((script, children[0]), followed, depth + 1)
+        if _callee(node).startswith("Object.") and _arguments(node):
+            return self._rows((script, _arguments(node)[0]), followed, depth + 1)
+        for other, declaration in self._declarations(script, _text(node), node):
+            if value := declaration.child_by_field_name("value"):
+                followed.add((other, declaration))
+                return self._rows((other, value), followed, depth + 1)
+        return []
 
     def _find(self, name: str, file: str) -> list[_Test]:
         """Return the test of this name, or else those whose generated names fit it best."""
@@ -107,30 +150,33 @@ class ScriptSources:
         """Keep the tests of this file, or all of them where the report names none."""
         return [test for test in tests if not file or test.file.path == self._folder / file]
 
-    def _parts(self, file: "_Script", nodes: Iterable[Node], table: Node | None) -> set[str]:
-        """Describe these nodes, and whatever they reach in test code except the whole `table`."""
-        pending = [(file, node) for node in nodes]
+    def _parts(self, places: Iterable[_Place], left_out: set[_Place]) -> set[str]:
+        """Describe these nodes, and whatever they reach in test code that is not `left_out`."""
+        pending = list(places)
         parts: set[str] = set()
-        seen = set()
+        seen = set(left_out)
         while pending:
             script, node = pending.pop()
-            if (script.path, node.id) in seen:
+            if (script, node) in seen:
                 continue
-            seen.add((script.path, node.id))
-            if script is file and table and _declares(node, table):
-                continue
+            seen.add((script, node))
             text, names = script.read(node)
             parts.add(text)
             for name in names:
-                declarations = script.declarations(name, node)
-                pending += [(script, each) for each in declarations]
-                if not declarations and name in script.imports:
+                pending += self._declarations(script, name, node)
+                if name in script.imports and not script.declarations(name, node):
                     module, exported = script.imports[name]
                     parts.add(f"{name} is {module}:{exported}")
-                    pending += self._exported(script, module, exported)
         return parts
 
-    def _exported(self, script: "_Script", module: str, name: str) -> list[tuple["_Script", Node]]:
+    def _declarations(self, script: "_Script", name: str, user: Node) -> list[_Place]:
+        """Return what declares a name that a node uses, in its own file or in other test code."""
+        declarations = script.declarations(name, user)
+        if not declarations and name in script.imports:
+            return self._exported(script, *script.imports[name])
+        return [(script, each) for each in declarations]
+
+    def _read_export(self, script: "_Script", module: str, name: str) -> list[_Place]:
         """Return the source of what an import brings from other test code."""
         if not module.startswith("."):
             return []
@@ -188,14 +234,14 @@ class _Script:
                 first, *others = _title(node, is_table=bool(words & _TABLE_WORDS))
                 title = [*title[:-1], f"{title[-1]} {first}", *others]
                 if words.isdisjoint(_GROUP_WORDS):
-                    yield _Test(self, node, [_plain(part) for part in title])
+                    yield _Test(self, node, tuple(_plain(part) for part in title))
             pending += [(child, title) for child in node.named_children]
 
     def _makes_tests(self, statement: Node) -> bool:
         """Return True for a call of one of the file's own functions that defines tests."""
         if statement.type != "expression_statement":
             return False
-        callee = _text(statement.named_children[0].child_by_field_name("function"))
+        callee = _callee(statement.named_children[0])
         return any(map(_holds_test, self.declarations(callee, statement)))
 
     def declarations(self, name: str, user: Node) -> list[Node]:
@@ -237,41 +283,29 @@ def _own_nodes(test: _Test) -> list[Node]:
     return nodes
 
 
-def _table_of(test: _Test) -> Node | None:
-    """Return the nearest array or object that makes a test for each row, if the file has it."""
-    table = _table_around(test.call)
-    while table and table.type not in ("array", "object"):
-        if table.type in ("as_expression", "satisfies_expression"):
-            table = table.named_children[0]
-        elif _text(table.child_by_field_name("function")).startswith("Object."):
-            table = next(iter(_arguments(table)), None)
-        else:
-            # Only an earlier declaration is followed, so that this ends.
-            declarations = test.file.declarations(_text(table), table)
-            earlier = [each for each in declarations if each.end_byte <= table.start_byte]
-            if not earlier:
-                return None
-            table = earlier[0].child_by_field_name("value")
-    return table
+def _tables_around(call: Node) -> list[Node]:
+    """Return the tables that make a test for each row, with the outermost first.
 
-
-def _declares(node: Node, value: Node) -> bool:
-    is_around = node.start_byte <= value.start_byte and value.end_byte <= node.end_byte
-    return node.type == "variable_declarator" and is_around and not _holds_test(node)
-
-
-def _table_around(call: Node) -> Node | None:
+    A named function that holds the test is one too, and its rows are its calls.
+    """
+    tables: list[Node | None] = []
     node: Node | None = call
     while node:
-        if node.type == "for_in_statement":
-            return node.child_by_field_name("right")
         callee = node.child_by_field_name("function")
-        if callee and _defining_words(node) & _TABLE_WORDS:
-            return next(iter(_arguments(callee)), None)
-        if callee and _text(callee.child_by_field_name("property")) == "forEach":
-            return callee.child_by_field_name("object")
+        if node.type in _DECLARATIONS:
+            tables.append(node)
+        elif node.type == "for_in_statement":
+            tables.append(node.child_by_field_name("right"))
+        elif callee and _defining_words(node) & _TABLE_WORDS:
+            tables += _arguments(callee)[:1] or [callee.child_by_field_name("arguments")]
+        elif callee and _text(callee.child_by_field_name("property")) in ("forEach", "map"):
+            tables.append(callee.child_by_field_name("object"))
         node = node.parent
-    return None
+    return [table for table in reversed(tables) if table]
+
+
+def _callee(node: Node) -> str:
+    return _text(node.child_by_field_name("function"))
 
 
 def _arguments(call: Node) -> list[Node]:
@@ -351,8 +385,7 @@ def _scope(block: Node) -> _Scope:
 def _holds_test(node: Node) -> bool:
     """Return True for a statement that defines tests, or notes one to write, as `it.todo` does."""
     for each in _walk(node):
-        callee = _text(each.child_by_field_name("function"))
-        if _defining_words(each) or callee.partition(".")[2] == "todo":
+        if _defining_words(each) or _callee(each).partition(".")[2] == "todo":
             return True
     return False
 
@@ -424,7 +457,7 @@ def _imports(root: Node) -> Iterator[tuple[str, tuple[str, str]]]:
 def _required(declaration: Node) -> dict[str, tuple[str, str]]:
     """Return what a declaration such as `const { a } = require("b")` imports."""
     call = declaration.child_by_field_name("value")
-    if call is None or _text(call.child_by_field_name("function")) != "require":
+    if call is None or _callee(call) != "require":
         return {}
     module = "".join(_text(each)[1:-1] for each in _arguments(call))
     names = _bound_names(declaration.child_by_field_name("name"))
