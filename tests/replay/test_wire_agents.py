@@ -305,12 +305,16 @@ def test_the_model_calls_show_what_came_before_the_response_that_was_returned(pr
 def test_a_replay_keeps_a_command_in_any_language_from_other_hosts(
     project, server, monkeypatch, scheme
 ):
+    # The model's call ignores NO_PROXY and asks for a tunnel, as many Node programs do.
     script = """
-        curl -s -d '{"model": "m", "messages": []}' "$OPENAI_BASE_URL/chat/completions"
+        curl -s --noproxy '' -p -d '{"model": "m", "messages": []}' \
+            "$OPENAI_BASE_URL/chat/completions"
         test ! -f refunds.txt || curl -s -d '{}' "$(cat refunds.txt)/refunds" || true
     """
     project.suite(CASES, agent={"command": ["sh", "-c", script]}, replay=True)
     monkeypatch.setenv("no_proxy", "localhost")
+    for name in ("http_proxy", "all_proxy", "ALL_PROXY"):
+        monkeypatch.delenv(name, raising=False)
     with ModelServer(Fault(200, {})) as service, trials_of(project) as trials:
         recorded = trials.record()
         assert trials.replay(recorded)[0].traffic.reproduced

@@ -6,7 +6,7 @@ a request can be forwarded nowhere else.
 
 A command's other connections do not pass here. Node and Python are given a file from `watchers/`
 to load, which reports them. In a replay, the proxy variables also lead to an address that refuses
-every request and forwards none. That stops the HTTP clients of other languages and of a sandbox.
+a request to any other host. That stops the HTTP clients of other languages and of a sandbox.
 """
 
 import asyncio
@@ -92,7 +92,7 @@ class Proxy:
         async with AsyncExitStack() as stack:
             stack.callback(self._clients.pop, token)
             if tap.recorder.is_replay:
-                own.append(await stack.enter_async_context(_refusing(tap.recorder)))
+                own.append(await stack.enter_async_context(_refusing(tap.recorder, own[0])))
                 variables |= dict.fromkeys(_PROXIES, f"http://{own[-1]}")
                 variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")
             if not is_confined:
@@ -187,13 +187,19 @@ def _watching(
 
 
 @asynccontextmanager
-async def _refusing(recorder: Recorder) -> AsyncIterator[str]:
-    """Yield the address of an HTTP proxy that stops the replay at any request."""
+async def _refusing(recorder: Recorder, own: str) -> AsyncIterator[str]:
+    """Yield the address of an HTTP proxy that stops the replay at any request.
+
+    A client that ignores NO_PROXY, as undici's ProxyAgent does, may tunnel to the `own` address.
+    """
 
     async def refuse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError, ValueError):
             # The line is like `CONNECT host:443 HTTP/1.1`, or has a whole URL.
             _, target, _ = (await reader.readline()).decode("ascii", "replace").split(" ")
+            if target == own:
+                await _tunnel(reader, writer, own)
+                return
             address = urlsplit(target).netloc if "://" in target else target
             _doubt_host(recorder, address.rpartition("@")[2])
             writer.write(_REFUSAL)
@@ -202,6 +208,23 @@ async def _refusing(recorder: Recorder) -> AsyncIterator[str]:
         server = await asyncio.start_server(refuse, "127.0.0.1", 0)
     with closing(server):
         yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+
+
+async def _tunnel(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, address: str) -> None:
+    """Grant a CONNECT whose first line has been read, and pass bytes until a side closes."""
+
+    async def copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+        with closing(sink), suppress(OSError):
+            while block := await source.read(1 << 16):
+                sink.write(block)
+                await sink.drain()
+
+    while (await reader.readline()).strip():
+        pass
+    host, port = address.split(":")
+    far_reader, far_writer = await asyncio.open_connection(host, port)
+    writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+    await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
 
 
 def _doubt_host(recorder: Recorder, address: str) -> None:
