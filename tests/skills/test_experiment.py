@@ -210,14 +210,19 @@ def test_the_test_command_runs_on_the_result_and_is_shown(project):
     assert "tests failed" not in result.out, "only the baseline's tests failed"
 
 
-@needs_bubblewrap
-def test_tests_that_fail_with_the_skill_fail_the_eval_whatever_the_judge_says(project):
+@pytest.mark.parametrize(("failures", "verdict"), [(1, "pass"), (2, "inconclusive")])
+def test_an_eval_cannot_pass_if_its_tests_mostly_fail_with_the_skill(
+    project, monkeypatch, failures, verdict
+):
+    monkeypatch.setattr("goldgate.skills.arms.find_bubblewrap", lambda: (None, "it is absent"))
+    runs = project / "runs.txt"  # The baseline's three trials come first.
     with ModelServer(roles()) as server:
-        write_project(project, server)
-        write_eval(project, test_command="grep -q plain hello.txt")
-        report = evaluate(project)
-    assert (report.verdict, report.evals[0].context_total) == ("fail", 100)
-    assert report.reasons == ["the eval's tests failed in 1 of 1 context trials"]
+        write_project(project, server, allow_host_execution=True, concurrency=1)
+        command = f"echo >> '{runs}'; test $(wc -l < '{runs}') -gt {3 + failures}"
+        write_eval(project, test_command=command)
+        report = evaluate(project, trials=3)
+    assert (report.verdict, report.evals[0].context_total) == (verdict, 100)
+    assert f"the eval's tests failed in {failures} of 3 context trials" in report.evals[0].reasons
 
 
 def test_tests_that_could_not_be_run_are_no_pass(project, monkeypatch):

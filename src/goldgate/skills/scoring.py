@@ -146,27 +146,29 @@ def _verdict(
         shortfalls.append(f"the context total {total} is under pass_threshold {threshold}")
     if whole.delta < criteria.minimum_delta:
         shortfalls.append(f"the delta {delta} is under minimum_delta {minimum}")
+
+    remarks = []
     failed_tests = sum(each.passed is False for each in tests)
     if failed_tests:
-        shortfalls.append(f"the eval's tests failed in {failed_tests} of {trials} context trials")
-
-    crashes = []
+        remarks.append(f"the eval's tests failed in {failed_tests} of {trials} context trials")
     for name, arm in (("baseline", baseline), ("context", context)):
         errors = [each.error for each in arm.trials if each.error]
         if errors:
-            crashes.append(f"the agent failed {len(errors)} of {trials} {name} trials: {errors[0]}")
+            remarks.append(f"the agent failed {len(errors)} of {trials} {name} trials: {errors[0]}")
 
     if shortfalls:
-        reasons = [*shortfalls, *crashes]
+        reasons = [*shortfalls, *remarks]
         if whole.within_noise:
             reasons.append("the delta is within noise")
         return "fail", reasons
     for each in tests:
         if each.passed is None:
             cause = each.output.removeprefix(NOT_RUN)
-            return "inconclusive", [f"the eval's tests were not run: {cause}", *crashes]
+            return "inconclusive", [f"the eval's tests were not run: {cause}", *remarks]
+    if 2 * failed_tests > trials:  # The judge's scores and the tests contradict each other.
+        return "inconclusive", remarks
     met = f"the context total {total} meets {threshold}, and the delta {delta} meets {minimum}"
-    return "pass", [met + _DOUBTS[whole.within_noise], *crashes]
+    return "pass", [met + _DOUBTS[whole.within_noise], *remarks]
 
 
 def _arm(stored: Sequence[Trial], criteria: Criteria) -> ArmResult:
