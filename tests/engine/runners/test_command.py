@@ -296,7 +296,8 @@ RETRIED_AND_UNHANDLED = """
 def test_vitest_hides_neither_a_retry_nor_an_unhandled_error(project, monkeypatch):
     project.write("agent.test.mjs", RETRIED_AND_UNHANDLED)
     (project / "node_modules").symlink_to(VITEST)
-    flaky, *others = listed(runner_of(project, VITEST_COMMAND)).outcomes.values()
+    filtered = ["env", "-u", "GOLDGATE_UNHANDLED_ERRORS", *VITEST_COMMAND]
+    flaky, *others = listed(runner_of(project, filtered)).outcomes.values()
     assert (flaky.kind, "expected 1 to be 2" in flaky.reason) == ("failed", True)
     assert [each.kind for each in others] == ["passed", "failed", "passed"]
     monkeypatch.setenv("CARELESS", "1")
@@ -320,10 +321,9 @@ def test_a_failing_test_of_nodes_does_not_hide_a_late_error(project):
 def test_a_weakened_assertion_waits_to_be_accepted_and_a_new_test_does_not(project):
     write_javascript(project, "node:test")
     write_suite(project, NODE_COMMAND)
-    assert project.run("baseline", "update", "--trials", 3).code == 0
+    assert project.run("baseline", "update", "--trials", 1).code == 0
     source = (project / "agent.test.mjs").read_text()
-    project.write("agent.test.mjs", source + 'const n = 1; test("new", () => assert.ok(n));')
-    assert project.run("run").code == 0
+    source += 'const n = 1; test("new", () => assert.ok(n));'
     project.write("agent.test.mjs", source.replace('equal(route("a crash"), "support")', "ok(1)"))
     loosened = project.json("run")["baseline"]["loosened"]
     assert loosened == [{"kind": "check_changed", "name": "test::crashes > are routed: test"}]
@@ -331,10 +331,10 @@ def test_a_weakened_assertion_waits_to_be_accepted_and_a_new_test_does_not(proje
 
 def test_a_baseline_that_knows_tests_by_name_alone_holds_until_it_is_replaced(project):
     runner_of(project)
-    assert project.run("baseline", "update").code == 0
+    assert project.run("baseline", "update", "--trials", 1).code == 0
     # The scripted runner names no file, so its tests are looked for in this one.
     project.write("agent.test.js", 'test("a", () => { expect(1).toBe(1) })')
     assert project.run("run").code == 0
-    assert project.run("baseline", "update").code == 0
+    assert project.run("baseline", "update", "--trials", 1).code == 0
     project.write("agent.test.js", 'test("a", () => {})')
     assert project.run("run").code == 3

@@ -11,7 +11,10 @@ export default class Reporter {
   onFinished(files = [], unhandled = []) {
     files.forEach(failIfRetried);
     const messages = unhandled.map((error) => String(error?.message ?? error));
-    writeFileSync(process.env.GOLDGATE_UNHANDLED_ERRORS, messages.map(asLine).join(""));
+    // A task runner such as Turborepo may withhold the variable. The exit code still tells.
+    if (process.env.GOLDGATE_UNHANDLED_ERRORS) {
+      writeFileSync(process.env.GOLDGATE_UNHANDLED_ERRORS, messages.map(asLine).join(""));
+    }
   }
 }
 
