@@ -37,7 +37,7 @@ def test_an_eval_whose_tests_failed_says_so(project):
         write_project(project, server)
         write_eval(project, test_command="echo 3 failures; false")
         result = project.run(*RUN)
-    assert result.code == 1 and "tests failed in 1 of 1 context trials" in result.out
+    assert result.code == 3 and "tests failed in 1 of 1 context trials" in result.out
     assert "3 failures" in result.out
 
 
