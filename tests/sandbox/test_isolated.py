@@ -57,6 +57,7 @@ def run(command, copy, shell=None, input=b""):
         ["./tool"],
         ["bash", "-euo", "pipefail", "-c", f"true && A=1 {QUOTED} -I - < show.py"],
         ["sh", "-c", f'PYTHON={QUOTED}; echo "$("$PYTHON" -I show.py)"'],
+        ["sh", "-c", f"true <<A\nA\nsh <<B\n{QUOTED} -I show.py\nB"],
         ["./run.sh", "show.py"],
         [PYTHON, "-c", "import subprocess, sys; subprocess.run([sys.executable, '-I', 'show.py'])"],
     ],
@@ -93,6 +94,7 @@ def test_the_program_sees_the_options_and_arguments_that_it_was_given(copy, argu
         ["docker", "run", "image", "python", "-I", "a.py"],
         ["sh", "-c", "exec docker run image \\\n python -I a.py"],
         ["sh", "-c", "echo 'first; python -I a.py'"],
+        ["sh", "-c", "cat > run.sh <<'END'\npython -I a.py\nEND"],
     ],
 )
 def test_other_commands_stay_as_they_are(command):

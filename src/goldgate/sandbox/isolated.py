@@ -29,6 +29,7 @@ _ISOLATING_OPTIONS = r"(?:[ \t]+-[WX][ \t]+\S+|[ \t]+-\w\S*)*?[ \t]+-[bBdOPqRsuv
 _PYTHON_IN_SCRIPT = re.compile(
     rf"(?<![^\s;&|(])[^\s;&|(]*{_PYTHON}[}}\"']*(?={_ISOLATING_OPTIONS})"
 )
+_HERE_DOCUMENT = re.compile(r"(?m)^(?P<command>.*?)(?<!<)<<-? *\\?[\"']?(?P<end>[A-Za-z_]\w*).*\n")
 _OPTION = re.compile(r"-(?P<flags>[bBdEIOPqRsSuv]*)(?:(?P<kind>[cmWX])(?P<value>.*))?", re.DOTALL)
 
 # ruff: noqa: PTH100, PTH109, PTH113, PTH118, PTH119, PTH120, PTH123
@@ -128,6 +129,10 @@ def _shell_arguments(
 
 def _starts_command(before: str) -> bool:
     """Return True if the word that follows this much of a shell script is run on this machine."""
+    for opening in _HERE_DOCUMENT.finditer(before):
+        is_closed = re.search(rf"(?m)^\t*{opening['end']}$", before[opening.end() :])
+        if not is_closed and _SHELLS.isdisjoint(re.split(r"[\s/]", opening["command"])):
+            return False  # It is text for another program, such as `cat`.
     line = before.replace("\\\n", " ").rpartition("\n")[2].rpartition("$(")[2]
     lexer = shlex.shlex(line, posix=True, punctuation_chars=";&|(")
     lexer.whitespace_split = True
