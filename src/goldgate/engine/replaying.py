@@ -210,7 +210,7 @@ async def replay_trial(
         return Touched(case.id, why=redact(traffic.doubt))
     has_ungraded_check = trial.replied and trial.error is not None
     if traffic is None or not traffic.reproduced or trial.score is None or has_ungraded_check:
-        return Touched(case.id, why=redact(f"its replay did not end well: {trial.error!s:.300}"))
+        return Touched(case.id, why=redact(f"its replay gave no result: {trial.error!s:.300}"))
     return trial
 
 
