@@ -5,7 +5,7 @@ import io
 import logging
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -24,19 +24,6 @@ _UNICODE_FORMS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf
 # cp1250 is left out. With it, chardet takes short Western files for Central European, and reads
 # £ as Ł.
 _CODE_PAGES = ("cp1251", "cp1252", "cp932", "cp949", "gb18030", "big5")
-_ACCENTED_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff]\S*")
-# Windows-1252 text has no unassigned bytes, no whole words of accents, and nothing like kana.
-# With less than that to go by, chardet reads `café` as Cyrillic and `süß` as Chinese.
-_NOT_WESTERN = re.compile(
-    rb"[\x81\x8d\x8f\x90\x9d]|[\xa1-\xff]{4}|(?<![A-Za-z])[\x81-\x9f\xa1-\xff]{3}|([\x82\x83].){2}"
-)
-# A sign that is repeated, as in a price of `££££`, shows no script.
-_REPEATS = re.compile(rb"(.)\1+")
-# In Windows-1252, a word's last letter and the sign after it can be valid UTF-8, as in `groß…`.
-_UTF8_BY_CHANCE = re.compile(rb"(?<=[A-Za-z])[\xc6-\xdf][\x80-\xbf]")
-_SAMPLE_BYTES = 64 * 1024
-# Outside Western text, a few letters are valid UTF-8 by chance. So many bytes of them are not.
-_SURELY_UTF8_BYTES = 12
 
 # How some files that are given in place of text begin, with the cause and the fix to show.
 _NOT_TEXT = {
@@ -147,7 +134,7 @@ def _encoding(file: BinaryIO, path: Path) -> str:
     """Return the name of the file's encoding.
 
     Loading chardet would add half to the time of a small run, so a file that is valid UTF-8 is
-    not shown to it. Of any other file it sees only a part, which keeps memory flat.
+    not shown to it. It sees the first block that is not, which keeps memory flat.
     """
     file.seek(0)
     block = file.read(MIB)
@@ -161,66 +148,18 @@ def _encoding(file: BinaryIO, path: Path) -> str:
         block = file.read(MIB)
     if not block:
         return "utf-8"
-    if b"\0" in block or block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = _detect(block, _UNICODE_FORMS + _CODE_PAGES, path)
-        if encoding.startswith("utf"):
-            return encoding
-    return _code_page(file, path)
 
-
-def _code_page(file: BinaryIO, path: Path) -> str:
-    """Return the code page of a file that is not Unicode, or refuse one that partly is.
-
-    chardet sees only the words that are not ASCII, since among much English it takes any script
-    for Western.
-    """
-    sample = bytearray()
-    other_line = 0
-    utf8_line = utf8_bytes = 0
-    for number, line in _lines_beyond_ascii(file):
-        try:
-            text = _UTF8_BY_CHANCE.sub(b"", line).decode()
-        except UnicodeDecodeError:
-            other_line = other_line or number
-            if len(sample) < _SAMPLE_BYTES:
-                sample += b" ".join(_ACCENTED_WORD.findall(line)) + b"\n"
-        else:
-            beyond_ascii = len(text.encode()) - len(text.encode("ascii", "ignore"))
-            if beyond_ascii > utf8_bytes:
-                utf8_line, utf8_bytes = number, beyond_ascii
-    encoding = "cp1252"
-    if _NOT_WESTERN.search(_REPEATS.sub(rb"\1", sample)):
-        encoding = _detect(bytes(sample), _CODE_PAGES, path)
-    if utf8_line and (encoding == "cp1252" or utf8_bytes >= _SURELY_UTF8_BYTES):
-        cause = f"this line is not UTF-8, as line {utf8_line} is"
-        raise InputError(cause, f"retype it, and {_SAVE_AS_UTF8}", path, other_line)
-    return encoding
-
-
-def _lines_beyond_ascii(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    """Yield each line that has a byte outside ASCII, with its number."""
-    file.seek(0)
-    text = io.TextIOWrapper(file, "latin-1")
-    number = 1
-    while line := text.readline(MAX_LINE):
-        if not line.isascii():
-            yield number, line.encode("latin-1")
-        number += line.endswith("\n")
-    text.detach()  # Or it would close the file.
-
-
-def _detect(content: bytes, candidates: Sequence[str], path: Path) -> str:
     import chardet
 
     encoding = chardet.detect(
-        content,
-        max_bytes=len(content),
-        include_encodings=candidates,
+        block,
+        max_bytes=len(block),
+        include_encodings=_UNICODE_FORMS + _CODE_PAGES,
         no_match_encoding=None,
         compat_names=False,
     )["encoding"]
     if encoding is None:
-        raise InputError("this is not a text file in any known encoding", _SAVE_AS_UTF8, path)
+        raise InputError("this is not a text file", _SAVE_AS_UTF8, path)
     return encoding
 
 
