@@ -59,14 +59,17 @@ class Output:
     def show(self, page: Page, verbose: bool = True) -> int:
         """Print the page and write its files. Return the exit code of its verdict."""
         stream = results_stream()
-        # A reader that leaves early, like `head`, changes neither the files nor the verdict.
-        with suppress(BrokenPipeError):
+        try:
             if self.format == "text":
                 color, width = _wants_color(stream), _width_of(stream)
                 text.write(page, stream, color=color, width=width, verbose=verbose)
             else:
                 write_page(page, self.format, stream)
             stream.flush()
+        except BrokenPipeError:
+            # A reader that leaves early, like `head`, changes neither the files nor the verdict.
+            # What is still buffered must go nowhere, or Python would complain as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         for path in self.files:
             with replacing(path) as file:
                 write_page(page, format_of(path), file)
