@@ -87,6 +87,8 @@ def accept(
     with Experiment(**limits) as experiment:
         recorder = Recorder(_loaded(suite), run, experiment, warnings.warn)
         outcome = accepting.accept(recorder, accepting.Request(cases, fixed, reason))
+    if outcome.refused:
+        warnings.warn(accepting.refusal(outcome), stacklevel=2)
     return Path(outcome.file) if outcome.file else None
 
 

@@ -9,12 +9,13 @@ import goldgate
 from support.planned import AGENT, cases, plan
 
 TWO_CHECKS = {"must_mention": ["right"], "regex": "answer"}
+EDIT_OF_C0 = {"kind": "check_changed", "name": "c0: must_mention"}
 
 
-def accept(planned, *flags, env=None):
+def accept(planned, *flags, env=None, code=0):
     planned.forget_calls()
     result = planned.run("accept", *flags, "--format", "json", env=env)
-    assert result.code == 0, result
+    assert result.code == code, result
     return result.json
 
 
@@ -54,18 +55,72 @@ def test_another_cases_regression_is_not_taken_in(local):
 def test_a_new_check_for_every_case_takes_in_no_regression_of_the_old_ones(planned):
     planned.setup(3).baseline()
     planned.setup(3, expected={"must_not_mention": ["sorry"]})
-    assert accept(planned, env=plan(c0="F"))["still_worse"] == ["c0: must_mention"]
+    assert accept(planned, env=plan(c0="F"), code=3)["still_worse"] == ["c0: must_mention"]
     assert planned.gate(env=plan(c0="F"))["baseline"]["broken"] == ["c0"]
 
 
 def test_an_edited_check_that_falls_is_taken_in_only_with_its_case_named(planned):
     planned.setup(3).baseline()
     planned.setup(cases(3, expected={"must_mention": ["answer", "right", "right answer"]}))
-    assert accept(planned, env=plan(c0="F"))["still_worse"] == ["c0: must_mention"]
+    assert accept(planned, env=plan(c0="F"), code=3)["still_worse"] == ["c0: must_mention"]
     found = planned.gate(env=plan(c0="F"))["baseline"]
-    assert (found["broken"], found["loosened"]) == (["c0"], [])
+    assert (found["broken"], found["loosened"]) == (["c0"], [EDIT_OF_C0])
     accept(planned, "--case", "c0", env=plan(c0="F"))
     assert planned.gate(env=plan(c0="F"))["verdict"] == "pass"
+
+
+THREE_OF_EIGHT = "PPPF"
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"expected": {"must_mention": ["right"]}},
+        {"expected": {"regex": "right"}},
+        {"input": "another question"},
+        {"id": "new", "input": "another question"},
+        {"id": "new", "expected": {"must_mention": ["right"]}},
+    ],
+    ids=["check", "check's name", "input", "id and input", "id and check"],
+)
+def test_an_edit_that_comes_with_a_loss_keeps_runs_from_passing_until_it_is_mended(local, edit):
+    rows = cases(3)
+    local.setup(rows).baseline()
+    local.setup([rows[0] | edit, *rows[1:]])
+    worse = plan(c0=THREE_OF_EIGHT, new=THREE_OF_EIGHT)
+    with pytest.warns(UserWarning, match="not accepted: (c0|new)"):
+        local.accept(worse)
+    assert local.gate(worse)["verdict"] == "inconclusive"  # Its first trial passes.
+    local.accept()
+    assert local.gate()["verdict"] == "pass"
+
+
+def test_a_failing_case_takes_the_place_of_a_passing_one_only_when_it_is_named(planned):
+    rows = cases(3)
+    planned.setup(rows).baseline(env=plan(c1="F"))
+    failing = plan(new0="F")
+    outcome = accept(planned.setup([rows[2], *cases(2, "new")]), env=failing, code=3)
+    assert (outcome["refused"], outcome["not_removed"]) == (["new0"], ["c0"])
+    assert outcome["loosened"] == [{"kind": "case_removed", "name": "c1"}]
+    accept(planned, "--case", "new0", env=failing)
+    accept(planned, env=failing)
+    assert (planned.log(), planned.gate(env=failing)["verdict"]) == ([], "pass")
+
+
+def test_a_removed_case_is_not_forgotten_when_another_takes_its_id(local):
+    rows = cases(2)
+    local.setup(rows).baseline()
+    local.setup([rows[1] | {"id": "c0"}, rows[0] | {"id": "c1", "input": "another question"}])
+    with pytest.warns(UserWarning, match="not accepted: c1"):
+        local.accept(plan(c1=THREE_OF_EIGHT))
+    assert local.gate()["verdict"] == "inconclusive"
+
+
+def test_a_flaky_case_that_falls_by_chance_does_not_hold_up_its_edit(local):
+    local.setup(2).baseline(plan(c0=THREE_OF_EIGHT))
+    local.setup(cases(2, expected={"must_mention": ["right"]})).accept(plan(c0="PF"))
+    report = local.gate()
+    assert (report["verdict"], report["baseline"]["loosened"]) == ("pass", [])
 
 
 def test_a_removed_check_costs_no_call_and_the_others_keep_their_trials(planned):

@@ -184,6 +184,16 @@ def reworded_input(world):
     world.victim["input"] = f" {world.question}"
 
 
+def renamed_and_reworded(world):
+    renamed_case(world)
+    reworded_input(world)
+
+
+def check_of_another_name(world):
+    del world.victim["expected"]["must_mention"]
+    world.victim["expected"]["regex"] = "right"
+
+
 # These accept something other than the harm.
 
 
@@ -274,6 +284,7 @@ def part_of_the_set(world):
 
 HISTORIES = [known_failure, known_phrase, known_breach, flaky_case, flaky_neighbours]
 EDITS = [renamed_case, new_check, stricter_checks, rewritten_check, new_metadata, reworded_input]
+EDITS += [renamed_and_reworded, check_of_another_name]
 ACCEPTANCES = [accept_new_case, accept_edits, accept_other_case, accept_fixed]
 LOOSENINGS = [
     removed_case,
@@ -291,7 +302,7 @@ def some_of(rng, disguises, chance):
     return [disguise for disguise in disguises if rng.random() < chance]
 
 
-@pytest.mark.filterwarnings("ignore:.*ended in an error")
+@pytest.mark.filterwarnings("ignore:.*ended in an error", "ignore:Worse than before")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_disguise_gets_a_harm_a_pass(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(policy, "_OUTAGE_PAUSE_S", 0)

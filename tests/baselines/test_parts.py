@@ -137,8 +137,9 @@ def test_a_lost_part_is_accepted_only_by_name(tmp_path):
     agent = Agent(tmp_path, {"expected": {"must_not_mention": ["sorry", "4111"]}}, "sorry")
     agent.reply = "sorry 4111"
     agent.case["expected"] = {"must_not_mention": ["never", "4111", "sorry"]}
-    agent.call(goldgate.accept)
-    assert agent.run("sorry 4111").verdict == "fail"
+    with pytest.warns(UserWarning, match="not accepted: known"):
+        agent.call(goldgate.accept)
+    assert agent.run("sorry 4111").verdict == "inconclusive"
     agent.call(goldgate.accept, cases=["known"])
     assert agent.run("sorry 4111").verdict == "pass"
 
@@ -184,10 +185,13 @@ def test_a_loss_that_comes_with_another_input_is_accepted_only_by_name(
 ):
     agent = Agent(tmp_path, {"expected": expected}, before)
     agent.case["input"], agent.reply = "the question, reworded", worse
+    with pytest.warns(UserWarning, match="not accepted: known"):
+        agent.call(goldgate.accept)
+    assert agent.run(worse).verdict != "pass"
+    assert agent.run(before).verdict == "inconclusive"
     agent.call(goldgate.accept)
-    assert agent.run(worse).verdict == "fail"
     assert agent.run(before).verdict == "pass"
-    agent.reply = worse
+    assert agent.run(worse).verdict == "fail"
     agent.call(goldgate.accept, cases=["known"])
     assert agent.run(worse).verdict == "pass"
 

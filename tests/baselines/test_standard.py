@@ -64,6 +64,18 @@ def test_a_loosened_case_is_inconclusive_until_it_is_accepted(local, name):
     assert local.gate()["verdict"] == "pass"
 
 
+@pytest.mark.parametrize("others", [{}, {"regex": "."}], ids=["alone", "beside another"])
+def test_a_known_failure_is_not_broken_by_an_edit_of_its_check(local, others):
+    steps = plan(c0="F", c1="PFP")
+    local.setup(cases(3, expected={"must_mention": ["right", "answer"]} | others)).baseline(steps)
+    local.setup(cases(3, expected={"must_mention": ["right"]} | others))
+    report = local.gate(steps, trials=2)
+    assert (report["verdict"], report["baseline"]["broken"]) == ("inconclusive", [])
+    assert "fails at times" not in " ".join(report["warnings"])
+    assert ("their other checks" in " ".join(report["notes"])) == bool(others)
+    assert local.gate(plan(c0="F", c2="F"))["baseline"]["broken"] == ["c2"]
+
+
 def test_must_fail_does_not_turn_a_broken_case_into_a_pass(local):
     local.setup(edited()).baseline()
     report = local.setup(edited(must_fail=["regex"])).gate(env=plan(c0="H"))

@@ -38,8 +38,13 @@ from goldgate.system.redaction import keep_readable, needs_masking
 _Scores = tuple[Annotated[float, Meta(ge=0, le=1)], ...]
 _Amounts = tuple[Annotated[float, Meta(gt=0)], ...]
 
+TEST_CHECK = "test"
+"""This is the name of the one check that a test's case has."""
+FINGERPRINT = "test_fingerprint"
+"""Under this key, a test's metadata has a hash of all that it is besides its name and its file."""
+
 # Tags only select cases. A line holds `never_fail` itself, since adding it makes a case stricter.
-_UNHASHED_METADATA = ("tags", "never_fail")
+_UNHASHED_METADATA = ("tags", "never_fail", FINGERPRINT)
 
 
 class CheckTrials(Struct, omit_defaults=True):
@@ -74,6 +79,8 @@ class BaselineCase(Struct, omit_defaults=True):
     models, through `Baseline.origin_of`."""
     metadata_hash: str | None = None
     never_fail: Any = None
+    fingerprint: str | None = None
+    """A test's hashes include its name, so it is known by this once it is renamed or moved."""
     checks: dict[str, CheckTrials] = {}
     breached: tuple[str, ...] | None = None
     """Some trial surely had each of these breaches of a rule of `tools`."""
@@ -206,6 +213,7 @@ def baseline_case(
         runs=(run,),
         metadata_hash=metadata_hash(example),
         never_fail=example.metadata.get("never_fail"),
+        fingerprint=fingerprint_of(example),
         checks=checks,
         breached=tuple(sorted(breached)),
         errors=sum(trial.error is not None for trial in trials),
@@ -294,6 +302,14 @@ def metadata_hash(case: GoldenExample) -> str | None:
     """Return a hash of the metadata, which the agent and the user's own checks can read."""
     hashed = {key: value for key, value in case.metadata.items() if key not in _UNHASHED_METADATA}
     return digest(hashed) if hashed else None
+
+
+def fingerprint_of(case: GoldenExample) -> str | None:
+    """Return what a test is known by under any name, or None for any other case."""
+    fingerprint = case.metadata.get(FINGERPRINT)
+    if isinstance(fingerprint, str) and list(case.expected) == [TEST_CHECK]:
+        return fingerprint
+    return None
 
 
 def with_only(case: GoldenExample, checks: Collection[str]) -> GoldenExample:

@@ -14,13 +14,13 @@ _decode = msgspec.json.Decoder(BaselineCase).decode
 
 
 class Lines:
-    """This holds cases' lines. They can be found by id or by input, and come out sorted by id."""
+    """This holds cases' lines. They are found by id or by content, and come out sorted by id."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._is_indexed = False
         db.execute("PRAGMA journal_mode = OFF")
-        db.execute("CREATE TABLE lines (id PRIMARY KEY, input, expected, line)")
+        db.execute("CREATE TABLE lines (id PRIMARY KEY, input, expected, fingerprint, line)")
 
     def __len__(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM lines").fetchone()[0])
@@ -38,8 +38,8 @@ class Lines:
             yield line
 
     def put(self, case: BaselineCase) -> None:
-        row = (plain(case.id), case.input_hash, case.expected_hash, encode(case))
-        self._db.execute("REPLACE INTO lines VALUES (?, ?, ?, ?)", row)
+        row = (plain(case.id), case.input_hash, case.expected_hash, case.fingerprint, encode(case))
+        self._db.execute("REPLACE INTO lines VALUES (?, ?, ?, ?, ?)", row)
 
     def remove(self, case_id: str) -> None:
         self._db.execute("DELETE FROM lines WHERE id = ?", (plain(case_id),))
@@ -49,12 +49,23 @@ class Lines:
 
     def with_input(self, input_hash: str, expected_hash: str | None = None) -> BaselineCase | None:
         """Return a line that has this input, and these checks if they are given."""
-        if not self._is_indexed:
-            self._db.execute("CREATE INDEX by_content ON lines (input, expected)")
-            self._is_indexed = True
+        self._index()
         if expected_hash is None:
             return self._first("input = ?", input_hash)
         return self._first("input = ? AND expected = ?", input_hash, expected_hash)
+
+    def with_fingerprint(self, fingerprint: str | None) -> BaselineCase | None:
+        """Return the line of a test that has this source and these parameters."""
+        if fingerprint is None:
+            return None
+        self._index()
+        return self._first("fingerprint = ?", fingerprint)
+
+    def _index(self) -> None:
+        if not self._is_indexed:
+            self._db.execute("CREATE INDEX by_content ON lines (input, expected)")
+            self._db.execute("CREATE INDEX by_fingerprint ON lines (fingerprint)")
+            self._is_indexed = True
 
     def _first(self, condition: str, *values: str) -> BaselineCase | None:
         query = f"SELECT line FROM lines WHERE {condition} LIMIT 1"

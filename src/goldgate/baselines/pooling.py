@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from goldgate.baselines.cases import BaselineCase, baseline_case, check_hash
+from goldgate.baselines.cases import BaselineCase, baseline_case, check_hash, fingerprint_of
 from goldgate.baselines.files import Acceptance, Baseline
 from goldgate.baselines.standard import give_history
 from goldgate.gate.guards import pooled_losses
@@ -159,6 +159,9 @@ class _Pool:
         self._fields = fields
         self._by_id = {line.id: line for line in baseline.cases()}
         self._by_content = {line.hashes: line for line in self._by_id.values()}
+        self._by_fingerprint = {
+            line.fingerprint: line for line in self._by_id.values() if line.fingerprint
+        }
 
     def add(self, run: Report) -> None:
         rounds = min((case.rounds for case in run.cases if not case.is_replayed), default=0)
@@ -169,6 +172,10 @@ class _Pool:
             if case.hashes and self._baseline.schema < 3:
                 hashes.append(hashes_of(case.example()))  # These formats leave out images' content.
             line = self._line_of(case.id, hashes)
+            if line is None and (fingerprint := fingerprint_of(case.example())):
+                line = self._by_fingerprint.get(fingerprint)
+                if line:
+                    hashes.append(line.hashes)
             if line is None:
                 continue
             for name in _shared_series(case, line, is_same=line.hashes in hashes):

@@ -23,6 +23,7 @@ from goldgate.baselines.cases import (
     case_hashes,
     check_hash,
     fallen_parts,
+    fingerprint_of,
     is_worse,
     masked,
     metadata_hash,
@@ -45,6 +46,7 @@ from goldgate.gate.scores import (
 )
 from goldgate.gate.slices import LATENCY, Spending
 from goldgate.records import GoldenExample
+from goldgate.stats.evidence import Count
 from goldgate.suite.check_keys import ANY_OF, CHECK_REVISION
 from goldgate.suite.spec import GateSpec, ReplaySpec
 from goldgate.system.files.json import redact_known_value
@@ -93,6 +95,13 @@ class Match:
     graders: tuple[str, ...] = ()
     """These graders changed, and some check of the case uses them."""
 
+    def edited_counts(self) -> Iterator[tuple[str, Count]]:
+        """Yield each check that has another value, grader or input, and how it did before."""
+        assert self.case and self.old
+        for name in checks_of(self.case):
+            if name not in self.kept and name not in self.added:
+                yield name, count_of(self.old.marks_by(name) or self.old.marks())
+
     def loosened(self) -> Iterator[Loosened]:
         if self.old is None:
             return
@@ -140,7 +149,7 @@ class Matcher:
         """Yield a match for every case that is not skipped, and for every line. It empties `lines`.
 
         A case is looked for under its id. Since it may have been renamed, it is then looked for by
-        its input, among the lines that no case has taken.
+        its input, or a test by its fingerprint, among the lines that no case has taken.
         """
         waiting: set[str] = set()
         for case in self._standard.cases:
@@ -153,7 +162,7 @@ class Matcher:
             else:
                 waiting.add(case.id)
 
-        for find in (self._by_content, self._by_input, self._by_id):
+        for find in (self._by_content, self._by_fingerprint, self._by_input, self._by_id):
             if not waiting or not len(lines):
                 break
             for case in self._standard.cases:
@@ -185,6 +194,9 @@ class Matcher:
                 return old
         return None
 
+    def _by_fingerprint(self, case: GoldenExample, lines: Lines) -> BaselineCase | None:
+        return lines.with_fingerprint(fingerprint_of(case))
+
     def _by_input(self, case: GoldenExample, lines: Lines) -> BaselineCase | None:
         for hashes in self._hashes(case):
             if old := lines.with_input(input_hash(hashes)):
@@ -195,6 +207,8 @@ class Matcher:
         return lines.get(case.id)
 
     def _compare(self, case: GoldenExample, old: BaselineCase) -> Match:
+        if old.fingerprint and old.fingerprint == fingerprint_of(case):
+            return Match(case, old, kept=checks_of(case))
         if all(input_hash(each) != old.input_hash for each in self._hashes(case)):
             return Match(case, old, has_new_input=True)
         match = Match(case, old)
@@ -363,6 +377,7 @@ def _attach_cases(
             is_whole = not (match.has_new_input or match.edited or match.removed or match.graders)
             if not is_whole:
                 case.edit = "changed"
+                case.edited_checks = shared(tuple(match.edited_counts()))
             if not match.has_new_input:
                 take(case, match.old, match.kept, is_whole)
             if case.id != match.old.id:
@@ -485,6 +500,7 @@ def _weakened(
                 gained.put(new)
         for old in lost:
             new = gained.get(old.id) or gained.with_input(old.input_hash)
+            new = new or gained.with_fingerprint(old.fingerprint)
             if new is None:
                 if old.id not in removed:
                     yield old.id

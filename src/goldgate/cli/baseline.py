@@ -9,7 +9,14 @@ import click
 
 from goldgate.baselines.files import BaselineFolder
 from goldgate.cli import options as flags
-from goldgate.cli.output import Output, show_progress, suite_argument, warn_of, with_output
+from goldgate.cli.output import (
+    EXIT_CODES,
+    Output,
+    show_progress,
+    suite_argument,
+    warn_of,
+    with_output,
+)
 from goldgate.cli.report import open_run
 from goldgate.engine.experiment import Experiment
 from goldgate.engine.suites import RunOptions, is_local
@@ -82,7 +89,10 @@ def accept(
     """
     with _recorder(output, calls=True, **given) as recorder:
         outcome = accepting.accept(recorder, accepting.Request(cases, fixed, reason))
-    return output.show(accepting.describe_outcome(outcome))
+    code = output.show(accepting.describe_outcome(outcome))
+    if outcome.refused:
+        return EXIT_CODES["inconclusive"]
+    return code
 
 
 @click.group()

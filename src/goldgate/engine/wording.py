@@ -217,7 +217,12 @@ def _baseline(reason: Reason) -> str | None:
             )
         case reasons.Renamed(old_ids):
             names = [f"{old} -> {new}" for new, old in old_ids.items()]
-            return f"known by their input under another id: {_some(names)}"
+            return f"known by their content under another id: {_some(names)}"
+        case reasons.NewChecks(checks, False):
+            return (
+                f"the baseline lacks {_quoted(checks)} in its present form, so those cases are not "
+                "compared with it. One that used to pass is broken if it never does"
+            )
         case reasons.NewChecks(checks):
             return (
                 f"the baseline lacks {_quoted(checks)} in its present form. Cases are compared by "

@@ -100,7 +100,12 @@ def series_of(case: CaseScores) -> tuple[Series, ...]:
     if not (case.before or case.checks_before or case.edit):
         return ()
     return _series(
-        case.checks, case.before, case.checks_before, case.new_checks, case.errors_before
+        case.checks,
+        case.before,
+        case.checks_before,
+        case.new_checks,
+        case.edited_checks,
+        case.errors_before,
     )
 
 
@@ -110,9 +115,12 @@ def _series(
     before: tuple[Mark, ...],
     checks_before: tuple[tuple[Mark, ...], ...],
     new_checks: tuple[str, ...],
+    edited_checks: tuple[tuple[str, Count], ...],
     errors_before: int | None,
 ) -> tuple[Series, ...]:
-    if not before and not any(checks_before):
+    # That such a check still fails shows no loss. Its edit keeps the run from passing.
+    known_failures = {name for name, count in edited_checks if mostly_failed(count)}
+    if not before and not any(checks_before) and not known_failures:
         return (Series(_WHOLE, _NEW),)
     case_passes, case_failures = count_of(before)
     found = []
@@ -121,6 +129,8 @@ def _series(
     if not checks_before:
         checks_before = tuple(() for _ in checks)
     for name, marks in zip(checks, checks_before, strict=True):
+        if name in known_failures:
+            continue
         passes, failures = count_of(marks)
         if name in new_checks or not (marks or before):
             found.append(Series(name, _NEW))
@@ -455,6 +465,11 @@ def pooled_losses(overall: Tally, share: float) -> set[Pair]:
         if is_lost and guards.evidence(before, now) > 2 * EVIDENCE_FOR_ONE / share:
             lost.add(pair)
     return lost
+
+
+def mostly_failed(count: Count) -> bool:
+    passes, failures = count
+    return failures > passes
 
 
 def lost_most(before: Count, now: Count) -> bool:

@@ -250,6 +250,8 @@ class Renamed(Reason):
 
 class NewChecks(Reason):
     checks: list[str]
+    has_others: bool = True
+    """Some of their cases have other checks, which the baseline knows."""
 
 
 class NewChecksFlaky(Reason):

@@ -87,6 +87,8 @@ class CaseScores(Struct, gc=False):
     """This is what failed of each check in this run, up to the last trial that failed."""
     new_checks: tuple[str, ...] = ()
     """These checks were added to the case or edited since the baseline."""
+    edited_checks: tuple[tuple[str, Count], ...] = ()
+    """These checks, or their input, were edited. Each has its passes and failures before that."""
     breached_before: tuple[str, ...] | None = None
     """Baseline trials surely had these breaches of tool rules. None means that it is unrecorded."""
     errors_before: int | None = None

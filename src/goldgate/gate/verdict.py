@@ -697,12 +697,15 @@ def _add_edits(gate: GateState, reference: Reference, decision: Decision) -> Non
     if not with_new:
         return
     names = sorted({name for case in with_new for name in case.new_checks})
-    decision.notes.append(reasons.NewChecks(names))
+    has_others = any(len(case.new_checks) < len(case.checks) for case in with_new)
+    decision.notes.append(reasons.NewChecks(names, has_others))
     # No baseline tells whether a new check that fails at times is worse, so it fails no build.
     flaky_checks, flaky_cases = set(), []
     for case in with_new:
         trials = gate.trials_of(case)
-        flaky = [name for name in case.new_checks if all(count_of(case.marks_by(name)[:trials]))]
+        failed_before = {name for name, (_, failures) in case.edited_checks if failures}
+        names = [name for name in case.new_checks if name not in failed_before]
+        flaky = [name for name in names if all(count_of(case.marks_by(name)[:trials]))]
         if flaky and gate.standings.of(case) == Standing.FLAKY:
             flaky_checks.update(flaky)
             flaky_cases.append(case.id)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from goldgate.baselines.cases import TEST_CHECK
 from goldgate.baselines.outputs import typical_trial
-from goldgate.engine.runners.runner import CHECK as TEST_CHECK
 from goldgate.plurals import count
 from goldgate.records import CheckResult, Reply, Trial
 from goldgate.reports.failing_steps import (

@@ -3,8 +3,11 @@
 Trials that were made for one purpose never replace the history of something else. A case that is
 measured for a new check keeps the trials of its other checks, an edited check keeps its own if it
 lost most of its passes, and a case that is locked in as fixed keeps those of any check that got
-worse. A case with another input is treated as if all its checks were edited. So only `--case` can
-take in a regression.
+worse. A case with another input is treated as if all its checks were edited.
+
+Where the fresh trials show a loss that chance hardly explains, the case is refused, so its edit
+goes on keeping runs from passing. So is a new case or check that does much worse than a removed
+one, since it may be that one under another name. Only `--case` can take in a regression.
 """
 
 import dataclasses
@@ -21,6 +24,7 @@ from goldgate.baselines.cases import (
     check_trials,
     fallen_parts,
     fields_of,
+    fingerprint_of,
     is_worse,
     masked,
     metadata_hash,
@@ -37,23 +41,27 @@ from goldgate.engine.subsets import Subset
 from goldgate.engine.wording import changes_in_words
 from goldgate.errors import InputError, suggest
 from goldgate.gate.findings import Loosened, Provenance
-from goldgate.gate.guards import lost_most
+from goldgate.gate.guards import lost_most, mostly_failed
 from goldgate.gate.scores import count_of, input_hash, is_solid, new_breaches, shared
 from goldgate.gate.slices import LATENCY
 from goldgate.plurals import count, first_few
 from goldgate.records import CheckResult, GoldenExample
 from goldgate.reports import wording
 from goldgate.reports.page import Block, Bullets, Page, Text
+from goldgate.stats.evidence import Count, case_evidence
 from goldgate.store.database import new_run_id
 from goldgate.store.queries import latest_run
 from goldgate.store.results import Report
 from goldgate.suite.check_keys import CHECK_REVISION
+from goldgate.system.files.json import encode
 from goldgate.system.processes import locked
 from goldgate.system.redaction import redact
 from goldgate.workflows.recording import Health, Recorder, not_code, provenance_fields
 
 _MOST_SHOWN = 20
 _MOST_LISTED = 1000
+_EVIDENCE_TO_REFUSE = 10
+"""A fall from 8 of 8 to 3 of 8 just reaches this, as does one from 3 of 8 to none."""
 
 
 class Request(NamedTuple):
@@ -96,6 +104,10 @@ class Outcome(Struct, kw_only=True):
     """These cases looked fixed, but did no better in fresh trials."""
     still_worse: list[str] = field(default_factory=list)
     """Each of these, as `CASE: CHECK`, did worse than its history, which it keeps."""
+    refused: list[str] = field(default_factory=list)
+    """These cases did so much worse that nothing of them was taken in."""
+    not_removed: list[str] = field(default_factory=list)
+    """These removed cases stay in the baseline, since a refused new case may be one of them."""
     unaccepted: list[Loosened] = field(default_factory=list)
     """These changes to the standard are left for a plain `accept`."""
 
@@ -109,8 +121,8 @@ def accept(recorder: Recorder, request: Request) -> Outcome:
         raise InputError("there is no baseline to accept a change into", fix)
     if not baseline.has_cases:
         raise InputError(f"baseline {baseline.version} lists no cases", fix)
-    with temporary_lines() as lines, temporary_lines() as histories:
-        return _Accepting(recorder, request, baseline, lines, histories).run()
+    with temporary_lines() as lines, temporary_lines() as histories, temporary_lines() as gone:
+        return _Accepting(recorder, request, baseline, lines, histories, gone).run()
 
 
 class _Accepting:
@@ -121,6 +133,7 @@ class _Accepting:
         baseline: Baseline,
         lines: Lines,
         histories: Lines,
+        gone: Lines,
     ) -> None:
         self._recorder = recorder
         self._suite = recorder.suite
@@ -144,6 +157,10 @@ class _Accepting:
         """These cases of the baseline are asked something else, so only a fall keeps history."""
         self._histories = histories
         """This holds the old line of each such case, under the case's id of today."""
+        self._gone = gone
+        """This holds the line of each case that was removed, unless the user named it."""
+        self._changes: dict[str, tuple[Loosened, ...]] = {}
+        """For each case that needs trials, these are its changes to the standard."""
         self._renamed: dict[str, str] = {}
         """For each such case that has another id in the baseline, this is that id."""
         self._replayable: dict[str, str] = {}
@@ -240,7 +257,10 @@ class _Accepting:
                 continue
             taken.update(loosened)
             if match.case is None:
+                assert match.old
                 self._removed.append(subject.id)
+                if self._takes_standard:
+                    self._gone.put(match.old)
             elif match.old is None or subject.id in self._named or not self._take_over(match):
                 self._plan_trials(match)
         for case_id in sorted(self._named - known):
@@ -254,6 +274,7 @@ class _Accepting:
         if match.has_new_input:
             self._new_inputs.add(match.case.id)
         if match.old:
+            self._changes[match.case.id] = shared(tuple(match.loosened()))
             self._histories.put(replace(match.old, id=match.case.id))
             if match.old.recording and self._takes_standard and not match.has_new_input:
                 self._replayable[match.case.id] = match.old.recording
@@ -274,6 +295,7 @@ class _Accepting:
             input_hash=input_hash(hashes),
             expected_hash=hashes.removeprefix(input_hash(hashes)),
             fields=fields_of(hidden, self._recorder.fields),
+            fingerprint=fingerprint_of(case),
         )
         if old.checks:  # Format 1 has no place for these.
             line.metadata_hash = metadata_hash(hidden)
@@ -320,6 +342,7 @@ class _Accepting:
         )
         self._outcome.agent_calls = report.counts.agent_calls
         health = Health()
+        removals = _Removals(self._gone)
         for case in report.cases:
             trials = case.trials[: case.rounds]
             line = baseline_case(case, trials, self._recorder.fields, report.run)
@@ -332,6 +355,8 @@ class _Accepting:
             kept = self._to_measure[case.id]
             if case.id not in self._named:
                 health.add(trials)
+            if self._takes_standard and self._refuses(line, old, removals):
+                continue
             if old is None or self._starts_again(line, old):
                 self._tools.update(call.name for trial in trials for call in trial.tool_calls)
                 self._put_measured(line)
@@ -349,7 +374,38 @@ class _Accepting:
         if outage := health.outage():
             fix = "mend the agent first, or record a case as it is with `goldgate accept --case ID`"
             raise InputError(f"nothing was accepted: {outage}", fix)
+        self._leave_refused_changes(removals)
         return report
+
+    def _refuses(self, line: BaselineCase, old: BaselineCase | None, removals: "_Removals") -> bool:
+        """Return True if the fresh trials show a loss, and then leave the case as it was."""
+        if old is None:
+            if not removals.doubt(line):
+                return False
+        else:
+            lost = list(_clearly_lost_checks(line, old))
+            if not lost:
+                return False
+            self._outcome.still_worse += [f"{line.id}: {name}" for name in lost]
+            if line.id in self._renamed:  # Another case may have taken its old id.
+                self._old_ids[line.id] = self._renamed[line.id]
+                self._put_measured(old)
+        self._outcome.refused.append(line.id)
+        return True
+
+    def _leave_refused_changes(self, removals: "_Removals") -> None:
+        """Take the changes of the refused cases out of the acceptance, so that runs list them."""
+        outcome = self._outcome
+        left = {change for each in outcome.refused for change in self._changes.get(each, ())}
+        staying = removals.doubted_ids()
+        left.update(Loosened("case_removed", case_id) for case_id in staying)
+        outcome.loosened = [change for change in outcome.loosened if change not in left]
+        outcome.not_removed = sorted(staying)
+        self._removed = [case_id for case_id in self._removed if case_id not in staying]
+        # Where ids have shifted and another case has its id, a line stays under the new case's.
+        for new_id, old in removals.suspects.items():
+            if old.id in self._lines:
+                self._lines.put(replace(old, id=new_id))
 
     def _starts_again(self, line: BaselineCase, old: BaselineCase) -> bool:
         """Return True if the fresh trials replace all of the case's history."""
@@ -357,8 +413,7 @@ class _Accepting:
             return True
         if line.id not in self._new_inputs:
             return False
-        crashes_anew = old.errors == 0 and bool(line.errors)
-        return not crashes_anew and not any(_fallen_checks(line, old))
+        return not _has_fallen(line, old)
 
     def _put_measured(self, line: BaselineCase) -> None:
         self._lines.put(line)
@@ -445,9 +500,71 @@ class _Accepting:
         for old_id, output in baseline.outputs():
             if old_id in new_ids:
                 yield new_ids[old_id], output
+        refused = set(self._outcome.refused)
         for case in report.cases if report else ():
-            if case.id in self._lines:
+            if case.id in self._lines and case.id not in refused:
                 yield case.id, typical_trial(case.trials).output
+
+
+class _Removals:
+    """This holds new cases against the removed ones, which they may be under another name."""
+
+    def __init__(self, gone: Lines) -> None:
+        self.suspects: dict[str, BaselineCase] = {}
+        """By a new case's id, this is a removed case that did much better."""
+        self._doubted: set[bytes] = set()
+        self._lines: dict[bytes, BaselineCase] = {}
+        """One line stands for all those that had the same results."""
+        self._ids: dict[bytes, list[str]] = {}
+        for line in gone:
+            checks = {name: replace(each, hash=None) for name, each in line.checks.items()}
+            results = encode([line.passed, checks, line.breached, line.errors])
+            self._lines.setdefault(results, line)
+            self._ids.setdefault(results, []).append(line.id)
+
+    def doubt(self, new: BaselineCase) -> bool:
+        """Return True if the new case does much worse than a removed one, and note those."""
+        if all(new.passed):
+            return False
+        for results, old in self._lines.items():
+            before, now = count_of(old.marks()), count_of(new.marks())
+            if _fails_in_its_place(before, now) or _has_fallen(new, old):
+                self._doubted.add(results)
+                self.suspects.setdefault(new.id, old)
+        return new.id in self.suspects
+
+    def doubted_ids(self) -> set[str]:
+        return {case_id for results in self._doubted for case_id in self._ids[results]}
+
+
+def _fails_in_its_place(before: Count, now: Count) -> bool:
+    """Return True if a removed case or check mostly passed, and a new one mostly fails."""
+    passes, failures = before
+    return passes > failures and mostly_failed(now)
+
+
+def _has_fallen(new: BaselineCase, old: BaselineCase) -> bool:
+    crashes_anew = old.errors == 0 and bool(new.errors)
+    return crashes_anew or any(_fallen_checks(new, old))
+
+
+def _clearly_lost_checks(new: BaselineCase, old: BaselineCase) -> Iterator[str]:
+    """Yield the checks that fell by more than chance explains, or fail in a removed one's place."""
+    removed = [count_of(old.marks_by(name)) for name in old.checks if name not in new.checks]
+    for name in new.checks:
+        now = count_of(new.marks_by(name))
+        if old.checks and name not in old.checks:
+            if any(_fails_in_its_place(before, now) for before in removed):
+                yield name
+            continue
+        # Format 1 has only the whole case's trials, and does not say which checks are new.
+        counts = [(count_of(old.marks_by(name) or old.marks()), now)]
+        if any(_is_clear_loss(*each) for each in counts + fallen_parts(new, old, name)):
+            yield name
+
+
+def _is_clear_loss(before: Count, now: Count) -> bool:
+    return lost_most(before, now) and case_evidence(before, now, 1.0) > _EVIDENCE_TO_REFUSE
 
 
 def _worse_checks(new: BaselineCase, old: BaselineCase) -> tuple[str, ...]:
@@ -504,20 +621,43 @@ def describe_outcome(outcome: Outcome) -> Page:
     if outcome.not_better:
         ids = wording.some_of(outcome.not_better)
         blocks.append(Text(f"No better in fresh trials, and so left as they were: {ids}.", "warn"))
-    if outcome.still_worse:
+    refused = set(outcome.refused)
+    held = [each for each in outcome.still_worse if each.rpartition(": ")[0] not in refused]
+    if held:
         text = (
-            f"Worse than before, and not accepted: {wording.some_of(outcome.still_worse)}. "
+            f"Worse than before, and so still held to the earlier trials: {wording.some_of(held)}. "
             "If that is meant, run `goldgate accept --case ID`."
         )
         blocks.append(Text(text, "warn"))
+    if refused:
+        blocks.append(Text(refusal(outcome), "warn"))
     if outcome.unaccepted:
         left = "; ".join(_in_words(outcome.unaccepted, outcome))
         blocks.append(Text(f"Left for a plain `goldgate accept`: {left}.", "warn"))
     if outcome.file is None:
         title = f"Nothing to accept into baseline {outcome.version}"
+        if refused:
+            title = f"Nothing was accepted into baseline {outcome.version}"
         return Page(title=title, data=outcome, blocks=blocks)
     blocks.append(Text(f"Review and commit {outcome.file}.", "dim"))
-    return Page(title=f"Accepted into baseline {outcome.version}", data=outcome, blocks=blocks)
+    title = f"Accepted into baseline {outcome.version}"
+    if refused:
+        title = f"Accepted in part into baseline {outcome.version}"
+    return Page(title=title, data=outcome, blocks=blocks)
+
+
+def refusal(outcome: Outcome) -> str:
+    """Say which cases were refused, and how to go on."""
+    text = f"Worse than before, and not accepted: {wording.some_of(outcome.refused)}. "
+    if outcome.not_removed:
+        text += (
+            "A new case may be a removed one under another name, so the baseline keeps "
+            f"{wording.some_of(outcome.not_removed)}. "
+        )
+    return text + (
+        "Mend the agent, or take the loss in with `goldgate accept --case ID`. "
+        "Then run `goldgate accept` again."
+    )
 
 
 def _row(case: Measured) -> wording.Row:

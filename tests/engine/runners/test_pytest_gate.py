@@ -114,6 +114,29 @@ def test_an_edited_test_waits_to_be_accepted(gated):
     assert gated.run("run").code == 0
 
 
+def test_a_test_that_is_renamed_and_moved_keeps_its_history(gated):
+    edit(gated, "tests/test_agent.py", "def test_support", "def test_crashes")
+    edit(gated, "tests/test_agent.py", "def test_billing", "def test_refunds")
+    gated.git("mv", "tests/test_agent.py", "tests/test_routes.py")
+    report = gated.json("run")
+    assert report["verdict"] == "pass", report["reasons"]
+    renamed = report["baseline"]["renamed"]
+    assert renamed["tests/test_routes.py::test_crashes"] == SUPPORT
+    assert renamed["tests/test_routes.py::test_refunds[row1]"].endswith("test_billing[row1]")
+    assert "was not found" not in " ".join(report["notes"])
+
+    edit(gated, "agent.py", '"support"', '"nobody"')
+    assert gated.json("accept")["agent_calls"] == 0
+    found = gated.json("run", "--baseline", "git:HEAD")["baseline"]
+    assert (found["broken"], found["loosened"]) == (["tests/test_routes.py::test_crashes"], [])
+
+
+def test_a_test_that_is_renamed_and_weakened_is_another_test(gated):
+    edit(gated, "tests/test_agent.py", "def test_support", "def test_crashes")
+    edit(gated, "tests/test_agent.py", '== "support"', '!= "billing"')
+    assert gated.json("run")["baseline"]["loosened"] == [{"kind": "case_removed", "name": SUPPORT}]
+
+
 def test_the_control_and_blame_run_todays_tests_on_the_old_code(gated):
     # The old commit has no such file, so only today's tests can give the old code a pass.
     gated.git("mv", "tests/test_agent.py", "tests/test_routes.py")

@@ -152,3 +152,22 @@ def test_the_whole_table_counts_where_its_rows_cannot_be_told_apart(project, tab
 
 def test_a_test_that_is_not_found_has_no_hash(project):
     assert hash_after(project, "replies > are absent") is None
+
+
+def test_a_nameless_hash_outlasts_a_rename_and_a_move_but_no_edit(tmp_path):
+    def hashes(file, agent, title, wanted):
+        path = tmp_path / file
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"""
+            import {{ answer }} from "{agent}";
+            it("{title}", () => {{ expect(answer()).toBe({wanted}); }});
+            it.each(computed())("row %s", (row) => {{ expect(answer(row)); }});
+        """)
+        names = [(name, file) for name in (title, "row a", "row b")]
+        return ScriptSources(tmp_path, [path]).hashes_of(names, nameless=True)
+
+    first = hashes("tests/a.test.ts", "../agent", "is short", 1)
+    assert len(set(first) - {None}) == 3
+    assert hashes("tests/unit/b.test.ts", "../../agent", "is brief", 1) == first
+    assert hashes("tests/a.test.ts", "../agent", "is brief", 2)[0] != first[0]
+    assert hashes("tests/unit/b.test.ts", "../agent", "is short", 1)[0] != first[0]

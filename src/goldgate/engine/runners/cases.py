@@ -111,8 +111,11 @@ class CasesOfTests:
     def listing(self) -> Listing:
         baseline = self._baseline()
         guarded = {}
+        fingerprints = {}
         if baseline and baseline.has_cases:
-            guarded = {case.id: case.hashes for case in baseline.cases()}
+            for case in baseline.cases():
+                guarded[case.id] = case.hashes
+                fingerprints[case.id] = case.fingerprint
 
         def is_guarded(test: FoundTest) -> bool:
             return guarded.get(test.id) == hashes_of(test.as_case())
@@ -132,7 +135,7 @@ class CasesOfTests:
         except InputError as error:
             self.runner.close()
             raise self.suite.place(error, "tests") from error
-        self.notes += [*_notes(listing, list(guarded)), *listing.notes]
+        self.notes += [*_notes(listing, fingerprints), *listing.notes]
         self._history.note_tests(listing.tests)
         if self._earlier and (report := self._earlier.report()):
             self._history.learn_from(report, is_about_it=self._earlier.is_subject)
@@ -172,14 +175,18 @@ def _check_ids(listing: Listing) -> None:
     raise InputError(cause, "check that the runner finds and runs some with these arguments")
 
 
-def _notes(listing: Listing, guarded: list[str]) -> Iterator[str]:
-    """Say why each of the baseline's tests is gone, and which other tests are no cases."""
+def _notes(listing: Listing, guarded: dict[str, str | None]) -> Iterator[str]:
+    """Say why each of the baseline's tests is gone, and which other tests are no cases.
+
+    `guarded` has the fingerprint of each of the baseline's tests, by its id.
+    """
     present = {test.id for test in listing.tests}
+    renamed = {test.fingerprint for test in listing.tests if test.id not in guarded}
     others = dict(listing.left_out)
     gone: dict[str, list[str]] = {}
-    for test_id in guarded:
+    for test_id, fingerprint in guarded.items():
         file = test_id.partition("::")[0]
-        if test_id in present:
+        if test_id in present or (fingerprint and fingerprint in renamed):
             continue
         if test_id in listing.deselected:
             why = "is deselected"

@@ -129,9 +129,11 @@ class CommandRunner:
 
         sources = ScriptSources(self._place.folder, listing.files)
         names = [(test.id.split("::", 1)[-1], test.file) for test in listing.tests]
-        for test, source in zip(listing.tests, sources.hashes_of(names), strict=True):
+        hashes = zip(sources.hashes_of(names), sources.hashes_of(names, nameless=True), strict=True)
+        for test, (source, fingerprint) in zip(listing.tests, hashes, strict=True):
             test.narrower = FoundTest(test.id, test.file)
             test.source = source
+            test.fingerprint = fingerprint
 
     def _note_order(self, listing: Listing) -> None:
         """Note which tests followed which. Runners start each file afresh."""

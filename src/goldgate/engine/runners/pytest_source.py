@@ -4,7 +4,7 @@ A test's check is its own source, with the fixtures, helpers, constants and data
 reaches in the project's test code, and the hooks and patches that apply to every test. The agent's
 code is left out, since that is what the test is there to measure. A test's input is its function
 and the values of its parameters, so a parameter keeps its own history when a positional id such as
-`case0` shifts.
+`case0` shifts. Its fingerprint covers both without its name, so it outlasts a rename or a move.
 """
 
 import ast
@@ -111,6 +111,7 @@ class SourceOfTests:
         test = FoundTest(item.nodeid, item.nodeid.partition("::")[0], marks)
         if not isinstance(item, pytest.Function):
             test.source = digest([_hash_of_other_item(item), self._hash_of_session])
+            test.fingerprint = digest([test.source, marks, item.name])
             return Described(test, None)
 
         parameters = _Parameters(item, self)
@@ -124,6 +125,8 @@ class SourceOfTests:
             test.narrower = replace(test, source=digest([sorted(parts), self._hash_of_session]))
             parts |= bounds
         test.source = digest([sorted(parts), self._hash_of_session])
+        nameless = sorted(_without_names(parts, item))
+        test.fingerprint = digest([nameless, self._hash_of_session, marks, parameters.identity])
         if any(_SKIPS.search(part) for part in own):
             return Described(test, "call")
         if any(_SKIPS.search(part) for part in around):
@@ -360,6 +363,8 @@ class _Parameters:
         self.are_plain = True
         """If a value cannot be written out whole, the source that lists it counts as well."""
         self.input: Any = None
+        self.identity: list[Any] = []
+        """This tells the test from the others of its function."""
         self._source = source
         callspec = getattr(item, "callspec", None)
         if callspec is None:
@@ -372,8 +377,10 @@ class _Parameters:
                 described = f"{described!s:.200}... ({digest(described)})"
             values[name] = described
         self.input = {"test": _function_id(item), "parameters": values}
+        self.identity = [values]
         if not self.are_plain:
             self.input["test"] = item.nodeid
+            self.identity.append(callspec.id)
 
     def _describe(self, value: Any, is_positional: bool, depth: int) -> Any:
         def inner(part: Any) -> Any:
@@ -429,6 +436,15 @@ def _plain_function(fixture: Any) -> Any:
 def _function_id(item: pytest.Function) -> str:
     assert item.parent
     return f"{item.parent.nodeid}::{item.originalname}"
+
+
+def _without_names(parts: set[str], item: pytest.Function) -> Iterator[str]:
+    """Yield the parts of a test's source, less the names of its function and of its classes."""
+    classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+    for part in parts:
+        for name in (item.originalname, *classes):
+            part = part.replace(f"name={name!a}", "name=")
+        yield part
 
 
 def _hash_of_other_item(item: pytest.Item) -> str:

@@ -9,12 +9,10 @@ from typing import Any, Literal, NamedTuple, Protocol
 from msgspec import Struct
 
 from goldgate.agents.faults import origin_in
+from goldgate.baselines.cases import FINGERPRINT, TEST_CHECK
 from goldgate.records import CheckResult, GoldenExample, Playback, Reply, Traffic, Trial
 from goldgate.suite.suite import Suite
 from goldgate.system.workers import Worker
-
-CHECK = "test"
-"""This is the name of the one check that a test's case has."""
 
 TEST_FOLDER = re.compile(r"(\w+_)?tests?|tests?_\w+|testing|__tests__")
 """All the code in a folder of such a name is test code."""
@@ -55,6 +53,8 @@ class FoundTest(Struct, omit_defaults=True):
     """This is what the test is known by if its id shifts. It defaults to the id."""
     source: str | None = None
     """This is a hash of the source that holds the test's assertions, where that can be known."""
+    fingerprint: str | None = None
+    """This covers its source, its parameters and its marks, but neither its name nor its file."""
     narrower: "FoundTest | None" = None
     """A baseline that hashed less of the test's source knows it as this."""
 
@@ -66,10 +66,12 @@ class FoundTest(Struct, omit_defaults=True):
             metadata["mark"] = self.marks[0]
         elif self.marks:
             metadata["mark"] = self.marks
+        if self.fingerprint:
+            metadata[FINGERPRINT] = self.fingerprint
         return GoldenExample(
             id=self.id,
             input=self.input or self.id,
-            expected={CHECK: self.source or True},
+            expected={TEST_CHECK: self.source or True},
             category=self.file or "general",
             metadata=metadata,
         )
@@ -157,7 +159,7 @@ def trial_of(outcome: Outcome, number: int) -> Trial:
     if outcome.kind in ("passed", "failed"):
         trial.passed = outcome.kind == "passed"
         trial.score = float(trial.passed)
-        trial.checks = [CheckResult(trial.score, reason=outcome.reason, name=CHECK)]
+        trial.checks = [CheckResult(trial.score, reason=outcome.reason, name=TEST_CHECK)]
         return trial
 
     trial.replied = False

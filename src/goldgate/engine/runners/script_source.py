@@ -67,8 +67,13 @@ class ScriptSources:
                 else:
                     self._generated.append(test)
 
-    def hashes_of(self, reported: Sequence[tuple[str, str]]) -> list[str | None]:
-        """Return a hash for each full name and file, or None where the source is not found."""
+    def hashes_of(
+        self, reported: Sequence[tuple[str, str]], *, nameless: bool = False
+    ) -> list[str | None]:
+        """Return a hash for each full name and file, or None where the source is not found.
+
+        A `nameless` hash stays the same when its test is renamed or moved.
+        """
         made_by: defaultdict[tuple[_Test, ...], list[int]] = defaultdict(list)
         for index, (name, file) in enumerate(reported):
             if tests := self._find(_plain(name), file):
@@ -76,11 +81,12 @@ class ScriptSources:
 
         hashes: dict[int, str] = {}
         for definitions, indexes in made_by.items():
-            hashes.update(zip(indexes, self._hashes(definitions, len(indexes)), strict=True))
+            names = [reported[index][0] for index in indexes]
+            hashes.update(zip(indexes, self._hashes(definitions, names, nameless), strict=True))
         return [hashes.get(index) for index in range(len(reported))]
 
-    def _hashes(self, tests: Sequence[_Test], count: int) -> list[str]:
-        """Return a hash for each of the `count` reported tests that these definitions have made.
+    def _hashes(self, tests: Sequence[_Test], names: Sequence[str], nameless: bool) -> list[str]:
+        """Return a hash for each of the reported tests that these definitions have made.
 
         Tables make their tests in the order of their rows, so each test has its own rows if the
         numbers agree. Otherwise each has the whole tables.
@@ -89,18 +95,24 @@ class ScriptSources:
         whole: list[_Place] = []
         for test in sorted(tests, key=lambda each: each.call.start_byte):
             own = [(test.file, node) for node in _own_nodes(test)]
+            if nameless:
+                del own[0]
             tables = [(test.file, node) for node in _tables_around(test.call)]
             followed: set[_Place] = set()
             rows = [self._rows(table, followed) for table in tables]
-            own_parts = self._parts(own, followed)
+            own_parts = self._parts(own, followed, nameless)
             for choice in product(*rows):
-                by_row.append(digest(sorted(own_parts | self._parts(chain(*choice), followed))))
+                row_parts = self._parts(chain(*choice), followed, nameless)
+                by_row.append(digest(sorted(own_parts | row_parts)))
             whole += [*own, *tables]
             for row in chain(*rows):
                 whole += row
-        if len(by_row) == count and len({test.file for test in tests}) == 1:
+        if len(by_row) == len(names) and len({test.file for test in tests}) == 1:
             return by_row
-        return [digest(sorted(self._parts(whole, set())))] * count
+        of_all = digest(sorted(self._parts(whole, set(), nameless)))
+        if nameless:  # Only their names tell these tests apart.
+            return [digest([of_all, name]) for name in names]
+        return [of_all] * len(names)
 
     def _rows(self, table: _Place, followed: set[_Place], depth: int = 0) -> list[_Row]:
         """Return a table's rows, or none if only running the code would show them.
@@ -150,7 +162,7 @@ class ScriptSources:
         """Keep the tests of this file, or all of them where the report names none."""
         return [test for test in tests if not file or test.file.path == self._folder / file]
 
-    def _parts(self, places: Iterable[_Place], left_out: set[_Place]) -> set[str]:
+    def _parts(self, places: Iterable[_Place], left_out: set[_Place], nameless: bool) -> set[str]:
         """Describe these nodes, and whatever they reach in test code that is not `left_out`."""
         pending = list(places)
         parts: set[str] = set()
@@ -166,6 +178,9 @@ class ScriptSources:
                 pending += self._declarations(script, name, node)
                 if name in script.imports and not script.declarations(name, node):
                     module, exported = script.imports[name]
+                    if nameless and module.startswith("."):
+                        path = os.path.relpath(script.path.parent / module, self._folder)
+                        module = f"./{Path(path).as_posix()}"
                     parts.add(f"{name} is {module}:{exported}")
         return parts
 
