@@ -44,7 +44,9 @@ def test_a_check_that_kept_its_trials_keeps_their_commit(project):
     rows = [case(topic) for topic in TOPICS]
     rows[1]["expected"]["must_not_mention"] = ["sorry"]
     project.jsonl("golden.jsonl", rows)
-    assert project.run("accept").code == 0
+    # One trial shows no clear loss, so the case is taken in with its old trials.
+    assert project.json("accept", "--trials", 1)["still_worse"] == ["refund: must_mention"]
+    assert (project / "baselines/accepted").is_dir()
     project.commit()
     assert control(project) == ("fail", {"change": ["refund"]})
     assert culprits(project) == {guilty: ["refund"]}
