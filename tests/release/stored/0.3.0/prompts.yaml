@@ -1,0 +1,2 @@
+version: a
+prompts: [{name: b, version: c, resource: b.md}]

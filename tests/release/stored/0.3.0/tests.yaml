@@ -1,0 +1,3 @@
+tests: {pytest: [brief_tests.py]}
+baselines: tests-baselines
+replay: true
