@@ -133,8 +133,8 @@ def _take_private_modules(before: dict[str, ModuleType]) -> dict[str, ModuleType
         else:
             private.update(family)
     for name, module in before.items():
-        if _is_users(name, module):
-            sys.modules.setdefault(name, module)
+        if name not in sys.modules and _is_users(name, module):
+            sys.modules[name] = module
     return private
 
 
