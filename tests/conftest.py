@@ -1,3 +1,4 @@
+import gc
 import os
 from copy import deepcopy
 
@@ -18,6 +19,12 @@ if os.environ.get("CI") == "true":
     os.environ["TESTS_IN_CI"] = "true"
 for name in ("CI", "TF_BUILD", "JENKINS_URL"):
     os.environ.pop(name, None)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def keep_garbage_collection_quick():
+    """Libraries such as PyTorch bring millions of objects, which no collection need look at."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -45,6 +45,8 @@ class Reader:
         shutil.copytree(REPOSITORY / "examples", folder / "examples", ignore=skip)
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         self.env = os.environ | {"PATH": path, "COLUMNS": "100", "NO_COLOR": "1"}
+        # These plugins come with other tests' libraries, and add a second to each start of pytest.
+        self.env["PYTEST_ADDOPTS"] = "-p no:langsmith_plugin -p no:anyio"
         for role in ("AUTHOR", "COMMITTER"):
             self.env |= {f"GIT_{role}_NAME": "reader", f"GIT_{role}_EMAIL": "reader@example.org"}
 
