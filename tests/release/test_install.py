@@ -26,20 +26,18 @@ def run(*command, cwd=None, code=0):
     return done.stdout + done.stderr
 
 
-def install(requirement, folder):
+def install(folder, *arguments):
     run(sys.executable, "-m", "venv", "--without-pip", folder / "env")
     pip = [sys.executable, "-m", "pip", "--python", folder / "env/bin/python"]
     run(
-        *pip,
-        "install",
-        "--quiet",
-        "--no-compile",
-        "-c",
-        REPOSITORY / "constraints.txt",
-        requirement,
-        "pytest",
+        *pip, "install", "--quiet", "--no-compile", "-c", REPOSITORY / "constraints.txt", *arguments
     )
     return folder / "env/bin/goldgate"
+
+
+def packages_of(goldgate):
+    (packages,) = goldgate.parents[1].glob("lib/python*/site-packages")
+    return packages
 
 
 def start_blame_and_view(goldgate, folder):
@@ -97,7 +95,7 @@ def from_wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     # By way of the source archive, so that this is checked too.
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, REPOSITORY)
-    return install(next(folder.glob("*.whl")), folder)
+    return install(folder, next(folder.glob("*.whl")), "pytest")
 
 
 def test_it_works_from_a_wheel(from_wheel, tmp_path):
@@ -105,7 +103,7 @@ def test_it_works_from_a_wheel(from_wheel, tmp_path):
 
 
 def test_the_wheel_has_every_template_and_asset_and_nothing_heavy(from_wheel):
-    (packages,) = from_wheel.parents[1].glob("lib/python*/site-packages")
+    packages = packages_of(from_wheel)
     files = [f for f in SOURCE.rglob("*") if f.is_file() and "__pycache__" not in f.parts]
     assert [file for file in files if not (packages / file.relative_to(SOURCE)).exists()] == []
     installed = {path.name for path in packages.iterdir()}
@@ -124,7 +122,10 @@ def test_each_missing_extra_gives_its_install_command(from_wheel, tmp_path):
     assert "bench" in run(from_wheel, "--help")
 
 
-def test_it_works_from_a_git_url(tmp_path):
+def test_it_works_from_a_git_url(from_wheel, tmp_path):
     if not (REPOSITORY / ".git").exists():
         pytest.skip("this is no git checkout")
-    use_it(install(f"git+{REPOSITORY.as_uri()}", tmp_path), tmp_path)
+    goldgate = install(tmp_path, "--no-deps", f"git+{REPOSITORY.as_uri()}")
+    # The libraries are the wheel's. They come later on the path than this copy of goldgate.
+    (packages_of(goldgate) / "libraries.pth").write_text(str(packages_of(from_wheel)))
+    use_it(goldgate, tmp_path)
