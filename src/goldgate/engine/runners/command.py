@@ -16,7 +16,15 @@ from pathlib import Path
 
 from goldgate.engine.runners.junit import JUnitReport, ReportedTest, read_junit
 from goldgate.engine.runners.order import History, RetryOrder
-from goldgate.engine.runners.runner import FoundTest, Job, Listing, Outcome, Place, why_left_out
+from goldgate.engine.runners.runner import (
+    SCRIPT_SUFFIXES,
+    FoundTest,
+    Job,
+    Listing,
+    Outcome,
+    Place,
+    why_left_out,
+)
 from goldgate.engine.runners.selection import EVERY_NAME, Breadth, has_parent, patterns_for
 from goldgate.errors import InputError
 from goldgate.plurals import first_few
@@ -44,7 +52,6 @@ _FILE_TIME_SLACK_S = 2
 _NOT_RUN = ("skipped", "xfail")
 _FAILING = ("failed", "error", "outage")
 _NAMED_LIKE_TEST = re.compile(r"(?i:(^|[._-])(tests?|specs?)([._-]|$))|[a-z]Tests?\.")
-_SCRIPT = re.compile(r"\.[cm]?[jt]sx?")
 _JAVASCRIPT_TEST = re.compile(r".+[._-](test|spec)\.[cm]?[jt]sx?")
 _VITEST_REPORTER = Path(__file__).with_name("vitest_reporter.mjs")
 _UNHANDLED = "GOLDGATE_UNHANDLED_ERRORS"
@@ -123,7 +130,7 @@ class CommandRunner:
 
     def _add_sources(self, listing: Listing) -> None:
         """Give each JavaScript or TypeScript test the hash of its source."""
-        if not any(_SCRIPT.fullmatch(file.suffix) for file in listing.files):
+        if not any(file.suffix in SCRIPT_SUFFIXES for file in listing.files):
             return
         from goldgate.engine.runners.script_source import ScriptSources
 

@@ -14,6 +14,7 @@ from goldgate.records import CheckResult, GoldenExample, Playback, Reply, Traffi
 from goldgate.suite.suite import Suite
 from goldgate.system.workers import Worker
 
+SCRIPT_SUFFIXES = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
 TEST_FOLDER = re.compile(r"(\w+_)?tests?|tests?_\w+|testing|__tests__")
 """All the code in a folder of such a name is test code."""
 

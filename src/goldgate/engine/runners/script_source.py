@@ -18,10 +18,9 @@ from typing import NamedTuple
 import tree_sitter_typescript
 from tree_sitter import Language, Node, Parser
 
-from goldgate.engine.runners.runner import TEST_FOLDER
+from goldgate.engine.runners.runner import SCRIPT_SUFFIXES, TEST_FOLDER
 from goldgate.system.files.json import digest
 
-_SUFFIXES = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
 _TEST_WORDS = {"test", "it"}
 _GROUP_WORDS = {"describe", "suite", "context"}
 _TABLE_WORDS = {"each", "for"}
@@ -55,7 +54,7 @@ class ScriptSources:
 
     def __init__(self, folder: Path, files: Iterable[Path]) -> None:
         self._folder = folder
-        self._test_files = {file for file in files if file.suffix in _SUFFIXES}
+        self._test_files = {file for file in files if file.suffix in SCRIPT_SUFFIXES}
         self._script = cache(_Script)
         self._exported = cache(self._read_export)
         self._by_name: defaultdict[str, list[_Test]] = defaultdict(list)
@@ -197,11 +196,11 @@ class ScriptSources:
             return []
         path = Path(os.path.normpath(script.path.parent / module))
         choices = [path]
-        for suffix in _SUFFIXES:  # TypeScript imports `helpers.ts` as `helpers.js`.
+        for suffix in SCRIPT_SUFFIXES:  # TypeScript imports `helpers.ts` as `helpers.js`.
             choices += [Path(f"{path}{suffix}"), path / f"index{suffix}"]
             choices.append(path.parent / f"{path.stem}{suffix}")
         found = next(
-            (each for each in choices if each.suffix in _SUFFIXES and each.is_file()), None
+            (each for each in choices if each.suffix in SCRIPT_SUFFIXES and each.is_file()), None
         )
         if found is None or not self._is_test_code(found):
             return []
